@@ -1,0 +1,1 @@
+"""Drivers for the methods that describe each cluster by a centre."""

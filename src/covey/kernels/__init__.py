@@ -1,0 +1,1 @@
+"""Compiled loops over ranges of rows. They check nothing: callers validate first."""

@@ -1,0 +1,96 @@
+"""The one home of covey's Numba policy: options, caching, and the notice that a kernel is compiling."""
+
+import functools
+import hashlib
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate, so they run without Numba's reference counting, and compile much sooner for it.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _digest_of_sources() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("covey: compiling for this processor. It takes a few seconds, once.", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def _announce_no_cache() -> None:
+    warnings.warn(
+        "covey has no writable folder for its compiled code, so every process compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write to.",
+        stacklevel=2,
+    )
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, but stale when any kernel source changes, and with its errors counted as misses."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = (_digest_of_sources(), numba.config.BOUNDSCHECK)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            compiled = None
+            with suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: lazily, cached, and free of the GIL. It must not allocate."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:
+        _announce_no_cache()
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small helper into each of its callers."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def by_type(versions: dict[type, Callable[..., Any]], inline: bool = False) -> Callable[..., Any]:
+    """Make a helper that runs the version for the named tuple given first. Only that version is compiled."""
+
+    def chosen(*arguments: Any) -> Any:
+        raise TypeError("only a kernel can call this")
+
+    @overload(chosen, strict=False, jit_options={"forceinline": inline, **_OPTIONS})
+    def choose(*types: Any) -> Callable[..., Any]:
+        return versions[types[0].instance_class]
+
+    return chosen

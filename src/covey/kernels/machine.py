@@ -1,0 +1,130 @@
+"""What the target processor offers, and the few single instructions that kernels need beyond Numba's."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+_features = numba.config.CPU_FEATURES
+FEATURES = frozenset((codegen.get_host_cpu_features() if _features is None else _features).split(","))
+HAS_AVX512 = "+avx512bw" in FEATURES
+HAS_AVX2 = "+avx2" in FEATURES
+HAS_SSE2 = "+sse2" in FEATURES
+VECTOR_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
+INSTRUCTION_SET = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "NEON" if "+neon" in FEATURES else "128-bit"
+
+
+def aligned_zeros(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
+    """Allocate a matrix on a cache line: a vector load that straddles two lines costs twice."""
+    size = n_rows * n_columns * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return np.ndarray((n_rows, n_columns), dtype, raw, -raw.__array_interface__["data"][0] % 64)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), arguments)
+
+
+def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
+    """Point at `array[index]`, for an integer or a tuple of integers that are not negative."""
+    if isinstance(index_type, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
+        indices = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
+    else:
+        indices = [context.cast(builder, index, index_type, types.intp)]
+    struct = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(
+        context, builder, array_type, struct, indices, boundscheck=context.enable_boundscheck
+    )
+
+
+@intrinsic(prefer_literal=True)
+def stack_matrix(typing: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
+    """An unfilled matrix of constant shape that lives until the calling function returns."""
+    matrix = types.Array(dtype.dtype, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape, size = (n_rows.literal_value, n_columns.literal_value), matrix.dtype.bitwidth // 8
+        data = cgutils.alloca_once(builder, context.get_data_type(matrix.dtype), shape[0] * shape[1])
+        data.align = 64
+        struct = context.make_array(matrix)(context, builder)
+        strides = [I64(shape[1] * size), I64(size)]
+        context.populate_array(struct, data, [I64(length) for length in shape], strides, I64(size), None)
+        return struct._getvalue()
+
+    return matrix(dtype, n_rows, n_columns), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1])
+        call_llvm(
+            builder, "prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, cgutils.voidptr_t), I32(0), I32(3), I32(1)]
+        )
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def atomic_read(typing: Any, counters: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = element_pointer(context, builder, counters, arguments[0], index, arguments[1])
+        return builder.load_atomic(pointer, "acquire", 8, typ=I64)
+
+    return types.int64(counters, index), generate
+
+
+@intrinsic
+def atomic_add(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Add to a counter and return its new value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = element_pointer(context, builder, counters, arguments[0], index, arguments[1])
+        return builder.add(builder.atomic_rmw("add", pointer, arguments[2], "acq_rel"), arguments[2])
+
+    return types.int64(counters, index, types.int64), generate
+
+
+@intrinsic
+def atomic_claim(typing: Any, counters: Any, index: Any, expected: Any) -> Any:
+    """Raise a counter by one if it still holds `expected`, and say whether it did."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = element_pointer(context, builder, counters, arguments[0], index, arguments[1])
+        outcome = builder.cmpxchg(pointer, arguments[2], builder.add(arguments[2], I64(1)), "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(counters, index, types.int64), generate
+
+
+@intrinsic
+def pause(typing: Any) -> Any:
+    """Tell the processor that this thread is waiting for another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if HAS_SSE2:
+            call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
+
+    return types.void(), generate

@@ -1,0 +1,42 @@
+"""What a search asks of a model whose cost depends on a set of centres."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from covey.search.budget import Budget
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A set of centres, with its cost over all of the model's rows and the work that finding it took."""
+
+    centres: np.ndarray
+    cost: float
+    work: float
+
+
+class Model(Protocol):
+    """Every method returns a locally refined solution, draws only on the `rng` it is given, and is thread-safe."""
+
+    @property
+    def n_parallel(self) -> int:
+        """How many solutions are worth building at once. It never changes a result."""
+
+    def found(self, rng: np.random.Generator) -> Solution:
+        """Build a solution from nothing."""
+
+    def refine(self, centres: np.ndarray) -> Solution:
+        """Descend from these centres to a local optimum."""
+
+    def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:
+        """Build a solution from the good parts of two."""
+
+    def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
+        """Build a solution that differs from its parent in a few places."""
+
+
+class Search(Protocol):
+    def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
+        """Improve on `starts`, which may be empty, and return at least one solution, the best first."""
