@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "KMeans": "estimators.kmeans",
     "MemeticSearch": "search.memetic",
+    "read_table": "tables.reading",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,33 @@
+"""The `covey` command. Each subcommand has a module, which imports what is slow to load only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+import covey
+from covey.cli import fit
+from covey.cli.console import reporting_bad_input
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in [
+    fit.fit,
+]:
+    app.command(no_args_is_help=True)(reporting_bad_input(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"covey {covey.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _covey(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Find groups in data. `covey COMMAND --help` gives each command's options and examples."""
+
+
+def main() -> None:
+    app(prog_name="covey")

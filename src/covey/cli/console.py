@@ -1,0 +1,70 @@
+"""What the commands say: results on standard output; progress, notes and errors on standard error."""
+
+import functools
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+BAD_INPUT = 2
+SLOW_STEP_SECONDS = 2
+
+
+def printable(text: object) -> str:
+    """Text from a user's file, with no control character that a terminal would obey."""
+    shown = "".join(character if character.isprintable() else " " for character in str(text))
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "replace").decode(encoding)
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console that takes no text for markup. Away from a terminal it does not fold lines."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def note(text: object) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def step(title: str, quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """Show a bar on a terminal while the block runs; in a log, leave a line if it was slow.
+
+    Yields a function that takes the share that is done and what is being done now.
+    """
+    console = plain_console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    began = time.perf_counter()
+    with Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal) as bar:
+        task = bar.add_task(printable(title), total=None)
+        yield lambda share, doing: bar.update(task, total=1, completed=share, description=doing)
+    seconds = time.perf_counter() - began
+    if not quiet and not console.is_terminal and seconds > SLOW_STEP_SECONDS:
+        note(f"{title}: {seconds:.1f} s")
+
+
+def reporting_bad_input(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command answer bad input with one sentence and exit status 2, and show warnings as plain notes."""
+
+    @functools.wraps(command)
+    def run(*arguments: object, **options: object) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+                command(*arguments, **options)
+        except BrokenPipeError:
+            raise
+        except (ValueError, OSError, MemoryError) as error:
+            has_path = isinstance(error, OSError) and error.filename is not None
+            note(f"Error: {error.filename}: {error.strerror}." if has_path else f"Error: {error}")  # type: ignore[union-attr]
+            raise typer.Exit(BAD_INPUT) from error
+
+    return run

@@ -1,0 +1,91 @@
+"""Options that several commands share, and the reading of their values."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from covey.cli.console import note, step
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _reading(*names: str, help: str, **settings: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel="Reading the file (detected by default)", **settings)
+
+
+def _columns(help: str, metavar: str = "COLUMNS") -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="Columns (repeat an option, or separate with commas)")
+
+
+File = Annotated[Path, Argument(help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file; it may be gzipped.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to cluster on. By default, all cores.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only errors and warnings.")]
+LabelsOnly = Annotated[bool, Option("--labels-only", help="Write the labels without the input's columns.")]
+
+Sheet = Annotated[str | None, _reading(metavar="NAME", help="The workbook's sheet.")]
+Header = Annotated[bool | None, _reading("--header/--no-header", help="Whether a row names the columns.")]
+Separator = Annotated[str | None, _reading(metavar="CHAR", help="The character between fields.")]
+Encoding = Annotated[str | None, _reading(metavar="NAME", help="The text encoding, such as cp1252.")]
+Decimal = Annotated[str | None, _reading(metavar="CHAR", help="The decimal mark: . or ,")]
+DayFirst = Annotated[bool | None, _reading("--day-first/--month-first", help="How to read 01/02/2024.")]
+
+Ignore = Annotated[list[str] | None, _columns("Leave these out.")]
+Categorical = Annotated[list[str] | None, _columns("Treat these as categories; 'all' for every column.")]
+Numeric = Annotated[list[str] | None, _columns("Treat these as numbers.")]
+Text = Annotated[list[str] | None, _columns("Group rows by the words in these.")]
+Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a full share.", "COLUMN=W")]
+
+
+def read_input(
+    file: Path,
+    sheet: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    quiet: bool = False,
+) -> tuple["pl.DataFrame", "pl.DataFrame"]:
+    """A file's cells as given, for writing back, and the table that they mean. Remarks go to standard error."""
+    from covey.tables.reading import read_cells
+
+    with step(f"Reading {file.name}", quiet):
+        found = read_cells(file, sheet=sheet, header=header, separator=separator, encoding=encoding)
+        table, notes = found.interpret(decimal, day_first)
+    for remark in [] if quiet else notes:
+        note(remark)
+    return found.cells, table
+
+
+def named_columns(values: list[str] | None, present: list[str]) -> list[str]:
+    """The columns that an option names. A value is one name, names between commas, places from 1, or 'all'."""
+    from covey.tables.frames import find_columns
+
+    names = []
+    for value in values or []:
+        for name in [value] if value in present else map(str.strip, value.split(",")):
+            if name == "all" and name not in present:
+                names += present
+            elif name not in present and name.isdecimal() and 1 <= int(name) <= len(present):
+                names.append(present[int(name) - 1])
+            else:
+                names.append(name)
+    return list(dict.fromkeys(find_columns(names, present)))
+
+
+def settings(values: list[str] | None, option: str) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value that is JSON, such as 0.5, true or [4, 6], is read as that; any other is text."""
+    pairs = {}
+    for pair in values or []:
+        name, _, value = pair.rpartition("=")
+        if not name:
+            raise ValueError(f"{option} takes NAME=VALUE, not {pair!r}.")
+        try:
+            pairs[name.strip()] = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+        except json.JSONDecodeError:
+            pairs[name.strip()] = value
+    return pairs

@@ -1,0 +1,64 @@
+"""The one table of clustering methods, which the commands and `Segmenter` read.
+
+To add a method, export its estimator from `covey` and add a row here. Rows name their estimators and do not import
+them, so that `covey --help` can list the methods without loading scikit-learn or Numba.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+import covey
+
+
+class Method(NamedTuple):
+    estimator: str
+    """The class's name in `covey`."""
+    summary: str
+    """A few words for `--help`."""
+    count_parameter: str | None = "n_clusters"
+    """The parameter that takes k, or None if the method finds the number of clusters itself."""
+    takes: Literal["numbers", "categories", "mixed"] = "numbers"
+    """A matrix of numbers, a frame of categories, or a frame of both."""
+    defaults: Mapping[str, Any] = MappingProxyType({})
+    """Parameters that the commands and `Segmenter` set unless the user does."""
+
+
+METHODS = {
+    "kmeans": Method("KMeans", "compact groups round their means"),
+}
+DEFAULT_METHOD = "kmeans"
+
+
+def find_method(name: str) -> Method:
+    """The row for a name, in any letter case and with or without hyphens."""
+    plain = {key.replace("-", ""): method for key, method in METHODS.items()}
+    method = plain.get(str(name).lower().replace("-", "").replace("_", ""))
+    if method is None:
+        raise ValueError(f"There is no method {name!r}; choose from {', '.join(METHODS)}.")
+    return method
+
+
+def build_estimator(
+    name: str,
+    n_clusters: int | str | None,
+    parameters: Mapping[str, Any] | None = None,
+    **where_taken: Any,
+) -> Any:
+    """An unfitted estimator for a method.
+
+    `parameters` are the user's, and one that the method lacks is an error. Those in `where_taken`, such as
+    ``random_state`` and ``n_jobs``, go only to methods that have them.
+    """
+    method = find_method(name)
+    estimator = getattr(covey, method.estimator)()
+    known = estimator.get_params(deep=False)
+    chosen = {key: value for key, value in where_taken.items() if key in known} | dict(method.defaults)
+    if n_clusters is not None:
+        if method.count_parameter is None:
+            raise ValueError(f"The method {name} finds the number of clusters itself; leave out k.")
+        chosen[method.count_parameter] = n_clusters
+    for key in parameters or {}:
+        if key not in known:
+            raise ValueError(f"The method {name} has no setting {key!r}; it has {', '.join(known)}.")
+    return estimator.set_params(**(chosen | dict(parameters or {})))

@@ -1,0 +1,111 @@
+"""Taking a caller's table as a Polars frame, and finding its columns by name."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from covey.tables.layout import column_names
+from covey.tables.spellings import apply_spellings, infer_spellings
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    """A Polars frame from a Polars or pandas frame, an Arrow table, a dict of columns, rows, or a list of texts."""
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, str) or hasattr(table, "__fspath__"):
+        raise ValueError("Expected a table, not a file name; pass covey.read_table(path).")
+    if hasattr(table, "to_frame"):
+        return as_frame(table.to_frame())
+    if hasattr(table, "iloc"):
+        names = column_names([str(name) for name in table.columns])
+        return pl.DataFrame([_from_pandas(table.iloc[:, place]).alias(name) for place, name in enumerate(names)])
+    if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__"):
+        return pl.DataFrame(table, strict=False)
+    if hasattr(table, "toarray"):
+        raise ValueError("Sparse input is not a table; give it to covey.KMeans.")
+    array = np.asarray(table, dtype=object if isinstance(table, list) else None)
+    if array.ndim == 1 and any(isinstance(cell, str) for cell in array[:100]):
+        array = array[:, None]
+    if array.ndim != 2:
+        raise ValueError(f"Expected a table of rows and columns, not an array of shape {array.shape}.")
+    names = column_names([""] * array.shape[1])
+    return pl.DataFrame([_from_array(column).alias(name) for name, column in zip(names, array.T, strict=True)])
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    # pl.from_pandas needs PyArrow, and refuses the mixed columns that spreadsheets give.
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_array(column.to_numpy())
+    values = _from_array(column.astype(object).to_numpy(na_value=None))
+    return values.cast(pl.String).cast(pl.Categorical) if column.dtype == "category" else values
+
+
+def _from_array(values: np.ndarray) -> pl.Series:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    if values.dtype.kind != "O":
+        return pl.Series(values)
+    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in values]
+    try:
+        column = pl.Series(cells)
+    except (TypeError, OverflowError):
+        column = pl.Series(dtype=pl.Object)
+    return pl.Series([None if cell is None else str(cell) for cell in cells]) if column.dtype == pl.Object else column
+
+
+def find_columns(wanted: Iterable[str], present: list[str]) -> list[str]:
+    """The table's name for each wanted column. Case, spaces and punctuation count only if they must."""
+    exact = set(present)
+    loose: dict[str, list[str]] = {}
+    for name in present:
+        loose.setdefault(_plain(name), []).append(name)
+    found = []
+    for name in wanted:
+        matches = [name] if name in exact else loose.get(_plain(str(name)), [])
+        if len(matches) != 1:
+            near = get_close_matches(str(name), present, 1)
+            raise ValueError(f"The table has no column {name!r}" + (f"; the nearest is {near[0]!r}." if near else "."))
+        found.append(matches[0])
+    return found
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def parse_text(table: pl.DataFrame, force: bool = False) -> pl.DataFrame:
+    """Parse the text columns that hold numbers or dates, and refuse any that can be read in two ways."""
+    spellings = infer_spellings(table, force=force)
+    for spelling in spellings.values():
+        if spelling.doubt:
+            raise ValueError(spelling.doubt)
+    return apply_spellings(table, spellings)[0]
+
+
+def as_numbers(table: pl.DataFrame) -> np.ndarray:
+    """The table's cells as a matrix, for clustering as given. Names the first cell that is not a finite number."""
+    table = parse_text(table, force=True)
+    if table.width == 0:
+        raise ValueError("No column is left to cluster.")
+    for column in table:
+        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            raise ValueError(f"Column {column.name!r} does not hold numbers; --ignore it, or leave out --raw.")
+    dtype = pl.Float32 if set(table.dtypes) <= {pl.Float32, pl.Float16} else pl.Float64
+    matrix = table.cast(dtype).to_numpy(order="c")
+    if not np.isfinite(matrix).all():
+        row, place = np.argwhere(~np.isfinite(matrix))[0]
+        found = "infinity" if np.isinf(matrix[row, place]) else "a missing or unreadable number (NaN)"
+        raise ValueError(
+            f"Column {table.columns[place]!r} has {found} in data row {row + 1:,}; --raw needs every cell."
+        )
+    return matrix

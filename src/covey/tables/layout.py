@@ -1,0 +1,198 @@
+"""Finding the table in a grid of cells: under its title and header, above its totals and footnotes."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+import polars as pl
+
+from covey.tables.numbers import MISSING_WORDS, parse_numbers
+
+HEAD_ROWS = 100
+MAX_ROWS_ABOVE = 30
+MAX_ROWS_BELOW = 10
+_FIGURE = re.compile(r"\W{0,3}\d(?:[\d\W]|[eET](?=[-+\d]))*Z?")
+_TOTAL = re.compile(r"\W*((grand |sub)?total[es]?|sum(m[ae])?|gesamt|totaal|итого|合计|合計)\b", re.IGNORECASE)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    """The header's cells; empty for a column that has no name."""
+    first_row: int
+    notes: list[str]
+
+
+def find_layout(head: list[list[str]], header: bool | None = None) -> Layout:
+    """Where the data begins among a file's first rows, and what its columns are called."""
+    rows = [[cell.strip() for cell in row] for row in head]
+    filled = [index for index, row in enumerate(rows) if any(row) and not _is_comment(row)]
+    if not filled:
+        raise ValueError("the table has no rows")
+    lower = [rows[index] for index in filled[len(filled) // 2 :]]
+    figures = _figure_columns(lower)
+    top = _top_row(rows, filled, figures, lower)
+    if header is None:
+        header = _is_header(rows[top], figures, [rows[index] for index in filled if index > top])
+    while not header and top - 1 in filled and _is_sparse_data(rows[top - 1], rows[top], figures):
+        top -= 1
+
+    notes = (
+        [f"Left out what stands above the table, which begins in row {top + 1}."] if any(map(any, rows[:top])) else []
+    )
+    if not header:
+        width = Counter(map(len, lower)).most_common(1)[0][0]
+        return Layout([""] * width, top, [*notes, "The first row is data, not a header; --header says otherwise."])
+    if top + 2 < len(rows) and _is_units(rows[top + 1], figures):
+        return Layout(rows[top], top + 2, [*notes, "Left out the row of units under the header."])
+    return Layout(rows[top], top + 1, notes)
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith(("# ", "```")) and not any(row[1:]) and not row[0].startswith("# of")
+
+
+def _is_figure(cell: str) -> bool:
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING_WORDS and cell.lower().lstrip("+-") != "inf" and not _is_figure(cell)
+
+
+def _cells(row: list[str], columns: list[int]) -> list[str]:
+    return [row[column] if column < len(row) else "" for column in columns]
+
+
+def _figure_columns(rows: list[list[str]]) -> list[int]:
+    """Columns that mostly hold numbers or dates. A word in one of them marks a header."""
+    lead = Counter[int]()
+    for row in rows[-20:]:
+        for column, cell in enumerate(row):
+            lead[column] += _is_figure(cell) - 2 * _is_word(cell)
+    return [column for column, count in lead.items() if count > 0]
+
+
+def _top_row(rows: list[list[str]], filled: list[int], figures: list[int], lower: list[list[str]]) -> int:
+    """The header, or the first row of data if there is none. Titles are narrower, or stand apart."""
+    usual = sorted(sum(map(bool, row)) for row in lower)[len(lower) // 2]
+    best, best_rank = filled[0], (0, False)
+    for index in filled[:MAX_ROWS_ABOVE]:
+        row = rows[index]
+        cells = _cells(row, figures)
+        is_wide = 2 * sum(map(bool, row)) > usual and not row[0].endswith(":")
+        n_figures, n_words = sum(map(_is_figure, cells)), sum(map(_is_word, cells))
+        if figures and n_figures > n_words and (is_wide or 2 * n_figures > len(figures)) and row[0][-1:] != ":":
+            has_header = best < index and 2 * sum(map(bool, rows[best])) > usual
+            return best if has_header else index
+        is_joined = index + 1 == len(rows) or any(rows[index + 1])
+        rank = (len(set(row) - {""}) + (row[0] == "" and all(row[1:])), is_joined)
+        if rank > best_rank and not row[0].endswith(":"):
+            best, best_rank = index, rank
+        if not figures and is_wide and is_joined and rank[0] >= usual:
+            break
+    return best
+
+
+def _is_header(row: list[str], figures: list[int], below: list[list[str]]) -> bool:
+    if not below:
+        return not any(map(_is_figure, row))
+    if not figures:
+        n_repeated = sum(any(_cells(other, [column]) == [cell] for other in below) for column, cell in enumerate(row))
+        return 2 * n_repeated <= len(row) or row in below
+    cells = _cells(row, figures)
+    n_words = sum(map(_is_word, cells))
+    if n_words and (2 * n_words >= len(cells) or all(map(_is_word, _cells(row, figures[:1])))):
+        return True
+    # Numbers can be names too: years, or the 0, 1, 2 that pandas writes.
+    named = [column for column, cell in zip(figures, cells, strict=True) if cell.isdecimal()]
+    values = [int(row[column]) for column in named]
+    steps = {after - before for before, after in pairwise(values)}
+    under = [cell for other in below for cell in _cells(other, named) if cell]
+    if len(steps) != 1 or steps == {0} or len(values) + n_words < sum(map(bool, cells)):
+        return False
+    if all(1900 <= value <= 2100 for value in values):
+        return 2 * sum(cell.isdecimal() and 1900 <= int(cell) <= 2100 for cell in under) < len(under)
+    return values[0] == 0 and steps == {1} and 10 * sum(cell.isdecimal() for cell in under) < len(under)
+
+
+def _is_sparse_data(row: list[str], following: list[str], figures: list[int]) -> bool:
+    return len(row) == len(following) and not any(map(_is_word, _cells(row, figures)))
+
+
+def _is_units(row: list[str], figures: list[int]) -> bool:
+    """Words stand over the figures, and nothing over the columns of text but words in brackets."""
+    others = [cell for column, cell in enumerate(row) if column not in figures and cell not in ("", "-")]
+    cells = _cells(row, figures)
+    has_unit = any(_is_word(cell) and (len(cells) > 1 or cell[0] in "([") for cell in cells)
+    return has_unit and not any(map(_is_figure, cells)) and all(cell[0] in "([" for cell in others)
+
+
+def column_names(header: list[str]) -> list[str]:
+    """Distinct names: an empty one is numbered by its place, and a repeat by its count."""
+    names: dict[str, None] = {}
+    given = set(header)
+    for place, cell in enumerate(header, 1):
+        name = stem = cell or f"column_{place}"
+        count = 1
+        while name in names or (name != cell and name in given):
+            count += 1
+            name = f"{stem}_{count}"
+        names[name] = None
+    return list(names)
+
+
+def trim(body: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[str]]:
+    """Name the columns, and leave out empty rows, empty unnamed columns, repeated headers, totals and footnotes."""
+    notes = list(layout.notes)
+    kept = [(name, column) for name, column in zip(layout.names, body, strict=True) if name or not _blank(column).all()]
+    if not kept:
+        return pl.DataFrame(), notes
+    names = column_names([name for name, _ in kept])
+    body = pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, kept, strict=True)])
+
+    is_empty = _blank(body.to_series(0))
+    for column in body:
+        if is_empty.any():
+            is_empty &= _blank(column)
+    n_rows = _rows_above_footnotes(body, is_empty)
+    if not is_empty[n_rows:].all():
+        notes.append("Left out the notes under the table.")
+    body = body.head(n_rows).filter(~is_empty.head(n_rows))
+
+    if body.width > 1 and all(name and column.dtype == pl.String for name, column in kept):
+        is_header = pl.all_horizontal(pl.nth(place) == name for place, (name, _) in enumerate(kept)).fill_null(False)
+        if (body.to_series(0) == kept[0][0]).any():
+            body = body.filter(~is_header)
+    if _ends_in_totals(body):
+        notes.append("Left out the last row, which holds totals.")
+        body = body.head(-1)
+    return body, notes
+
+
+def _blank(column: pl.Series) -> pl.Series:
+    return ~column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_null()
+
+
+def _rows_above_footnotes(body: pl.DataFrame, is_empty: pl.Series) -> int:
+    """A footnote is a lone text in the first column, after a gap or marked as a comment."""
+    n_rows = body.height
+    for index in range(body.height - 1, max(body.height - 1 - MAX_ROWS_BELOW, 0), -1):
+        row = ["" if cell is None else str(cell).strip() for cell in body.row(index)]
+        if any(row[1:]) or _is_figure(row[0]) or (body.width == 1 and row[0] and not _is_comment(row)):
+            break
+        if is_empty[index] or (_is_comment(row) and is_empty[index + 1 : n_rows].all()):
+            n_rows = index
+    return n_rows
+
+
+def _ends_in_totals(body: pl.DataFrame) -> bool:
+    """The last row is labelled as a total, and holds a column's sum: a firm called Total is still a row."""
+    if body.height < 3 or not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in body.row(-1)):
+        return False
+    for column in body:
+        for decimal in ".,":
+            values = parse_numbers(column.cast(pl.String), decimal)
+            if values[-1] and values.count() > 2 and abs(values.head(-1).sum() / values[-1] - 1) < 1e-3:
+                return True
+    return False
