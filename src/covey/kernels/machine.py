@@ -60,10 +60,21 @@ def stack_matrix(typing: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
         data.align = 64
         struct = context.make_array(matrix)(context, builder)
         strides = [I64(shape[1] * size), I64(size)]
-        context.populate_array(struct, data, [I64(length) for length in shape], strides, I64(size), None)
+        lengths = [I64(length) for length in shape]
+        context.populate_array(struct, data=data, shape=lengths, strides=strides, itemsize=I64(size), meminfo=None)
         return struct._getvalue()
 
     return matrix(dtype, n_rows, n_columns), generate
+
+
+@intrinsic
+def read_only(typing: Any, array: Any) -> Any:
+    """The same array, typed like an input, so that a helper that takes both is compiled once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return arguments[0]
+
+    return array.copy(readonly=True)(array), generate
 
 
 @intrinsic

@@ -94,9 +94,13 @@ def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
     return [_as_vector(context, builder, value, kind, signature.args[0]) for value, kind in pairs]
 
 
-def _lesser(builder: Any, vector: Vector, left: Any, right: Any, order: str = "<") -> Any:
-    compare = builder.fcmp_ordered if vector.is_float else builder.icmp_signed
-    return builder.select(compare(order, left, right), left, right)
+def _compare(builder: Any, order: str, left: Any, right: Any) -> Any:
+    compare = builder.icmp_signed if isinstance(left.type.element, ir.IntType) else builder.fcmp_ordered
+    return compare(order, left, right)
+
+
+def _lesser(builder: Any, left: Any, right: Any, order: str = "<") -> Any:
+    return builder.select(_compare(builder, order, left, right), left, right)
 
 
 # Operators
@@ -125,7 +129,7 @@ _define_operator(operator.mul, ir.IRBuilder.fmul)
 _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 _define_operator(operator.and_, ir.IRBuilder.and_)
 _define_operator(operator.or_, ir.IRBuilder.or_)
-_define_operator(operator.le, lambda builder, left, right: builder.fcmp_ordered("<=", left, right), compares=True)
+_define_operator(operator.le, lambda builder, left, right: _compare(builder, "<=", left, right), compares=True)
 
 
 # Memory
@@ -262,7 +266,7 @@ def _extreme(order: str) -> Any:
     def define(typing: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             first, second = _operands(context, builder, signature, arguments)
-            return _lesser(builder, left, first, second, order)
+            return _lesser(builder, first, second, order)
 
         return left(left, right), generate
 
@@ -298,6 +302,14 @@ def where(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
 # Across the lanes
 
 
+@intrinsic
+def lane(typing: Any, value: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return value.dtype(value, types.intp), generate
+
+
 def _reduction(combine: Any) -> Any:
     def define(typing: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -305,7 +317,7 @@ def _reduction(combine: Any) -> Any:
             while lanes > 1:  # a fixed order, so that every processor rounds alike
                 lanes //= 2
                 halves = [shuffle(builder, rest, rest, list(range(start, start + lanes))) for start in (0, lanes)]
-                rest = combine(builder, value, *halves)
+                rest = combine(builder, *halves)
             return builder.extract_element(rest, I32(0))
 
         return value.dtype(value), generate
@@ -313,5 +325,5 @@ def _reduction(combine: Any) -> Any:
     return intrinsic(define)
 
 
-sum_of = _reduction(lambda builder, vector, left, right: builder.fadd(left, right))
+sum_of = _reduction(ir.IRBuilder.fadd)
 least_of = _reduction(_lesser)

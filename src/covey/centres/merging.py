@@ -1,0 +1,42 @@
+"""Reducing surplus centres to k, as in the pairwise nearest neighbour method (Equitz, 1989; Fränti, 2000)."""
+
+import numpy as np
+
+from covey.engine.bounds import spatial_order
+from covey.engine.distances import squared_distances
+from covey.engine.rows import rewrap_rows
+from covey.kernels import merging
+from covey.kernels.machine import round_up
+from covey.kernels.rows import Rows
+
+_LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time between checks for Ctrl-C
+
+
+def _merge_block(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
+    m = len(centres)
+    distances = squared_distances(rewrap_rows(like, centres, sizes), centres, n_threads)
+    notes = np.full((5, round_up(m, merging.LANES)), np.nan)
+    notes[merging.INVERSE_SIZE, :m] = 1 / np.maximum(sizes, 1e-100)
+    notes[merging.RISE : merging.PARTNER + 1, :m] = 0
+    merged = centres.astype(np.float64)
+    merging.merge_centres(merged, distances, notes, m - k)
+    return merged[notes[merging.INVERSE_SIZE, :m] > 0]
+
+
+def merge_down(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
+    """Merge the cheapest pairs until `k` centres remain. Very many are first split into regions that shrink alike."""
+    m = len(centres)
+    if m <= _LARGEST_BLOCK:
+        return _merge_block(like, centres, sizes, k, n_threads)
+    order = spatial_order(centres * like.filter_scale, _LARGEST_BLOCK)
+    blocks = []
+    for start in range(0, m, _LARGEST_BLOCK):
+        block = order[start : start + _LARGEST_BLOCK]
+        share = -(-k * (start + len(block)) // m) + (-k * start // m)
+        if share:
+            blocks.append(_merge_block(like, centres[block], sizes[block], share, n_threads))
+    return np.concatenate(blocks)
+
+
+def work_for_merging(m: int, d: int) -> float:
+    return 25_000 + m * 150 + m * min(m, _LARGEST_BLOCK) * (1.5 + 0.02 * d)

@@ -1,0 +1,104 @@
+"""Choosing and allocating the bounds that suit the shape of the data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.kernels import narrow, products, wide
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.rows import Rows, SparseRows
+from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
+
+_FREE_BYTES = 64 * 2**20  # lower bounds take this, or a quarter of the data's size if that is more
+_BLOCK_BYTES = 256 * 2**10  # encoded rows and their scores each stay within the second-level cache
+
+
+class Rates(NamedTuple):
+    """The work of a step, for each row scanned, each row scored, and each pair of a row and a centre scored."""
+
+    scan: float
+    row: float
+    pair: float
+
+    def full_pass(self, n_rows: int, k: int) -> float:
+        return n_rows * (self.scan + self.row + k * self.pair)
+
+
+def is_narrow(rows: Rows, k: int) -> bool:
+    if isinstance(rows, SparseRows):
+        return False
+    return rows.values.shape[1] <= narrow.MOST_FEATURES and k <= narrow.MOST_CENTRES
+
+
+def rates(rows: Rows, n_rows: int, k: int) -> Rates:
+    width = rows.values.size / n_rows
+    if is_narrow(rows, k):
+        return Rates(0.4, 2.2 + 0.08 * width, 0.02 + 0.009 * width)
+    if isinstance(rows, SparseRows):
+        return Rates(2 + 0.02 * k, 40 + 0.5 * width, 0.3 + 0.05 * width)
+    return Rates(2 + 0.02 * k, 40 + 0.12 * width, 0.3 + 0.0045 * width)
+
+
+def narrow_bounds(k: int, d: int) -> narrow.NarrowBounds:
+    points = np.full((round_up(k, PANEL), d), np.inf, np.float32)
+    mask = (1 << (len(points) - 1).bit_length()) - 1
+    return narrow.NarrowBounds(points, np.zeros(len(points), np.float32), np.zeros(k + 1), mask)
+
+
+def spatial_order(points: np.ndarray, group: int) -> np.ndarray:
+    """Order points so that each run of `group` lies close together, by halving them along 2-means directions."""
+    if len(points) <= group:
+        return np.arange(len(points))
+    half = round_up(len(points) // 2, group) if len(points) > 2 * group else group
+    direction = points[0] - points[-1]
+    for _ in range(3):
+        order = np.argsort(np.einsum("ij,j->i", points, direction), kind="stable")  # BLAS would leave threads spinning
+        left, right = points[order[:half]], points[order[half:]]
+        direction = right.mean(axis=0) - left.mean(axis=0)
+    return np.concatenate([order[:half][spatial_order(left, group)], order[half:][spatial_order(right, group)]])
+
+
+def _n_words(rows: Rows, d: int) -> int:
+    if isinstance(rows, SparseRows) or not HAS_PAIRED_PRODUCT:
+        return d
+    return round_up(d, products.ENCODED_AT_ONCE) // 2
+
+
+def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> wide.WideBounds:
+    """Bounds for a run of many steps if `lasting`, and otherwise the fewest that a single pass needs."""
+    k, d = centres.shape
+    n_tiles = -(-k // TILE)
+    affordable = max(1, max(_FREE_BYTES, rows.values.nbytes // 4) // (4 * n_rows)) if lasting else 1
+    span = 0 if k <= affordable else -(-n_tiles // affordable)
+    n_bounds = -(-n_tiles // span) if span else k
+
+    sparse, order = isinstance(rows, SparseRows), np.arange(k)
+    if lasting and not sparse:
+        order = spatial_order(centres * centres.dtype.type(rows.filter_scale) + rows.filter_shift[:d], TILE)
+    owners, slots = np.zeros(n_tiles * TILE, np.uint32), np.zeros(k + 1, np.uint32)
+    owners[:k], slots[order] = order, np.arange(k)
+
+    measures = aligned_zeros(3, n_tiles * TILE, np.float32)
+    measures[wide.SQUARED_NORM, k:] = np.inf
+    measures[wide.DRIFT, n_bounds:] = -np.inf
+    tiles = aligned_zeros(n_tiles * _n_words(rows, d), TILE, np.float32 if sparse else WORD)
+    lower = aligned_zeros(n_rows, n_bounds, np.float32)
+    mask = (1 << (n_tiles * TILE - 1).bit_length()) - 1
+    return wide.WideBounds(tiles, slots, owners, measures, np.zeros(k + 1), lower, span, mask, *products.errors(rows, d))
+
+
+def scratch_for(rows: Rows, n_rows: int, k: int, d: int) -> Any:
+    """One thread's working space for wide bounds."""
+    n_tiles, n_words = -(-k // TILE), 1 if isinstance(rows, SparseRows) else _n_words(rows, d)
+    block = round_up(min(max(_BLOCK_BYTES // (4 * n_words), 4 * PANEL), 32 * n_tiles, 512, n_rows), PANEL)
+    n_pairs = min(max(_BLOCK_BYTES // (4 * TILE), 32 * n_tiles), block * n_tiles)
+    return products.Scratch(
+        aligned_zeros(1, round_up(2 * n_words, products.ENCODED_AT_ONCE), np.float32)[0],
+        aligned_zeros(block, n_words, WORD),
+        np.zeros(block, products.ENTRY),
+        np.zeros(n_pairs, np.uint32),
+        aligned_zeros(n_pairs, TILE, np.float32),
+        np.zeros(n_tiles, np.uint32),
+        np.zeros(n_tiles * block, np.uint32),
+        np.zeros(n_tiles * block, np.uint32),
+    )

@@ -1,0 +1,59 @@
+"""A source whose rows are all in memory."""
+
+import copy
+
+import numpy as np
+
+from covey.engine import bounds
+from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, rewrap_rows, survey
+from covey.engine.run import MemoryRun
+
+
+class MemorySource:
+    """See `Source`. Weights are above zero. Rows of a `spherical` source have length 1, and so do its centres.
+
+    `far_points` are given centres, which may lie outside the range of the rows.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        weights: np.ndarray | None = None,
+        spherical: bool = False,
+        n_threads: int = 1,
+        far_points: np.ndarray | None = None,
+    ) -> None:
+        self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
+        self._weight_unit = 1.0
+        if weights is None:
+            weights = np.ones(X.shape[0])
+        elif not 1e-6 < weights.max() < 1e6:
+            self._weight_unit = 2.0 ** (np.frexp(weights.max())[1] - 1)
+            weights = weights / self._weight_unit
+        reach = 0.0 if far_points is None else largest_magnitude(far_points)
+        self.rows, self.spread = survey(X, weights, not spherical, reach, n_threads)
+
+    def with_threads(self, n_threads: int) -> "MemorySource":
+        twin = copy.copy(self)
+        twin.n_threads = n_threads
+        return twin
+
+    def subset(self, X: Matrix, weights: np.ndarray) -> "MemorySource":
+        """A source for weighted points that stand in for these rows, with its costs in the same units."""
+        twin = copy.copy(self)
+        twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
+        return twin
+
+    def pass_work(self, k: int) -> float:
+        """The work of a pass that skips nothing."""
+        return bounds.rates(self.rows, self.shape[0], k).full_pass(self.shape[0], k)
+
+    def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
+        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        waits = rng.standard_exponential(self.shape[0]) / self.rows.weights  # the first to arrive are a weighted sample
+        return fetch_rows(self.X, np.sort(np.argpartition(waits, count - 1)[:count]))
+
+    def true_cost(self, cost: float) -> float:
+        return cost / self.rows.scale / self.rows.scale * float(self._weight_unit)

@@ -1,0 +1,150 @@
+"""A run of Lloyd's algorithm over rows in memory."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.engine import bounds
+from covey.engine.protocol import Steps
+from covey.engine.rows import Matrix, fetch_rows
+from covey.kernels import lloyd
+from covey.kernels.hartigan import move_rows
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.rows import LANES, Rows
+from covey.kernels.sampling import draw_rows
+from covey.kernels.scans import measure_rows
+from covey.kernels.state import TALLY, Clusters, Members
+from covey.kernels.threads import WORTH_A_THREAD, map_ranges, run_together
+from covey.kernels.tile import TILE
+
+CALL_WORK = 8_000  # Python's share of one call into a kernel
+_BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
+_CHUNK_WORK = 8_000, 4_000_000
+_HARTIGAN_SWEEPS = 30
+
+
+def draw_indices(weights: np.ndarray, scores: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw rows independently, in proportion to weight times score."""
+    indices = np.empty(count, np.intp)
+    quantiles = rng.random(count)
+    order = quantiles.argsort()
+    draw_rows(weights, scores, quantiles[order], indices)
+    return indices[order.argsort()]
+
+
+class MemoryRun:
+    """See `Run`. A run that is not `lasting` keeps the fewest bounds, because it takes a step or two at most."""
+
+    def __init__(
+        self, X: Matrix, rows: Rows, centres: np.ndarray, spherical: bool, n_threads: int, lasting: bool = True
+    ) -> None:
+        n, (k, d) = X.shape[0], centres.shape
+        self._X, self._rows, self._spherical = X, rows, spherical
+        self.centres = centres.astype(X.dtype, order="C")
+        self.work = 3.0 * CALL_WORK
+        self._clusters = Clusters(self.centres, aligned_zeros(k, round_up(d, LANES), np.float64), np.zeros(k, TALLY))
+        upper, lists = np.empty(n), np.empty((3, n), np.uint32)
+        self._members = Members(np.empty(n, np.uint32), lists[0], upper, lists[1], lists[2])
+        self._members.labels.fill(k)
+        upper.fill(np.inf)
+
+        self._rates = bounds.rates(rows, n, k)
+        self._exact_work = 2 + 0.15 * rows.values.size / n
+        self._pass_work = self._rates.full_pass(n, k)
+        chunk_work = min(max(self._pass_work / (8 * n_threads), _CHUNK_WORK[0]), _CHUNK_WORK[1])
+        self._chunk_size = round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
+        n_chunks = -(-n // self._chunk_size)
+        self._n_threads = min(n_threads, -(-n_chunks // 4))
+        self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
+        self._packed = False
+
+        self._bounds: lloyd.Bounds
+        self._scratch: list[Any] = [None] * self._n_threads
+        if bounds.is_narrow(rows, k):
+            self._bounds = bounds.narrow_bounds(k, d)
+        else:
+            self._bounds = bounds.wide_bounds(rows, n, self.centres, lasting)
+            self._scratch = [bounds.scratch_for(rows, n, k, d) for _ in self._scratch]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self._clusters.tally["weight"]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._members.labels.view(np.int32)
+
+    def _run_steps(self, action: int, max_steps: int, tolerance: float) -> Steps:
+        (k, d), n, counters = self.centres.shape, len(self._members.labels), self._counters
+        n_threads = self._n_threads if self._pass_work * max_steps > WORTH_A_THREAD else 1
+        n_parts = min(k, n_threads if d > 8 else 1 + n_threads // 4)
+        counters.fill(0)
+        counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
+        tickets = n_parts * (max_steps + 1) + int(n_threads * _BATCH_WORK / self._pass_work * n / self._chunk_size)
+        last_ticket = 0
+
+        def work(worker: int) -> None:
+            state = self._rows, self._bounds, self._clusters, self._members, self._scratch[worker], counters
+            lloyd.run_steps(*state, self._chunk_size, n_parts, action, max_steps, tolerance, last_ticket)
+
+        while not counters[lloyd.FINISHED]:
+            last_ticket += tickets
+            run_together(work, n_threads)
+        self._packed = True
+
+        n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[lloyd.STEPS : lloyd.PACKED].tolist()
+        self.work += CALL_WORK + n_steps * (n * self._rates.scan + k * (8 + 0.4 * d)) + n_moved * 2 * self._exact_work
+        self.work += n_rows * self._rates.row + n_pairs * self._rates.pair
+        return Steps(n_steps, bool(settled), n_empty)
+
+    def step(self, max_steps: int, tolerance: float) -> Steps:
+        action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
+        return self._run_steps(action, min(max_steps, int(_BATCH_WORK / self._pass_work) + 1), float(tolerance))
+
+    def relabel(self) -> int:
+        return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty
+
+    def label_only(self) -> None:
+        """Label the rows and keep no sums: the run can then be measured, but takes no steps."""
+        self._run_steps(lloyd.LABEL, 1, 0.0)
+
+    def move_rows(self) -> int:
+        squared_sums = np.empty(len(self.centres))
+        state = self._rows, self._clusters, self._members, squared_sums, self._spherical
+        n, size, n_moves = len(self._members.labels), int(_BATCH_WORK / (8 * self._exact_work)) + 1, 0
+        for start in range(0, n, size):
+            moves, tries = move_rows(*state, start, min(start + size, n), _HARTIGAN_SWEEPS)
+            self.work += CALL_WORK + (tries + moves) * (3 + 2 * self._exact_work) + 0.15 * self.centres.size
+            n_moves += moves
+        return n_moves
+
+    def measure(self) -> float:
+        labels = self._members.labels
+        self.squared_distances = distances = np.empty(len(labels))
+        self.work += CALL_WORK + len(labels) * self._exact_work
+        return sum(
+            map_ranges(
+                lambda start, stop: measure_rows(self._rows, self._clusters, labels, start, stop, distances),
+                len(labels),
+                self._exact_work,
+                self._n_threads,
+            )
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        self.work += CALL_WORK + 0.4 * len(self.squared_distances) + 30 * count
+        return fetch_rows(self._X, draw_indices(self._rows.weights, self.squared_distances, count, rng))
+
+    def farthest(self, count: int) -> np.ndarray:
+        distances = self.squared_distances
+        n_best = min(len(distances), 64 * count)
+        best = np.argpartition(distances, -n_best)[-n_best:]
+        best = best[distances[best] > 0]
+        once_each = np.unique(-distances[best], return_index=True)[1]  # equal rows are equally far
+        return fetch_rows(self._X, best[once_each[:count]])
+
+    def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+        self.centres[clusters] = centres
+        self._clusters.tally["changed"][clusters] = 0
+        self._members.upper.fill(np.inf)
+        self._packed = False
