@@ -84,7 +84,9 @@ def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> 
     tiles = aligned_zeros(n_tiles * _n_words(rows, d), TILE, np.float32 if sparse else WORD)
     lower = aligned_zeros(n_rows, n_bounds, np.float32)
     mask = (1 << (n_tiles * TILE - 1).bit_length()) - 1
-    return wide.WideBounds(tiles, slots, owners, measures, np.zeros(k + 1), lower, span, mask, *products.errors(rows, d))
+    return wide.WideBounds(
+        tiles, slots, owners, measures, np.zeros(k + 1), lower, span, mask, *products.errors(rows, d)
+    )
 
 
 def scratch_for(rows: Rows, n_rows: int, k: int, d: int) -> Any:

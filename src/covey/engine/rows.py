@@ -15,6 +15,7 @@ from covey.kernels.threads import map_ranges
 Matrix = Any
 """A C-ordered float32 or float64 array, or a SciPy CSR matrix of either with sorted, distinct columns."""
 
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _ORDINARY = (1e-30, 1e100)  # magnitudes whose squares, and those of their small differences, fit in float64
 _WIDEST_RANGE = 1e280  # between the largest value and the typical distance, even after scaling
 _ORIGIN_SAMPLE = 33
@@ -24,6 +25,11 @@ _OUTLIER_VARIANCE = 1e3  # times that of the central rows
 class Survey(NamedTuple):
     rows: Rows
     spread: float
+
+
+def is_plain(X: Any) -> bool:
+    """Whether the kernels can take this as it is."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.flags.c_contiguous and X.size > 0
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,6 +41,14 @@ def _announce_no_cache() -> None:
     )
 
 
+_seconds_compiling = 0.0
+
+
+def clock() -> float:
+    """Seconds, without those spent compiling: a time limit should buy the same search on the first run as later."""
+    return time.perf_counter() - _seconds_compiling
+
+
 class _Cache(FunctionCache):
     """Numba's cache, but stale when any kernel source changes, and with its errors counted as misses."""
 
@@ -56,9 +65,12 @@ class _Cache(FunctionCache):
                 self.flush()
         if compiled is None:
             _announce_compiling()
+            self._began = clock()
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        global _seconds_compiling
+        _seconds_compiling += clock() - self._began
         with suppress(OSError):
             super().save_overload(signature, compiled)
 

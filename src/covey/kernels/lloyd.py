@@ -125,7 +125,9 @@ def run_steps(
         if counters[ASSIGNING]:
             start = task * chunk_size
             stop = min(start + chunk_size, len(members.labels))
-            counters[CHUNK_MOVES + task], n_rows, n_pairs = _assign(bounds, rows, clusters, members, start, stop, scratch)
+            counters[CHUNK_MOVES + task], n_rows, n_pairs = _assign(
+                bounds, rows, clusters, members, start, stop, scratch
+            )
             atomic_add(counters, SCORED_ROWS, n_rows)
             atomic_add(counters, SCORED_PAIRS, n_pairs)
         else:

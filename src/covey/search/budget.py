@@ -1,9 +1,10 @@
 """What a search may spend, and the record of what it has found."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+from covey.kernels.compiler import clock
 
 
 class Improvement(NamedTuple):
@@ -37,11 +38,11 @@ class Budget:
         self.evaluations = 0
         self.history: list[Improvement] = []
         self._progress = progress
-        self._began = time.perf_counter()
+        self._began = clock()
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._began
+        return clock() - self._began
 
     @property
     def best_cost(self) -> float:
@@ -57,6 +58,9 @@ class Budget:
     def exhausted(self) -> bool:
         return self.share_spent >= 1
 
+    def out_of_time(self) -> bool:
+        return self.seconds >= self.time_limit
+
     def spend(self, work: float = 0.0, evaluations: int = 0, cost: float = math.inf) -> None:
         """Count finished work, and record the least cost that it found. NaN never counts as an improvement."""
         self.work += work
@@ -65,3 +69,18 @@ class Budget:
             self.history.append(Improvement(self.seconds, self.evaluations, float(cost)))
         if self._progress is not None:
             self._progress(min(self.share_spent, 1.0), self.best_cost)
+
+    def part(self, share: float) -> "Budget":
+        """A share of what is left, for a search whose costs are not comparable with these. `absorb` it afterwards."""
+        spent = min(self.share_spent, 1.0)
+
+        def report(share_of_part: float, cost: float) -> None:
+            if self._progress is not None:
+                self._progress(spent + (1 - spent) * share * share_of_part, self.best_cost)
+
+        left = self.work_limit - self.work, self.time_limit - self.seconds, self.evaluation_limit - self.evaluations
+        work, seconds, evaluations = (max(share * amount, 1e-9) for amount in left)
+        return Budget(work, seconds, evaluations, report)
+
+    def absorb(self, part: "Budget") -> None:
+        self.spend(part.work, part.evaluations)

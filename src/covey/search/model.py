@@ -15,6 +15,8 @@ class Solution:
     centres: np.ndarray
     cost: float
     work: float
+    n_iter: int = 0  # steps of its last refinement
+    strays: np.ndarray | None = None  # rows that it fits poorly, where a model may try new centres
 
 
 class Model(Protocol):

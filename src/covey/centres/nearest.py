@@ -1,0 +1,82 @@
+"""Rows against fixed centres: labels, costs and distances."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.engine.distances import squared_distances
+from covey.engine.memory import MemorySource
+from covey.engine.rows import Matrix, central_rows, is_plain, largest_magnitude, wrap_rows
+from covey.engine.run import MemoryRun
+from covey.kernels.scans import label_few_rows
+
+_SLAB = 2**20  # rows labelled at once, which bounds the working memory
+_FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter is set up
+
+
+def common_dtype(X: Matrix, centres: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """Widen one side rather than round the other."""
+    if X.dtype == centres.dtype:
+        return X, centres
+    return X.astype(np.float64, copy=False), centres.astype(np.float64, copy=False)
+
+
+def few_labels(X: Any, centres: Any) -> np.ndarray | None:
+    """The labels of a few dense rows, or None if they are many, or the input needs any care at all."""
+    if not (is_plain(X) and is_plain(centres)):
+        return None
+    (n, d), (k, width) = X.shape, centres.shape
+    if d != width or (n > 8 and n * k * (d + 16) > _FEW_PRODUCTS):
+        return None
+    labels = np.empty(n, np.int32)
+    return labels if label_few_rows(X, centres, labels) else None
+
+
+def _label_slab(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    X, centres = common_dtype(X, centres)
+    sample = central_rows(centres)
+    magnitude = largest_magnitude(centres)
+    for _ in range(2):
+        run = MemoryRun(
+            X, wrap_rows(X, np.empty(0), sample[len(sample) // 2], magnitude), centres, False, n_threads, False
+        )
+        run.label_only()
+        if run.labels.max() < len(centres):
+            break
+        magnitude = largest_magnitude(X)  # some row found no centre: it is not finite, or its squares overflowed
+    return run.labels
+
+
+def nearest_labels(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """The number of each row's nearest centre. Ties go to the lowest."""
+    if X.shape[0] <= _SLAB:
+        return _label_slab(X, centres, n_threads)
+    try:
+        slabs = [_label_slab(X[start : start + _SLAB], centres, n_threads) for start in range(0, X.shape[0], _SLAB)]
+    except ValueError:
+        largest_magnitude(X)  # names the row by its place in all of X
+        raise
+    return np.concatenate(slabs)
+
+
+def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """Each row's squared distance to its nearest centre, in float64."""
+    X, centres = common_dtype(X, centres)
+    source = MemorySource(X, n_threads=n_threads, far_points=centres)
+    run = source.open(centres, lasting=False)
+    run.label_only()
+    run.measure()
+    with np.errstate(over="ignore"):
+        return run.squared_distances / source.rows.scale / source.rows.scale
+
+
+def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """The (rows, centres) matrix of Euclidean distances, in the dtype of the rows."""
+    dtype = X.dtype
+    X, centres = common_dtype(X, centres)
+    rows = MemorySource(X, n_threads=n_threads, far_points=centres).rows
+    distances = squared_distances(rows, centres, n_threads)
+    np.sqrt(distances, out=distances)
+    if rows.scale != 1:
+        distances /= rows.scale
+    return distances.T.astype(dtype, copy=False)

@@ -1,0 +1,57 @@
+"""What an estimator asks of a centre driver, and what it gets back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.search.budget import Budget, Improvement, Progress
+from covey.search.model import Search
+
+Init = str | np.ndarray | Callable[[np.random.Generator], np.ndarray]
+"""The name of a seeding, the starting centres themselves, or a function that makes them."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Checked settings for one fit."""
+
+    k: int
+    rng: np.random.Generator
+    search: Search | None  # None: local refinement alone, from `n_restarts` starts
+    init: Init = "k-means++"
+    n_restarts: int = 1
+    max_iter: int = 300
+    tol: float = 1e-4
+    effort: float = 1.0
+    time_limit: float | None = None
+    n_threads: int = 1
+    progress: Progress | None = None
+
+    def budget(self, default_work: float, true_cost: Callable[[float], float] = float) -> Budget:
+        """Start spending: the time limit if there is one, and otherwise `effort` times the model's default work."""
+        show = self.progress
+        progress = None if show is None else lambda share, cost: show(share, true_cost(cost))
+        if self.time_limit is not None:
+            return Budget(seconds=self.time_limit, progress=progress)
+        return Budget(work=self.effort * default_work if self.search else math.inf, progress=progress)
+
+
+class Fit(NamedTuple):
+    centres: np.ndarray
+    labels: np.ndarray
+    cost: float
+    n_iter: int
+    history: list[Improvement]
+    n_evaluations: int
+    n_empty: int = 0  # clusters without a row, as when there are too few distinct rows
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a search, which had found `fit`."""
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__()
+        self.fit = fit

@@ -1,0 +1,132 @@
+"""What the estimators that describe clusters by centres have in common."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+
+from covey.centres.plan import Fit, Init, Interrupted, Plan
+from covey.engine.rows import Matrix, is_plain
+from covey.estimators import validation as check
+from covey.estimators.progress import progress_bar
+from covey.search.budget import Progress
+from covey.search.catalogue import SEARCHES
+from covey.search.model import Search
+
+MOST_CLUSTERS = 2**20
+
+
+class CentreClusterer(ClusterMixin, BaseEstimator):
+    """Turns the shared parameters into a `Plan`, and a driver's `Fit` into attributes.
+
+    A subclass takes the parameters below in its constructor, and supplies `_fit_centres` and `predict`.
+    """
+
+    n_clusters: Any
+    init: Any
+    n_init: Any
+    max_iter: int
+    tol: float
+    search: Any
+    effort: float
+    time_limit: float | None
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+
+    _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
+
+    def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
+        raise NotImplementedError
+
+    def _check_rows(self, X: Any, reset: bool) -> Matrix:
+        return check.check_rows(self, X, reset)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Ctrl-C raises KeyboardInterrupt as usual. If a search had a solution by then, the estimator is fitted with it.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows to cluster. They are never changed.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many copies of the row, and zero as its absence.
+        """
+        X = self._check_rows(X, reset=True)
+        weights = check.check_weights(sample_weight, X.shape[0])
+        try:
+            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
+                fit = self._fit_centres(X, weights, self._plan(X, progress))
+        except Interrupted as interruption:
+            self._keep(interruption.fit)
+            raise KeyboardInterrupt from None
+        self._keep(fit)
+        return self
+
+    def _keep(self, fit: Fit) -> None:
+        self.cluster_centers_, self.labels_, self.inertia_ = fit.centres, fit.labels, float(fit.cost)
+        self.n_clusters_, self.n_iter_, self.n_evaluations_ = len(fit.centres), fit.n_iter, fit.n_evaluations
+        seconds, evaluations, costs = zip(*fit.history, strict=True)
+        self.history_, self.history_seconds_ = np.array(costs), np.array(seconds)
+        self.history_evaluations_ = np.array(evaluations)
+        if fit.n_empty:
+            warnings.warn(
+                f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "
+                "so some clusters are empty.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _plan(self, X: Matrix, progress: Progress | None) -> Plan:
+        k = check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+        if k > X.shape[0]:
+            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are more clusters than rows.")
+        init = self._check_init(X, k)
+        search = self._check_search(given_centres=isinstance(init, np.ndarray))
+        automatic = isinstance(self.n_init, str) and self.n_init == "auto"
+        n_init = 1 if automatic else check.check_integer("n_init, unless it is 'auto',", self.n_init, 1)
+        if isinstance(init, np.ndarray):
+            n_restarts = 1
+        else:  # as scikit-learn: weak seedings get ten starts
+            n_restarts = 10 if automatic and init != "k-means++" else n_init
+        return Plan(
+            k=k,
+            rng=check.random_generator(self.random_state),
+            search=search,
+            init=init,
+            n_restarts=n_restarts,
+            max_iter=check.check_integer("max_iter", self.max_iter, 1),
+            tol=check.check_number("tol", self.tol, allow_zero=True),
+            effort=check.check_number("effort", self.effort) * n_init,
+            time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
+            n_threads=check.check_jobs(self.n_jobs),
+            progress=progress,
+        )
+
+    def _check_search(self, given_centres: bool) -> Search | None:
+        if callable(getattr(self.search, "run", None)) and not isinstance(self.search, type):
+            return self.search
+        name = check.check_choice("search, unless it is a search object,", self.search, ("auto", "lloyd", *SEARCHES))
+        if name == "lloyd" or (name == "auto" and given_centres):
+            return None
+        return SEARCHES["memetic" if name == "auto" else name]()
+
+    def _check_init(self, X: Matrix, k: int) -> Init:
+        def checked(centres: Any) -> np.ndarray:
+            if not (is_plain(centres) and centres.dtype == X.dtype and np.isfinite(centres).all()):
+                centres = check_array(centres, dtype=X.dtype, order="C", input_name="init")
+            if centres.shape != (k, X.shape[1]):
+                raise ValueError(f"init has shape {centres.shape}, but (n_clusters, n_features) is {(k, X.shape[1])}.")
+            return centres
+
+        if isinstance(self.init, str):
+            return check.check_choice("init, unless it is an array or a function,", self.init, self._seedings)
+        if callable(self.init):
+            return lambda rng: checked(self.init(X, k, random_state=np.random.RandomState(rng.integers(2**31))))
+        return checked(self.init)
