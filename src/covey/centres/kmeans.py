@@ -33,7 +33,7 @@ def _restart(source: MemorySource, plan: Plan) -> Fit:
         n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
         cost = run.measure()
         if best is None or cost < best.cost:
-            best = Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, plan.k - np.count_nonzero(run.sizes))
+            best = Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, int((run.sizes == 0).sum()))
         budget.spend(run.work, 1, cost)
     return best._replace(n_evaluations=budget.evaluations)
 

@@ -73,7 +73,7 @@ def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> 
     n_bounds = -(-n_tiles // span) if span else k
 
     sparse, order = isinstance(rows, SparseRows), np.arange(k)
-    if lasting and not sparse:
+    if lasting and not isinstance(rows, SparseRows):
         order = spatial_order(centres * centres.dtype.type(rows.filter_scale) + rows.filter_shift[:d], TILE)
     owners, slots = np.zeros(n_tiles * TILE, np.uint32), np.zeros(k + 1, np.uint32)
     owners[:k], slots[order] = order, np.arange(k)

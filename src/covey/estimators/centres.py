@@ -91,9 +91,8 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
         search = self._check_search(given_centres=isinstance(init, np.ndarray))
         automatic = isinstance(self.n_init, str) and self.n_init == "auto"
         n_init = 1 if automatic else check.check_integer("n_init, unless it is 'auto',", self.n_init, 1)
-        if isinstance(init, np.ndarray):
-            n_restarts = 1
-        else:  # as scikit-learn: weak seedings get ten starts
+        n_restarts = 1
+        if not isinstance(init, np.ndarray):  # as in scikit-learn, weak seedings get ten starts
             n_restarts = 10 if automatic and init != "k-means++" else n_init
         return Plan(
             k=k,

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from covey.kernels.compiler import inlined, kernel
+from covey.kernels.machine import as_index
 from covey.kernels.rows import Rows, row_products, squared_norm_of
 from covey.kernels.state import Clusters, Members, transfer
 
@@ -44,8 +45,8 @@ def move_rows(
     for sweep in range(max_sweeps):
         moves_before, end = n_moves, start
         for at in range(start, stop):
-            i = np.intp(listed[at]) if sweep else at
-            a, b, weight = np.intp(members.labels[i]), np.intp(members.runners_up[i]), rows.weights[i]
+            i = as_index(listed[at]) if sweep else at
+            a, b, weight = as_index(members.labels[i]), as_index(members.runners_up[i]), rows.weights[i]
             if b >= k or clusters.tally[a].weight <= weight * 1.000001:
                 continue
             own, with_a, with_b = row_products(rows, i, clusters.sums, a, b)

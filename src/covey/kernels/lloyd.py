@@ -12,7 +12,7 @@ import numpy as np
 
 from covey.kernels import narrow, simd, wide
 from covey.kernels.compiler import by_type, helper, kernel
-from covey.kernels.machine import atomic_add, atomic_claim, atomic_read, pause
+from covey.kernels.machine import as_index, atomic_add, atomic_claim, atomic_read, pause
 from covey.kernels.rows import LANES, Rows, squared_norm_of
 from covey.kernels.state import Clusters, Members, transfer
 
@@ -65,8 +65,8 @@ def _apply_moves(
     for chunk in range(len(counters) - CHUNK_MOVES):
         start = chunk * chunk_size
         for at in range(start, start + counters[CHUNK_MOVES + chunk]):
-            i = np.intp(members.moved[at])
-            joined, left = np.intp(members.labels[i]), np.intp(members.previous[at])
+            i = as_index(members.moved[at])
+            joined, left = as_index(members.labels[i]), as_index(members.previous[at])
             if first <= joined < last:
                 transfer(rows, i, clusters, joined, 1)
             if first <= left < last:

@@ -1,6 +1,7 @@
 """What the target processor offers, and the few single instructions that kernels need beyond Numba's."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -18,6 +19,10 @@ HAS_AVX2 = "+avx2" in FEATURES
 HAS_SSE2 = "+sse2" in FEATURES
 VECTOR_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
 INSTRUCTION_SET = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "NEON" if "+neon" in FEATURES else "128-bit"
+
+
+as_index = cast(Callable[[Any], int], np.intp)
+"""Widen an integer, so that a helper is compiled for one type of index. Numba's `int` keeps the width."""
 
 
 def aligned_zeros(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:

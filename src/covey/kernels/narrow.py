@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.machine import stack_matrix
+from covey.kernels.machine import as_index, stack_matrix
 from covey.kernels.rows import DenseRows
 from covey.kernels.state import (
     FLOAT32_ERROR,
@@ -87,8 +87,8 @@ def assign(
         simd.store(winners, (1, 0), second & mask)
 
         for lane in range(min(TILE, end - first)):
-            i = np.intp(doubtful[first + lane])
-            nearest, runner_up = np.intp(winners[0, lane]), np.intp(winners[1, lane])
+            i = as_index(doubtful[first + lane])
+            nearest, runner_up = as_index(winners[0, lane]), as_index(winners[1, lane])
             lead = leads[0, lane] - bounds.blur[nearest]
             if not lead > 0:
                 nearest, runner_up, exact_near, exact_far = two_nearest_exactly(rows, i, clusters)

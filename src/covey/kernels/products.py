@@ -64,7 +64,7 @@ def _encode_dense(rows: DenseRows, values: np.ndarray, i: int, scratch: Scratch,
         rounded = simd.rint(simd.load(scratch.centred, f, ENCODED_AT_ONCE) * factor)
         total = simd.fma(rounded, rounded, total)
         simd.store(scratch.words, (entry, f >> 1), simd.convert(rounded, np.int16))
-    unit = 1.0 / factor
+    unit = 1.0 / float(factor)
     return simd.sum_of(total) * unit * unit, unit
 
 

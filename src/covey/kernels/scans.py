@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey.kernels.compiler import kernel
+from covey.kernels.machine import as_index
 from covey.kernels.rows import DenseRows, Rows, add_row, squared_distance
 from covey.kernels.state import Clusters
 
@@ -25,7 +26,7 @@ def measure_rows(rows: Rows, clusters: Clusters, labels: np.ndarray, start: int,
     """Store each row's squared distance to its centre, and return their weighted sum."""
     cost = 0.0
     for i in range(start, stop):
-        j = np.intp(labels[i])
+        j = as_index(labels[i])
         distance = squared_distance(rows, i, clusters.centres, j, clusters.tally[j].squared_norm)
         out[i] = distance
         cost += rows.weights[i] * distance

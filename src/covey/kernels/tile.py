@@ -116,8 +116,8 @@ def _transpose_quads(builder: Any, blocks: list[Any]) -> list[Any]:
         picks = [start + at % QUAD + lanes * (at // QUAD) for start in range(0, lanes, QUAD) for at in pattern]
         return simd.shuffle(builder, left, right, picks)
 
-    woven = [[mix(*blocks[at : at + 2], half) for at in (0, 2)] for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
-    return [mix(*pair, half) for pair in woven for half in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    woven = [[mix(blocks[at], blocks[at + 1], half) for at in (0, 2)] for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mix(left, right, half) for left, right in woven for half in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 @intrinsic

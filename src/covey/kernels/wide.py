@@ -13,7 +13,7 @@ import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import helper, inlined
-from covey.kernels.machine import lowest_bit
+from covey.kernels.machine import as_index, lowest_bit
 from covey.kernels.products import Scratch, encode_centre, encode_row, multiply_queue
 from covey.kernels.rows import Rows, squared_distance
 from covey.kernels.state import ROUND_DOWN, ROUND_UP, UNDERFLOW, Clusters, Members, relabel, two_nearest_exactly
@@ -74,7 +74,7 @@ def _queue_row(bounds: WideBounds, members: Members, i: int, scratch: Scratch, e
             groups |= 1 << (own - first)
         first_group = first
         if bounds.span == 0:
-            groups, first_group = np.int64(groups != 0), first // TILE
+            groups, first_group = as_index(groups != 0), first // TILE
         while groups:
             group = first_group + lowest_bit(groups)
             groups &= groups - 1
@@ -97,7 +97,7 @@ def _nearest_of_close(
     for pair in range(row.first_pair, row.end_pair):
         close = simd.load(scratch.pair_scores, (pair, 0), TILE) <= limit
         while close:
-            j = np.intp(bounds.owners[scratch.pair_tiles[pair] * TILE + lowest_bit(close)])
+            j = as_index(bounds.owners[scratch.pair_tiles[pair] * TILE + lowest_bit(close)])
             close &= close - 1
             distance = squared_distance(rows, row.row, clusters.centres, j, clusters.tally[j].squared_norm)
             if distance < least or (distance == least and j < nearest):
@@ -133,8 +133,8 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
     upper = (math.sqrt(np.int32(best_key | mask).view(np.float32) + noise) + blur) / shrink
     reach = (upper + blur) / shrink
     limit = min(reach * reach + noise, 3e38)
-    nearest = np.intp(bounds.owners[best_key & mask])
-    runner_up = np.intp(bounds.owners[second_key & mask])
+    nearest = as_index(bounds.owners[best_key & mask])
+    runner_up = as_index(bounds.owners[second_key & mask])
     if np.int32(second_key & ~mask).view(np.float32) <= limit:
         likeliest, nearest = nearest, _nearest_of_close(bounds, rows, clusters, scratch, entry, limit)
         runner_up = runner_up if likeliest == nearest else likeliest
@@ -155,7 +155,7 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
             if tile < (group + 1) * bounds.span:
                 group_least = min(group_least, tile_least)
             else:
-                group, group_least = np.intp(tile // np.uint32(bounds.span)), tile_least
+                group, group_least = as_index(tile // np.uint32(bounds.span)), tile_least
             distance = math.sqrt(max(group_least - noise, 0.0)) * shrink - blur
             bounds.lower[i, group] = min(distance + bounds.measures[DRIFT, group], 1e38) * _FLOAT32_DOWN
     return nearest
@@ -178,8 +178,8 @@ def assign(
     while position < end:
         n_entries = pair = 0
         while position < end and n_entries < len(scratch.entries) and pair + n_tiles <= len(scratch.pair_tiles):
-            i, entry = np.intp(doubtful[position]), scratch.entries[n_entries]
-            upcoming = np.intp(doubtful[min(position + 3, end - 1)])
+            i, entry = as_index(doubtful[position]), scratch.entries[n_entries]
+            upcoming = as_index(doubtful[min(position + 3, end - 1)])
             entry.squared_norm, entry.unit = encode_row(rows, i, upcoming, scratch, n_entries)
             entry.row, entry.first_pair = i, pair
             entry.end_pair = pair = _queue_row(bounds, members, i, scratch, n_entries, pair)

@@ -1,0 +1,1 @@
+"""covey against its peers. Run `python -m benchmarks --help` from the checkout."""

@@ -1,0 +1,97 @@
+"""The inputs of the k-means suites, and their cost recomputed without covey."""
+
+import csv
+import functools
+import gzip
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.text import TfidfTransformer
+
+_FASHION = "/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz"
+
+
+class Pair(NamedTuple):
+    """A data set, a number of clusters and the least cost on record."""
+
+    name: str
+    X: np.ndarray
+    k: int
+    record: float
+
+
+@functools.cache
+def mssc(data: Path, name: str) -> np.ndarray:
+    return np.loadtxt(data / "mssc" / f"{name}.csv.gz", delimiter=",")
+
+
+def mssc_pairs(data: Path) -> list[Pair]:
+    with (data / "mssc" / "best_known.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    return [Pair(row["instance"], mssc(data, row["instance"]), int(row["k"]), float(row["value"])) for row in rows]
+
+
+@functools.cache
+def pixels() -> np.ndarray:
+    return load_sample_image("china.jpg").reshape(-1, 3).astype(np.float32)
+
+
+@functools.cache
+def patches(height: int, width: int, every: int = 1) -> np.ndarray:
+    grey = load_sample_image("china.jpg").mean(axis=2, dtype=np.float32)
+    return np.ascontiguousarray(sliding_window_view(grey, (height, width)).reshape(-1, height * width)[::every])
+
+
+@functools.cache
+def fashion() -> np.ndarray:
+    path = Path(os.environ.get("FASHION_MNIST", _FASHION))
+    if not path.exists():
+        raise SystemExit(f"Install Debian's dataset-fashion-mnist, or set FASHION_MNIST to a copy of {path.name}.")
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+
+
+def gaussian(n: int, d: int) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal((n, d), np.float32)
+
+
+@functools.cache
+def documents(n: int, n_words: int = 30_000, n_topics: int = 80, length: int = 120) -> sp.csr_matrix:
+    """TF-IDF rows whose words follow Zipf's law, 40% of them in an order particular to the row's topic."""
+    rng = np.random.default_rng(2)
+    frequencies = 1 / np.arange(3, n_words + 3)
+    words = rng.choice(n_words, (n, length), p=frequencies / frequencies.sum())
+    topics = np.array([rng.permutation(n_words) for _ in range(n_topics)])
+    words = np.where(rng.random(words.shape) < 0.4, topics[rng.integers(n_topics, size=(n, 1)), words], words)
+    places = np.arange(n, dtype=np.int32).repeat(length), words.ravel().astype(np.int32)
+    counts = sp.csr_matrix((np.ones(words.size, np.float32), places), (n, n_words))
+    return TfidfTransformer().fit_transform(counts)
+
+
+def describe(name: str, X: Any) -> str:
+    return f"{name}, {X.shape[0]:,} x {X.shape[1]:,}" + (", float64" if X.dtype == np.float64 else "")
+
+
+def random_rows(X: Any, k: int) -> np.ndarray:
+    rows = X[np.random.default_rng(0).choice(X.shape[0], k, replace=False)]
+    return rows.toarray() if sp.issparse(rows) else rows
+
+
+def cost(X: Any, centres: np.ndarray) -> float:
+    """The sum of squared distances to the nearest centres, in float64, with NumPy."""
+    centres = np.asarray(centres, np.float64)
+    middle = 0 if sp.issparse(X) else np.median(centres, axis=0)
+    centres, total = centres - middle, 0.0
+    norms = np.square(centres).sum(axis=1)
+    for start in range(0, X.shape[0], 4096):
+        block = X[start : start + 4096].astype(np.float64)
+        if sp.issparse(block):
+            total += block.power(2).sum() + (norms - 2 * (block @ centres.T)).min(axis=1).sum()
+        else:
+            block -= middle
+            total += np.square(block - centres[(norms - 2 * block @ centres.T).argmin(axis=1)]).sum()
+    return float(total)
