@@ -7,8 +7,13 @@ __version__ = "0.1.0"
 
 # Each name loads on first use: scikit-learn and Numba take a second to import, and `covey --help` needs neither.
 _HOMES = {
+    "GeneticSearch": "search.genetic",
+    "HybridSearch": "search.hybrid",
     "KMeans": "estimators.kmeans",
     "MemeticSearch": "search.memetic",
+    "NetworkClassifier": "estimators.network",
+    "SwarmSearch": "search.swarm",
+    "minimize": "search.objective",
     "read_table": "tables.reading",
 }
 

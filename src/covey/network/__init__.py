@@ -1,0 +1,1 @@
+"""A classifier with one hidden layer, trained by back-propagation from searched starting weights."""

@@ -1,0 +1,72 @@
+"""What the genetic, swarm and hybrid searches share: their settings' checks, their length and their last descent."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+
+import numpy as np
+
+from covey.search.budget import Budget
+from covey.search.trial import Problem, Trial
+
+DEFAULT_GENERATIONS = 1000
+_SHARE_BEFORE_DESCENT = 0.9
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PopulationSearch(ABC):
+    """Settings only: the state of a run lives in the run, so one object serves any number of them at once."""
+
+    n_generations: int | None = None
+    refine: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._check("n_generations", 1, whole=True, optional=True)
+        self._check_choice("refine", None, True, False)
+
+    def __repr__(self) -> str:
+        settings = sorted(fields(self), key=lambda field: field.kw_only is True)
+        changed = [field.name for field in settings if getattr(self, field.name) != field.default]
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def _check(
+        self, name: str, low: float, high: float = math.inf, whole: bool = False, optional: bool = False
+    ) -> None:
+        value = getattr(self, name)
+        if value is None and optional:
+            return
+        is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high and math.isfinite(value)):
+            allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise ValueError(f"{name} must be a {'whole ' * whole}number {allowed}, not {value!r}.")
+
+    def _check_choice(self, name: str, *choices: object) -> None:
+        if getattr(self, name) not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {getattr(self, name)!r}.")
+
+    @property
+    def is_binary(self) -> bool:
+        return getattr(self, "encoding", None) == "binary"
+
+    @property
+    def refines(self) -> bool:
+        return not self.is_binary if self.refine is None else self.refine
+
+    @abstractmethod
+    def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
+        """Score one population after another, until the trial ends or this share of its budget is spent."""
+
+    def explore(self, problem: Problem, budget: Budget, rng: np.random.Generator, until: float = 1.0) -> Trial:
+        """Minimise a cost within a box, by the population alone."""
+        is_limited = min(budget.time_limit, budget.evaluation_limit) < math.inf
+        trial = Trial(problem, budget, self.n_generations or (math.inf if is_limited else DEFAULT_GENERATIONS))
+        self._evolve(trial, rng, until)
+        return trial
+
+    def solve(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> Trial:
+        """Explore, then descend from the best point if the settings ask for it."""
+        trial = self.explore(problem, budget, rng, _SHARE_BEFORE_DESCENT if self.refines else 1.0)
+        if self.refines:
+            trial.descend()
+        return trial

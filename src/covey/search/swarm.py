@@ -1,0 +1,81 @@
+"""Particle swarm optimisation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covey.kernels.populations import remember
+from covey.search.coding import Rule, first_population
+from covey.search.population import PopulationSearch
+from covey.search.trial import Trial
+
+_PUBLISHED: Rule = (1.0, 2.0, 2.0, 4.0)
+_CONSTRICTED: Rule = (0.7298, 1.4962, 1.4962, 0.2)
+
+
+@dataclass(frozen=True, repr=False)
+class SwarmSearch(PopulationSearch):
+    """A particle swarm with a global neighbourhood, for `covey.minimize` and for the `search` of a centre model.
+
+    Each particle is drawn towards the best place that it has seen and the best that any has seen.
+    ``SwarmSearch(600, n_generations=500, encoding="binary")`` is the larger of the two published settings.
+
+    Parameters
+    ----------
+    n_particles : int, optional
+        By default 50, or 10 where every particle is a refined set of centres.
+    encoding : {"real", "binary"}, default="real"
+        Binary coding is the published form: the sigmoid of a bit's velocity is its chance of being 1. Real coding
+        moves the point itself, and pairs its centres with those that draw it when it refines a centre model.
+    n_bits : int, default=8
+        The bits of each coordinate under binary coding, at most 32.
+    inertia : float, optional
+        The share of its velocity that a particle keeps: by default 1 under binary coding and 0.7298 under real.
+    cognitive, social : float, optional
+        The accelerations towards the particle's best and the swarm's: by default 2, or 1.4962 under real coding.
+    max_velocity : float, optional
+        Vmax: by default 4 under binary coding. Under real coding it is a share of each range, by default 0.2.
+    n_generations, refine
+        As for `GeneticSearch`.
+
+    Notes
+    -----
+    The paper gives no value for Vmax. At 4, a settled bit still flips in 1.8% of steps.
+
+    References
+    ----------
+    A. Villagra, D. Pandolfi and G. Leguizamón, "Selección de centroides para algoritmos de clustering a través de
+    técnicas metaheurísticas".
+    """
+
+    n_particles: int | None = None
+    encoding: str = "real"
+    n_bits: int = 8
+    inertia: float | None = None
+    cognitive: float | None = None
+    social: float | None = None
+    max_velocity: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("n_particles", 2, whole=True, optional=True)
+        self._check_choice("encoding", "real", "binary")
+        self._check("n_bits", 1, 32, whole=True)
+        for name in ("inertia", "cognitive", "social", "max_velocity"):
+            self._check(name, 0, optional=True)
+
+    @property
+    def rule(self) -> Rule:
+        given = self.inertia, self.cognitive, self.social, self.max_velocity
+        pairs = zip(given, _PUBLISHED if self.is_binary else _CONSTRICTED, strict=True)
+        inertia, cognitive, social, limit = (float(usual if value is None else value) for value, usual in pairs)
+        return inertia, cognitive, social, limit
+
+    def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
+        swarm = first_population(trial.problem, self.n_particles or 50, rng, self.encoding, self.n_bits)
+        velocities, rule = swarm.still_velocities(), self.rule
+        memories, memory_costs = swarm.members.copy(), trial.score(swarm.points())
+        leader = int(memory_costs.argmin())
+        for _ in trial.generations(until):
+            swarm.fly(velocities, memories, leader, rule)
+            leader = remember(swarm.members, trial.score(swarm.points()), memories, memory_costs)
