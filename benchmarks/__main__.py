@@ -20,6 +20,7 @@ SUITES = [
     "optimum",
     "large",
     "footprint",
+    "exact",
 ]
 
 

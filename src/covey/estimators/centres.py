@@ -38,6 +38,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     verbose: int
 
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
+    _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         raise NotImplementedError
@@ -111,10 +112,11 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     def _check_search(self, given_centres: bool) -> Search | None:
         if callable(getattr(self.search, "run", None)) and not isinstance(self.search, type):
             return self.search
-        name = check.check_choice("search, unless it is a search object,", self.search, ("auto", "lloyd", *SEARCHES))
+        names = ("auto", "lloyd", *SEARCHES, *self._driver_searches)
+        name = check.check_choice("search, unless it is a search object,", self.search, names)
         if name == "lloyd" or (name == "auto" and given_centres):
             return None
-        return SEARCHES["memetic" if name == "auto" else name]()
+        return SEARCHES[name if name in SEARCHES else "memetic"]()
 
     def _check_init(self, X: Matrix, k: int) -> Init:
         def checked(centres: Any) -> np.ndarray:

@@ -1,13 +1,16 @@
 """The KMeans estimator."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres import nearest
 from covey.centres.cosine import has_direction, unit_rows
+from covey.centres.exact import UNPROVEN, fit_exact
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.plan import Fit, Plan
 from covey.engine.rows import Matrix, is_plain
@@ -43,6 +46,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
     search : str or search object, default="auto"
         "memetic" is the default search, and "lloyd" the classic algorithm. "auto" means "lloyd" when `init` is an
         array and "memetic" otherwise. An object such as `MemeticSearch(population_size=40)` carries settings.
+        "exact" finds the optimum of one feature, or of some dozens of rows, and warns if it cannot prove its result.
     effort : float, default=1
         Multiplies the search's budget of work.
     time_limit : float or None, default=None
@@ -63,6 +67,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
         Lloyd steps in the refinement that gave the returned centres.
     history_ : ndarray
         The best cost so far, each time that it fell. `history_seconds_` and `history_evaluations_` say when.
+    proven_optimal_ : bool
+        Whether `search="exact"` proved that no other centres cost less.
     n_evaluations_ : int
         How many solutions were scored.
 
@@ -73,6 +79,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
     >>> model.inertia_
     1.0
     """
+
+    _driver_searches = ("exact",)
 
     def __init__(
         self,
@@ -110,7 +118,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         cosine = check.check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
-        return fit_kmeans(X, weights, plan, cosine)
+        self.proven_optimal_ = False
+        if self.search != "exact":
+            return fit_kmeans(X, weights, plan, cosine)
+        check.check_choice("metric, with search='exact',", self.metric, ("euclidean",))
+        fit, self.proven_optimal_ = fit_exact(X, weights, plan)
+        if not self.proven_optimal_:
+            warnings.warn(UNPROVEN, ConvergenceWarning, stacklevel=3)
+        return fit
 
     def _rows_and_centres(self, X: Any) -> tuple[Matrix, np.ndarray, int]:
         check_is_fitted(self, "cluster_centers_")

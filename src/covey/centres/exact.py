@@ -1,0 +1,113 @@
+"""K-means with a proof of optimality, where one can be had within the budget."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from covey.centres.branching import group_means, optimal_labels
+from covey.centres.kmeans import fit_kmeans
+from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.segments import optimal_cuts
+from covey.engine.rows import Matrix, fetch_rows, largest_magnitude
+from covey.search.budget import Budget, Improvement
+
+MOST_ROWS, MOST_VALUES = 5_000, 5_000_000  # distinct rows, and the numbers in them, for which a proof is attempted
+UNPROVEN = (
+    "The exact search returns the best solution that it found, but did not prove it optimal. A larger time_limit may, "
+    f"if the rows and clusters are few: proofs are attempted for one feature, or up to {MOST_ROWS:,} distinct rows."
+)
+_PROOF_WORK = 2e10
+_PROOF_SHARE = 0.8  # of the budget; if that proves nothing, a longer search gets the rest
+_FIRST_EFFORT, _LAST_EFFORT = 2, 20
+
+
+def _unit_scale(values: np.ndarray) -> float:
+    """A power of two that brings the values within 1, so that no square overflows and nothing is rounded."""
+    return 2.0 ** min(-math.frexp(largest_magnitude(values))[1], 1000)
+
+
+def _settled(X: Matrix, weights: np.ndarray | None, plan: Plan, centres: np.ndarray) -> Fit:
+    """Label and measure all rows. The one Lloyd step leaves an optimum where it is."""
+    centres = np.resize(centres, (plan.k, X.shape[1])).astype(X.dtype)
+    once = replace(plan, init=centres, search=None, n_restarts=1, max_iter=1, time_limit=None, progress=None)
+    return fit_kmeans(X, weights, once)
+
+
+def _line_centres(column: np.ndarray, weights: np.ndarray | None, plan: Plan) -> tuple[np.ndarray, bool]:
+    budget = Budget(seconds=plan.time_limit or math.inf)
+    if weights is None:
+        values, masses = np.unique(column, return_counts=True)
+    else:
+        values, places = np.unique(column[weights > 0], return_inverse=True)
+        masses = np.bincount(places, weights[weights > 0] * _unit_scale(weights))
+    if len(values) <= plan.k:
+        return values, True
+    scale, masses = _unit_scale(values), masses.astype(np.float64)
+    values = values.astype(np.float64) * scale
+    starts, proven = optimal_cuts(values, masses, plan.k, budget, plan.n_threads)
+    offsets = values - values[starts].repeat(np.diff(starts, append=len(values)))
+    means = values[starts] + np.add.reduceat(offsets * masses, starts) / np.add.reduceat(masses, starts)
+    return means / scale, proven
+
+
+def _distinct_rows(X: Matrix, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """One index for each distinct row that has weight, and their total weights; or None if they are too many."""
+    most = min(MOST_ROWS, MOST_VALUES // X.shape[1])
+    indices = np.empty(0, np.intp)
+    masses: np.ndarray = np.empty(0)
+    weights = np.ones(X.shape[0]) if weights is None else weights * _unit_scale(weights)
+    kept = np.flatnonzero(weights)
+    for start in range(0, len(kept), most + 1):
+        block = kept[start : start + most + 1]
+        indices, masses = np.concatenate([indices, block]), np.concatenate([masses, weights[block]])
+        _, firsts, places = np.unique(fetch_rows(X, indices), axis=0, return_index=True, return_inverse=True)
+        indices, masses = indices[firsts], np.bincount(places.ravel(), masses)
+        if len(indices) > most:
+            return None
+    return indices, masses
+
+
+def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool]:
+    distinct = _distinct_rows(X, weights)
+    if distinct is None:
+        return fit_kmeans(X, weights, plan), False
+    indices, masses = distinct
+    rows = fetch_rows(X, indices).astype(np.float64)
+    if len(rows) <= plan.k:
+        return _settled(X, weights, plan, rows), True
+
+    budget = plan.budget(_PROOF_WORK)
+
+    def better(best: Fit, other: Fit) -> Fit:
+        budget.spend(evaluations=other.n_evaluations, cost=other.cost)
+        best = other if other.cost < best.cost else best
+        return best._replace(history=budget.history or best.history, n_evaluations=budget.evaluations)
+
+    fit = fit_kmeans(X, weights, replace(plan, effort=_FIRST_EFFORT, time_limit=None, progress=None))
+    fit, scale = better(fit, fit), _unit_scale(rows)
+    origin = np.median(rows * scale, axis=0)
+    rows = rows * scale - origin
+    try:
+        labels, proven = optimal_labels(rows, masses, plan.k, fit.labels[indices], budget.part(_PROOF_SHARE))
+        fit = better(fit, _settled(X, weights, plan, (group_means(rows, masses, labels, plan.k) + origin) / scale))
+        if not proven and not budget.out_of_time():
+            left = plan.time_limit and max(plan.time_limit - budget.seconds, 1e-3)
+            longer = replace(plan, effort=_LAST_EFFORT * plan.effort, time_limit=left, progress=None)
+            fit = better(fit, fit_kmeans(X, weights, longer))
+    except KeyboardInterrupt:
+        raise Interrupted(fit) from None
+    return fit, proven
+
+
+def fit_exact(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool]:
+    """Return the best solution found, and whether it is proven optimal. `plan.search` finds the one to beat."""
+    if plan.k == 1:
+        return fit_kmeans(X, weights, plan), True
+    largest_magnitude(X)
+    if X.shape[1] > 1:
+        return _prove(X, weights, plan)
+    clock = Budget()
+    centres, proven = _line_centres(fetch_rows(X, slice(None))[:, 0], weights, plan)
+    fit = _settled(X, weights, plan, centres)
+    return fit._replace(history=[Improvement(clock.seconds, 1, fit.cost)]), proven
