@@ -9,12 +9,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "GeneticSearch": "search.genetic",
     "HybridSearch": "search.hybrid",
+    "KChoice": "evaluation.choosing",
     "KMeans": "estimators.kmeans",
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "estimators.network",
     "SwarmSearch": "search.swarm",
+    "calinski_harabasz_score": "estimators.scores",
+    "choose_k": "estimators.choosing",
+    "davies_bouldin_score": "estimators.scores",
     "minimize": "search.objective",
     "read_table": "tables.reading",
+    "silhouette_samples": "estimators.scores",
+    "silhouette_score": "estimators.scores",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,132 @@
+"""Scores of a clustering that need no true labels. They take scikit-learn's arguments and give its values."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.metrics import pairwise_distances
+from sklearn.utils import check_random_state, column_or_1d
+
+from covey.engine.rows import Matrix, largest_magnitude
+from covey.estimators import validation as check
+from covey.evaluation import indices, silhouette
+from covey.evaluation.partition import Partition, standard_frame
+
+
+def _rows(X: Any) -> Matrix:
+    X = check.check_rows(BaseEstimator(), X, reset=True)
+    largest_magnitude(X)
+    return X
+
+
+def _labels(labels: Any, n_rows: int) -> np.ndarray:
+    labels = column_or_1d(labels, input_name="labels")
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows, but there are {len(labels):,} labels.")
+    if labels.dtype.kind in "fO" and any(label is None or label != label for label in set(labels.tolist())):
+        raise ValueError("labels has missing values. Give every row a label, or drop those without.")
+    return labels
+
+
+def _partition(labels: Any, n_rows: int) -> Partition:
+    partition = Partition(_labels(labels, n_rows))
+    if not 1 < partition.k < n_rows:
+        raise ValueError(f"Number of labels is {partition.k}. Valid values are 2 to n_samples - 1 (inclusive).")
+    return partition
+
+
+def _check_distances(X: Matrix) -> None:
+    if sp.issparse(X) or X.shape[0] != X.shape[1]:
+        raise ValueError(f"metric='precomputed' needs a dense, square matrix of distances, got shape {X.shape}.")
+    if X.min() < 0 or X.diagonal().max() > 100 * np.finfo(X.dtype).eps:
+        raise ValueError("metric='precomputed' needs distances of zero or more, with zeros on the diagonal.")
+
+
+def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> np.ndarray:
+    partition, n_threads = _partition(labels, X.shape[0]), check.check_jobs(n_jobs)
+    if metric == "precomputed":
+        return silhouette.blocked_silhouettes(lambda rows: X[rows].T.astype(float, order="C"), partition, n_threads)
+    if metric == "cosine" and not options:
+        return silhouette.cosine_silhouettes(X, partition)
+    if metric in silhouette.TILED_METRICS and not options:
+        if isinstance(X, np.ndarray):
+            return silhouette.tiled_silhouettes(X, partition, metric, n_threads)
+        X = standard_frame(X)
+    if metric == "seuclidean":  # each block of rows would otherwise get a scale of its own
+        options.setdefault("V", X.var(axis=0, ddof=1))
+    if metric == "mahalanobis" and "VI" not in options:
+        options["VI"] = np.linalg.inv(np.cov(X.T))
+
+    def distances(rows: slice) -> np.ndarray:
+        block = pairwise_distances(X, X[rows], metric=metric, **options).astype(np.float64, copy=False)
+        np.fill_diagonal(block[rows], 0)
+        return block
+
+    return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) else 1)
+
+
+def _input(X: Any, metric: Any) -> Matrix:
+    X = _rows(X)
+    if metric == "precomputed":
+        _check_distances(X)
+    return X
+
+
+def silhouette_samples(
+    X: Any, labels: Any, *, metric: Any = "euclidean", n_jobs: int | None = None, **options: Any
+) -> np.ndarray:
+    """Return each row's silhouette, from -1 (nearer to another cluster) to 1 (far nearer to its own).
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
+    metric : str or callable, default="euclidean"
+        "euclidean", "manhattan" and "cosine" are the fast ones. "precomputed" takes a matrix of distances. Any other
+        goes to scikit-learn's `pairwise_distances`, with `options`.
+    n_jobs : int or None, default=None
+        Threads. None means every usable core.
+    """
+    return _silhouettes(_input(X, metric), labels, metric, n_jobs, options)
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: Any = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> float:
+    """Return the mean of `silhouette_samples`, over all rows or among `sample_size` random ones.
+
+    Examples
+    --------
+    >>> import covey
+    >>> round(covey.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
+    0.9
+    """
+    X = _input(X, metric)
+    if sample_size is not None:
+        # A seed draws the rows that scikit-learn draws.
+        rng = np.random.default_rng(random_state) if random_state is None else random_state
+        rng = rng if isinstance(rng, np.random.Generator) else check_random_state(rng)
+        rows = rng.permutation(X.shape[0])[: check.check_integer("sample_size", sample_size, 1)]
+        X, labels = X[np.ix_(rows, rows)] if metric == "precomputed" else X[rows], _labels(labels, X.shape[0])[rows]
+    return float(_silhouettes(X, labels, metric, n_jobs, options).mean())
+
+
+def calinski_harabasz_score(X: Any, labels: Any) -> float:
+    """Return the variance between clusters over that within them, each per degree of freedom. Higher is better."""
+    X = _rows(X)
+    return indices.calinski_harabasz(X, _partition(labels, X.shape[0]))
+
+
+def davies_bouldin_score(X: Any, labels: Any) -> float:
+    """Return the mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
+    X = _rows(X)
+    return indices.davies_bouldin(X, _partition(labels, X.shape[0]))

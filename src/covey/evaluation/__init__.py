@@ -1,0 +1,1 @@
+"""Drivers that judge a clustering, and choose the number of clusters."""

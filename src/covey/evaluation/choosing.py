@@ -1,0 +1,192 @@
+"""Choosing the number of clusters: sweep k, rank the cuts, then ask whether the best one follows real gaps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.distances import squared_distances
+from covey.engine.memory import MemorySource
+from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, stored_values
+from covey.evaluation.indices import variance_ratio
+from covey.evaluation.partition import Partition
+from covey.evaluation.silhouette import cosine_silhouettes, stored_silhouettes
+from covey.evaluation.sweep import Cut, last_knee, sweep
+from covey.evaluation.valleys import clear_depth, smooth_steps, valley_depths
+from covey.search.budget import Progress
+
+LARGEST_K = 1000
+_ALWAYS_TRIED, _SCOUTED = 20, 200  # by default, every k up to the first, and up to the second if a scout finds cause
+_ROWS_FOR_A_CLUSTER = 5
+_SAMPLE_ROWS, _SAMPLE_VALUES = (5_000, 20_000), 1_000_000
+_CENTRE_VALUES = 2**27  # kept for all k together, by default
+_SILHOUETTE_ROWS = 1500
+_N_TESTED = 5  # candidates whose valleys are measured
+_LEAST_GAIN, _MOST_GAIN = 1e-3, 30.0
+
+
+@dataclass(frozen=True)
+class KChoice:
+    """The answer of `choose_k`, with its evidence. It holds only arrays and plain values.
+
+    Attributes
+    ----------
+    k : int
+        The number of clusters: `best_cut` if the clusters are clear, and otherwise 1.
+    clear : bool
+        Whether the rows thin out between at least two clusters of the best cut.
+    best_cut : int
+        The k that ranks first. If nothing is clear it is a convenient way to divide a continuum.
+    candidates : list of dict
+        One for each k tried from 2 up, the best first, with the keys "k", "score", "silhouette", "elbow", "cost",
+        "explained", "calinski_harabasz", "valley" and "clear". The score is the silhouette times the elbow: how many
+        times more this centre lowered the log of the cost than either of the next two. "explained" is the share of
+        the variance. "valley" is the deepest valley's z score; it and "clear" are None after the first five.
+    ks : ndarray
+        1 and every k tried, ascending.
+    costs : ndarray
+        The k-means cost of each of `ks`, estimated for all rows if the sweep ran on a sample.
+    centres : list of ndarray
+        The centres for each of `ks`. See also `centres_for`.
+    n_rows : int
+        How many rows the sweep used.
+    """
+
+    k: int
+    clear: bool
+    best_cut: int
+    candidates: list[dict[str, Any]]
+    ks: np.ndarray
+    costs: np.ndarray
+    centres: list[np.ndarray]
+    n_rows: int
+
+    def centres_for(self, k: int) -> np.ndarray:
+        """The centres that the sweep found for one k: a good `init` for `KMeans`."""
+        if k not in self.ks:
+            raise ValueError(f"k={k} was not tried; the sweep has {', '.join(map(str, self.ks))}.")
+        return self.centres[int(np.searchsorted(self.ks, k))]
+
+    def __repr__(self) -> str:
+        verdict = "clear clusters" if self.clear else f"no clear clusters, best cut {self.best_cut}"
+        return f"KChoice(k={self.k}: {verdict}; runners-up {[row['k'] for row in self.candidates[1:4]]})"
+
+
+def _sample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, with weights under which they stand for all (priority sampling: Duffield, Lund and Thorup, 2007)."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    priorities = weights / (1 - rng.random(len(weights)))
+    order = np.argpartition(-priorities, size)
+    rows = np.sort(order[:size])
+    raised = np.maximum(weights[rows], priorities[order[size]])
+    return rows, raised * (weights.sum() / raised.sum())
+
+
+def _default_ks(source: MemorySource, rng: np.random.Generator) -> range:
+    n, d = source.shape
+    most = min(max(n // _ROWS_FOR_A_CLUSTER, 3), _SCOUTED, max(math.isqrt(2 * _CENTRE_VALUES // d), 8))
+    if most > _ALWAYS_TRIED:
+        most = min(most, max(_ALWAYS_TRIED, int(1.1 * last_knee(source, most, _ALWAYS_TRIED, rng)) + 2))
+    return range(2, most + 1)
+
+
+def _silhouettes(source: MemorySource, cuts: list[Cut], rng: np.random.Generator) -> list[float]:
+    """The mean silhouette of each cut, all on one sample."""
+    size = min(max(_SILHOUETTE_ROWS, 12 * len(cuts[-1].centres)), 4 * _SILHOUETTE_ROWS)
+    rows, weights = _sample(source.rows.weights, size, rng)
+    sample = source.subset(source.X[rows], weights)
+    if not source.spherical:
+        blocks = [fetch_rows(sample.X, slice(start, start + 256)) for start in range(0, len(rows), 256)]
+        distances = np.concatenate([squared_distances(sample.rows, block, source.n_threads) for block in blocks])
+        distances = np.sqrt(distances / max(distances.max(), 1e-37), dtype=np.float32)
+    means = []
+    for cut in cuts:
+        partition = Partition(cut.labels[rows], weights / weights.max())
+        if partition.k < 2:
+            means.append(0.0)
+            continue
+        widths = (
+            cosine_silhouettes(sample.X, partition) if source.spherical else stored_silhouettes(distances, partition)
+        )
+        means.append(float(np.average(widths, weights=weights)))
+    return means
+
+
+def _elbow(cuts: dict[int, Cut], k: int) -> float:
+    def gain(k: int) -> float:
+        if k not in cuts or cuts[k - 1].cost <= cuts[k].cost:
+            return 0.0
+        return _MOST_GAIN if cuts[k].cost == 0 else min(math.log(cuts[k - 1].cost / cuts[k].cost), _MOST_GAIN)
+
+    return gain(k) / max(gain(k + 1), gain(k + 2), _LEAST_GAIN)
+
+
+def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[str, Any]], rng: Any) -> None:
+    smooth = source.subset(smooth_steps(source.X, rng), source.rows.weights)
+    for candidate in best:
+        cut = cuts[candidate["k"]]
+        depth = valley_depths(smooth if cut.cost else source, Partition(cut.labels, source.rows.weights)).max()
+        candidate.update(valley=float(depth), clear=bool(depth > clear_depth(candidate["k"])))
+
+
+def choose(
+    X: Matrix,
+    weights: np.ndarray | None,
+    ks: Sequence[int] | None,
+    cosine: bool,
+    rng: np.random.Generator,
+    n_threads: int,
+    progress: Progress | None = None,
+) -> KChoice:
+    """Choose among the ascending `ks`, or a range that suits the data if they are None."""
+    largest_magnitude(X)
+    usable = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    weights = np.ones(len(usable)) if weights is None else weights[usable]
+    size = int(np.clip(_SAMPLE_VALUES * X.shape[0] // max(stored_values(X).size, 1), *_SAMPLE_ROWS))
+    rows, weights = _sample(weights, max(size, 50 * ks[-1] if ks else 0), rng)
+    X = X[usable[rows]]
+    if cosine:
+        X = unit_rows(X)
+        X, weights = X[has_direction(X)], weights[has_direction(X)]
+        if not len(weights):
+            raise ValueError("Every row of X is all zeros, so none has a direction for metric='cosine'.")
+    source, n = MemorySource(X, weights, cosine, n_threads), len(weights)
+    if ks and ks[0] > max(n - 1, 1):
+        raise ValueError(f"k_range starts at {ks[0]}, but there are only {n} rows to divide.")
+    ks = [k for k in ks or _default_ks(source, rng) if 1 < k < n]
+
+    def report(share: float) -> None:
+        if progress is not None:
+            progress(share, math.nan)
+
+    cuts = sweep(source, max(ks[0] - 2, 1), min(ks[-1] + 2, n), rng, report) if ks else {}
+    cuts = cuts if 1 in cuts else cuts | sweep(source, 1, 1, rng, report)
+    ks = [k for k in ks if cuts[k].sizes.all() and cuts[k - 1].cost > 0]  # there may be fewer distinct rows
+    costs = np.array([source.true_cost(cuts[k].cost) / (2 if cosine else 1) for k in (1, *ks)])
+
+    candidates: list[dict[str, Any]] = []
+    silhouettes = _silhouettes(source, [cuts[k] for k in ks], rng) if ks else []
+    for k, cost, silhouette in zip(ks, costs[1:].tolist(), silhouettes, strict=True):
+        elbow, left = _elbow(cuts, k), cuts[k].cost / cuts[1].cost
+        candidates.append(
+            {
+                "k": k,
+                "score": silhouette * elbow,
+                "silhouette": silhouette,
+                "elbow": elbow,
+                "cost": cost,
+                "explained": 1 - left,
+                "calinski_harabasz": variance_ratio(1 - left, left, n, k),
+                "valley": None,
+                "clear": None,
+            }
+        )
+    candidates.sort(key=lambda candidate: -candidate["score"])
+    _test_valleys(source, cuts, candidates[:_N_TESTED], rng)
+    best_cut, clear = (candidates[0]["k"], candidates[0]["clear"]) if candidates else (1, False)
+    centres = [cuts[k].centres for k in (1, *ks)]
+    return KChoice(best_cut if clear else 1, clear, best_cut, candidates, np.array([1, *ks]), costs, centres, n)

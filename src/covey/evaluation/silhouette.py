@@ -1,0 +1,95 @@
+"""Silhouettes (Rousseeuw, 1987): how much nearer each row is to its own cluster than to the next."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.rows import Matrix, read_only
+from covey.evaluation.partition import Partition, standard_frame
+from covey.kernels.machine import aligned_zeros
+from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, silhouette_terms
+from covey.kernels.threads import map_in_threads, map_ranges
+from covey.kernels.tile import PANEL, QUAD, TILE
+
+TILED_METRICS = {
+    "euclidean": EUCLIDEAN,
+    "l2": EUCLIDEAN,
+    "manhattan": MANHATTAN,
+    "cityblock": MANHATTAN,
+    "l1": MANHATTAN,
+}
+_BLOCK_VALUES = 2**21  # distances or sums that a thread holds at once
+
+
+def _widths(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np.ndarray:
+    """A row that is alone in its cluster, or no distance from both clusters, scores 0."""
+    others = partition.sizes[partition.labels] - partition.weights
+    own = np.divide(inside, others, out=nearest.astype(np.float64), where=others > 0)
+    larger = np.maximum(own, nearest)
+    return np.divide(nearest - own, larger, out=np.zeros(len(own)), where=larger > 0)
+
+
+def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_threads: int) -> np.ndarray:
+    """For dense rows and one of `TILED_METRICS`. No distance is stored."""
+    padded = -(-partition.counts // PANEL) * PANEL
+    bounds = np.r_[0, padded.cumsum()]
+    order = np.argsort(partition.labels, kind="stable")
+    places = np.empty(len(X), np.intp)
+    places[order] = (
+        np.arange(len(X)) + (bounds[:-1] - (partition.counts.cumsum() - partition.counts))[partition.labels[order]]
+    )
+    picks, weights = order[partition.counts.cumsum() - 1].repeat(padded), np.zeros(bounds[-1])
+    picks[places], weights[places] = np.arange(len(X)), partition.weights
+    points = read_only(standard_frame(X)[picks])
+    (n, d), labels = points.shape, partition.labels[picks].astype(np.float64)
+    given = points, np.einsum("ij,ij->i", points, points), weights, bounds, partition.sizes, labels
+    terms = np.empty((2, n))
+
+    def fill(start: int, stop: int) -> None:
+        tiles = aligned_zeros(2 * (d + QUAD), TILE, np.float64).reshape(2, -1, TILE)
+        silhouette_terms(*given, TILED_METRICS[metric], np.zeros(d + QUAD), tiles, start, stop, terms)
+
+    map_ranges(fill, n, n * (0.8 + 0.03 * d), n_threads)
+    return _widths(terms[0, places], terms[1, places], partition)
+
+
+def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width: int, n_threads: int) -> np.ndarray:
+    """`sums(rows)` has a line for each cluster, with its summed distance to each of those rows."""
+    n, size = len(partition.labels), max(1, _BLOCK_VALUES // width)
+    inside, nearest = np.empty((2, n))
+
+    def fill(start: int) -> None:
+        rows = slice(start, min(start + size, n))
+        totals, own = sums(rows), (partition.labels[rows], np.arange(rows.stop - start))
+        means = totals / partition.sizes[:, None]
+        means[own] = np.inf
+        inside[rows], nearest[rows] = totals[own], means.min(axis=0)
+
+    map_in_threads(fill, range(0, n, size), n_threads)
+    return _widths(inside, nearest, partition)
+
+
+def blocked_silhouettes(distances: Callable[[slice], np.ndarray], partition: Partition, n_threads: int) -> np.ndarray:
+    """For any metric. `distances(rows)` gives the matrix from all rows to those, with 0 from a row to itself."""
+    return _from_sums(lambda rows: partition.sums(distances(rows)), partition, len(partition.labels), n_threads)
+
+
+def stored_silhouettes(distances: np.ndarray, partition: Partition) -> np.ndarray:
+    """For a symmetric matrix of distances."""
+    sums = partition.sums(distances)
+    return _from_sums(lambda rows: sums[:, rows], partition, partition.k, 1)
+
+
+def cosine_silhouettes(X: Matrix, partition: Partition) -> np.ndarray:
+    """1 - cosine is linear in each unit row, so a cluster's sum of rows stands for all of them: no pairs are needed."""
+    unit = unit_rows(X.astype(np.float64))
+    totals, aimless = partition.sums(unit).T, ~has_direction(unit)
+    rounding = 8 * np.finfo(float).eps * partition.sizes[:, None]
+
+    def sums(rows: slice) -> np.ndarray:
+        block = partition.sizes[:, None] - (unit[rows] @ totals).T
+        block[partition.labels[rows], np.arange(block.shape[1])] -= aimless[rows] * partition.weights[rows]
+        return np.where(block > rounding, block, 0)
+
+    return _from_sums(sums, partition, partition.k, 1)

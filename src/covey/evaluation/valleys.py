@@ -1,0 +1,69 @@
+"""Whether clusters are real: between two real ones the rows thin out, and in a cut through one cloud they do not."""
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import ndtri
+
+from covey.engine.distances import squared_distances
+from covey.engine.memory import MemorySource
+from covey.engine.rows import Matrix
+from covey.evaluation.partition import Partition
+
+_CYLINDER = 0.9  # the share of two clusters' rows that the tube round their axis holds
+_FALSE_ALARMS = 0.005
+
+
+def clear_depth(k: int) -> float:
+    """The depth that a valley must pass. More clusters give chance more places to make one."""
+    return max(3.0, float(-ndtri(_FALSE_ALARMS / (k - 1))))
+
+
+def smooth_steps(X: Matrix, rng: np.random.Generator) -> Matrix:
+    """Spread counts, ratings and rounded values over their steps, which would otherwise pass for valleys."""
+    if not isinstance(X, np.ndarray):
+        return X
+    X = X.copy()
+    for column in X.T:
+        values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+        repeated = counts > 1
+        gaps = np.diff(values[repeated])
+        stepped = len(gaps) > 2 or (len(gaps) == 2 and np.isclose(gaps[0], gaps[1], rtol=1e-3, atol=0))
+        if not stepped or counts[repeated].sum() < len(X) / 2:
+            continue
+        gaps = np.minimum(gaps, 2 * np.maximum(np.r_[gaps[1:], 0], np.r_[0, gaps[:-1]]))  # a true gap stays open
+        below, above = np.zeros((2, len(values)))
+        below[repeated], above[repeated] = np.r_[gaps[0], gaps] / 2, np.r_[gaps, gaps[-1]] / 2
+        column += rng.random(len(X)) * (below + above)[places] - below[places]
+    return X
+
+
+def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, partition: Partition) -> float:
+    """The z score of the valley between clusters a and b, from each row's squared distances to their means."""
+    weights, labels = partition.weights, partition.labels
+    near, far, lengths = near.copy(), far.copy(), np.full(len(near), length)
+    for cluster, own, other in (a, near, far), (b, far, near):
+        # With many features a row pulls its mean towards itself, which alone would dig a valley. So leave it out.
+        rows = np.flatnonzero(labels == cluster)
+        stretch = 1 / np.maximum(1 - weights[rows] / partition.sizes[cluster], 1e-6)
+        lengths[rows] = other[rows] + own[rows] * stretch**2 + (length - own[rows] - other[rows]) * stretch
+        own[rows] *= stretch**2
+    lengths = np.maximum(lengths, 1e-12 * length)
+    along = (near - far + lengths) / (2 * lengths)
+    across = near - along**2 * lengths
+    radius = np.quantile(across[(labels == a) | (labels == b)], _CYLINDER) + 1e-6 * length
+    inside = (across <= radius) & (np.abs(along - 0.5) < 0.75)
+    zones, weights = (2 * along[inside] + 0.5).astype(np.intp), weights[inside]
+    masses, variances = np.bincount(zones, weights, 3), np.bincount(zones, weights**2, 3)
+    end = 0 if masses[0] < masses[2] else 2
+    noise = np.sqrt(variances[end] + variances[1])
+    return float((masses[end] - masses[1]) / noise) if noise else 0.0
+
+
+def valley_depths(source: MemorySource, partition: Partition) -> np.ndarray:
+    """For each edge of the means' minimum spanning tree, by how many standard errors its middle is the emptier."""
+    means = partition.means(source.X.astype(np.float64, copy=False))
+    distances = squared_distances(source.rows, means, source.n_threads).astype(np.float64, copy=False)
+    lengths = squareform(pdist(means * source.rows.scale, "sqeuclidean"))
+    edges = zip(*minimum_spanning_tree(lengths / max(lengths.max(), 1e-300) * 1e100).nonzero(), strict=True)
+    return np.array([_depth(distances[a], distances[b], lengths[a, b], a, b, partition) for a, b in edges] or [0.0])
