@@ -84,8 +84,11 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
                 stacklevel=3,
             )
 
+    def _check_k(self) -> int:
+        return check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+
     def _plan(self, X: Matrix, progress: Progress | None) -> Plan:
-        k = check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+        k = self._check_k()
         if k > X.shape[0]:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are more clusters than rows.")
         init = self._check_init(X, k)

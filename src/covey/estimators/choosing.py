@@ -1,10 +1,15 @@
-"""`choose_k`."""
+"""`choose_k`, and its use for `n_clusters="auto"`."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
+from covey.centres.plan import Plan
+from covey.engine.rows import Matrix
 from covey.estimators import validation as check
+from covey.estimators.centres import CentreClusterer
 from covey.estimators.progress import progress_bar
 from covey.evaluation.choosing import LARGEST_K, KChoice, choose
 
@@ -68,3 +73,25 @@ def choose_k(
     cosine = check.check_choice("metric", metric, ("euclidean", "cosine")) == "cosine"
     with progress_bar("Choosing k", bool(verbose)) as progress:
         return choose(X, weights, ks, cosine, check.random_generator(random_state), check.check_jobs(n_jobs), progress)
+
+
+class AutomaticK(CentreClusterer):
+    """A centre model that takes `n_clusters="auto"` and `k_range`. Its `_fit_centres` calls `_with_chosen_k`."""
+
+    k_range: Any
+
+    def _check_k(self) -> int:
+        if not isinstance(self.n_clusters, str):
+            return super()._check_k()
+        check.check_choice("n_clusters, unless it is an integer,", self.n_clusters, ("auto",))
+        if not isinstance(self.init, str):
+            raise ValueError("n_clusters='auto' makes its own starting centres. Give a number, or leave out init.")
+        return 1
+
+    def _with_chosen_k(self, X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool) -> Plan:
+        if not isinstance(self.n_clusters, str):
+            self.__dict__.pop("k_candidates_", None)
+            return plan
+        choice = choose(X, weights, check_k_range(self.k_range), cosine, plan.rng, plan.n_threads, plan.progress)
+        self.k_candidates_ = choice.candidates
+        return replace(plan, k=choice.k, init=choice.centres_for(choice.k), n_restarts=1)

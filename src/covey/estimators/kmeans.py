@@ -15,17 +15,18 @@ from covey.centres.kmeans import fit_kmeans
 from covey.centres.plan import Fit, Plan
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
-from covey.estimators.centres import CentreClusterer
+from covey.estimators.choosing import AutomaticK
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
     """K-means clustering, by a search that escapes the local optima of Lloyd's algorithm.
 
     It takes scikit-learn's parameters and has its attributes and methods.
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" asks `choose_k`, which answers 1 when there are no clear clusters. The search then starts from its cut.
     init : "k-means++", "random", array of shape (n_clusters, n_features) or callable, default="k-means++"
         The starting centres: greedy k-means++, random rows, these centres, or `init(X, n_clusters, random_state)`.
         A search makes its own starts, and adds this one unless it is "k-means++".
@@ -53,6 +54,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
         Search for up to this many seconds instead. Labelling the rows may take a pass or two more.
     metric : "euclidean" or "cosine", default="euclidean"
         Cosine clusters directions: centres have length 1, and the cost is the sum of 1 - cosine.
+    k_range : (least, most), range, list of int or None, default=None
+        The values that `n_clusters="auto"` tries: see `choose_k`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
@@ -65,6 +68,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
         The cost of the returned centres over all rows, summed in float64.
     n_iter_ : int
         Lloyd steps in the refinement that gave the returned centres.
+    n_clusters_ : int
+        With `n_clusters="auto"`, `k_candidates_` holds the evidence: see `KChoice.candidates`.
     history_ : ndarray
         The best cost so far, each time that it fell. `history_seconds_` and `history_evaluations_` say when.
     proven_optimal_ : bool
@@ -84,7 +89,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str = 8,
         *,
         init: Any = "k-means++",
         n_init: int | str = "auto",
@@ -98,6 +103,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
         effort: float = 1.0,
         time_limit: float | None = None,
         metric: str = "euclidean",
+        k_range: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -113,11 +119,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer)
         self.effort = effort
         self.time_limit = time_limit
         self.metric = metric
+        self.k_range = k_range
         self.n_jobs = n_jobs
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         cosine = check.check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+        plan = self._with_chosen_k(X, weights, plan, cosine)
         self.proven_optimal_ = False
         if self.search != "exact":
             return fit_kmeans(X, weights, plan, cosine)

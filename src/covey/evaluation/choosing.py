@@ -125,11 +125,9 @@ def _elbow(cuts: dict[int, Cut], k: int) -> float:
     return gain(k) / max(gain(k + 1), gain(k + 2), _LEAST_GAIN)
 
 
-def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[str, Any]], rng: Any) -> None:
-    smooth = source.subset(smooth_steps(source.X, rng), source.rows.weights)
+def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[str, Any]]) -> None:
     for candidate in best:
-        cut = cuts[candidate["k"]]
-        depth = valley_depths(smooth if cut.cost else source, Partition(cut.labels, source.rows.weights)).max()
+        depth = valley_depths(source, Partition(cuts[candidate["k"]].labels, source.rows.weights)).max()
         candidate.update(valley=float(depth), clear=bool(depth > clear_depth(candidate["k"])))
 
 
@@ -166,6 +164,9 @@ def choose(
     cuts = sweep(source, max(ks[0] - 2, 1), min(ks[-1] + 2, n), rng, report) if ks else {}
     cuts = cuts if 1 in cuts else cuts | sweep(source, 1, 1, rng, report)
     ks = [k for k in ks if cuts[k].sizes.all() and cuts[k - 1].cost > 0]  # there may be fewer distinct rows
+    smooth = smooth_steps(X, rng)
+    if smooth is not X and len(ks) > 1 and cuts[ks[-1]].cost == 0:
+        ks.pop()  # a cluster for each combination of counts fits perfectly, and says nothing
     costs = np.array([source.true_cost(cuts[k].cost) / (2 if cosine else 1) for k in (1, *ks)])
 
     candidates: list[dict[str, Any]] = []
@@ -186,7 +187,7 @@ def choose(
             }
         )
     candidates.sort(key=lambda candidate: -candidate["score"])
-    _test_valleys(source, cuts, candidates[:_N_TESTED], rng)
+    _test_valleys(source.subset(smooth, source.rows.weights), cuts, candidates[:_N_TESTED])
     best_cut, clear = (candidates[0]["k"], candidates[0]["clear"]) if candidates else (1, False)
     centres = [cuts[k].centres for k in (1, *ks)]
     return KChoice(best_cut if clear else 1, clear, best_cut, candidates, np.array([1, *ks]), costs, centres, n)

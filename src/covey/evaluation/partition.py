@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from covey.engine.rows import Matrix, central_rows, largest_magnitude
+from covey.engine.rows import Matrix, largest_magnitude
 
 
 class Partition:
@@ -37,6 +37,5 @@ def standard_frame(X: Matrix) -> Matrix:
     X = X.astype(np.float64)
     X *= scale
     if isinstance(X, np.ndarray):
-        sample = central_rows(X)
-        X -= sample[len(sample) // 2]
+        X -= np.clip(0, X.min(axis=0), X.max(axis=0))  # no value grows, so none loses digits
     return X

@@ -1,5 +1,7 @@
 """Whether clusters are real: between two real ones the rows thin out, and in a cut through one cloud they do not."""
 
+import math
+
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
@@ -19,12 +21,23 @@ def clear_depth(k: int) -> float:
     return max(3.0, float(-ndtri(_FALSE_ALARMS / (k - 1))))
 
 
+def _is_point_masses(X: np.ndarray) -> bool:
+    """Whether a few rows repeat, without filling the lattice of their values as counts and ratings do."""
+    if len(np.unique(X[:, 0])) > len(X) / 3:
+        return False
+    rows, counts = np.unique(X.view(f"V{X.itemsize * X.shape[1]}"), return_counts=True)
+    if counts.min() < 3:
+        return False
+    lattice = math.prod(len(np.unique(column)) for column in rows.view(X.dtype).reshape(len(rows), -1).T)
+    return 2 * len(rows) <= lattice
+
+
 def smooth_steps(X: Matrix, rng: np.random.Generator) -> Matrix:
-    """Spread counts, ratings and rounded values over their steps, which would otherwise pass for valleys."""
-    if not isinstance(X, np.ndarray):
+    """Spread counts and ratings over their steps, which would pass for valleys. Returns X itself if it has none."""
+    if not isinstance(X, np.ndarray) or _is_point_masses(X):
         return X
-    X = X.copy()
-    for column in X.T:
+    columns, changed = X.T.copy(), False
+    for column in columns:
         values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
         repeated = counts > 1
         gaps = np.diff(values[repeated])
@@ -35,7 +48,8 @@ def smooth_steps(X: Matrix, rng: np.random.Generator) -> Matrix:
         below, above = np.zeros((2, len(values)))
         below[repeated], above[repeated] = np.r_[gaps[0], gaps] / 2, np.r_[gaps, gaps[-1]] / 2
         column += rng.random(len(X)) * (below + above)[places] - below[places]
-    return X
+        changed = True
+    return columns.T.copy() if changed else X
 
 
 def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, partition: Partition) -> float:
