@@ -28,8 +28,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         The number of hidden units.
     init : {"ga-pso", "ga", "pso", "random"}, HybridSearch, GeneticSearch or SwarmSearch, default="ga-pso"
         The search for starting weights. Each named one scores 520 networks, on a sample of the rows.
-    learning_rate : float, default=0.02
-    alpha : float, default=1.0
+    learning_rate : float, default=0.015
+    alpha : float, default=0.7
         The L2 penalty: ``alpha / 2`` times the squared weights is added to the cross-entropy summed over all rows.
         Below 100 rows it shrinks in proportion.
     batch_size : int, optional
@@ -39,7 +39,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     early_stopping : bool, default=True
         Hold rows out to find the best number of epochs, then train on all rows for that many.
         If false, or if the classes are too small to spare a row, stop when the training error stops falling.
-    validation_fraction : float, default=0.15
+    validation_fraction : float, default=0.2
         The share of each class to hold out.
     n_iter_no_change : int, optional
         By default from 50 down to 10, as epochs grow longer.
@@ -76,12 +76,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         n_hidden: int = 32,
         *,
         init: str | PopulationSearch = "ga-pso",
-        learning_rate: float = 0.02,
-        alpha: float = 1.0,
+        learning_rate: float = 0.015,
+        alpha: float = 0.7,
         batch_size: int | None = None,
         max_iter: int = 500,
         early_stopping: bool = True,
-        validation_fraction: float = 0.15,
+        validation_fraction: float = 0.2,
         n_iter_no_change: int | None = None,
         tol: float = 1e-4,
         random_state: Any = None,

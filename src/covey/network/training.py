@@ -10,7 +10,7 @@ from covey.kernels.network import BLOCK, train
 from covey.network.layers import Examples
 
 _LONGEST_CALL = 20_000_000  # nanoseconds, near enough; Ctrl-C waits for the call in hand
-_LEAST_MEMORY = 20  # steps
+_LEAST_MEMORY = 100  # steps that the running average remembers
 _FEWEST_ROWS = 100  # against fewer, the full penalty would outweigh the data
 
 
