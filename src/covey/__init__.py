@@ -7,10 +7,12 @@ __version__ = "0.1.0"
 
 # Each name loads on first use: scikit-learn and Numba take a second to import, and `covey --help` needs neither.
 _HOMES = {
+    "CentroidClustering": "estimators.centroid",
     "GeneticSearch": "search.genetic",
     "HybridSearch": "search.hybrid",
     "KChoice": "evaluation.choosing",
     "KMeans": "estimators.kmeans",
+    "KMedians": "estimators.kmedians",
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "estimators.network",
     "SwarmSearch": "search.swarm",

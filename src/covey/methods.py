@@ -26,6 +26,8 @@ class Method(NamedTuple):
 
 METHODS = {
     "kmeans": Method("KMeans", "compact groups round their means"),
+    "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
+    "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
 }
 DEFAULT_METHOD = "kmeans"
 

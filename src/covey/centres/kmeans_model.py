@@ -6,9 +6,11 @@ import numpy as np
 
 from covey.centres.lloyd import lloyd
 from covey.centres.merging import merge_down, work_for_merging
+from covey.centres.scoring import kmeans_problem
 from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
 from covey.search.model import Solution
+from covey.search.trial import Problem
 
 _LARGEST_PARALLEL_PASS = 2_000_000
 
@@ -23,6 +25,9 @@ class KMeansModel:
         side_by_side = source.pass_work(k) < _LARGEST_PARALLEL_PASS
         self.n_parallel = source.n_threads if side_by_side and source.pass_work(k) > 20000 else 1
         self.source = source.with_threads(1) if side_by_side else source
+
+    def problem(self) -> Problem:
+        return kmeans_problem(self.source, self.k, self._out_of_time)
 
     def found(self, rng: np.random.Generator) -> Solution:
         centres, work = kmeans_plusplus(self.source, min(2 * self.k + 2, self.source.shape[0]), rng)

@@ -76,6 +76,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
         seconds, evaluations, costs = zip(*fit.history, strict=True)
         self.history_, self.history_seconds_ = np.array(costs), np.array(seconds)
         self.history_evaluations_ = np.array(evaluations)
+        self.n_evaluations_to_best_ = evaluations[np.isclose(costs, costs[-1], 1e-9, 0).argmax()]
         if fit.n_empty:
             warnings.warn(
                 f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "

@@ -74,8 +74,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         The best cost so far, each time that it fell. `history_seconds_` and `history_evaluations_` say when.
     proven_optimal_ : bool
         Whether `search="exact"` proved that no other centres cost less.
-    n_evaluations_ : int
-        How many solutions were scored.
+    n_evaluations_, n_evaluations_to_best_ : int
+        How many solutions were scored: in all, and until the best was found.
 
     Examples
     --------

@@ -1,11 +1,14 @@
 """The genetic algorithm."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from covey.kernels.populations import survive
 from covey.search.coding import first_population
+from covey.search.matched import USUAL_MUTATION_RATE, Birth, Nursery, child_of, fittest
+from covey.search.model import Solution
 from covey.search.population import PopulationSearch
 from covey.search.trial import Trial
 
@@ -73,3 +76,17 @@ class GeneticSearch(PopulationSearch):
         for _ in trial.generations(until):
             children.breed(parents, costs, *rates)
             survive(parents, costs, worst_first, children.members, trial.score(children.points()))
+
+    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
+        founders, rng = nursery.founders(starts, self.population_size), nursery.rng
+        population, size = fittest(founders, len(founders)), len(founders)
+        mutation_rate = USUAL_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
+        for _ in nursery.generations():
+            couples = rng.integers(len(population), size=(size, 2, 2)).min(axis=2)  # the population is ranked
+            shares = 0.5 * (rng.random(size) < self.crossover_rate)
+            births: list[Birth] = [
+                partial(child_of, nursery.model, population[mother], population[father], share, mutation_rate)
+                for (mother, father), share in zip(couples, shares, strict=True)
+            ]
+            population = fittest(population + nursery.bear(births), size)
+        return population

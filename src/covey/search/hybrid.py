@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from covey.kernels.populations import remember
 from covey.search.coding import RealCoding, Rule
+from covey.search.matched import USUAL_MUTATION_RATE, Flock, Nursery, child_of
+from covey.search.model import Solution
 from covey.search.population import PopulationSearch
 from covey.search.trial import Trial
 
@@ -78,6 +81,21 @@ class HybridSearch(PopulationSearch):
             swarm.fly(velocities, memories, int(ranking[0]), rule_at(trial.share_spent))
             swarm.members[worse], velocities[worse] = children, 0
             remember(swarm.members, trial.score(swarm.members), memories, memory_costs)
+
+    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
+        swarm = Flock(nursery, starts, self.n_particles)
+        size, model = len(swarm.particles), nursery.model
+        mutation_rate = USUAL_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
+        for _ in nursery.generations():
+            bests, n_kept = [particle.best for particle in swarm.particles], size - size // 2
+            fitness = fitness_of(np.array([best.cost for best in bests]), bests[0].cost, bests[size // 2].cost)
+            mates, shares = roulette(fitness, size, nursery.rng), crossover_shares(fitness)
+            births = swarm.flights(swarm.particles[:n_kept], (*rule_at(nursery.budget.share_spent)[:3], 1.0))
+            for rank in range(n_kept, size):
+                swarm.particles[rank].velocity = 0.0
+                births.append(partial(child_of, model, bests[rank], bests[mates[rank]], shares[rank], mutation_rate))
+            swarm.move(births)
+        return swarm.bests()
 
 
 def rule_at(share_spent: float) -> Rule:

@@ -1,11 +1,12 @@
 """What a search asks of a model whose cost depends on a set of centres."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from covey.search.budget import Budget
+from covey.search.trial import Problem
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class Model(Protocol):
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
         """Build a solution that differs from its parent in a few places."""
+
+
+@runtime_checkable
+class ScoredModel(Model, Protocol):
+    """A model that can also score centres as they stand, which the published searches need."""
+
+    k: int
+
+    def problem(self) -> Problem:
+        """The costs of a population, each member holding k centres end to end, and the range of the data."""
 
 
 class Search(Protocol):

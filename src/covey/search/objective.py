@@ -13,7 +13,7 @@ from covey.search.genetic import GeneticSearch
 from covey.search.hybrid import HybridSearch
 from covey.search.population import PopulationSearch
 from covey.search.swarm import SwarmSearch
-from covey.search.trial import Problem
+from covey.search.trial import Problem, one_by_one
 
 SEARCHES: dict[str, Callable[[], PopulationSearch]] = {
     "genetic": GeneticSearch,
@@ -101,16 +101,8 @@ def guarded_costs(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Score populations with a user's function, which gets a copy. A plain one stops when the time is up."""
 
-    def one_by_one(points: np.ndarray) -> list[Any]:
-        values = []
-        for point in points:
-            values.append(fun(point))
-            if budget.time_limit < math.inf and budget.out_of_time():
-                break
-        return values
-
     def costs(population: np.ndarray) -> np.ndarray:
-        returned = fun(population.copy()) if vectorized else one_by_one(population.copy())
+        returned = fun(population.copy()) if vectorized else one_by_one(fun, population.copy(), budget.out_of_time)
         values, expected = np.asarray(returned), len(population if vectorized else returned)
         if values.dtype.kind not in "biuf":
             raise TypeError(f"The objective must return real numbers, but it returned {values.ravel()[:1].tolist()}.")

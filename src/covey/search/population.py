@@ -2,13 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 
-from covey.search.budget import Budget
-from covey.search.trial import Problem, Trial
+from covey.search.budget import Budget, Improvement
+from covey.search.matched import Nursery
+from covey.search.model import Model, ScoredModel, Solution
+from covey.search.trial import Problem, Trial, one_by_one
 
 DEFAULT_GENERATIONS = 1000
 _SHARE_BEFORE_DESCENT = 0.9
@@ -57,6 +60,31 @@ class PopulationSearch(ABC):
     def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
         """Score one population after another, until the trial ends or this share of its budget is spent."""
 
+    @abstractmethod
+    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
+        """Search among a centre model's local optima, and return solutions with the best first."""
+
+    def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
+        """Search a centre model: see `Search`. A number of generations overrides the limit on work."""
+        is_practical = self.refines and not self.is_binary
+        if self.n_generations is not None or not is_practical:
+            budget.work_limit = math.inf
+        if is_practical:
+            return self._evolve_refined(Nursery(model, budget, rng, self.n_generations), starts)
+        if not isinstance(model, ScoredModel):
+            raise ValueError(f"This estimator cannot run {self!r}: it needs real coding with refinement.")
+        problem = model.problem()
+        if starts:
+            problem = replace(problem, starts=np.array([start.centres.ravel() for start in starts], np.float64))
+        if self.refines:
+            problem = replace(problem, costs=partial(_refined_costs, model, budget))
+        trial = self.explore(problem, budget, rng)
+        best = model.refine(trial.best.reshape(model.k, -1))
+        if best.cost < budget.best_cost:  # the credit goes to the evaluation that found its seed
+            found_at = budget.history[-1].evaluations if budget.history else budget.evaluations
+            budget.history.append(Improvement(budget.seconds, found_at, best.cost))
+        return sorted([best, *starts], key=lambda solution: solution.cost)
+
     def explore(self, problem: Problem, budget: Budget, rng: np.random.Generator, until: float = 1.0) -> Trial:
         """Minimise a cost within a box, by the population alone."""
         is_limited = min(budget.time_limit, budget.evaluation_limit) < math.inf
@@ -70,3 +98,8 @@ class PopulationSearch(ABC):
         if self.refines:
             trial.descend()
         return trial
+
+
+def _refined_costs(model: ScoredModel, budget: Budget, population: np.ndarray) -> np.ndarray:
+    sets = population.reshape(len(population), model.k, -1)
+    return np.array(one_by_one(lambda centres: model.refine(centres).cost, sets, budget.out_of_time))

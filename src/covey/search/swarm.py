@@ -6,6 +6,8 @@ import numpy as np
 
 from covey.kernels.populations import remember
 from covey.search.coding import Rule, first_population
+from covey.search.matched import Flock, Nursery
+from covey.search.model import Solution
 from covey.search.population import PopulationSearch
 from covey.search.trial import Trial
 
@@ -34,7 +36,8 @@ class SwarmSearch(PopulationSearch):
     cognitive, social : float, optional
         The accelerations towards the particle's best and the swarm's: by default 2, or 1.4962 under real coding.
     max_velocity : float, optional
-        Vmax: by default 4 under binary coding. Under real coding it is a share of each range, by default 0.2.
+        Vmax: by default 4 under binary coding. Under real coding it is a share of each range, by default 0.2, or 1
+        where every particle is a refined set of centres.
     n_generations, refine
         As for `GeneticSearch`.
 
@@ -79,3 +82,10 @@ class SwarmSearch(PopulationSearch):
         for _ in trial.generations(until):
             swarm.fly(velocities, memories, leader, rule)
             leader = remember(swarm.members, trial.score(swarm.points()), memories, memory_costs)
+
+    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
+        swarm = Flock(nursery, starts, self.n_particles)
+        rule = self.rule if self.max_velocity is not None else (*self.rule[:3], 1.0)
+        for _ in nursery.generations():
+            swarm.move(swarm.flights(swarm.particles, rule))
+        return swarm.bests()

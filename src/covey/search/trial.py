@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,23 @@ class Problem:
     """A cost to minimise within a box.
 
     `box` is a float64 matrix of two rows, the lower and the upper bounds. `costs` takes a population, one member in
-    each row, and returns a new float64 vector without NaN. `starts` are rows that join the first population.
+    each row, and returns a new float64 vector without NaN, which may stop short if the time runs out.
+    `starts` are rows that join the first population.
     """
 
     costs: Callable[[np.ndarray], np.ndarray]
     box: np.ndarray
     starts: np.ndarray | None = None
+
+
+def one_by_one(cost: Callable[[np.ndarray], Any], population: np.ndarray, out_of_time: Callable[[], bool]) -> list[Any]:
+    """Score the first member, and as many more as there is time for."""
+    costs = []
+    for member in population:
+        costs.append(cost(member))
+        if out_of_time():
+            break
+    return costs
 
 
 class _Spent(Exception):

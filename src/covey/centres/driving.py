@@ -1,0 +1,57 @@
+"""Steps that the drivers of k-medians and of a user's own cost share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.centres.plan import Plan
+from covey.engine.rows import largest_magnitude
+from covey.search.budget import Budget
+from covey.search.model import Model, Solution
+
+_LARGEST_VALUE = 1e280
+_MOST_SORTED_CELLS = 20_000
+
+
+def check_magnitude(X: np.ndarray) -> None:
+    if (largest := largest_magnitude(X)) > _LARGEST_VALUE:
+        raise ValueError(f"Input X contains {largest:.3g} in magnitude. Sums of distances overflow above 1e280.")
+
+
+def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of weight above zero. A small table is also sorted and its repeats are merged, which is quick there."""
+    if weights is None:
+        weights = np.ones(len(X))
+    elif not weights.all():
+        X, weights = X[weights > 0], weights[weights > 0]
+    if len(X) < k:
+        raise ValueError(f"n_clusters={k} needs as many rows, but only {len(X)} have a weight above zero.")
+    if X.size > _MOST_SORTED_CELLS:
+        return X, weights
+    distinct, places = np.unique(X, axis=0, return_inverse=True)
+    return distinct, np.bincount(places.ravel(), weights)
+
+
+def run_search(
+    model: Model, X: np.ndarray, seeds: Callable[[int, np.random.Generator], np.ndarray], plan: Plan, budget: Budget
+) -> list[Solution]:
+    """Run the plan's search, or else its restarts, and return solutions with the best first."""
+
+    def refined_start() -> Solution:
+        if not isinstance(plan.init, str):
+            centres = plan.init(plan.rng) if callable(plan.init) else plan.init
+        elif plan.init == "random":
+            centres = np.resize(X[plan.rng.choice(len(X), min(plan.k, len(X)), replace=False)], (plan.k, X.shape[1]))
+        else:
+            centres = seeds(plan.k, plan.rng)
+        solution = model.refine(centres)
+        budget.spend(solution.work, 1, solution.cost)
+        return solution
+
+    if plan.search is not None:
+        makes_own = isinstance(plan.init, str) and plan.init == "k-means++"
+        return plan.search.run(model, budget, plan.rng, [] if makes_own else [refined_start()])
+    solutions = [refined_start()]
+    while len(solutions) < plan.n_restarts and not budget.out_of_time():
+        solutions.append(refined_start())
+    return sorted(solutions, key=lambda solution: solution.cost)

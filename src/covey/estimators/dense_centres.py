@@ -1,0 +1,53 @@
+"""The constructor and checks of the centre estimators that take dense rows only."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from covey.centres.driving import check_magnitude
+from covey.estimators import validation as check
+from covey.estimators.centres import CentreClusterer
+
+
+class DenseCentreClusterer(CentreClusterer):
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        search: Any = "auto",
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
+        X = check.check_rows(self, X, reset, accept_sparse=False)
+        check_magnitude(X)
+        return X
+
+    def _rows_and_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self, "cluster_centers_")
+        X = self._check_rows(X, reset=False)
+        centres = check_array(self.cluster_centers_, dtype=np.float64, order="C", input_name="cluster_centers_")
+        if centres.shape[1] != X.shape[1]:
+            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {X.shape[1]} features.")
+        return X, centres
