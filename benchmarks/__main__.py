@@ -21,6 +21,8 @@ SUITES = [
     "large",
     "footprint",
     "exact",
+    "automata",
+    "lebedev",
 ]
 
 

@@ -28,6 +28,11 @@ METHODS = {
     "kmeans": Method("KMeans", "compact groups round their means"),
     "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
     "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
+    "automata": Method("AutomataClustering", "groups peeled off by learning automata"),
+    "threshold": Method("ThresholdClustering", "a new group for each row far from all before"),
+    "maximin": Method("MaximinClustering", "groups round the rows farthest apart"),
+    "farthest-pair": Method("FarthestPairClustering", "groups grown inwards from the edge"),
+    "forel": Method("Forel", "spheres that drift to dense places"),
 }
 DEFAULT_METHOD = "kmeans"
 

@@ -9,7 +9,7 @@ from covey.centres.kmeans_model import KMeansModel
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Plan
-from covey.centres.seeding import kmeans_plusplus
+from covey.centres.starts import named_start
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.search.budget import Budget
@@ -18,9 +18,7 @@ from covey.search.model import Search, Solution
 
 def _starting_centres(source: MemorySource, plan: Plan) -> np.ndarray:
     if isinstance(plan.init, str):
-        if plan.init == "random":
-            return source.draw(plan.k, plan.rng)
-        return kmeans_plusplus(source, plan.k, plan.rng)[0]
+        return named_start(source, plan.k, plan.init, plan.rng)
     centres = plan.init(plan.rng) if callable(plan.init) else plan.init
     return unit_rows(centres) if source.spherical else centres
 

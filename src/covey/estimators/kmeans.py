@@ -13,6 +13,7 @@ from covey.centres.cosine import has_direction, unit_rows
 from covey.centres.exact import UNPROVEN, fit_exact
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.plan import Fit, Plan
+from covey.centres.starts import SEEDINGS
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.choosing import AutomaticK
@@ -29,6 +30,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         "auto" asks `choose_k`, which answers 1 when there are no clear clusters. The search then starts from its cut.
     init : "k-means++", "random", array of shape (n_clusters, n_features) or callable, default="k-means++"
         The starting centres: greedy k-means++, random rows, these centres, or `init(X, n_clusters, random_state)`.
+        "threshold", "maximin", "farthest-pair" and "forel" name the constructive methods, such as `Forel`.
         A search makes its own starts, and adds this one unless it is "k-means++".
     n_init : "auto" or int, default="auto"
         Multiplies `effort`. With `search="lloyd"` it counts restarts, and "auto" is 1 for k-means++ and 10 otherwise.
@@ -85,6 +87,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
     1.0
     """
 
+    _seedings = SEEDINGS
     _driver_searches = ("exact",)
 
     def __init__(

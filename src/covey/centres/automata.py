@@ -1,0 +1,118 @@
+"""Clustering by alternative collective adaptation (Lebedev, Lebedev and Lebedeva, 2016)."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from covey.centres.constructive import exactly, mean_of, part_of
+from covey.centres.lloyd import lloyd
+from covey.engine.memory import MemorySource
+from covey.engine.run import MemoryRun
+from covey.kernels.automata import Collective, assess, react
+from covey.kernels.chance import new_stream
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.rows import LANES, DenseRows
+
+_SURE_SHARE = 0.9  # of a starting cluster's weight lies above the upper threshold
+_KEPT_SHARE = 0.9  # the least overlap of a cluster with its start, under derived thresholds
+_PEELED_SHARE = 1 / 10  # of the clusters still wanted, between one start and the next
+_START_STEPS, _FRESH_STARTS = 10, 3
+_FIRST_TEMPERATURE, _HOT_SHARE = 0.1, 0.5
+
+
+class Rules(NamedTuple):
+    depth: int
+    max_iter: int
+    thresholds: tuple[float, float] | None
+    use_means: bool
+    annealing: bool
+
+
+def _thresholds(ratios: np.ndarray, weights: np.ndarray, members: np.ndarray) -> tuple[float, float]:
+    """As much weight lies above the lower threshold as is in the cluster, so it may move but keeps its size."""
+    contenders = np.flatnonzero(ratios >= ratios[members].min())
+    contenders = contenders[np.argsort(-ratios[contenders], kind="stable")]
+    goals = weights[members].sum() * np.array([_SURE_SHARE, 1 - 1e-9])
+    sure, last = ratios[contenders[np.searchsorted(weights[contenders].cumsum(), goals)]]
+    beyond = ratios.max(where=ratios < last, initial=last / 4)
+    return math.sqrt(last * beyond), float(sure) * (1 - 1e-9)
+
+
+def adapt(source: MemorySource, members: np.ndarray, rules: Rules, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    """Let the automata revise one cluster, given as a mask. Return its new mask and the iterations taken."""
+    (n, d), rows = source.shape, source.rows
+    if isinstance(rows, DenseRows):  # sums about the cluster's own mean keep its small distances precise
+        rows = rows._replace(origin=np.zeros_like(rows.origin))
+        rows.origin[:d] = mean_of(source, members)
+    states = np.where(members, np.int32(1), np.int32(-1))
+    collective = Collective(
+        states, members.astype(np.uint8), np.empty(n), aligned_zeros(2, round_up(d, LANES), np.float64)
+    )
+    if not assess(rows, collective, rules.use_means):
+        return members, 0
+    low, high = rules.thresholds or _thresholds(collective.ratios, rows.weights, members)
+    stream, n_iter, n_still = new_stream(rng), 0, 0
+    while n_iter < rules.max_iter and n_still <= rules.depth:
+        n_iter += 1
+        heat = max(1 - n_iter / (_HOT_SHARE * rules.max_iter), 0.0) if rules.annealing else 0.0
+        n_moved = react(collective, low, high, rules.depth, heat * _FIRST_TEMPERATURE, stream)
+        if n_moved and not assess(rows, collective, rules.use_means):
+            return members, n_iter  # the thresholds separate nothing here
+        n_still = 0 if n_moved or heat else n_still + 1
+    revised = collective.sides > 0
+    overlap = rows.weights[revised & members].sum() / rows.weights[revised | members].sum()
+    # The ratio favours rows far from the rest's mean, so among touching clusters one can slide onto its neighbour.
+    return revised if rules.thresholds or overlap >= _KEPT_SHARE else members, n_iter
+
+
+def _settled(source: MemorySource, centres: np.ndarray) -> tuple[float, MemoryRun]:
+    run = source.open(centres)
+    lloyd(run, _START_STEPS, 0.0)
+    return run.measure(), run
+
+
+def _clearest_first(source: MemorySource, run: MemoryRun) -> np.ndarray:
+    """Rank clusters by the squared distance to the next centre over their spread: halves and doubles come last."""
+    filled = np.flatnonzero(run.sizes > 0)
+    sizes, centres = run.sizes[filled], run.centres[filled].astype(np.float64) * source.rows.scale
+    spreads = np.bincount(run.labels, run.squared_distances * source.rows.weights)[filled] / sizes
+    gaps = KDTree(centres).query(centres, [2])[0][:, 0]
+    with np.errstate(all="ignore"):
+        clarity = gaps**2 / (spreads + np.median(spreads)) * np.minimum(2 * sizes / np.median(sizes), 1)
+    return filled[np.argsort(-clarity, kind="stable")]
+
+
+def peel(
+    source: MemorySource,
+    start: np.ndarray,
+    construct: Callable[[MemorySource, int], np.ndarray] | None,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, int]:
+    """Separate one cluster after another from the rows that remain. Return their means and the most iterations taken.
+
+    Every few clusters `construct` divides the remaining rows afresh, and the cheapest division goes on.
+    """
+    k, rest, peeled, n_iter = len(start), source, list[np.ndarray](), 0
+    while 1 < len(start) <= rest.shape[0]:
+        starts = [start, *(construct(rest, len(start)) for _ in range(_FRESH_STARTS))] if construct else [start]
+        run = min((_settled(rest, centres) for centres in starts), key=lambda pair: pair[0])[1]
+        labels, chosen = run.labels, _clearest_first(rest, run)[: math.ceil(_PEELED_SHARE * len(start))]
+        for cluster in chosen:
+            given = labels == cluster
+            if not given.any():  # an earlier cluster took all of its rows
+                peeled.append(run.centres[cluster])
+                continue
+            members, steps = adapt(rest, given, rules, rng)
+            peeled.append(mean_of(rest, members))
+            n_iter = max(n_iter, steps)
+            # Rows that the automata let go would draw the next start to this emptied region, so they wait too.
+            left = ~(members | given)
+            if not left.any():
+                return exactly(source, np.array(peeled), k), n_iter
+            rest, labels = part_of(rest, left), labels[left]
+        start = np.delete(run.centres, chosen, axis=0)
+    return exactly(source, np.array([*peeled, mean_of(rest, np.arange(rest.shape[0]))]), k), n_iter

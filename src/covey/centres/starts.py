@@ -1,0 +1,51 @@
+"""The starting centres that an `init` can name, and the fit of methods that build their centres once."""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.centres.constructive import CONSTRUCTIONS
+from covey.centres.cosine import unit_rows
+from covey.centres.lloyd import lloyd
+from covey.centres.nearest import nearest_labels
+from covey.centres.plan import Fit
+from covey.centres.seeding import kmeans_plusplus
+from covey.engine.memory import MemorySource
+from covey.engine.rows import Matrix, largest_magnitude
+from covey.search.budget import Budget
+
+SEEDINGS = ("k-means++", "random", *CONSTRUCTIONS)
+
+
+def named_start(source: MemorySource, k: int, name: str, rng: np.random.Generator) -> np.ndarray:
+    if name == "random":
+        return source.draw(k, rng)
+    if name == "k-means++":
+        return kmeans_plusplus(source, k, rng)[0]
+    centres = CONSTRUCTIONS[name](source, k, rng)
+    return unit_rows(centres) if source.spherical else centres
+
+
+def fit_once(
+    X: Matrix,
+    weights: np.ndarray | None,
+    k: int | None,
+    n_threads: int,
+    build: Callable[[MemorySource], tuple[np.ndarray, int]],
+) -> Fit:
+    """`build` returns centres and a count of iterations. Each row then goes to its nearest centre."""
+    budget, rows = Budget(), X
+    if weights is not None and not weights.all():
+        largest_magnitude(X)  # a bad value is named by its row in all of X
+        rows, weights = X[weights > 0], weights[weights > 0]
+        if len(weights) < (k or 1):
+            raise ValueError(f"n_clusters={k} needs as many rows, but only {len(weights)} have a weight above zero.")
+    source = MemorySource(rows, weights, n_threads=n_threads)
+    centres, n_iter = build(source)
+    run = source.open(centres, lasting=False)
+    lloyd(run, 0, 0.0)  # takes no step, but moves a centre that has no rows
+    cost = source.true_cost(run.measure())
+    budget.spend(evaluations=1, cost=min(cost, sys.float_info.max))
+    labels = run.labels if rows is X else nearest_labels(X, run.centres, n_threads)
+    return Fit(run.centres, labels, cost, n_iter, budget.history, 1, int((run.sizes == 0).sum()))
