@@ -22,7 +22,11 @@ SUITES = [
     "footprint",
     "exact",
     "automata",
+    "searches",
+    "network",
+    "villagra",
     "lebedev",
+    "lu_jiang",
 ]
 
 

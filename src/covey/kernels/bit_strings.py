@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.kernels.chance import draw, draw_vector
+from covey.kernels.chance import draw, draw_two_vectors, draw_vector
 from covey.kernels.compiler import inlined, kernel
 from covey.kernels.exponential import exp
 from covey.kernels.populations import tournament
@@ -78,14 +78,16 @@ def fly_strings(
     zeros, counter = splat(0, np.float32, WORD_BITS), stream[0]
     for particle in range(len(strings)):
         for word in range(strings.shape[1]):
-            here, own, best = strings[particle, word], memories[particle, word], memories[leader, word]
-            own_pull = where(own, cognitive, zeros) - where(here, cognitive, zeros)
-            best_pull = where(best, social, zeros) - where(here, social, zeros)
-            first, counter = draw_vector(counter, WORD_BITS)
-            second, counter = draw_vector(counter, WORD_BITS)
-            velocity = load(velocities, (particle, word * WORD_BITS), WORD_BITS) * inertia
-            velocity = minimum(maximum(fma(first, own_pull, fma(second, best_pull, velocity)), -limit), limit)
-            store(velocities, (particle, word * WORD_BITS), velocity)
+            here, own, best = strings[particle, word], memories[particle, word], memories[np.uint64(leader), word]
+            first, second, counter = draw_two_vectors(counter, WORD_BITS)
+            pull = where(own ^ here, first * cognitive, zeros)
+            pull = where(best ^ here, fma(second, social, pull), pull)
+            pull = where(here, zeros - pull, pull)  # a bit that differs from a best is always pulled the other way
+            velocity = fma(load(velocities, (particle, word * WORD_BITS), WORD_BITS), inertia, pull)
+            store(velocities, (particle, word * WORD_BITS), minimum(maximum(velocity, -limit), limit))
+    for particle in range(len(strings)):  # two short loops overlap their steps better than one long one
+        for word in range(strings.shape[1]):
+            growth = exp(load(velocities, (particle, word * WORD_BITS), WORD_BITS))
             chances, counter = draw_vector(counter, WORD_BITS)
-            strings[particle, word] = fma(chances, exp(zeros - velocity), chances) <= 1.0  # chance <= sigmoid
+            strings[particle, word] = fma(chances, growth, chances) <= growth  # the sigmoid is growth / (1 + growth)
     stream[0] = counter

@@ -42,18 +42,29 @@ def draw(typing: Any, counter: Any) -> Any:
     return result(types.uint64), generate
 
 
-@intrinsic(prefer_literal=True)
-def draw_vector(typing: Any, counter: Any, lanes: Any) -> Any:
-    """A float32 vector of uniform numbers in [0, 1), of 24 bits each, and the next counter."""
-    vector = simd.Vector(types.float32, lanes.literal_value)
-    result, n_words = types.Tuple([vector, types.uint64]), vector.lanes // 2
+def _vector_draw(fields: list[tuple[int, int]]) -> Any:
+    """Define a draw of float32 vectors in [0, 1), one from each (lowest bit, width) of a lane's 32 random bits."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        steps = [word * _GAMMA % 2**64 for word in range(n_words + 1)]
-        counters = builder.add(simd.broadcast(builder, arguments[0], n_words), ir.VectorType(I64, n_words)(steps[:-1]))
-        halves = builder.bitcast(_scrambled(builder, counters), ir.VectorType(I32, vector.lanes))
-        whole = builder.sitofp(builder.lshr(halves, halves.type(8)), context.get_value_type(vector))
-        numbers = builder.fmul(whole, whole.type(2.0**-24))
-        return context.make_tuple(builder, result, [numbers, builder.add(arguments[0], I64(steps[-1]))])
+    def define(typing: Any, counter: Any, lanes: Any) -> Any:
+        vector = simd.Vector(types.float32, lanes.literal_value)
+        result, n_words = types.Tuple([vector] * len(fields) + [types.uint64]), vector.lanes // 2
 
-    return result(types.uint64, lanes), generate
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            *steps, stride = [word * _GAMMA % 2**64 for word in range(n_words + 1)]
+            counters = builder.add(simd.broadcast(builder, arguments[0], n_words), ir.VectorType(I64, n_words)(steps))
+            bits, numbers = builder.bitcast(_scrambled(builder, counters), ir.VectorType(I32, vector.lanes)), []
+            for lowest, width in fields:
+                field = builder.and_(builder.lshr(bits, bits.type(lowest)), bits.type(2**width - 1))
+                whole = builder.sitofp(field, context.get_value_type(vector))
+                numbers.append(builder.fmul(whole, whole.type(2.0**-width)))
+            return context.make_tuple(builder, result, [*numbers, builder.add(arguments[0], I64(stride))])
+
+        return result(types.uint64, lanes), generate
+
+    return intrinsic(prefer_literal=True)(define)
+
+
+draw_vector = _vector_draw([(8, 24)])
+"""Given the counter and a number of lanes: a vector of uniform numbers of 24 bits each, and the next counter."""
+draw_two_vectors = _vector_draw([(0, 16), (16, 16)])
+"""As `draw_vector`, but two vectors of 16 bits a number for the price of one."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.kernels.chance import draw, draw_vector
+from covey.kernels.chance import draw, draw_two_vectors
 from covey.kernels.compiler import inlined, kernel
 from covey.kernels.simd import convert, fma, load_clipped, maximum, minimum, store_clipped
 
@@ -120,8 +120,7 @@ def fly_points(
         for particle in range(len(points)):
             at = (particle, gene)
             here = load_clipped(points, at, _LANES)
-            first, counter = draw_vector(counter, _LANES)
-            second, counter = draw_vector(counter, _LANES)
+            first, second, counter = draw_two_vectors(counter, _LANES)
             velocity = load_clipped(velocities, at, _LANES) * inertia
             velocity = fma(convert(first * cognitive, np.float64), load_clipped(memories, at, _LANES) - here, velocity)
             velocity = fma(convert(second * social, np.float64), best - here, velocity)
