@@ -211,7 +211,7 @@ def _find_separator(opening: str) -> str:
     import clevercsv
 
     lines = [line for line in opening.split("\n", DIALECT_LINES)[:DIALECT_LINES] if not line.startswith("#")]
-    dialect = clevercsv.Detector().detect("\n".join(lines)[:50_000], delimiters=list(",;\t|"))
+    dialect = clevercsv.Detector().detect("\n".join(lines)[:50_000].replace("\0", ""), delimiters=list(",;\t|"))
     return (dialect and dialect.delimiter) or ","
 
 

@@ -13,6 +13,7 @@ from covey.tables.numbers import is_missing, is_valid, parse_numbers, split_amou
 
 SAMPLE_CELLS = 1000
 MIN_READABLE_SHARE = 0.9
+MAX_SCALE_POINTS = 12
 
 
 class Spelling(NamedTuple):
@@ -127,6 +128,8 @@ def _number_readings(
         return {".": Spelling()}
 
     amounts = split_amounts(sample)
+    if not force and sample.n_unique() <= MAX_SCALE_POINTS and amounts["digits"].null_count() >= 3:
+        return {}  # A scale such as 1, 2, 3, "more" is a category.
     units = amounts.filter(pl.col("digits").is_not_null() & (pl.col("unit") != ""))["unit"]
     unit = units.mode().sort()[0] if len(units) else ""
     if unit.isalpha() and 2 * len(units) < len(sample):
