@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import logging
 import os
 import re
 import zlib
@@ -34,7 +35,7 @@ class TableFile(NamedTuple):
         """The table with its numbers and dates parsed, and all remarks on reading it."""
         spellings = infer_spellings(self.cells, decimal, day_first, self.usual_decimal)
         table, notes = apply_spellings(self.cells, spellings)
-        return table, self.notes + notes
+        return table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None)), self.notes + notes
 
 
 def read_table(
@@ -138,13 +139,20 @@ def _read_json(text: str) -> pl.DataFrame:
     try:
         return pl.read_ndjson(text.encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        # Polars does not say where the fault is.
-        for number, line in enumerate(text.split("\n"), 1):
-            try:
-                json.loads(line.strip() or "{}")
-            except json.JSONDecodeError as error:
-                raise ValueError(f"line {number} is not one JSON object ({error.msg})") from None
-        raise
+        # Polars refuses the NaN that Python writes, and does not say which line is at fault.
+        lines = enumerate(text.split("\n"), 1)
+        records = [_json_record(line, number) for number, line in lines if line.strip()]
+        return pl.DataFrame(records, infer_schema_length=None, strict=False)
+
+
+def _json_record(line: str, number: int) -> dict[str, object]:
+    try:
+        record = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {number} is not valid JSON ({error.msg})") from None
+    if not isinstance(record, dict):
+        raise ValueError(f"line {number} is not a JSON object")
+    return record
 
 
 def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
@@ -156,6 +164,7 @@ def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
 def _read_workbook(data: bytes, sheet: str | None, header: bool | None) -> TableFile:
     import fastexcel
 
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It warns of every empty column.
     try:
         book = fastexcel.read_excel(data)
         if sheet is None:
@@ -222,7 +231,7 @@ def _split_fields(text: str, separator: str, width: int, n_skipped: int) -> pl.D
     if not is_padded and separator != " ":
         try:
             return pl.read_csv(
-                text.encode(), has_header=False, separator=separator, schema=schema, missing_columns="insert"
+                text.encode(), has_header=False, separator=separator, schema=schema, missing_columns="insert", null_values=""
             )
         except pl.exceptions.PolarsError:
             pass

@@ -1,0 +1,165 @@
+"""What each column is: a measure to cluster on, or a name, a code or a remark."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from covey.tables.frames import find_columns, parse_text
+from covey.tables.levels import MAX_LEVELS, count_levels, is_yes_no
+
+Role = Literal["number", "category", "yes/no", "date", "free text", "identifier", "constant", "ignored"]
+NUMBER_ROLES, CATEGORY_ROLES = ("number", "date"), ("category", "yes/no")
+LABEL_COLUMNS = ("cluster", "cluster_name", "distance", "outlier")
+"""The columns that labelled output adds."""
+FEW_LEVELS = 12
+TEXT_CELLS = 2000
+
+_PEOPLE = "customer|client|user|member|patient|employee|student|person|contact|account|owner|buyer|staff"
+_PERSONAL_NAME = re.compile(
+    rf"^((first|last|full|given|family|middle|sur|nick|{_PEOPLE}) ?)?name$|\b({_PEOPLE}) ?(id|no|nr|number|key|ref)$"
+    r"|\b(e ?mail|phone|mobile|telephone|tel|fax|ssn|iban|passport|address|street|uuid|guid|ip|login)"
+    r"( (address|number|no))?( \d)?$"
+)
+_CODE_NAME = re.compile(r"\b(id|key|code|sku|zip|zipcode|postcode|plz|isbn|ean|barcode)( \d)?$|^id\b|^unnamed 0$")
+_SERIAL_NAME = re.compile(r"\b(no|nr|number|ref|reference|index|row|serial)$|^#$")
+_KIND_NAME = re.compile(
+    r"\b(types?|category|class|group|kind|status|region|channel|country|state|department|browser|systems?|brand)$"
+)
+_TEXT_NAME = re.compile(
+    r"\b(notes?|comments?|remarks?|description|text|message|body|review|feedback|summary|title|subject|headline)\b"
+)
+_TIME_NAME = re.compile(r"time|date|stamp|epoch|created|updated|\b(ts|at)$")
+_CONTACTS = {
+    "email addresses": r"[^\s@]@[^\s@]+\.\w+>?$",
+    "web addresses": r"^(https?://|www\.)\S+$",
+    "phone numbers": r"^(\+\d[\d ().-]{7,}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})$",
+    "long codes": r"^[0-9a-fA-F-]{24,}$|^\d{1,3}(\.\d{1,3}){3}$",
+}
+
+
+class Column(NamedTuple):
+    """A column's role and the reason for it, then what the preparation did with it. No field quotes a cell."""
+
+    name: str
+    role: Role
+    reason: str
+    weight: float = 0.0
+    """How much the column counts: 0 if it is left out, 1 for a full share."""
+    treatment: str = ""
+    missing_share: float = 0.0
+
+
+def given_roles(present: list[str], **names_by_option: Iterable[str] | str | None) -> dict[str, Role]:
+    """The roles that the options ignore, categorical, numeric and text ask for. Ignoring a column overrides the rest."""
+    roles: dict[str, Role] = {}
+    options: dict[str, Role] = {"categorical": "category", "numeric": "number", "text": "free text", "ignore": "ignored"}
+    for option, role in options.items():
+        names = names_by_option.get(option)
+        if isinstance(names, str):
+            names = present if names == "all" and names not in present else [names]
+        for name in find_columns([] if names is None else names, present):
+            if roles.get(name, role) != role and role != "ignored":
+                raise ValueError(f"Column {name!r} cannot be both a {roles[name]} and a {role}.")
+            roles[name] = role
+    return roles
+
+
+def infer_roles(sample: pl.DataFrame, given: Mapping[str, Role]) -> list[Column]:
+    """A role for each column of a table or a sample of it. Text that holds numbers or dates counts as those."""
+    if set(LABEL_COLUMNS[:2]) <= set(sample.columns):
+        earlier = set(LABEL_COLUMNS)
+    else:
+        earlier = set()
+    unsettled = [name for name in sample.columns if name not in given and not _PERSONAL_NAME.search(words_of(name))]
+    parsed = sample.with_columns(parse_text(sample.select(pl.nth(sample.get_column_index(name)) for name in unsettled)))
+    columns = []
+    for column in parsed:
+        column = column.fill_nan(None) if column.dtype.is_float() else column
+        if column.name in given:
+            role, reason = given[column.name], "as you asked"
+        elif column.name in earlier:
+            role, reason = "ignored", "the result of an earlier run"
+        else:
+            role, reason = _infer(column.drop_nulls())
+        columns.append(Column(column.name, role, reason, missing_share=column.null_count() / len(column)))
+    return columns
+
+
+def words_of(name: str) -> str:
+    """A column's name as lower-case words: annual_spend and AnnualSpend both give "annual spend"."""
+    return re.sub(r"[\s_.:-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+
+
+def _infer(cells: pl.Series) -> tuple[Role, str]:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        return "ignored", "its cells are lists or objects"
+    is_measured = cells.dtype.is_numeric() or cells.dtype.is_temporal()
+    n_distinct = cells.n_unique()
+    levels = None if is_measured and n_distinct > 2 else count_levels(cells.head(10 * TEXT_CELLS))
+    if levels is not None:
+        n_distinct = levels.height
+        if n_distinct < 2:
+            return "constant", "one value throughout" if n_distinct else "no values"
+        if n_distinct <= FEW_LEVELS and is_yes_no(levels["key"].to_list()):
+            return "yes/no", "two answers"
+    if cells.dtype.is_temporal():
+        return ("date", "dates") if cells.dtype in (pl.Date, pl.Datetime) else ("number", "times, in seconds")
+    if is_measured:
+        return _number_role(cells.cast(pl.Float64), n_distinct)
+    assert levels is not None
+    return _text_role(cells.head(TEXT_CELLS).cast(pl.String), levels["count"])
+
+
+def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
+    words, n = words_of(values.name), len(values)
+    if (values == values.floor()).all() and values.is_finite().all():
+        low, high = values.sort().gather([0, -1])
+        is_unique = n_distinct >= 0.95 * n
+        # "Mobile" and "email" also name counts of visits, which are small.
+        if _PERSONAL_NAME.search(words) and (high >= 10**6 or _CODE_NAME.search(words) or _SERIAL_NAME.search(words)):
+            return "identifier", "its name says so"
+        if _CODE_NAME.search(words):
+            return _code_role(n_distinct, n)
+        if is_unique and (
+            _SERIAL_NAME.search(words)
+            or (n >= 50 and high - low < 2 * n and not _TIME_NAME.search(words))
+            or (n >= 10 and (values.diff() == 1).sum() >= 0.8 * n)
+        ):
+            return "identifier", "a serial number"
+        if is_unique and n >= 20 and low >= 10**8 and high < 10 * low and not _TIME_NAME.search(words):
+            return "identifier", "long whole numbers, each its own"
+        if _KIND_NAME.search(words) and n_distinct <= min(MAX_LEVELS, n / 2):
+            return "category", f"{n_distinct} codes, to judge by its name"
+    if n_distinct == 2 and n > 4:
+        return "category", "only two values"
+    return "number", "numbers"
+
+
+def _code_role(n_distinct: int, n_cells: int) -> tuple[Role, str]:
+    if n_distinct <= min(FEW_LEVELS, n_cells / 10):
+        return "category", f"{n_distinct} codes that many rows share"
+    return "identifier", "its name says so"
+
+
+def _text_role(cells: pl.Series, counts: pl.Series) -> tuple[Role, str]:
+    words, n_distinct, n = words_of(cells.name), len(counts), int(counts.sum())
+    lengths = cells.str.count_matches(r"\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}]+|[^\s\p{Han}]+").to_numpy()
+    is_repetitive = n_distinct <= min(MAX_LEVELS, n / 2) or n_distinct == 2 < n
+    if _PERSONAL_NAME.search(words):
+        return "identifier", "its name says so"
+    for kind, pattern in _CONTACTS.items():
+        if lengths.mean() < 5 and 2 * cells.str.strip_chars().str.contains(pattern).sum() > len(cells):
+            return "identifier", kind
+    if _CODE_NAME.search(words):
+        return _code_role(n_distinct, n)
+    if lengths.mean() >= (8 if is_repetitive and n_distinct <= FEW_LEVELS else 4):
+        return "free text", f"about {lengths.mean():.0f} words a cell"
+    if _TEXT_NAME.search(words) and not (is_repetitive and (lengths.max() == 1 or "title" in words)):
+        return "free text", "its name says so"
+    if is_repetitive:
+        return "category", f"{n_distinct} different values"
+    if n_distinct <= n / 10 and counts.head(MAX_LEVELS).sum() >= n / 2 and "name" not in words:
+        return "category", f"{n_distinct:,} different values, of which the commonest are used"
+    return "identifier", "nearly every value is its own" if n_distinct > n / 2 else "too many values for a category"
