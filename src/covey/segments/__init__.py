@@ -1,0 +1,1 @@
+"""From a table to named, explained segments."""

@@ -1,0 +1,102 @@
+"""Free text as directions: TF-IDF, reduced to its main axes (latent semantic analysis, Deerwester et al. 1990)."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from covey.tables.frames import find_columns
+from covey.tables.roles import Column
+
+MAX_TERMS = 20_000
+N_AXES = 64
+N_TOP_TERMS = 8
+_WORD = r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Han}]{2,}"
+_ADDRESS = r"\S+@\S+|https?://\S+|<[^<>]*>"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Terms are kept as digests, so the fitted state quotes no text."""
+
+    columns: tuple[str, ...]
+    digests: np.ndarray
+    """Sorted, one for each term."""
+    idf: np.ndarray
+    axes: np.ndarray
+
+    def encode(self, table: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's direction, of length 1, and which rows have no known word and so no direction."""
+        weights = self.tf_idf(words_in(table, self.columns), table.height)
+        return normalize((weights @ self.axes).astype(float)), np.diff(weights.indptr) == 0
+
+    def tf_idf(self, words: pl.DataFrame, n_rows: int) -> sp.csr_array:
+        distinct = words["word"].unique()
+        terms = pl.DataFrame({"word": distinct, "term": self.places(distinct)}).filter(pl.col("term") >= 0)
+        pairs = words.join(terms, on="word", maintain_order="left")
+        places = pairs["row"].to_numpy(), pairs["term"].to_numpy()
+        counts = sp.csr_array((np.ones(pairs.height, np.float32), places), (n_rows, len(self.digests)))
+        counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
+        return normalize(counts)
+
+    def places(self, words: pl.Series) -> np.ndarray:
+        """Each word's place among the terms, or -1."""
+        digests = _digests(words)
+        places = np.minimum(np.searchsorted(self.digests, digests), len(self.digests) - 1)
+        return np.where(self.digests[places] == digests, places, -1)
+
+
+def _digests(words: pl.Series) -> np.ndarray:
+    return np.frombuffer(b"".join(blake2b(word.encode(), digest_size=8).digest() for word in words), "<i8")
+
+
+def words_in(table: pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
+    """A `row` and a `word` for every word in these columns."""
+    texts = pl.DataFrame([table[name].cast(pl.String) for name in find_columns(columns, table.columns)])
+    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True).str.normalize("NFKC").str.to_lowercase()
+    words = texts.lazy().select(word=text.str.replace_all(_ADDRESS, " ").str.extract_all(_WORD))
+    return words.with_row_index("row").explode("word").drop_nulls().collect()
+
+
+def fit_vocabulary(sample: pl.DataFrame, columns: tuple[str, ...], seed: int) -> Vocabulary:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    words = words_in(sample, columns).filter(~pl.col("word").is_in(list(ENGLISH_STOP_WORDS)))
+    counts = words.unique()["word"].value_counts().filter(pl.col("count") >= 2)
+    counts = counts.sort("count", "word", descending=[True, False]).head(MAX_TERMS)
+    if counts.height < 2:
+        raise ValueError(f"The texts in column {columns[0]!r} have too few words in common to be grouped.")
+    digests = _digests(counts["word"])
+    order = np.argsort(digests)
+    idf = np.log((1 + sample.height) / counts["count"].to_numpy()[order]).astype(np.float32)
+    weights = Vocabulary(columns, digests[order], idf, np.empty(0)).tf_idf(words, sample.height)
+    _, _, axes = randomized_svd(weights, min(N_AXES, *weights.shape), n_iter=4, random_state=seed)
+    return Vocabulary(columns, digests[order], idf, np.ascontiguousarray(axes.T))
+
+
+def top_terms(
+    vocabulary: Vocabulary, sample: pl.DataFrame, labels: np.ndarray, columns: tuple[Column, ...]
+) -> dict[int, tuple[str, ...]]:
+    """For each label, the words that most set its texts apart. None is a whole cell or a word from an identifier."""
+    words = words_in(sample, vocabulary.columns).unique(maintain_order=True)
+    private = [words.filter(pl.len().over("row") == 1)["word"]]
+    for column in columns:
+        if column.role in ("identifier", "free text"):
+            found = words_in(sample, (column.name,))
+            private.append((found if column.role == "identifier" else found.filter(pl.len().over("row") == 1))["word"])
+    distinct = words["word"].unique()
+    shown = distinct.filter(pl.Series(vocabulary.places(distinct) >= 0) & ~distinct.is_in(pl.concat(private).implode()))
+
+    counts = words.filter(pl.col("word").is_in(shown.implode()))
+    counts = counts.with_columns(label=labels[counts["row"].to_numpy()]).group_by("label", "word").len()
+    sizes = pl.Series("label", labels).value_counts(name="size")
+    inside = pl.col("len") / pl.col("size")
+    outside = (pl.col("len").sum().over("word") - pl.col("len") + 1) / (sample.height - pl.col("size") + 2)
+    scored = counts.join(sizes, on="label").with_columns(score=inside * (inside / outside).log())
+    scored = scored.filter(pl.col("len") >= 2, pl.col("score") > 0).sort("score", "word", descending=[True, False])
+    best = scored.group_by("label").agg(pl.col("word").head(N_TOP_TERMS))
+    return {label: tuple(terms) for label, terms in best.iter_rows()}

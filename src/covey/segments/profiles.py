@@ -1,0 +1,108 @@
+"""What each column is like within a segment, in the column's own units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.segments.wording import show_number
+from covey.tables.levels import MISSING, OTHER, Levels
+from covey.tables.preparation import Preparation, Readings
+from covey.tables.roles import words_of
+from covey.tables.scales import Scale
+
+
+class Profile(NamedTuple):
+    """One column within one segment, beside the whole table."""
+
+    column: str
+    kind: str
+    """"number", "date" (values are days since 1970) or "category"."""
+    shown: str
+    """The median, or the level that stands out and its share, ready to print."""
+    shown_overall: str
+    contrast: float
+    """From -1, every row lower than all other rows, to 1. For a category, the level's share less its share elsewhere."""
+    trait: str
+    """What sets the segment apart, such as "high spend" or "plan: basic"."""
+    strength: float
+    """How well the trait tells the segment from the rest, from 0 to 1."""
+    quartiles: tuple[float, ...] = ()
+    """Of a number or date: the lower quartile, the median and the upper quartile."""
+    overall_quartiles: tuple[float, ...] = ()
+    levels: tuple[str, ...] = ()
+    """Of a category: its levels, with their `shares` in the segment and `overall_shares` in the table."""
+    shares: tuple[float, ...] = ()
+    overall_shares: tuple[float, ...] = ()
+
+
+def profile_segments(
+    preparation: Preparation, readings: Readings, labels: np.ndarray, numbers: list[int]
+) -> list[list[Profile]]:
+    """For each of the segments `numbers`, a profile of every number, date and category."""
+    by_column = [
+        *(_number_profiles(*pair, labels, numbers) for pair in zip(preparation.scales, readings.numbers.T, strict=True)),
+        *(_level_profiles(*pair, labels, numbers) for pair in zip(preparation.levels, readings.codes.T, strict=True)),
+    ]
+    return [[profiles[place] for profiles in by_column] for place in range(len(numbers))]
+
+
+def _quartiles(ordered: np.ndarray) -> tuple[float, ...]:
+    if len(ordered) == 0:
+        return (np.nan,) * 3
+    places = (len(ordered) - 1) * np.array([0.25, 0.5, 0.75])
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    return tuple((below + places % 1 * (above - below)).tolist())
+
+
+def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
+    order = np.argsort(values)
+    order = order[np.isfinite(values[order])]
+    values, labels = values[order], labels[order]
+    _, starts, counts = np.unique(values, return_index=True, return_counts=True)
+    ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
+    overall, words = _quartiles(values), words_of(scale.name)
+    profiles = []
+    for number in numbers:
+        is_inside = labels == number
+        inside, n_outside = values[is_inside], np.count_nonzero(~is_inside)
+        quartiles, contrast, strength, trait = _quartiles(inside), 0.0, 0.0, ""
+        if len(inside) and n_outside:
+            contrast = float(2 * (ranks[is_inside].mean() - 0.5) * len(values) / n_outside)
+            low, high = inside[len(inside) // 10], inside[-1 - len(inside) // 10]
+            is_near = (values >= low) & (values <= high)
+            # A segment can also stand out by keeping to the middle, though that makes a weaker name.
+            focus = 0.6 * float(is_near[is_inside].mean() - is_near[~is_inside].mean())
+            strength = max(abs(contrast), focus)
+            if scale.is_date:
+                trait = f"{'mid-range' if focus > abs(contrast) else 'recent' if contrast > 0 else 'early'} {words}"
+            elif low == high == 0 and values[0] == 0:
+                trait = f"no {words}"
+            else:
+                trait = f"{'medium' if focus > abs(contrast) else 'high' if contrast > 0 else 'low'} {words}"
+        shown, shown_overall = (show_number(each[1], scale.is_date) for each in (quartiles, overall))
+        kind = "date" if scale.is_date else "number"
+        profiles.append(Profile(scale.name, kind, shown, shown_overall, contrast, trait, strength, quartiles, overall))
+    return profiles
+
+
+def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
+    codes, labels = codes[codes != MISSING], labels[codes != MISSING]
+    totals = np.bincount(codes, minlength=max(len(levels.labels), 1))
+    names, words = (*levels.labels, OTHER)[: len(totals)], words_of(levels.name)
+    overall = totals / max(len(codes), 1)
+    profiles = []
+    for number in numbers:
+        counts = np.bincount(codes[labels == number], minlength=len(totals))
+        shares = counts / max(counts.sum(), 1)
+        lifts = shares - (totals - counts) / max(len(codes) - counts.sum(), 1)
+        lifts *= 0 < counts.sum() < len(codes)
+        # A level names a segment only if most of the segment has it.
+        top = int(np.argmax(shares))
+        strength = max(float(lifts[top]), 0.0) if shares[top] > 0.5 and top < len(levels.labels) else 0.0
+        trait = f"{words}: {names[top]}"
+        shown, shown_overall = (f"{names[top]} ({each[top]:.0%})" for each in (shares, overall))
+        profile = Profile(levels.name, "category", shown, shown_overall, float(lifts[top]), trait, strength)
+        profiles.append(
+            profile._replace(levels=names, shares=tuple(shares.tolist()), overall_shares=tuple(overall.tolist()))
+        )
+    return profiles

@@ -1,0 +1,147 @@
+"""For each segment, a few plain conditions that pick out most of its rows and few others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.segments.wording import listed, rounded, show_number
+from covey.tables.levels import MISSING
+from covey.tables.preparation import Preparation, Readings
+
+MAX_CONDITIONS = 3
+MAX_LEVELS_NAMED = 3
+MIN_GAIN = 0.015
+N_THRESHOLDS = 32
+SEARCH_ROWS = 4000
+SEARCH_COLUMNS = 40
+
+
+class Condition(NamedTuple):
+    """A missing cell meets no condition."""
+
+    column: str
+    operator: str
+    """One of ">=", "<" and "in"."""
+    value: float | tuple[str, ...]
+    """A threshold in the column's units (days since 1970 for a date), or levels."""
+    text: str
+
+
+class Rule(NamedTuple):
+    conditions: tuple[Condition, ...]
+    text: str
+    precision: float
+    """The share of the rows that meet the rule which are in the segment."""
+    recall: float
+    """The share of the segment's rows which meet the rule."""
+    accuracy: float
+    """The share of all rows that the rule puts on the right side."""
+
+
+class _Test(NamedTuple):
+    place: int
+    passes: np.ndarray
+    """For each of the column's bins, and last for a missing cell."""
+
+
+def find_rules(preparation: Preparation, readings: Readings, labels: np.ndarray, numbers: list[int]) -> list[Rule]:
+    """A rule for each of the segments `numbers`, grown and then revised one condition at a time for the best F1."""
+    places = [place for place in np.argsort(-preparation.weights, kind="stable") if preparation.weights[place]]
+    search = slice(None, None, -(-len(labels) // max(SEARCH_ROWS, 100 * len(numbers))))
+    n_numbers = len(preparation.scales)
+    bins, thresholds = {}, {}
+    for place in places[:SEARCH_COLUMNS]:
+        if place < n_numbers:
+            values = readings.numbers[:, place]
+            thresholds[place] = _thresholds(values[search], preparation.scales[place].is_date)
+            size, codes = len(thresholds[place]) + 1, np.searchsorted(thresholds[place], values, side="right")
+            bins[place] = np.where(np.isnan(values), size, codes), size
+        else:
+            size, codes = len(preparation.levels[place - n_numbers].keys), readings.codes[:, place - n_numbers]
+            bins[place] = np.where(codes == MISSING, size, codes), size
+    searched = {place: (np.ascontiguousarray(codes[search]), size) for place, (codes, size) in bins.items()}
+
+    rules = []
+    for number in numbers:
+        is_inside = labels == number
+        tests = _grow(searched, is_inside[search], n_numbers)
+        meets = _meeting(tests, bins, len(labels))
+        n_right = np.count_nonzero(meets & is_inside)
+        conditions = tuple(_describe(preparation, test, thresholds.get(test.place)) for test in tests)
+        text = " and ".join(condition.text for condition in conditions) or "any row"
+        shares = n_right / max(meets.sum(), 1), n_right / max(is_inside.sum(), 1), np.mean(meets == is_inside)
+        rules.append(Rule(conditions, text, *map(float, shares)))
+    return rules
+
+
+def _thresholds(values: np.ndarray, is_date: bool) -> np.ndarray:
+    """Round values near the quantiles. They get more digits only where fewer would merge them."""
+    values = values[np.isfinite(values)]
+    if len(values) == 0:
+        return values
+    distinct = np.unique(values)
+    quantiles = np.unique(np.quantile(values, np.linspace(0.01, 0.99, N_THRESHOLDS), method="higher"))
+    exact = np.union1d(quantiles, distinct[1:2]) if len(distinct) > N_THRESHOLDS else distinct
+    if is_date:
+        return np.unique(np.floor(exact))
+    for digits in range(2, 16):
+        near = np.unique([rounded(value, digits) for value in exact])
+        if len(near) >= 0.8 * len(exact):
+            break
+    return near
+
+
+def _meeting(tests: list[_Test], bins: dict[int, tuple[np.ndarray, int]], n_rows: int) -> np.ndarray:
+    meets = np.ones(n_rows, bool)
+    for test in tests:
+        meets &= test.passes[bins[test.place][0]]
+    return meets
+
+
+def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, n_numbers: int) -> list[_Test]:
+    tests: list[_Test] = []
+    score = 2 * is_inside.sum() / (is_inside.sum() + len(is_inside))
+    while len(tests) < MAX_CONDITIONS:
+        new_score, test = _best_test(tests, bins, is_inside, n_numbers)
+        if test is None:
+            break
+        trial = [*tests, test]
+        for _ in tests:  # The new condition lets the earlier ones loosen.
+            new_score, test = _best_test(trial[1:], bins, is_inside, n_numbers)
+            trial = [*trial[1:], test or trial[0]]
+        if new_score < score + (MIN_GAIN if tests else 1e-9):
+            break
+        tests, score = [*trial[1:], trial[0]], new_score
+    return tests
+
+
+def _best_test(
+    others: list[_Test], bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, n_numbers: int
+) -> tuple[float, _Test | None]:
+    rows = np.flatnonzero(_meeting(others, bins, len(is_inside)))
+    inside, n_inside = rows[is_inside[rows]], max(np.count_nonzero(is_inside), 1)
+    best_score, best = 0.0, None
+    for place, (codes, size) in bins.items():
+        hits, counts = (np.bincount(codes[each], minlength=size + 1)[:size] for each in (inside, rows))
+        if place < n_numbers:
+            below = np.tri(size - 1, size, dtype=bool)
+            choices = np.vstack([below, ~below])
+        else:
+            ranks = np.argsort(np.argsort(-hits / (counts + 1), kind="stable"))
+            choices = ranks <= np.arange(min(MAX_LEVELS_NAMED, max(size - 1, 0)))[:, None]
+        scores = 2 * (choices @ hits) / (choices @ counts + n_inside)
+        if scores.max(initial=0) > best_score:
+            best_score, best = float(scores.max()), _Test(place, np.append(choices[scores.argmax()], False))
+    return best_score, best
+
+
+def _describe(preparation: Preparation, test: _Test, thresholds: np.ndarray | None) -> Condition:
+    name = preparation.names[test.place]
+    if thresholds is None:
+        labels = preparation.levels[test.place - len(preparation.scales)].labels
+        chosen = [labels[code] for code in np.flatnonzero(test.passes)]
+        return Condition(name, "in", tuple(chosen), f"{name} is {listed(chosen, 'or')}")
+    is_below, is_date = bool(test.passes[0]), preparation.scales[test.place].is_date
+    value = float(thresholds[np.argmax(test.passes != is_below) - 1])
+    relation = (("at least", "under"), ("on or after", "before"))[is_date][is_below]
+    return Condition(name, "<" if is_below else ">=", value, f"{name} is {relation} {show_number(value, is_date, 15)}")

@@ -1,0 +1,25 @@
+"""Values as a reader would write them."""
+
+import math
+from datetime import date, timedelta
+
+_LAST_DAY, _FIRST_DAY = 2_932_896, -719_162
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def show_number(value: float, is_date: bool = False, digits: int = 3) -> str:
+    """A day, or a number with all its whole digits and at least `digits` in all."""
+    if not math.isfinite(value):
+        return "missing"
+    if is_date:
+        return (date(1970, 1, 1) + timedelta(min(max(math.floor(value), _FIRST_DAY), _LAST_DAY))).isoformat()
+    if 10**digits / 10 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:,.{digits}g}"
+
+
+def listed(items: list[str], conjunction: str) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
