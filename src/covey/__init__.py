@@ -20,6 +20,7 @@ _HOMES = {
     "KMedians": "estimators.kmedians",
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "estimators.network",
+    "Segmenter": "segments.segmenter",
     "SwarmSearch": "search.swarm",
     "calinski_harabasz_score": "estimators.scores",
     "choose_k": "estimators.choosing",

@@ -1,18 +1,21 @@
 """The `covey` command. Each subcommand has a module, which imports what is slow to load only when it runs."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import covey
-from covey.cli import fit
+from covey.cli import example, fit
 from covey.cli.console import reporting_bad_input
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in [
+COMMANDS: list[Callable[..., None]] = [
     fit.fit,
-]:
+    example.example,
+]
+for command in COMMANDS:
     app.command(no_args_is_help=True)(reporting_bad_input(command))
 
 

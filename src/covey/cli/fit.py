@@ -1,17 +1,22 @@
 """`covey fit`: from a file to its groups."""
 
 import json
+import re
 import time
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import covey
 from covey.cli import options
 from covey.cli.console import printable, step
+from covey.cli.printing import print_segments
 from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Format(StrEnum):
@@ -29,7 +34,9 @@ _METHODS_HELP = "; ".join(f"{name}: {method.summary}" for name, method in METHOD
 
 def fit(
     file: options.File,
-    k: Annotated[str, Option("-k", "--clusters", metavar="N", help="The number of groups.")] = "auto",
+    k: Annotated[
+        str, Option("-k", "--clusters", metavar="N", help="How many groups: a number, a range such as 4-8, or auto.")
+    ] = "auto",
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")] = Path("covey-out"),
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
     format: Annotated[Format, Option(case_sensitive=False, help="The format of the labels.")] = Format.csv,
@@ -37,6 +44,10 @@ def fit(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
     ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    text: options.Text = None,
+    weight: options.Weight = None,
     method: Annotated[str, _method(metavar="NAME", help=_METHODS_HELP)] = DEFAULT_METHOD,
     search: Annotated[str | None, _method(metavar="NAME", help="The search, such as memetic or lloyd.")] = None,
     effort: Annotated[float | None, _method(metavar="X", help="Search this many times as long.")] = None,
@@ -51,17 +62,16 @@ def fit(
     decimal: options.Decimal = None,
     day_first: options.DayFirst = None,
 ) -> None:
-    """Find the groups in a file, and write each row's group and a summary.
+    """Find the groups in a file, name and explain them, and write each row's group.
 
     \b
     Examples:
+      covey fit customers.csv
+      covey fit customers.xlsx -k 4-8 --ignore region --format xlsx
+      covey fit tickets.jsonl --text message
       covey fit points.csv -k 26 --raw --out out
       covey fit embeddings.npy -k 256 --metric cosine --labels-only
     """
-    import numpy as np
-    import polars as pl
-
-    from covey.tables.frames import as_numbers
     from covey.tables.writing import check_capacity, check_outputs, replacing, with_labels, write_table
 
     find_method(method)
@@ -69,30 +79,83 @@ def fit(
     check_outputs([out / labels_name, out / "summary.json"], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
-    if not k.isdecimal():
-        raise ValueError(f"-k takes a whole number, not {k!r}.")
+    n_clusters, k_range = _counts(k)
+    raw = raw or ".npy" in map(str.lower, file.suffixes)
+    if raw and (categorical or numeric or text or weight):
+        raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
 
     cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
-    check_capacity(Path(labels_name), cells.height, cells.width + 1)
-    numbers = as_numbers(table.drop(options.named_columns(ignore, table.columns)))
-    with step("Clustering", quiet):
-        model = build_estimator(method, int(k), parameters, random_state=seed, n_jobs=threads)
+    check_capacity(Path(labels_name), cells.height, cells.width + 4)
+    roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
+    columns = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    with step("Clustering", quiet) as progress:
         began = time.perf_counter()
-        labels = pl.DataFrame({"cluster": model.fit_predict(numbers)})
-    sizes = np.bincount(labels["cluster"].filter(labels["cluster"] >= 0))
-    summary = {
-        "covey": covey.__version__,
-        "file": file.name,
-        "method": method,
-        "seed": seed,
-        "n_rows": table.height,
-        "n_clusters": len(sizes),
-        "sizes": sizes.tolist(),
-        "inertia": getattr(model, "inertia_", None),
-        "seconds": round(time.perf_counter() - began, 3),
-    }
+        if raw:
+            numbers = table.drop(columns["ignore"])
+            model, labels, found = _fit_raw(numbers, n_clusters, k_range, method, parameters, seed, threads)
+        else:
+            from covey.segments.summary import summarise
+
+            model = covey.Segmenter(n_clusters, k_range=k_range, method=method, method_params=parameters, **columns)
+            model.set_params(weights=options.settings(weight, "--weight"), random_state=seed, n_jobs=threads)
+            model.fit(table, progress=progress)
+            labels, found = model.assignments_, summarise(model)
+    summary = {"covey": covey.__version__, "file": file.name, "method": method, "seed": seed, "n_rows": table.height}
+    summary |= {"seconds": round(time.perf_counter() - began, 3), **found}
+
     with step("Writing", quiet), replacing(out, [file]) as scratch:
         write_table(labels if labels_only else with_labels(cells, labels), scratch / labels_name)
         (scratch / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+        written = sorted(path.name for path in scratch.iterdir())
     if not quiet:
-        print(printable(f"{summary['n_clusters']} clusters of {table.height:,} rows. Results are in {out}."))
+        if raw:
+            print(found["verdict"])
+        else:
+            print_segments(model)
+        print(printable(f"Wrote {', '.join(written)} to {out}"))
+
+
+def _counts(k: str) -> tuple[int | str, tuple[int, int] | None]:
+    """The number of clusters and the range to choose it from."""
+    if k.lower() == "auto":
+        return "auto", None
+    match = re.fullmatch(r"(\d+)(?:(?:-|\.\.|:)(\d+))?", k.strip())
+    if match is None or int(match[1]) == 0:
+        raise ValueError(f"-k takes a whole number from 1 up, a range such as 4-8, or auto, not {k!r}.")
+    return ("auto", (int(match[1]), int(match[2]))) if match[2] else (int(match[1]), None)
+
+
+def _fit_raw(
+    table: "pl.DataFrame",
+    n_clusters: int | str,
+    k_range: tuple[int, int] | None,
+    method: str,
+    parameters: dict[str, Any],
+    seed: int,
+    threads: int | None,
+) -> tuple[Any, "pl.DataFrame", dict[str, Any]]:
+    """Cluster the cells as given. Returns the estimator, the labels and the summary's findings."""
+    import numpy as np
+    import polars as pl
+
+    from covey.tables.frames import as_numbers
+
+    row = find_method(method)
+    data = as_numbers(table) if row.takes == "numbers" else table
+    k, found, remark = None if n_clusters == "auto" else n_clusters, {}, ""
+    if k is None and row.count_parameter:
+        if row.takes != "numbers":
+            raise ValueError(f"With --raw, the method {method} needs -k.")
+        metric = "cosine" if parameters.get("metric") == "cosine" else "euclidean"
+        choice = covey.choose_k(data, k_range, metric=metric, random_state=seed, n_jobs=threads)
+        k, found = choice.best_cut if k_range else choice.k, {"clear": choice.clear, "candidates": choice.candidates}
+        if not choice.clear:
+            remark = f" There are no clear clusters; the best cut of the continuum is -k {choice.best_cut}."
+    model = build_estimator(method, k, parameters, random_state=seed, n_jobs=threads)
+    labels = np.asarray(model.fit_predict(data))
+    sizes, cost = np.bincount(labels[labels >= 0]), getattr(model, "inertia_", None)
+    n_found = int(np.count_nonzero(sizes))
+    verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"
+    verdict += f".{remark}" if cost is None else f", at a cost of {cost:.7g}.{remark}"
+    found = {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **found}
+    return model, pl.DataFrame({"cluster": labels}), found

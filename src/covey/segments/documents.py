@@ -80,10 +80,13 @@ def fit_vocabulary(sample: pl.DataFrame, columns: tuple[str, ...], seed: int) ->
 
 def top_terms(
     vocabulary: Vocabulary, sample: pl.DataFrame, labels: np.ndarray, columns: tuple[Column, ...]
-) -> dict[int, tuple[str, ...]]:
-    """For each label, the words that most set its texts apart. None is a whole cell or a word from an identifier."""
+) -> tuple[dict[int, tuple[str, ...]], pl.DataFrame]:
+    """For each label, the words that most set its texts apart, and each row's distinct words.
+
+    No top term is a whole cell or a word from an identifier.
+    """
     words = words_in(sample, vocabulary.columns).unique(maintain_order=True)
-    private = [words.filter(pl.len().over("row") == 1)["word"]]
+    private = []
     for column in columns:
         if column.role in ("identifier", "free text"):
             found = words_in(sample, (column.name,))
@@ -99,4 +102,4 @@ def top_terms(
     scored = counts.join(sizes, on="label").with_columns(score=inside * (inside / outside).log())
     scored = scored.filter(pl.col("len") >= 2, pl.col("score") > 0).sort("score", "word", descending=[True, False])
     best = scored.group_by("label").agg(pl.col("word").head(N_TOP_TERMS))
-    return {label: tuple(terms) for label, terms in best.iter_rows()}
+    return {label: tuple(terms) for label, terms in best.iter_rows()}, words

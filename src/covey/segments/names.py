@@ -22,7 +22,7 @@ def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: np.nd
     while len(traits) < MAX_TRAITS and scores.any():
         best = int(scores.argmax())
         traits.append(profiles[best].trait)
-        scores *= 1 - 0.6 * likeness[best] ** 2
+        scores *= np.interp(likeness[best], [0.4, 0.7], [1, 0.4])
         scores[best] = 0
     return traits
 

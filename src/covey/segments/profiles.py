@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.segments.wording import show_number
+from covey.segments.wording import show_column, show_number
 from covey.tables.levels import MISSING, OTHER, Levels
 from covey.tables.preparation import Preparation, Readings
-from covey.tables.roles import words_of
 from covey.tables.scales import Scale
 
 
@@ -21,7 +20,7 @@ class Profile(NamedTuple):
     """The median, or the level that stands out and its share, ready to print."""
     shown_overall: str
     contrast: float
-    """From -1, every row lower than all other rows, to 1. For a category, the level's share less its share elsewhere."""
+    """From -1, every row lower than all others, to 1. For a category, the level's share less its share elsewhere."""
     trait: str
     """What sets the segment apart, such as "high spend" or "plan: basic"."""
     strength: float
@@ -40,7 +39,10 @@ def profile_segments(
 ) -> list[list[Profile]]:
     """For each of the segments `numbers`, a profile of every number, date and category."""
     by_column = [
-        *(_number_profiles(*pair, labels, numbers) for pair in zip(preparation.scales, readings.numbers.T, strict=True)),
+        *(
+            _number_profiles(*pair, labels, numbers)
+            for pair in zip(preparation.scales, readings.numbers.T, strict=True)
+        ),
         *(_level_profiles(*pair, labels, numbers) for pair in zip(preparation.levels, readings.codes.T, strict=True)),
     ]
     return [[profiles[place] for profiles in by_column] for place in range(len(numbers))]
@@ -60,7 +62,7 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
     values, labels = values[order], labels[order]
     _, starts, counts = np.unique(values, return_index=True, return_counts=True)
     ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
-    overall, words = _quartiles(values), words_of(scale.name)
+    overall, words = _quartiles(values), show_column(scale.name)
     profiles = []
     for number in numbers:
         is_inside = labels == number
@@ -88,7 +90,7 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
 def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
     codes, labels = codes[codes != MISSING], labels[codes != MISSING]
     totals = np.bincount(codes, minlength=max(len(levels.labels), 1))
-    names, words = (*levels.labels, OTHER)[: len(totals)], words_of(levels.name)
+    names, words = (*levels.labels, OTHER)[: len(totals)], show_column(levels.name)
     overall = totals / max(len(codes), 1)
     profiles = []
     for number in numbers:

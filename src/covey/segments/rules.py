@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from covey.segments.wording import listed, rounded, show_number
 from covey.tables.levels import MISSING
@@ -10,6 +11,7 @@ from covey.tables.preparation import Preparation, Readings
 
 MAX_CONDITIONS = 3
 MAX_LEVELS_NAMED = 3
+MAX_WORDS_NAMED = 5
 MIN_GAIN = 0.015
 N_THRESHOLDS = 32
 SEARCH_ROWS = 4000
@@ -21,9 +23,9 @@ class Condition(NamedTuple):
 
     column: str
     operator: str
-    """One of ">=", "<" and "in"."""
+    """One of ">=", "<", "in" and "has"."""
     value: float | tuple[str, ...]
-    """A threshold in the column's units (days since 1970 for a date), or levels."""
+    """A threshold in the column's units (days since 1970 for a date), levels, or words."""
     text: str
 
 
@@ -65,13 +67,37 @@ def find_rules(preparation: Preparation, readings: Readings, labels: np.ndarray,
     for number in numbers:
         is_inside = labels == number
         tests = _grow(searched, is_inside[search], n_numbers)
-        meets = _meeting(tests, bins, len(labels))
-        n_right = np.count_nonzero(meets & is_inside)
         conditions = tuple(_describe(preparation, test, thresholds.get(test.place)) for test in tests)
-        text = " and ".join(condition.text for condition in conditions) or "any row"
-        shares = n_right / max(meets.sum(), 1), n_right / max(is_inside.sum(), 1), np.mean(meets == is_inside)
-        rules.append(Rule(conditions, text, *map(float, shares)))
+        rules.append(_measured(conditions, _meeting(tests, bins, len(labels)), is_inside))
     return rules
+
+
+def word_rules(
+    columns: tuple[str, ...], words: pl.DataFrame, terms: list[list[str]], labels: np.ndarray, numbers: list[int]
+) -> list[Rule]:
+    """For each segment of texts, the rule that they mention any of its first few top terms."""
+    rules = []
+    for number, own in zip(numbers, terms, strict=True):
+        meets, options = np.zeros(len(labels), bool), []
+        for count, term in enumerate(own[:MAX_WORDS_NAMED], 1):
+            meets[words.filter(pl.col("word") == term)["row"].to_numpy()] = True
+            text = f"{listed(list(columns), 'or')} mentions {listed(own[:count], 'or')}"
+            options.append(
+                _measured((Condition(columns[0], "has", tuple(own[:count]), text),), meets, labels == number)
+            )
+        anything = _measured((), np.ones(len(labels), bool), labels == number)
+        rules.append(max(options, key=lambda rule: rule.precision * rule.recall, default=anything))
+    return rules
+
+
+def _measured(conditions: tuple[Condition, ...], meets: np.ndarray, is_inside: np.ndarray) -> Rule:
+    n_right = np.count_nonzero(meets & is_inside)
+    shares = n_right / max(meets.sum(), 1), n_right / max(is_inside.sum(), 1), np.mean(meets == is_inside)
+    parts: dict[str, str] = {}
+    for each in sorted(conditions, key=lambda each: each.operator == "<"):
+        is_second = each.column in parts  # The other end of a range.
+        parts[each.column] = f"{parts[each.column]} but {each.text[len(each.column) + 4 :]}" if is_second else each.text
+    return Rule(conditions, " and ".join(parts.values()) or "any row", *map(float, shares))
 
 
 def _thresholds(values: np.ndarray, is_date: bool) -> np.ndarray:

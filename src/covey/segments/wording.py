@@ -1,7 +1,10 @@
 """Values as a reader would write them."""
 
 import math
+import re
 from datetime import date, timedelta
+
+from covey.tables.roles import words_of
 
 _LAST_DAY, _FIRST_DAY = 2_932_896, -719_162
 
@@ -19,6 +22,12 @@ def show_number(value: float, is_date: bool = False, digits: int = 3) -> str:
     if 10**digits / 10 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
+
+
+def show_column(name: str) -> str:
+    """A column's name within a phrase: annual_spend is "annual spend", and BMI stays BMI."""
+    capitals = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,4}(?![A-Za-z])", name))
+    return " ".join(word.upper() if word.upper() in capitals else word for word in words_of(name).split()) or name
 
 
 def listed(items: list[str], conjunction: str) -> str:

@@ -15,9 +15,11 @@ from covey.tables.spellings import apply_spellings, infer_spellings
 def as_frame(table: Any) -> pl.DataFrame:
     """A Polars frame from a Polars or pandas frame, an Arrow table, a dict of columns, rows, or a list of texts."""
     if isinstance(table, pl.LazyFrame):
-        return table.collect()
+        return as_frame(table.collect())
     if isinstance(table, pl.DataFrame):
-        return table
+        renamed = table.clone()
+        renamed.columns = column_names(table.columns)
+        return renamed
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise ValueError("Expected a table, not a file name; pass covey.read_table(path).")
     if hasattr(table, "to_frame"):
@@ -26,7 +28,7 @@ def as_frame(table: Any) -> pl.DataFrame:
         names = column_names([str(name) for name in table.columns])
         return pl.DataFrame([_from_pandas(table.iloc[:, place]).alias(name) for place, name in enumerate(names)])
     if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__"):
-        return pl.DataFrame(table, strict=False)
+        return as_frame(pl.DataFrame(table, strict=False))
     if hasattr(table, "toarray"):
         raise ValueError("Sparse input is not a table; give it to covey.KMeans.")
     array = np.asarray(table, dtype=object if isinstance(table, list) else None)

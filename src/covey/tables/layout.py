@@ -133,7 +133,8 @@ def column_names(header: list[str]) -> list[str]:
     names: dict[str, None] = {}
     given = set(header)
     for place, cell in enumerate(header, 1):
-        name = stem = cell or f"column_{place}"
+        # Polars takes these names for patterns that select columns.
+        name = stem = f"({cell})" if re.fullmatch(r"\*|\^.*\$", cell, re.DOTALL) else cell or f"column_{place}"
         count = 1
         while name in names or (name != cell and name in given):
             count += 1

@@ -50,6 +50,10 @@ class Preparation:
     """Each category's frequencies, which stand in for a missing or unknown level."""
     precision: np.ndarray
     """The inverse covariance of the unweighted features, from which missing numbers are estimated."""
+    blocks: np.ndarray
+    """For each column, the number of its set of related columns."""
+    mixing: np.ndarray | None = None
+    """A symmetric matrix that the weighted features pass through last, to make clear segments round."""
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +63,7 @@ class Preparation:
     def owners(self) -> np.ndarray:
         """For each feature, the place of its column in `names`."""
         widths = [1] * len(self.scales) + [len(levels.keys) for levels in self.levels]
-        return np.repeat(np.arange(len(widths)), np.where(self.weights > 0, widths, 0))
+        return np.repeat(np.arange(len(widths)), np.array(widths, int) * (self.weights > 0))
 
     def read(self, table: pl.DataFrame) -> Readings:
         """Find the columns by name and parse them. One that has no weight may be absent."""
@@ -89,15 +93,31 @@ class Preparation:
         is_blank &= (readings.codes[:, self.weights[n_numbers:] > 0] == MISSING).all(axis=1)
         _estimate_missing(features, self.precision)
         features *= self.weights[self.owners]
-        return features, is_outlier | is_blank
+        return features if self.mixing is None else features @ self.mixing, is_outlier | is_blank
 
-    def reweighted(self, weights: np.ndarray, readings: Readings) -> Self:
-        """The same preparation with other weights. `readings` are rows of the sample, without its outliers."""
-        changed = replace(self, weights=weights)
+    def reweighted(self, judged: Mapping[str, Relevance], readings: Readings) -> Self:
+        """The same preparation with new weights for some columns. `readings` are sample rows, but no outliers."""
+        pairs = zip(self.names, self.weights, strict=True)
+        weights = np.array([judged[name].weight if name in judged else weight for name, weight in pairs])
+        changed = replace(self, weights=weights, mixing=None)
         features = changed._centred(standard_scores(self.scales, readings.numbers)[0], readings.codes)
-        by_name = dict(zip(self.names, weights.tolist(), strict=True))
-        columns = tuple(column._replace(weight=by_name.get(column.name, column.weight)) for column in self.columns)
+        columns = tuple(
+            self._described(each, judged[each.name]) if each.name in judged else each for each in self.columns
+        )
         return replace(changed, columns=columns, precision=_precision(features))
+
+    def _described(self, column: Column, relevance: Relevance) -> Column:
+        done = ["left out"]
+        if relevance.weight:
+            scale = next((scale for scale in self.scales if scale.name == column.name), None)
+            done = (
+                ["an indicator for each value"]
+                if scale is None
+                else ["log scale"] * bool(scale.knee) + ["standardised"]
+            )
+            done += ["gaps estimated"] * bool(column.missing_share)
+        treatment = ", ".join(done) + (f"; {relevance.reason}" if relevance.reason else "")
+        return column._replace(weight=relevance.weight, treatment=treatment)
 
     def _centred(self, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
         n_numbers = len(self.scales)
@@ -109,29 +129,42 @@ class Preparation:
             blocks.append((LEVEL_SIZE * points).take(codes[:, place], axis=0))
         return np.concatenate(blocks, axis=1, out=np.empty((len(scores), len(self.owners))))
 
-    def check_unchanged(self, readings: Readings) -> None:
-        """Raise `ChangedColumnError` if a column that counts has plainly changed its units or meaning."""
+    def without_changes(self, readings: Readings, accept: bool = False) -> Readings:
+        """Raise `ChangedColumnError` if a column that counts has plainly changed its units or meaning, unless `accept`.
+
+        A changed column of numbers that does not count is blanked, so that it makes no row an outlier.
+        """
         missing_before = {column.name: column.missing_share for column in self.columns}
-        n_rows = len(readings.numbers)
-        for place in np.flatnonzero(self.weights):
-            name, change = self.names[place], ""
-            if place < len(self.scales):
-                values = readings.numbers[:, place]
-                n_present = np.count_nonzero(~np.isnan(values))
-                change = _number_change(self.scales[place], values)
+        numbers, n_numbers = readings.numbers, len(self.scales)
+        for place, (name, weight) in enumerate(zip(self.names, self.weights, strict=True)):
+            if not weight:
+                if place < n_numbers and self.scales[place].drift(numbers[:, place])[1]:
+                    numbers = numbers.copy(order="F") if numbers is readings.numbers else numbers
+                    numbers[:, place] = np.nan
+                continue
+            if accept:
+                continue
+            if place < n_numbers:
+                is_present = ~np.isnan(numbers[:, place])
+                change = _number_change(self.scales[place], numbers[:, place])
             else:
-                codes, shares = readings.codes[:, place - len(self.scales)], self.shares[place - len(self.scales)]
-                n_present = np.count_nonzero(codes != MISSING)
-                n_unknown = np.count_nonzero(codes == len(shares))
-                if n_unknown >= max(MIN_ROWS_TO_JUDGE, n_present * (1 - shares.sum() / 2)):
-                    change = f"{n_unknown / n_present:.0%} of its values are new"
-            if n_present == 0 and n_rows * (1 - missing_before[name]) >= 2 * MIN_ROWS_TO_JUDGE:
+                codes = readings.codes[:, place - n_numbers]
+                is_present = codes != MISSING
+                change = _level_change(self.shares[place - n_numbers], codes[is_present])
+            if not is_present.any() and len(numbers) * (1 - missing_before[name]) >= 2 * MIN_ROWS_TO_JUDGE:
                 change = "it has no readable value"
             if change:
                 raise ChangedColumnError(
                     f"Column {name!r} seems to have changed its units or meaning since the fit: {change}. "
                     "Correct it, or go on with --accept-changes (accept_changes=True in Python)."
                 )
+        return Readings(numbers, readings.codes)
+
+
+def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:
+    n_unknown = np.count_nonzero(codes == len(shares))
+    is_changed = n_unknown >= max(MIN_ROWS_TO_JUDGE, len(codes) * (1 - shares.sum() / 2))
+    return f"{n_unknown / len(codes):.0%} of its values are new" if is_changed else ""
 
 
 def _number_change(scale: Scale, values: np.ndarray) -> str:
@@ -168,11 +201,14 @@ def fit_preparation(
     numbers = [column for column in ordered if column.role in NUMBER_ROLES]
     categories = [column for column in ordered if column.role in CATEGORY_ROLES]
     if len(numbers) + len(categories) > MAX_COLUMNS:
-        raise ValueError(f"The table has over {MAX_COLUMNS:,} usable columns; cluster its numbers as given, with --raw.")
+        raise ValueError(
+            f"The table has over {MAX_COLUMNS:,} usable columns; cluster its numbers as given, with --raw."
+        )
     parsed = parse_text(pl.DataFrame([sample[column.name] for column in numbers]), force=True)
     scales = tuple(fit_scale(each.name, as_floats(each), each.dtype in (pl.Date, pl.Datetime)) for each in parsed)
     levels = tuple(fit_levels(sample[column.name]) for column in categories)
-    draft = Preparation(tuple(columns), scales, levels, np.ones(len(scales) + len(levels)), (), np.empty((0, 0)))
+    blocks = np.zeros(len(scales) + len(levels), int)
+    draft = Preparation(tuple(columns), scales, levels, np.ones(len(blocks)), (), np.empty((0, 0)), blocks)
 
     readings = draft.read(sample.with_columns(parsed))
     scores, is_outlier = standard_scores(scales, readings.numbers)
@@ -184,7 +220,8 @@ def fit_preparation(
     )
     judged = dict.fromkeys(draft.names, Relevance(1.0, ""))
     if judge and judged:
-        judged = dict(zip(draft.names, judge_columns(draft.names, scores[rows], readings.codes[rows]), strict=True))
+        verdicts, blocks = judge_columns(draft.names, scores[rows], readings.codes[rows])
+        judged = dict(zip(draft.names, verdicts, strict=True))
     for name, weight in zip(find_columns(weights or {}, sample.columns), (weights or {}).values(), strict=True):
         if name not in judged:
             raise ValueError(f"Column {name!r} cannot have a weight, because it is not a number or a category.")
@@ -192,15 +229,7 @@ def fit_preparation(
             raise ValueError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
         judged[name] = Relevance(float(weight), "weighted as you asked")
 
-    steps = {scale.name: "log scale, standardised" if scale.knee else "standardised" for scale in scales}
-    described = []
-    for column in columns:
-        weight, why = judged.get(column.name, Relevance(0.0, ""))
-        done = [steps.get(column.name, "an indicator for each value")] if weight else ["left out"]
-        done += ["gaps estimated"] if weight and column.missing_share else []
-        described.append(column._replace(treatment=", ".join(done) + (f"; {why}" if why else "")))
-    draft = replace(draft, columns=tuple(described), shares=shares)
-    return draft.reweighted(np.array([judged[name].weight for name in draft.names]), readings.take(rows))
+    return replace(draft, shares=shares, blocks=blocks).reweighted(judged, readings.take(rows))
 
 
 def _precision(features: np.ndarray) -> np.ndarray:
@@ -208,7 +237,7 @@ def _precision(features: np.ndarray) -> np.ndarray:
     filled = np.nan_to_num(features)
     # Covariances from pairs of present cells need not fit together, so the spectrum is kept positive.
     sizes, directions = np.linalg.eigh(filled.T @ filled / np.maximum(present.T @ present, 1))
-    floor = max(RIDGE + len(sizes) / len(features), -2 * sizes.min(initial=0))
+    floor = max(RIDGE + len(sizes) / max(len(features), 1), -2 * sizes.min(initial=0))
     return (directions / (np.maximum(sizes, 0) + floor)) @ directions.T
 
 

@@ -156,6 +156,7 @@ def _json_record(line: str, number: int) -> dict[str, object]:
 
 
 def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
+    frame.columns = column_names(frame.columns)
     while records := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
         frame = frame.unnest(records, separator=".")
     return frame
@@ -231,7 +232,12 @@ def _split_fields(text: str, separator: str, width: int, n_skipped: int) -> pl.D
     if not is_padded and separator != " ":
         try:
             return pl.read_csv(
-                text.encode(), has_header=False, separator=separator, schema=schema, missing_columns="insert", null_values=""
+                text.encode(),
+                has_header=False,
+                separator=separator,
+                schema=schema,
+                missing_columns="insert",
+                null_values="",
             )
         except pl.exceptions.PolarsError:
             pass

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-FALSE_LINK_RATE = 0.001
-COPY_AGREEMENT = 0.9
+FALSE_LINK_RATE = 0.003
+COPY_AGREEMENT, COPY_CORRELATION = 0.9, 0.995
 VALLEY_SCORE = 4.0
 MAX_CELLS = 4_000_000
 
@@ -20,16 +20,20 @@ class Relevance(NamedTuple):
     reason: str
 
 
-def judge_columns(
-    names: list[str], scores: np.ndarray, codes: np.ndarray
-) -> list[Relevance]:
-    """A weight for each number, then each category. Missing scores are NaN and missing codes negative."""
+def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tuple[list[Relevance], np.ndarray]:
+    """A weight for each number, then each category, and a number for each set of related columns.
+
+    Missing scores are NaN and missing codes negative.
+    """
     n_numbers, width = scores.shape[1], len(names)
     n_bins = int(np.clip(np.sqrt(len(scores) / 10), 2, np.clip(2000 // width, 2, 8)))
     bins = np.column_stack([*(quantile_bins(column, n_bins) for column in scores.T), *codes.T])
     strength, agreement = _links(bins[: max(2000, MAX_CELLS // (n_bins * width))])
     agreement[:n_numbers], agreement[:, :n_numbers] = 0, 0
-    agreement[:n_numbers, :n_numbers] = _copy_agreement(scores)
+    # Bins hide a weak trend in a small table, which a correlation still shows.
+    trends, numbers = _trends(scores, width), np.s_[:n_numbers, :n_numbers]
+    strength[numbers] = np.where(strength[numbers] > 0, strength[numbers], trends)
+    agreement[numbers] = trends > COPY_CORRELATION
 
     # Copies of a column always agree, which says nothing about groups. They share one column's weight.
     _, family = connected_components(agreement > COPY_AGREEMENT)
@@ -50,7 +54,8 @@ def judge_columns(
     for place in np.flatnonzero((n_copies > 1) & (weights > 0)):
         twin = next(other for other in np.flatnonzero(family == family[place]) if other != place)
         reasons[place] = f"shares its weight with {names[twin]}, which says the same"
-    return [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
+    verdicts = [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
+    return verdicts, connected_components((strength > 0) | (family[:, None] == family))[1]
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
@@ -87,18 +92,23 @@ def _links(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     joint *= joint / (spread * spread.T)
     phi = np.add.reduceat(np.add.reduceat(joint, starts, axis=0), starts, axis=1).astype(float) - 1
     freedom = np.outer(np.subtract(sizes, 1), np.subtract(sizes, 1))
-    p_values = chdtrc(np.maximum(freedom, 1), np.maximum(totals * phi, 0))
-    is_linked = (freedom > 0) & (p_values < FALSE_LINK_RATE / max(width * (width - 1) / 2, 1))
+    is_linked = (freedom > 0) & _is_significant(np.maximum(totals * phi, 0), np.maximum(freedom, 1), width)
     strength = np.sqrt(np.maximum(phi - freedom / np.maximum(totals, 1), 0)) * is_linked
     return strength, is_linked * phi / np.maximum(np.maximum.outer(sizes, sizes) - 1, 1)
 
 
-def _copy_agreement(scores: np.ndarray) -> np.ndarray:
-    """1 for numbers that are the same up to a change of unit, and otherwise 0."""
+def _trends(scores: np.ndarray, width: int) -> np.ndarray:
+    """The size of each pair of numbers' correlation, where it is significant."""
     present = (~np.isnan(scores)).astype(float)
     filled = np.nan_to_num(scores)
+    filled -= present * filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
     squares = (filled * filled).T @ present
-    return (filled.T @ filled) ** 2 > 0.99 * squares * squares.T
+    shared = np.minimum((filled.T @ filled) ** 2 / np.maximum(squares * squares.T, 1e-12), 1)
+    return np.sqrt(shared) * _is_significant(shared * np.maximum(present.T @ present - 1, 0), 1, width)
+
+
+def _is_significant(chi_squared: np.ndarray, freedom: np.ndarray | int, width: int) -> np.ndarray:
+    return chdtrc(freedom, chi_squared) < FALSE_LINK_RATE / max(width * (width - 1) / 2, 1)
 
 
 def _has_valley(scores: np.ndarray) -> bool:

@@ -47,14 +47,19 @@ class Column(NamedTuple):
     reason: str
     weight: float = 0.0
     """How much the column counts: 0 if it is left out, 1 for a full share."""
-    treatment: str = ""
+    treatment: str = "left out"
     missing_share: float = 0.0
 
 
 def given_roles(present: list[str], **names_by_option: Iterable[str] | str | None) -> dict[str, Role]:
-    """The roles that the options ignore, categorical, numeric and text ask for. Ignoring a column overrides the rest."""
+    """The roles that the options ignore, categorical, numeric and text ask for. Ignoring overrides the rest."""
     roles: dict[str, Role] = {}
-    options: dict[str, Role] = {"categorical": "category", "numeric": "number", "text": "free text", "ignore": "ignored"}
+    options: dict[str, Role] = {
+        "categorical": "category",
+        "numeric": "number",
+        "text": "free text",
+        "ignore": "ignored",
+    }
     for option, role in options.items():
         names = names_by_option.get(option)
         if isinstance(names, str):
@@ -68,12 +73,9 @@ def given_roles(present: list[str], **names_by_option: Iterable[str] | str | Non
 
 def infer_roles(sample: pl.DataFrame, given: Mapping[str, Role]) -> list[Column]:
     """A role for each column of a table or a sample of it. Text that holds numbers or dates counts as those."""
-    if set(LABEL_COLUMNS[:2]) <= set(sample.columns):
-        earlier = set(LABEL_COLUMNS)
-    else:
-        earlier = set()
+    earlier = LABEL_COLUMNS if set(LABEL_COLUMNS) <= set(sample.columns) else ()
     unsettled = [name for name in sample.columns if name not in given and not _PERSONAL_NAME.search(words_of(name))]
-    parsed = sample.with_columns(parse_text(sample.select(pl.nth(sample.get_column_index(name)) for name in unsettled)))
+    parsed = sample.with_columns(parse_text(pl.DataFrame([sample[name] for name in unsettled])).get_columns())
     columns = []
     for column in parsed:
         column = column.fill_nan(None) if column.dtype.is_float() else column

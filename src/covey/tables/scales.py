@@ -7,6 +7,7 @@ import polars as pl
 
 SKEW_LIMIT = 0.75
 TAIL_SHARE = 0.02
+MAX_RATING = 10
 MAX_SCORE = 6.0
 MIN_ROWS_TO_JUDGE = 5
 SECONDS_A_DAY = 86_400
@@ -69,22 +70,27 @@ def fit_scale(name: str, values: np.ndarray, is_date: bool) -> Scale:
     if len(values) == 0:
         raise ValueError(f"Column {name!r} holds no numbers.")
     nonzero = values[values != 0] if values.any() else values
-    low, middle, high = np.quantile(nonzero, [0.005, 0.5, 0.995]).tolist()
-    knee = 0.0 if is_date or _skewness(values) <= SKEW_LIMIT else float(np.median(np.abs(nonzero))) / 4
-    scale = Scale(name, is_date, knee, (0.0, 0.0), 0.0, 1.0, 0.0, (low, middle, high))
+    is_rating = np.all(values == np.floor(values)) and values[-1] - values[0] <= MAX_RATING
+    is_skewed = not is_date and not is_rating and _skewness(values) > SKEW_LIMIT
+    knee = float(np.median(np.abs(nonzero))) / 4 if is_skewed else 0.0
+    scale = Scale(name, is_date, knee, (0.0, 0.0), 0.0, 1.0, 0.0, (0.0, 0.0, 0.0))
 
-    values = scale.compress(values)
+    given, values = values, scale.compress(values)
     fences = _fences(values)
     if not values[len(values) // 4 : 3 * len(values) // 4 + 1].any() and len(nonzero) > 2:
         # Where most cells are zero, the others are judged among themselves.
         among = _fences(scale.compress(nonzero))
         fences = min(fences[0], among[0]), max(fences[1], among[1])
-    inside = values[(values >= fences[0]) & (values <= fences[1])]
+    is_inside = (values >= fences[0]) & (values <= fences[1])
+    inside, ordinary = values[is_inside], given[is_inside & (given != 0)]
+    low, middle, high = np.quantile(ordinary if len(ordinary) else nonzero, [0.005, 0.5, 0.995]).tolist()
     size = np.abs(inside).max() or 1.0
     deviation = float((inside / size).std() * size) or 1.0
     steps = np.diff(np.unique(inside))
     step = float(np.median(steps)) / deviation if len(steps) else 0.0
-    return scale._replace(fences=fences, mean=float(inside.mean()), deviation=deviation, step=step)
+    return scale._replace(
+        fences=fences, mean=float(inside.mean()), deviation=deviation, step=step, usual=(low, middle, high)
+    )
 
 
 def _without_tails(ordered: np.ndarray, share: float) -> tuple[float, float]:

@@ -1,0 +1,31 @@
+"""`covey example`: a table to try the other commands on."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from covey.cli import options
+from covey.cli.console import printable
+
+
+def example(
+    file: Annotated[Path, Argument(help="The new file: .csv, .tsv, .xlsx or .parquet.")],
+    rows: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="How many customers.")] = 3000,
+    seed: options.Seed = 0,
+) -> None:
+    """Write a generated customer table with four planted segments.
+
+    \b
+    Examples:
+      covey example customers.csv && covey fit customers.csv
+      covey example next_month.csv --rows 500 --seed 1
+    """
+    from covey.tables.example import example_table
+    from covey.tables.writing import replacing, write_table
+
+    with replacing(file.parent) as scratch:
+        write_table(example_table(rows, seed), scratch / file.name)
+        if file.exists() and file.read_bytes() != (scratch / file.name).read_bytes():
+            raise ValueError(f"{file} exists and is not this example; give another name.")
+    print(printable(f"Wrote {rows:,} generated customers to {file}."))

@@ -1,0 +1,153 @@
+"""How many segments, and the adjustments to the space that a first look at the clusters allows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.estimators.choosing import choose_k
+from covey.estimators.kmeans import KMeans
+from covey.evaluation.choosing import KChoice
+from covey.segments.matching import stability
+from covey.segments.space import Rows, Space
+from covey.tables.preparation import Preparation
+from covey.tables.relevance import Relevance
+
+MOST_SEGMENTS, MOST_TOPICS = 12, 20
+USEFUL_COUNTS = range(3, 9)
+SMALL_SHARE, SMALL_SIZE = 0.03, 8
+MAX_BLOCKS_TESTED = 6
+CHOOSING_ROWS = 5000
+SHRINKAGE = 0.5
+
+
+class Choice(NamedTuple):
+    k: int
+    is_clear: bool
+    """Whether gaps separate the clusters; otherwise they divide a continuum."""
+    verdict: str
+    """Why this k, in plain sentences."""
+    evidence: KChoice | None
+
+
+def _labels(features: np.ndarray, centres: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    return KMeans(len(centres), init=centres, **settings).fit(features).labels_
+
+
+def choose_segments(
+    space: Space, rows: Rows, ks: Sequence[int] | None, may_adjust: bool, seed: int, n_jobs: int | None
+) -> tuple[Space, Choice]:
+    """Choose among `ks` or a usual range. With `may_adjust`, the space that is returned is refined by the clusters."""
+    rng = np.random.default_rng(seed)
+    n = len(rows.features)
+    if n <= (ks[0] if ks else 2):
+        return space, Choice(ks[0] if ks else 1, False, "The rows are too few to show groups.", None)
+    if n > CHOOSING_ROWS:
+        rows = rows.take(np.sort(rng.choice(n, CHOOSING_ROWS, replace=False)))
+    usual = range(2, min(MOST_SEGMENTS if space.vocabulary is None else MOST_TOPICS, max(n // 5, 3)) + 1)
+    settings: dict[str, Any] = {"metric": space.metric, "random_state": seed, "n_jobs": n_jobs}
+    preparation, features = space.preparation, rows.features
+    may_adjust = may_adjust and space.vocabulary is None
+
+    if may_adjust and (smooth := _smooth_blocks(preparation, features, usual, settings)):
+        preparation = preparation.reweighted(smooth, rows.readings)
+        features = preparation.encode(rows.readings)[0]
+    tried = usual if ks is None else ks
+    evidence = choose_k(features, tried, **settings)
+    if may_adjust and evidence.clear:
+        mixing = _rounding(features, _labels(features, evidence.centres_for(evidence.k), settings))
+        rounded = choose_k(features @ mixing, tried, **settings)
+        if rounded.clear:
+            preparation, features, evidence = replace(preparation, mixing=mixing), features @ mixing, rounded
+
+    k = evidence.best_cut if evidence.clear else _useful_cut(features, evidence, ks is None, settings, rng)
+    choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
+    return replace(space, preparation=preparation), choice
+
+
+def _smooth_blocks(
+    preparation: Preparation, features: np.ndarray, ks: Sequence[int], settings: dict[str, Any]
+) -> dict[str, Relevance]:
+    """Sets of columns that are related only to each other and show no clusters, while another set does.
+
+    Height, arm span and shoe size go together without making groups, and would slice every real group in two.
+    """
+    counted = preparation.weights > 0
+    sizes = np.bincount(preparation.blocks[counted])
+    if not 2 <= np.count_nonzero(sizes) <= MAX_BLOCKS_TESTED:
+        return {}
+    owners = preparation.blocks[preparation.owners]
+    smooth = [
+        block
+        for block in np.flatnonzero(sizes)
+        if sizes[block] > 1 and not choose_k(features[:, owners == block], ks, **settings).clear
+    ]
+    rest = counted & ~np.isin(preparation.blocks, smooth)
+    # Categories always fall into clumps, so two or three of them are no reason to leave out the numbers.
+    if not rest[: len(preparation.scales)].any() and rest.sum() < 4:
+        return {}
+    verdict = Relevance(0.0, "unrelated to the columns that form groups")
+    return {preparation.names[place]: verdict for place in np.flatnonzero(counted & ~rest)}
+
+
+def _rounding(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Shrink the directions in which rows vary within their clusters, as k-means expects round ones."""
+    residuals = features - segment_means(features, labels)[labels]
+    spreads, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    if spreads.mean() < 1e-12:
+        return np.eye(len(spreads))
+    return (directions / np.sqrt(np.maximum(spreads, 0) / spreads.mean() + SHRINKAGE)) @ directions.T
+
+
+def segment_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(labels)
+    sums = np.column_stack([np.bincount(labels, column) for column in features.T])
+    return sums / np.maximum(sizes, 1)[:, None]
+
+
+def _useful_cut(
+    features: np.ndarray, evidence: KChoice, prefer_few: bool, settings: dict[str, Any], rng: np.random.Generator
+) -> int:
+    """The cut of a continuum that recurs on other rows, is easy to tell apart, and says the most."""
+    candidates = evidence.candidates
+    if prefer_few and len(features) >= USEFUL_COUNTS[0] * SMALL_SIZE:
+        candidates = [each for each in candidates if each["k"] in USEFUL_COUNTS or _is_nearly_clear(each)] or candidates
+    candidates = candidates[: len(USEFUL_COUNTS)]
+    if len(candidates) < 2:
+        return candidates[0]["k"] if candidates else 1
+
+    def merit(candidate: dict[str, Any]) -> float:
+        k = candidate["k"]
+        labels = _labels(features, evidence.centres_for(k), settings)
+        n_rows = min(len(labels) // 2, 1000)
+        if len(np.unique(features[: 20 * k], axis=0)) < 2 * k or n_rows < 2 * k:
+            steadiness = 0.0
+        else:
+            again = KMeans(k, **settings)
+            steadiness = stability(labels, lambda rows: again.fit(features[rows]).labels_, n_rows, 4, rng).mean()
+        n_small = np.count_nonzero(np.bincount(labels) < max(SMALL_SHARE * len(labels), SMALL_SIZE))
+        sharpness = 0.25 * np.log(max(candidate["elbow"], 1))
+        return float(
+            0.5 * steadiness + candidate["silhouette"] + 0.5 * candidate["explained"] + sharpness - 0.1 * n_small
+        )
+
+    return int(max(candidates, key=merit)["k"])
+
+
+def _is_nearly_clear(candidate: dict[str, Any]) -> bool:
+    return candidate["elbow"] > 2 and (candidate["k"] > 2 or (candidate["valley"] or 0) > 2)
+
+
+def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
+    if k == 1:
+        return "The rows are too few or too alike to divide."
+    asked = f"You asked for {k} segments. " if was_given else ""
+    if not evidence.clear:
+        return (
+            f"{asked}The table shows no clear gaps, so these {k} segments divide a continuum: "
+            "they are a useful cut, not natural groups."
+        )
+    others = [str(candidate["k"]) for candidate in evidence.candidates[1:3]]
+    runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""
+    return f"{asked}The table has natural groups: rows thin out between its {k} segments.{runners_up}"

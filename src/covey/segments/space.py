@@ -1,0 +1,110 @@
+"""The space in which a table's rows are clustered: its prepared columns, or the words of its texts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, words_in
+from covey.tables.levels import MISSING
+from covey.tables.preparation import Preparation, Readings, fit_preparation, standard_scores
+from covey.tables.relevance import Relevance
+from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, Role, infer_roles
+
+MIN_DOCUMENT_WORDS = 8
+MAX_COLUMNS_BESIDE_DOCUMENTS = 3
+BINS_AS_CATEGORIES = 4
+
+
+class Rows(NamedTuple):
+    """Rows of a table, in their own units and in the space."""
+
+    readings: Readings
+    features: np.ndarray
+    is_outlier: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.readings.take(rows), self.features[rows], self.is_outlier[rows])
+
+
+@dataclass(frozen=True)
+class Space:
+    preparation: Preparation
+    vocabulary: Vocabulary | None = None
+    """Set if rows are grouped by their texts. The other columns then only describe the segments."""
+
+    @property
+    def metric(self) -> str:
+        return "euclidean" if self.vocabulary is None else "cosine"
+
+    def place(self, table: pl.DataFrame, readings: Readings) -> Rows:
+        """`readings` are what the preparation read from these rows of `table`."""
+        encoded = self.preparation.encode(readings) if self.vocabulary is None else self.vocabulary.encode(table)
+        return Rows(readings, *encoded)
+
+    def input_for(self, takes: str, rows: Rows) -> Any:
+        """The rows as a method takes them: features, or a frame of the columns that count."""
+        if takes == "numbers":
+            return rows.features
+        if self.vocabulary is not None:
+            raise ValueError("Texts can be grouped only by a method that takes numbers, such as kmeans.")
+        preparation, n_numbers = self.preparation, len(self.preparation.scales)
+        scores = standard_scores(preparation.scales, rows.readings.numbers)[0]
+        columns = []
+        for place in np.flatnonzero(preparation.weights):
+            if place >= n_numbers:
+                codes = rows.readings.codes[:, place - n_numbers]
+            elif takes == "categories":
+                codes = _as_codes(scores[:, place], preparation.scales[place].step)
+            else:
+                columns.append(pl.Series(str(place), scores[:, place] * preparation.weights[place], nan_to_null=True))
+                continue
+            columns.append(pl.Series(str(place), codes).replace(MISSING, None).cast(pl.String))
+        return pl.DataFrame(columns)
+
+
+def _as_codes(scores: np.ndarray, step: float) -> np.ndarray:
+    """Bands one standard deviation wide, or the values themselves where they lie in steps of about that size."""
+    width = step if step > 1 / BINS_AS_CATEGORIES else 1
+    return np.nan_to_num(np.floor(scores / width) + 100, nan=MISSING).astype(np.int16)
+
+
+def fit_space(sample: pl.DataFrame, given: Mapping[str, Role], weights: Mapping[str, float] | None, seed: int) -> Space:
+    columns = infer_roles(sample, given)
+    texts = _document_columns(sample, columns, given)
+    described = []
+    for column in columns:
+        if column.name in texts:
+            column = column._replace(weight=1.0, treatment=f"words weighted by TF-IDF, on up to {N_AXES} main axes")
+        elif column.role == "free text":
+            column = column._replace(treatment="left out; --text groups the rows by it")
+        described.append(column)
+    if texts:
+        preparation = fit_preparation(sample, described, judge=False)
+        aside = dict.fromkeys(preparation.names, Relevance(0.0, "the rows are grouped by their words"))
+        return Space(preparation.reweighted(aside, preparation.read(sample)), fit_vocabulary(sample, texts, seed))
+    preparation = fit_preparation(sample, described, weights)
+    if not len(preparation.owners):
+        roles = ", ".join(f"{column.name!r}: {column.role}" for column in columns[:6])
+        raise ValueError(
+            f"The table has no usable column ({roles}{', ...' * (len(columns) > 6)}); "
+            "name one with --numeric, --categorical or --text."
+        )
+    return Space(preparation)
+
+
+def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mapping[str, Role]) -> tuple[str, ...]:
+    """The texts that the user named; failing that, the table's texts if it has little else."""
+    texts = tuple(column.name for column in columns if column.role == "free text")
+    if asked := tuple(name for name in texts if name in given):
+        return asked
+    n_others = sum(column.role in NUMBER_ROLES + CATEGORY_ROLES for column in columns)
+    if not texts or n_others == 0:
+        return texts
+    if n_others > MAX_COLUMNS_BESIDE_DOCUMENTS or set(given.values()) - {"ignored"}:
+        return ()
+    head = sample.head(500)
+    lengths = np.bincount(words_in(head, texts)["row"].to_numpy(), minlength=head.height)
+    return texts if np.quantile(lengths, 0.25) >= MIN_DOCUMENT_WORDS else ()
