@@ -8,8 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_random_state, column_or_1d
 
+from covey.engine.gower import gower_matrix
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.estimators import validation as check
+from covey.estimators.gower import gower_points
 from covey.evaluation import indices, silhouette
 from covey.evaluation.partition import Partition, standard_frame
 
@@ -59,14 +61,19 @@ def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, option
         options["VI"] = np.linalg.inv(np.cov(X.T))
 
     def distances(rows: slice) -> np.ndarray:
-        block = pairwise_distances(X, X[rows], metric=metric, **options).astype(np.float64, copy=False)
+        if metric == "gower":
+            block = gower_matrix(X, X[rows], 1)
+        else:
+            block = pairwise_distances(X, X[rows], metric=metric, **options).astype(np.float64, copy=False)
         np.fill_diagonal(block[rows], 0)
         return block
 
-    return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) else 1)
+    return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) or metric == "gower" else 1)
 
 
-def _input(X: Any, metric: Any) -> Matrix:
+def _input(X: Any, metric: Any, options: dict[str, Any]) -> Matrix:
+    if metric == "gower":
+        return gower_points(X, None, **options)[0]
     X = _rows(X)
     if metric == "precomputed":
         _check_distances(X)
@@ -84,12 +91,13 @@ def silhouette_samples(
     labels : array-like of shape (n_samples,)
         Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan" and "cosine" are the fast ones. "precomputed" takes a matrix of distances. Any other
-        goes to scikit-learn's `pairwise_distances`, with `options`.
+        "euclidean", "manhattan" and "cosine" are the fast ones. "gower" takes a mixed table, and the option
+        `categorical` of `gower_distances`. "precomputed" takes a matrix of distances. Any other goes to
+        scikit-learn's `pairwise_distances`, with `options`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
     """
-    return _silhouettes(_input(X, metric), labels, metric, n_jobs, options)
+    return _silhouettes(_input(X, metric, options), labels, metric, n_jobs, options)
 
 
 def silhouette_score(
@@ -110,7 +118,7 @@ def silhouette_score(
     >>> round(covey.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    X = _input(X, metric)
+    X = _input(X, metric, options)
     if sample_size is not None:
         # A seed draws the rows that scikit-learn draws.
         rng = np.random.default_rng(random_state) if random_state is None else random_state

@@ -1,0 +1,173 @@
+"""K-prototypes (Huang, 1998), of which k-modes is the case without numbers.
+
+Huang moves the prototypes after each row. Here they move after each pass, and a search escapes the local optima.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.centres.lloyd import lloyd
+from covey.centres.plan import Fit, Plan
+from covey.engine.mixed import MixedRun, MixedSource, MixedTable
+from covey.engine.run import draw_indices
+from covey.kernels.prototypes import MISSING
+from covey.search.budget import Budget
+from covey.search.model import Search, Solution
+
+_SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER = 20_000, 200
+_PARALLEL_WORK = 400_000  # a solution that takes less is mostly Python, which runs on one thread
+
+
+def _spread_seeds(source: MixedSource, count: int, growth: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """K-means++ (Arthur and Vassilvitskii, 2007), with `growth` times the seeds so far drawn in each pass."""
+    seeds = fresh = source.draw(1, rng)
+    nearest, work = np.full(source.shape[0], np.inf), 0.0
+    while len(seeds) < count:
+        run = source.open(fresh)
+        np.minimum(nearest, run.distances, out=nearest)
+        size = min(max(int(growth * len(seeds)), 1), count - len(seeds))
+        fresh = source.fetch(draw_indices(source.rows.weights, nearest, size, rng))
+        seeds, work = np.concatenate([seeds, fresh]), work + 2 * run.work
+    return seeds, work
+
+
+def _cao_seeds(source: MixedSource, k: int) -> np.ndarray:
+    """Rows of common categories that lie far apart (Cao, Liang and Bai, 2009)."""
+    density = np.full(source.shape[0], 1e-300 if source.table.codes else 1.0)
+    for codes in source.table.codes:
+        density += np.bincount(codes, source.rows.weights)[codes] * (codes != MISSING)
+    seeds, nearest = [source.fetch(density.argmax(0, keepdims=True))], np.full(len(density), np.inf)
+    while len(seeds) < k:
+        np.minimum(nearest, source.open(seeds[-1]).distances, out=nearest)
+        seeds.append(source.fetch((nearest * (density / density.max())).argmax(0, keepdims=True)))
+    return np.concatenate(seeds)
+
+
+def _starting_centres(source: MixedSource, plan: Plan) -> np.ndarray:
+    if not isinstance(plan.init, str):
+        return source.filled(plan.init(plan.rng) if callable(plan.init) else plan.init)
+    if plan.init == "cao":
+        return _cao_seeds(source, plan.k)
+    return source.draw(plan.k, plan.rng) if plan.init == "random" else _spread_seeds(source, plan.k, 0, plan.rng)[0]
+
+
+class PrototypeModel:
+    """See `Model`. Every operator gathers more than k prototypes, lets them settle, and merges the cheapest pairs."""
+
+    def __init__(self, source: MixedSource, plan: Plan, out_of_time: Callable[[], bool]) -> None:
+        self.source, self.k, self._out_of_time = source, plan.k, out_of_time
+        self._max_iter, self._tolerance = plan.max_iter, plan.tol * source.spread
+        self.n_parallel = plan.n_threads if _solution_work(source, plan.k) > _PARALLEL_WORK else 1
+
+    def found(self, rng: np.random.Generator) -> Solution:
+        return self._reduce(*_spread_seeds(self.source, 2 * self.k + 2, 3, rng), rng)
+
+    def refine(self, centres: np.ndarray) -> Solution:
+        return self._refine(centres, 0.0, np.random.default_rng(0))
+
+    def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:
+        return self._reduce(np.concatenate([mother.centres, father.centres, self._strays(mother, 2, rng)]), 0.0, rng)
+
+    def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
+        strays = self._strays(parent, int(rng.integers(1, self.k + 1)), rng)
+        return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)
+
+    def _strays(self, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
+        assert parent.strays is not None
+        return rng.permutation(parent.strays)[:count]
+
+    def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
+        run = self.source.open(surplus)
+        for _ in range(2):
+            run.step(1, 0.0)
+        centres = run.merged(self.k)
+        return self._refine(centres, work + run.work, rng)
+
+    def _refine(self, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
+        run = self.source.open(centres)
+        n_iter = lloyd(run, self._max_iter, self._tolerance, self._out_of_time)
+        cost, strays = run.measure(), run.draw(16 + 2 * self.k, rng)
+        return Solution(run.centres, cost, work + run.work, n_iter, strays)
+
+
+def _solution_work(source: MixedSource, k: int) -> float:
+    """Roughly what one of the search's solutions takes."""
+    n_passes = 16 if source.table.numbers else 8
+    return n_passes * source.pass_work(k) + 3 * source.shape[0] * source.move_work
+
+
+def _as_fit(run: MixedRun, n_iter: int, budget: Budget) -> Fit:
+    labels = run.labels
+    n_empty = int((np.bincount(labels, minlength=len(run.centres)) == 0).sum())
+    return Fit(run.centres, labels, run.measure(), n_iter, budget.history, budget.evaluations, n_empty)
+
+
+def _descend(source: MixedSource, centres: np.ndarray, plan: Plan, budget: Budget) -> Fit:
+    run = source.open(centres)
+    n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
+    budget.spend(run.work, 1, run.measure())
+    return _as_fit(run, n_iter, budget)
+
+
+def _restart(source: MixedSource, plan: Plan) -> Fit:
+    budget = plan.budget(math.inf)
+    budget.evaluation_limit = 1 if isinstance(plan.init, str) and plan.init == "cao" else plan.n_restarts
+    best = _descend(source, _starting_centres(source, plan), plan, budget)
+    while not budget.exhausted:
+        best = min(best, _descend(source, _starting_centres(source, plan), plan, budget), key=lambda fit: fit.cost)
+    return best._replace(n_evaluations=budget.evaluations)
+
+
+def _best_solution(source: MixedSource, plan: Plan, search: Search, budget: Budget) -> Solution:
+    model, starts = PrototypeModel(source, plan, budget.out_of_time), []
+    if not (isinstance(plan.init, str) and plan.init == "k-means++"):
+        starts.append(model.refine(_starting_centres(source, plan)))
+        budget.spend(starts[0].work, 1, starts[0].cost)
+    return search.run(model, budget, plan.rng, starts)[0]
+
+
+def _default_work(source: MixedSource, k: int) -> float:
+    return (12 if source.table.numbers else min(1.5 + 0.5 * k, 12)) * (_solution_work(source, k) + 150_000)
+
+
+def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:
+    """Rows far from a rough fit, or in its small clusters, are drawn more often and weigh less: rare groups stay."""
+    rough, weights = source.open(_spread_seeds(source, k, 3, rng)[0]), source.rows.weights
+    labels = rough.labels
+    scores = (
+        rough.distances / (rough.measure() or 1) + 1 / weights.sum() + 1 / (k * np.bincount(labels, weights)[labels])
+    )
+    rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
+    return MixedSource(source.table.take(rows), counts / scores[rows], source.rows.gamma, 2 * k + 2, 1)
+
+
+def _search(source: MixedSource, plan: Plan, search: Search) -> Fit:
+    n, size = source.shape[0], int(max(_SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER * plan.k) * max(plan.effort, 1) ** 0.5)
+    if n <= 2 * size:
+        budget = plan.budget(_default_work(source, plan.k))
+        best = _best_solution(source, plan, search, budget)
+        return _as_fit(source.open(best.centres), best.n_iter, budget)
+
+    sample = _sample(source, plan.k, size, plan.rng)
+    budget = plan.budget(2 * _default_work(sample, plan.k))
+    part = budget.part(0.8)
+    best = _best_solution(sample, plan, search, part)
+    budget.absorb(part)
+    return _descend(source, best.centres, plan, budget)
+
+
+def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, plan: Plan) -> Fit:
+    """Cluster the rows. The cost is the squared distance over the numbers plus `gamma` for each mismatch."""
+    rows = table
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        if len(kept) < plan.k:
+            raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {len(kept)} have a weight above zero.")
+        rows, weights = table.take(kept), weights[kept]
+    source = MixedSource(rows, weights, gamma, 2 * plan.k + 2, plan.n_threads)
+    fit = _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
+    if rows is table:
+        return fit
+    return fit._replace(labels=MixedSource(table, None, gamma, plan.k, plan.n_threads).open(fit.centres).labels)

@@ -1,0 +1,182 @@
+"""Taking a frame or array of numbers and categories column by column, and coding it for the engine."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from covey.engine.mixed import MixedTable
+
+_LARGEST_NUMBER = 1e140  # sums of its squares fit float64
+_LARGEST_LOOKUP = 2**16
+
+
+class Columns(NamedTuple):
+    """Each column is a Narwhals series or a 1-D array. Only a frame has names."""
+
+    cells: list[Any]
+    names: list[Any] | None
+
+    def name(self, place: int) -> str:
+        return repr(self.names[place] if self.names else place)
+
+
+def split_columns(X: Any, wanted: list[Any] | None = None) -> Columns:
+    """The columns of X or, if it is a frame, the `wanted` ones in that order."""
+    if sp.issparse(X):
+        raise TypeError("Sparse input is not supported: pass a data frame or a dense array.")
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        names, present = wanted or frame.columns, set(frame.columns)
+        if absent := [name for name in names if name not in present]:
+            raise ValueError(f"X has no column {', '.join(map(repr, absent))}, which the model was fitted on.")
+        if 0 in frame.shape:
+            raise ValueError(f"X has shape {frame.shape}, but needs at least one row and one column.")
+        return Columns([frame.get_column(name) for name in names], list(names))
+    if np.ma.is_masked(X):
+        X = np.where(X.mask, None, X.data)
+    elif isinstance(X, list | tuple):
+        X = np.array(X, object)  # NumPy would turn the numbers beside a text into text
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
+        X = check_array(X, dtype=None, ensure_all_finite=False)
+    return Columns(list(np.asfortranarray(X).T), None)
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or not ((cell == cell) is True or (cell == cell) is np.True_)  # NaN, NaT and pandas' NA
+
+
+def _holds_numbers(column: Any) -> bool:
+    if isinstance(column, nw.Series):
+        if column.dtype != nw.Object and not _is_pandas_objects(column):
+            return column.dtype.is_numeric()
+        column = column.to_numpy()
+    if column.dtype != object:
+        return column.dtype.kind in "iuf"
+    return all((isinstance(x, numbers.Number) and not isinstance(x, bool)) or _is_missing(x) for x in column)
+
+
+def _is_pandas_objects(column: Any) -> bool:
+    return column.implementation.is_pandas_like() and column.to_native().dtype == object
+
+
+def _is_temporal(column: Any) -> bool:
+    return column.dtype.is_temporal() if isinstance(column, nw.Series) else column.dtype.kind in "mM"
+
+
+def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
+    """A mask of the categorical columns: those named, or else those that do not hold numbers."""
+    d = len(columns.cells)
+    if categorical is None:
+        for place in filter(lambda place: _is_temporal(columns.cells[place]), range(d)):
+            raise ValueError(f"Column {columns.name(place)} holds dates or times. Turn them into numbers, or drop it.")
+        return np.array([not _holds_numbers(column) for column in columns.cells])
+    keys = [categorical] if isinstance(categorical, str | numbers.Integral) else list(categorical)
+    if len(keys) == d and all(isinstance(key, bool | np.bool_) for key in keys):
+        return np.array(keys)
+    mask = np.zeros(d, bool)
+    for key in keys:
+        if key in (columns.names or ()):
+            mask[(columns.names or []).index(key)] = True
+        elif isinstance(key, int | np.integer) and not isinstance(key, bool) and -d <= key < d:
+            mask[key] = True
+        else:
+            raise ValueError(f"categorical has {key!r}, which is not the name or position of a column of X.")
+    return mask
+
+
+def _as_numbers(columns: Columns, place: int) -> np.ndarray:
+    column, name = columns.cells[place], columns.name(place)
+    if _is_temporal(column):
+        raise ValueError(f"Column {name} holds dates or times. Turn them into numbers, or drop it.")
+    if isinstance(column, nw.Series):
+        column = (column.cast(nw.Float64) if column.dtype.is_numeric() else column).to_numpy()
+    try:
+        cells = [np.nan if _is_missing(cell) else cell for cell in column] if column.dtype == object else column
+        values = np.asarray(cells, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Column {name} must hold numbers, unless it is named in categorical: {error}.") from None
+    if (too_large := np.abs(values) > _LARGEST_NUMBER).any():
+        row = too_large.argmax()
+        raise ValueError(f"Column {name} has {values[row]} in row {row} (counting from 0), too large to square.")
+    return values
+
+
+def _distinct_numbers(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    least, most = values.min().item(), values.max().item()
+    if abs(least) < 2**31 and most - least < _LARGEST_LOOKUP:
+        whole = values.astype(np.intp)
+        if values.dtype.kind != "f" or (whole == values).all():  # counting is many times quicker than sorting
+            whole -= int(least)
+            used = np.bincount(whole) > 0
+            levels = (np.flatnonzero(used) + int(least)).astype(values.dtype).tolist()
+            return levels, whole if used.all() else (used.cumsum() - 1)[whole]
+    levels, places = np.unique(values, return_inverse=True)
+    return levels.tolist(), places
+
+
+def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
+    """Some distinct values, and each cell's place among them. A missing cell has a missing value, or place -1."""
+    if isinstance(column, nw.Series):
+        if column.implementation.is_pandas_like():
+            places, levels = column.to_native().factorize()
+            return levels.tolist(), places
+        if column.dtype in (nw.Categorical, nw.Enum):
+            column = column.cast(nw.String)
+        if column.dtype.is_float() or column.dtype == nw.Object:
+            return _distinct(column.to_numpy())
+        levels = column.drop_nulls().unique().to_list()
+        if not levels:
+            return [], np.full(len(column), -1)
+        return levels, column.replace_strict(
+            levels, list(range(len(levels))), default=-1, return_dtype=nw.Int32
+        ).to_numpy()
+    if column.dtype.kind in "biuf":
+        return _distinct_numbers(column)
+    cells = column.tolist()
+    lookup = {level: place for place, level in enumerate(dict.fromkeys(cells))}
+    return list(lookup), np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
+
+
+def _plain(level: Any) -> Any:
+    """A value that JSON can hold, or None if it is missing."""
+    if _is_missing(level):
+        return None
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def _as_codes(columns: Columns, place: int, known: list[Any] | None) -> tuple[list[Any], np.ndarray]:
+    try:
+        found, places = _distinct(columns.cells[place])
+    except TypeError as error:
+        cause = f"each cell of that argument must be a string or a number ({error})"
+        raise TypeError(f"Column {columns.name(place)} of X cannot be categories: {cause}.") from None
+    found = [level if type(level) in (str, int) else _plain(level) for level in found]
+    if known is None:
+        known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
+    lookup = {level: code for code, level in enumerate(known, 1)} | {None: 0}
+    if not lookup.keys() >= set(found):  # one file's 7 may be another's "7"
+        spelled = {_spelling(level): code for code, level in enumerate(known, 1)}
+        lookup = {level: spelled.get(_spelling(level), len(known) + 1) for level in found} | lookup
+    return known, np.array([*map(lookup.__getitem__, found), 0], np.min_scalar_type(len(known) + 1))[places]
+
+
+def _spelling(level: Any) -> str:
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+
+
+def encode(
+    columns: Columns, is_categorical: np.ndarray, categories: Sequence[list[Any]] | None = None
+) -> tuple[MixedTable, list[list[Any]]]:
+    """The table for the engine, and each categorical column's levels. Levels not in `categories` share a last code."""
+    places = np.flatnonzero(is_categorical).tolist()
+    known: Sequence[Any] = [None] * len(places) if categories is None else categories
+    coded = [_as_codes(columns, place, levels) for place, levels in zip(places, known, strict=True)]
+    values = [_as_numbers(columns, place) for place in np.flatnonzero(~is_categorical).tolist()]
+    table = MixedTable(values, [codes for _, codes in coded], [len(levels) + 1 for levels, _ in coded])
+    return table, [levels for levels, _ in coded]
