@@ -92,7 +92,7 @@ def test_coarse_to_fine_equals_the_plain_programme(shape, k, monkeypatch):
 
 def test_far_apart_groups_lose_no_digits():
     rng = np.random.default_rng(0)
-    values = np.sort(np.r_[rng.normal(size=7), 1.7e12 + rng.normal(size=7), -1e30])
+    values = np.sort(np.r_[rng.normal(size=7), 1.7e12 + rng.normal(size=7), -1e200])
     fractions = [Fraction(value) for value in values]
 
     def cost(start, stop):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from covey.centres.constructive import exactly, mean_of, part_of
+from covey.centres.constructive import enough_rows, exactly, mean_of, part_of, sample_of
 from covey.centres.lloyd import lloyd
 from covey.engine.memory import MemorySource
 from covey.engine.run import MemoryRun
@@ -19,6 +19,7 @@ from covey.kernels.rows import LANES, DenseRows
 _SURE_SHARE = 0.9  # of a starting cluster's weight lies above the upper threshold
 _KEPT_SHARE = 0.9  # the least overlap of a cluster with its start, under derived thresholds
 _PEELED_SHARE = 1 / 10  # of the clusters still wanted, between one start and the next
+_FLICKER = 0.005  # the band keeps up to this share of a large cluster moving for ever
 _START_STEPS, _FRESH_STARTS = 10, 3
 _FIRST_TEMPERATURE, _HOT_SHARE = 0.1, 0.5
 
@@ -54,14 +55,14 @@ def adapt(source: MemorySource, members: np.ndarray, rules: Rules, rng: np.rando
     if not assess(rows, collective, rules.use_means):
         return members, 0
     low, high = rules.thresholds or _thresholds(collective.ratios, rows.weights, members)
-    stream, n_iter, n_still = new_stream(rng), 0, 0
+    stream, n_iter, n_still, few = new_stream(rng), 0, 0, _FLICKER * np.count_nonzero(members)
     while n_iter < rules.max_iter and n_still <= rules.depth:
         n_iter += 1
         heat = max(1 - n_iter / (_HOT_SHARE * rules.max_iter), 0.0) if rules.annealing else 0.0
         n_moved = react(collective, low, high, rules.depth, heat * _FIRST_TEMPERATURE, stream)
         if n_moved and not assess(rows, collective, rules.use_means):
             return members, n_iter  # the thresholds separate nothing here
-        n_still = 0 if n_moved or heat else n_still + 1
+        n_still = 0 if n_moved > few or heat else n_still + 1
     revised = collective.sides > 0
     overlap = rows.weights[revised & members].sum() / rows.weights[revised | members].sum()
     # The ratio favours rows far from the rest's mean, so among touching clusters one can slide onto its neighbour.
@@ -98,7 +99,11 @@ def peel(
     """
     k, rest, peeled, n_iter = len(start), source, list[np.ndarray](), 0
     while 1 < len(start) <= rest.shape[0]:
-        starts = [start, *(construct(rest, len(start)) for _ in range(_FRESH_STARTS))] if construct else [start]
+        starts = [start]
+        if construct is not None:
+            sample = sample_of(rest, enough_rows(len(start)), rng)
+            starts += [construct(sample, min(len(start), sample.shape[0])) for _ in range(_FRESH_STARTS)]
+            starts = [centres for centres in starts if len(centres) == len(start)]
         run = min((_settled(rest, centres) for centres in starts), key=lambda pair: pair[0])[1]
         labels, chosen = run.labels, _clearest_first(rest, run)[: math.ceil(_PEELED_SHARE * len(start))]
         for cluster in chosen:

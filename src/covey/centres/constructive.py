@@ -13,6 +13,7 @@ from covey.centres.merging import merge_down
 from covey.engine.distances import squared_distances
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, fetch_rows
+from covey.engine.run import draw_indices
 
 MOST_FOUND = 20_000  # clusters, when their number is not given
 MOST_CHAINED = 4_000  # rows; their distance matrix is held in memory
@@ -24,8 +25,23 @@ Rng = np.random.Generator | None
 """None takes the rows in their own order, as the paper does."""
 
 
+def enough_rows(k: int) -> int:
+    """A sample of this size shows k clusters well enough to start from."""
+    return max(20_000, 300 * k)
+
+
 def part_of(source: MemorySource, rows: np.ndarray) -> MemorySource:
     return source.subset(source.X[rows], source.rows.weights[rows])
+
+
+def sample_of(source: MemorySource, size: int, rng: Rng) -> MemorySource:
+    """The source itself if it has no more than `size` rows, and otherwise that many, drawn by weight."""
+    n = source.shape[0]
+    if n <= size:
+        return source
+    drawn = draw_indices(source.rows.weights, np.ones(n), size, rng or np.random.default_rng(0))
+    rows, counts = np.unique(drawn, return_counts=True)
+    return source.subset(source.X[rows], counts.astype(np.float64))
 
 
 def mean_of(source: MemorySource, rows: np.ndarray) -> np.ndarray:
@@ -111,9 +127,10 @@ def threshold_centres(source: MemorySource, k: int | None, rng: Rng, threshold: 
 
 def forel_centres(source: MemorySource, k: int | None, rng: Rng, radius: float | None = None) -> np.ndarray:
     """A sphere moves to the mean of the rows inside it until it rests. They leave, and the next sphere starts."""
+    rows = sample_of(source, enough_rows(k), rng) if k and radius is None else source
 
     def sweep(reach: float, most: int) -> np.ndarray:
-        rest, centres = source, list[np.ndarray]()
+        rest, centres = rows, list[np.ndarray]()
         while True:
             inside = np.array([_first_row(rest, rng)])
             centre = fetch_rows(rest.X, inside)
@@ -178,9 +195,7 @@ def farthest_pair_centres(source: MemorySource, k: int | None, rng: Rng, ratio: 
 
     It ends at an outsider that is `ratio` times as far from it as from the next outsider, and as the usual gap.
     """
-    rows = source
-    if source.shape[0] > MOST_CHAINED:
-        rows = source.subset(source.draw(MOST_CHAINED, rng or np.random.default_rng(0)), np.ones(MOST_CHAINED))
+    rows = sample_of(source, MOST_CHAINED, rng)
     distances = squared_distances(rows.rows, fetch_rows(rows.X, slice(None)), rows.n_threads)
     gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
     gaps[np.count_nonzero(distances == 0, axis=1) > 2 * math.sqrt(len(gaps))] = 0  # a heap of copies is a cluster

@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.centres.branching import group_means, optimal_labels
 from covey.centres.kmeans import fit_kmeans
+from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.segments import optimal_cuts
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude
@@ -17,14 +18,15 @@ UNPROVEN = (
     "The exact search returns the best solution that it found, but did not prove it optimal. A larger time_limit may, "
     f"if the rows and clusters are few: proofs are attempted for one feature, or up to {MOST_ROWS:,} distinct rows."
 )
+_ROOMY = 400  # values near 2 ** 400 leave room for their squares above, and for those of tiny differences below
 _PROOF_WORK = 2e10
 _PROOF_SHARE = 0.8  # of the budget; if that proves nothing, a longer search gets the rest
 _FIRST_EFFORT, _LAST_EFFORT = 2, 20
 
 
-def _unit_scale(values: np.ndarray) -> float:
-    """A power of two that brings the values within 1, so that no square overflows and nothing is rounded."""
-    return 2.0 ** min(-math.frexp(largest_magnitude(values))[1], 1000)
+def _scale_to(exponent: int, values: np.ndarray) -> float:
+    """A power of two that brings the largest value to about 2 ** exponent, and so rounds nothing."""
+    return 2.0 ** min(exponent - math.frexp(largest_magnitude(values))[1], 1000)
 
 
 def _settled(X: Matrix, weights: np.ndarray | None, plan: Plan, centres: np.ndarray) -> Fit:
@@ -34,21 +36,34 @@ def _settled(X: Matrix, weights: np.ndarray | None, plan: Plan, centres: np.ndar
     return fit_kmeans(X, weights, once)
 
 
-def _line_centres(column: np.ndarray, weights: np.ndarray | None, plan: Plan) -> tuple[np.ndarray, bool]:
-    budget = Budget(seconds=plan.time_limit or math.inf)
+def _fit_line(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool]:
+    budget, column = Budget(seconds=plan.time_limit or math.inf), fetch_rows(X, slice(None))[:, 0]
+    unit = 1.0
     if weights is None:
-        values, masses = np.unique(column, return_counts=True)
+        rising = (column[:-1] < column[1:]).all()
+        values, masses = (column, np.ones(len(column))) if rising else np.unique(column, return_counts=True)
     else:
         values, places = np.unique(column[weights > 0], return_inverse=True)
-        masses = np.bincount(places, weights[weights > 0] * _unit_scale(weights))
+        unit = _scale_to(0, weights)
+        masses = np.bincount(places, weights[weights > 0] * unit)
     if len(values) <= plan.k:
-        return values, True
-    scale, masses = _unit_scale(values), masses.astype(np.float64)
-    values = values.astype(np.float64) * scale
+        return _settled(X, weights, plan, values), True
+    scale, masses, n = _scale_to(_ROOMY, values), masses.astype(np.float64, copy=False), len(values)
+    values = np.multiply(values, scale, dtype=np.float64)
     starts, proven = optimal_cuts(values, masses, plan.k, budget, plan.n_threads)
-    offsets = values - values[starts].repeat(np.diff(starts, append=len(values)))
+    offsets = values - values[starts].repeat(np.diff(starts, append=n))
     means = values[starts] + np.add.reduceat(offsets * masses, starts) / np.add.reduceat(masses, starts)
-    return means / scale, proven
+    centres = (means / scale).astype(X.dtype)[:, None]
+    if not proven or len(centres) < plan.k:
+        return _settled(X, weights, plan, centres), False
+
+    # The cost is that of the centres as rounded, and the sorted values give it sooner than a pass over the rows.
+    means = np.multiply(centres[:, 0], scale, dtype=np.float64)
+    sizes = np.diff(np.searchsorted(values, (means[:-1] + means[1:]) / 2), prepend=0, append=n)
+    np.subtract(values, means.repeat(sizes), out=offsets)
+    cost = float(np.einsum("i,i,i", offsets, offsets, masses)) / scale / scale / unit
+    labels = nearest_labels(X, centres, plan.n_threads)
+    return Fit(centres, labels, cost, 1, [Improvement(budget.seconds, 1, cost)], 1), True
 
 
 def _distinct_rows(X: Matrix, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
@@ -56,7 +71,7 @@ def _distinct_rows(X: Matrix, weights: np.ndarray | None) -> tuple[np.ndarray, n
     most = min(MOST_ROWS, MOST_VALUES // X.shape[1])
     indices = np.empty(0, np.intp)
     masses: np.ndarray = np.empty(0)
-    weights = np.ones(X.shape[0]) if weights is None else weights * _unit_scale(weights)
+    weights = np.ones(X.shape[0]) if weights is None else weights * _scale_to(0, weights)
     kept = np.flatnonzero(weights)
     for start in range(0, len(kept), most + 1):
         block = kept[start : start + most + 1]
@@ -85,7 +100,7 @@ def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool
         return best._replace(history=budget.history or best.history, n_evaluations=budget.evaluations)
 
     fit = fit_kmeans(X, weights, replace(plan, effort=_FIRST_EFFORT, time_limit=None, progress=None))
-    fit, scale = better(fit, fit), _unit_scale(rows)
+    fit, scale = better(fit, fit), _scale_to(_ROOMY, rows)
     origin = np.median(rows * scale, axis=0)
     rows = rows * scale - origin
     try:
@@ -105,9 +120,4 @@ def fit_exact(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, b
     if plan.k == 1:
         return fit_kmeans(X, weights, plan), True
     largest_magnitude(X)
-    if X.shape[1] > 1:
-        return _prove(X, weights, plan)
-    clock = Budget()
-    centres, proven = _line_centres(fetch_rows(X, slice(None))[:, 0], weights, plan)
-    fit = _settled(X, weights, plan, centres)
-    return fit._replace(history=[Improvement(clock.seconds, 1, fit.cost)]), proven
+    return (_prove if X.shape[1] > 1 else _fit_line)(X, weights, plan)

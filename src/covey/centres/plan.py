@@ -34,6 +34,8 @@ class Plan:
         """Start spending: the time limit if there is one, and otherwise `effort` times the model's default work."""
         show = self.progress
         progress = None if show is None else lambda share, cost: show(share, true_cost(cost))
+        if counted := getattr(self.search, "max_evaluations", None):  # `compare` gives every search the same number
+            return Budget(evaluations=counted, progress=progress)
         if self.time_limit is not None:
             return Budget(seconds=self.time_limit, progress=progress)
         return Budget(work=self.effort * default_work if self.search else math.inf, progress=progress)

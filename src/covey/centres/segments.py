@@ -69,7 +69,7 @@ def _sweep(sums: np.ndarray, cuts: list[_Cells], backwards: bool, budget: Budget
 def optimal_cuts(
     values: np.ndarray, weights: np.ndarray, k: int, budget: Budget, n_threads: int
 ) -> tuple[np.ndarray, bool]:
-    """Cut more than k rising values, none above 1 in size. Return each segment's start, and whether that is optimal."""
+    """Cut more than k rising values. Return each segment's start, and whether that is optimal."""
     n = len(values)
     if values[0] >= values[-1] / 2 or values[-1] <= values[0] / 2:
         values = values - values[n // 2]  # exact, as they are within a factor of two

@@ -37,7 +37,7 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
     memory_depth : int, default=2
         The states for each alternative. From the deepest it takes this many punishments to change sides.
     max_iter : int, default=80
-        The most iterations for each cluster. They end sooner once no row has moved for over `memory_depth` of them.
+        The most iterations for each cluster. They end sooner when the rows have all but stopped moving.
     thresholds : (float, float) or None, default=None
         The lower and the upper. The paper leaves them open. None derives them for each cluster, so that its starting
         weight lies above the lower and nine tenths of it above the upper. If the automata then change over a tenth

@@ -105,7 +105,8 @@ class Forel(_Construction):
     Parameters
     ----------
     radius : float or None, default=None
-        None derives it from the data, as `ThresholdClustering` does its threshold.
+        None derives it from the data, as `ThresholdClustering` does its threshold. With `n_clusters` too, the
+        spheres then move over a sample of a large input.
     n_clusters : int or None, default=None
         If given, clusters are merged by Ward's rule, or the farthest rows added, until there are this many.
     random_state : int, Generator, RandomState or None, default=None
