@@ -21,6 +21,8 @@ SUITES = [
     "large",
     "footprint",
     "exact",
+    "choosing",
+    "categories",
     "automata",
     "searches",
     "network",

@@ -27,6 +27,8 @@ class Method(NamedTuple):
 METHODS = {
     "kmeans": Method("KMeans", "compact groups round their means"),
     "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
+    "kmodes": Method("KModes", "groups round their most common categories", takes="categories"),
+    "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
     "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
     "automata": Method("AutomataClustering", "groups peeled off by learning automata"),
     "threshold": Method("ThresholdClustering", "a new group for each row far from all before"),
