@@ -16,6 +16,7 @@ _HOMES = {
     "Forel": "estimators.constructive",
     "MaximinClustering": "estimators.constructive",
     "ThresholdClustering": "estimators.constructive",
+    "compare": "comparison.comparing",
     "KMeans": "estimators.kmeans",
     "KMedians": "estimators.kmedians",
     "KModes": "estimators.prototypes",
@@ -38,6 +39,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("covey.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'covey' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"covey.{_HOMES[name]}"), name)

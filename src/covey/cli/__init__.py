@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli import example, fit
+from covey.cli import compare, example, fit
 from covey.cli.console import reporting_bad_input
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 COMMANDS: list[Callable[..., None]] = [
     fit.fit,
+    compare.compare,
     example.example,
 ]
 for command in COMMANDS:

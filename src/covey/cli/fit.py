@@ -80,9 +80,7 @@ def fit(
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
     n_clusters, k_range = _counts(k)
-    raw = raw or ".npy" in map(str.lower, file.suffixes)
-    if raw and (categorical or numeric or text or weight):
-        raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
+    raw = options.is_raw(raw, file, categorical, numeric, text, weight)
 
     cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
     check_capacity(Path(labels_name), cells.height, cells.width + 4)

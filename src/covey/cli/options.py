@@ -61,6 +61,14 @@ def read_input(
     return found.cells, table
 
 
+def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
+    """Whether to cluster the numbers as given, which rules out the options that prepare columns."""
+    raw = raw or ".npy" in map(str.lower, file.suffixes)
+    if raw and any(column_options):
+        raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
+    return raw
+
+
 def named_columns(values: list[str] | None, present: list[str]) -> list[str]:
     """The columns that an option names. A value is one name, names between commas, places from 1, or 'all'."""
     from covey.tables.frames import find_columns

@@ -1,0 +1,116 @@
+"""`covey compare`: several methods or searches on one file, ranked."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import covey
+from covey.cli import options
+from covey.cli.console import printable, step
+from covey.cli.printing import print_table
+
+_METHODS_HELP = (
+    "What to compare: methods as in `covey fit`, searches of k-means (memetic, genetic, swarm, hybrid, lloyd, exact), "
+    "or METHOD:SEARCH. Repeat it, or separate with commas. By default, the searches but exact, and automata."
+)
+_FILES = "comparison.json", "convergence.png", "runs.csv"
+
+
+def compare(
+    file: options.File,
+    k: Annotated[str, Option("-k", "--clusters", metavar="N", help="How many groups: a number, or auto.")] = "auto",
+    method: Annotated[
+        list[str] | None, Option("--method", "--methods", "-m", metavar="NAMES", help=_METHODS_HELP)
+    ] = None,
+    runs: Annotated[int, Option(min=1, metavar="N", help="Seeds for each method.")] = 10,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each run. By default 0.1 or more.")] = None,
+    evaluations: Annotated[int | None, Option(min=1, metavar="N", help="A repeatable limit, instead of time.")] = None,
+    out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help=f"Write {', '.join(_FILES)} here.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
+    seed: options.Seed = 0,
+    quiet: options.Quiet = False,
+    threads: options.Threads = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    text: options.Text = None,
+    weight: options.Weight = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+) -> None:
+    """Run several methods or searches on a file at an equal budget, and rank them.
+
+    \b
+    Examples:
+      covey compare customers.csv --out comparison
+      covey compare points.csv -k 20 --raw -m genetic,swarm,lloyd --runs 30 --time-limit 0.5
+      covey compare points.npy -k 8 -m kmedians:genetic,kmedians:swarm --evaluations 200
+    """
+    from covey.tables.frames import as_numbers
+    from covey.tables.writing import check_outputs, replacing, write_table
+
+    if not (k.lower() == "auto" or (k.isdecimal() and int(k) > 0)):
+        raise ValueError(f"-k takes a whole number from 1 up, or auto, not {k!r}.")
+    raw = options.is_raw(raw, file, categorical, numeric, text, weight)
+    if out is not None:
+        check_outputs([out / name for name in _FILES], [file])
+    table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)[1]
+    roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
+    columns = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    with step("Comparing", quiet) as progress:
+        found = covey.compare(
+            as_numbers(table.drop(columns["ignore"])) if raw else table,
+            method and [name.strip() for names in method for name in names.split(",") if name.strip()],
+            int(k) if k.isdecimal() else "auto",
+            n_runs=runs,
+            time_limit=time_limit,
+            max_evaluations=evaluations,
+            prepare=not raw and covey.Segmenter(weights=options.settings(weight, "--weight"), **columns),
+            random_state=seed,
+            n_jobs=threads,
+            progress=progress,
+        )
+
+    if not quiet or out is None:
+        print(found.heading)
+        print_table(
+            [
+                "method",
+                "k>",
+                "min>",
+                "median>",
+                "max>",
+                "runs at best>",
+                "evaluations to best>",
+                "ms to best>",
+                "ms>",
+            ],
+            (
+                [
+                    row["method"],
+                    f"{row['clusters']:g}",
+                    *(f"{row[name]:.7g}" for name in ("min", "median", "max")),
+                    row["runs_at_best"],
+                    f"{row['evaluations_to_best']:,.0f}",
+                    *(f"{1000 * row[name]:,.1f}" for name in ("seconds_to_best", "seconds")),
+                ]
+                for row in found.table.iter_rows(named=True)
+            ),
+        )
+        print(found.verdict)
+    if out is not None:
+        from covey.plot import convergence
+
+        summary = {"covey": covey.__version__, "file": file.name, "seed": seed, **found.summary()}
+        with step("Writing", quiet), replacing(out, [file]) as scratch:
+            (scratch / _FILES[0]).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            convergence(found).savefig(scratch / _FILES[1], dpi=150)
+            write_table(found.runs, scratch / _FILES[2])
+        if not quiet:
+            print(printable(f"Wrote {', '.join(_FILES)} to {out}"))

@@ -1,0 +1,1 @@
+"""Methods or searches side by side, over repeated seeds at an equal budget."""

@@ -1,0 +1,158 @@
+"""The entries of a comparison: from their names to estimators, and one run of each within its budget."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from covey.comparison.result import Run
+from covey.estimators.kmeans import KMeans
+from covey.kernels.compiler import clock
+from covey.methods import DEFAULT_METHOD, METHODS, Method, build_estimator, find_method
+from covey.search.catalogue import SEARCHES
+from covey.search.model import Search
+
+SEARCH_NAMES = (*SEARCHES, "lloyd", "exact")
+_ENDLESS = 10**9  # restarts
+
+
+class Limit(NamedTuple):
+    """One of the two is set."""
+
+    seconds: float | None
+    evaluations: int | None
+
+    def __str__(self) -> str:
+        return f"{self.seconds:g} s" if self.evaluations is None else f"{self.evaluations:,} evaluations"
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """A search whose budget is a number of evaluations: see `Plan.budget`."""
+
+    search: Search
+    max_evaluations: int
+
+    def run(self, *arguments: Any) -> Any:
+        return self.search.run(*arguments)
+
+
+def named_entries(entries: Any) -> dict[str, Any]:
+    if isinstance(entries, Mapping):
+        names, entries = list(map(str, entries)), list(entries.values())
+    else:
+        entries = [entries] if isinstance(entries, str) or not np.iterable(entries) else list(entries)
+        names = [" ".join(str(entry).split()) for entry in entries]
+    if not names:
+        raise ValueError("There is no method to compare.")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice.")
+    return dict(zip(names, entries, strict=True))
+
+
+def split_name(name: str) -> tuple[str, str | None]:
+    """The method and the search in "automata", "swarm" or "kmedians:swarm"."""
+    method, _, search = (part.strip() for part in name.lower().partition(":"))
+    if method in SEARCH_NAMES and not search:
+        return DEFAULT_METHOD, method
+    try:
+        find_method(method)
+    except ValueError as error:
+        raise ValueError(f"{error} Or name a search: {', '.join(SEARCH_NAMES)}.") from None
+    return method, search or None
+
+
+def estimator_for(entry: Any, k: int | None, n_jobs: int | None) -> Any:
+    """A name or a search object gets k. An estimator keeps its own if k is None."""
+    if isinstance(entry, str):
+        method, search = split_name(entry)
+        count = k if find_method(method).count_parameter else None
+        return build_estimator(method, count, {"search": search} if search else None, n_jobs=n_jobs)
+    if isinstance(entry, type) or not (hasattr(entry, "fit_predict") or hasattr(entry, "run")):
+        raise ValueError(f"Cannot compare {entry!r}: give a name, a search object or a clustering estimator.")
+    if hasattr(entry, "run"):
+        return build_estimator(DEFAULT_METHOD, k, {"search": entry}, n_jobs=n_jobs)
+    count_parameter = _row_of(entry).count_parameter
+    return _with(entry, n_jobs=n_jobs, **({count_parameter: k} if count_parameter else {}))
+
+
+def _row_of(estimator: Any) -> Method:
+    rows = (row for row in METHODS.values() if row.estimator == type(estimator).__name__)
+    return next(rows, METHODS[DEFAULT_METHOD])
+
+
+def input_kind(estimator: Any) -> str:
+    return _row_of(estimator).takes
+
+
+def _with(estimator: Any, **settings: Any) -> Any:
+    """A clone with those of the settings that it has and that are not None."""
+    known = estimator.get_params(deep=False)
+    taken = {key: value for key, value in settings.items() if key in known and value is not None}
+    return clone(estimator).set_params(**taken)
+
+
+def share_a_cost(estimators: list[Any]) -> bool:
+    """Whether all are one searching model with one objective, so that their own costs can be compared."""
+
+    def objective(estimator: Any) -> list[Any]:
+        settings = estimator.get_params(deep=False)
+        return [type(estimator), *(settings.get(name) for name in ("metric", "cost", "m", "gamma", "categorical"))]
+
+    return all(_has_search(each) and objective(each) == objective(estimators[0]) for each in estimators)
+
+
+def _has_search(estimator: Any) -> bool:
+    return {"search", "time_limit", "n_init"} <= set(estimator.get_params(deep=False))
+
+
+def _limited(estimator: Any, limit: Limit) -> Any:
+    """A searching model that spends the whole limit in one fit."""
+    estimator, search = clone(estimator).set_params(time_limit=limit.seconds), estimator.search
+    if search == "auto":
+        search = "memetic" if isinstance(estimator.init, str) or callable(estimator.init) else "lloyd"
+    if search == "lloyd":
+        return estimator.set_params(n_init=limit.evaluations or _ENDLESS)
+    if limit.evaluations is None or (isinstance(search, str) and search not in SEARCHES):
+        return estimator
+    search = SEARCHES[search]() if isinstance(search, str) else search
+    return estimator.set_params(search=_Counted(search, limit.evaluations))
+
+
+def run_entry(estimator: Any, X: Any, limit: Limit, seed: int, measure: Callable[[np.ndarray], float] | None) -> Run:
+    """`measure` gives the common cost of some labels, which is not timed. None takes the model's own cost."""
+    if not _has_search(estimator):
+        assert measure is not None
+        return _restarted(estimator, X, limit, seed, measure)
+    model, began = _limited(estimator, limit).set_params(random_state=seed), clock()
+    labels = model.fit_predict(X)
+    seconds, falls = clock() - began, [model.history_.copy(), model.history_seconds_, model.history_evaluations_]
+    if measure is not None:
+        if not (isinstance(model, KMeans) and model.metric == "euclidean"):  # its history is of another cost
+            falls = [each[-1:] for each in falls]
+        final = np.isclose(falls[0], falls[0][-1], 1e-9, 0)
+        falls[0][final] = measure(labels)
+    return Run(falls[0], falls[1], falls[2], seconds, model.n_evaluations_, _count(labels))
+
+
+def _count(labels: np.ndarray) -> int:
+    return len(np.unique(labels[labels >= 0]))
+
+
+def _restarted(estimator: Any, X: Any, limit: Limit, seed: int, measure: Callable[[np.ndarray], float]) -> Run:
+    """A method without a search starts again while another fit is affordable. Each fit is one evaluation."""
+    rng, is_random = np.random.default_rng(seed), "random_state" in estimator.get_params(deep=False)
+    falls, seconds, n_fits, n_clusters = list[tuple[float, float, int]](), 0.0, 0, 0
+    most_fits = (limit.evaluations or math.inf) if is_random else 1
+    while n_fits == 0 or (n_fits < most_fits and seconds + seconds / n_fits <= (limit.seconds or math.inf)):
+        model, began = _with(estimator, random_state=int(rng.integers(2**31))), clock()
+        labels = np.asarray(model.fit_predict(X))
+        seconds, n_fits, cost = seconds + clock() - began, n_fits + 1, measure(labels)
+        if not falls or cost < falls[-1][0]:
+            falls.append((cost, seconds, n_fits))
+            n_clusters = _count(labels)
+    costs, at_seconds, at_evaluations = map(np.array, zip(*falls, strict=True))
+    return Run(costs, at_seconds, at_evaluations, seconds, n_fits, n_clusters)

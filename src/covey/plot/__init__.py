@@ -1,0 +1,5 @@
+"""Pictures of results, drawn with Matplotlib."""
+
+from covey.plot.searches import convergence
+
+__all__ = ["convergence"]
