@@ -17,7 +17,7 @@ from covey.search.budget import Budget
 from covey.search.model import Search, Solution
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER = 20_000, 200
-_PARALLEL_WORK = 400_000  # a solution that takes less is mostly Python, which runs on one thread
+_PARALLEL_WORK = 1_500_000  # a solution that takes less is mostly Python, which runs on one thread
 
 
 def _spread_seeds(source: MixedSource, count: int, growth: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -76,7 +76,7 @@ class PrototypeModel:
 
     def _strays(self, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
         assert parent.strays is not None
-        return rng.permutation(parent.strays)[:count]
+        return parent.strays[rng.integers(len(parent.strays), size=count)]
 
     def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
         run = self.source.open(surplus)
@@ -129,7 +129,9 @@ def _best_solution(source: MixedSource, plan: Plan, search: Search, budget: Budg
 
 
 def _default_work(source: MixedSource, k: int) -> float:
-    return (12 if source.table.numbers else min(1.5 + 0.5 * k, 12)) * (_solution_work(source, k) + 150_000)
+    if source.table.numbers:
+        return 12 * (_solution_work(source, k) + 150_000)
+    return max(min(k / 4, 20) * _solution_work(source, k), 900_000)  # a few modes are found in the first tries
 
 
 def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:
@@ -143,19 +145,29 @@ def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) ->
     return MixedSource(source.table.take(rows), counts / scores[rows], source.rows.gamma, 2 * k + 2, 1)
 
 
+def _loosest_first(source: MixedSource, centres: np.ndarray) -> np.ndarray:
+    """Mismatches often tie, and ties go to the lowest number. A far row more likely has a loose cluster."""
+    run, weights, k = source.open(centres), source.rows.weights, len(centres)
+    labels = run.labels
+    radii = np.bincount(labels, run.distances * weights, k) / np.maximum(np.bincount(labels, weights, k), 1e-300)
+    return centres[np.argsort(-radii, kind="stable")]
+
+
 def _search(source: MixedSource, plan: Plan, search: Search) -> Fit:
     n, size = source.shape[0], int(max(_SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER * plan.k) * max(plan.effort, 1) ** 0.5)
     if n <= 2 * size:
         budget = plan.budget(_default_work(source, plan.k))
         best = _best_solution(source, plan, search, budget)
-        return _as_fit(source.open(best.centres), best.n_iter, budget)
+        if source.table.numbers:
+            return _as_fit(source.open(best.centres), best.n_iter, budget)
+        return _descend(source, _loosest_first(source, best.centres), plan, budget)
 
     sample = _sample(source, plan.k, size, plan.rng)
     budget = plan.budget(2 * _default_work(sample, plan.k))
     part = budget.part(0.8)
     best = _best_solution(sample, plan, search, part)
     budget.absorb(part)
-    return _descend(source, best.centres, plan, budget)
+    return _descend(source, _loosest_first(sample, best.centres), plan, budget)
 
 
 def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, plan: Plan) -> Fit:

@@ -10,9 +10,11 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from covey.engine.mixed import MixedTable
+from covey.engine.rows import read_only
+from covey.kernels.ranking import rank_whole_numbers
 
+_CACHED_BYTES = 2**18  # of rows turned into columns at once
 _LARGEST_NUMBER = 1e140  # sums of its squares fit float64
-_LARGEST_LOOKUP = 2**16
 
 
 class Columns(NamedTuple):
@@ -43,7 +45,10 @@ def split_columns(X: Any, wanted: list[Any] | None = None) -> Columns:
         X = np.array(X, object)  # NumPy would turn the numbers beside a text into text
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
         X = check_array(X, dtype=None, ensure_all_finite=False)
-    return Columns(list(np.asfortranarray(X).T), None)
+    by_column, step = np.empty(X.shape[::-1], X.dtype), 1 + _CACHED_BYTES // (X.shape[1] * X.itemsize)
+    for start in range(0, len(X), step):
+        by_column[:, start : start + step] = X[start : start + step].T
+    return Columns(list(by_column), None)
 
 
 def _is_missing(cell: Any) -> bool:
@@ -107,38 +112,38 @@ def _as_numbers(columns: Columns, place: int) -> np.ndarray:
 
 
 def _distinct_numbers(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    least, most = values.min().item(), values.max().item()
-    if abs(least) < 2**31 and most - least < _LARGEST_LOOKUP:
-        whole = values.astype(np.intp)
-        if values.dtype.kind != "f" or (whole == values).all():  # counting is many times quicker than sorting
-            whole -= int(least)
-            used = np.bincount(whole) > 0
-            levels = (np.flatnonzero(used) + int(least)).astype(values.dtype).tolist()
-            return levels, whole if used.all() else (used.cumsum() - 1)[whole]
-    levels, places = np.unique(values, return_inverse=True)
-    return levels.tolist(), places
+    if values.dtype.isnative and values.dtype.char not in "?eg":  # the kernel takes no booleans or unusual floats
+        ranks, places = np.zeros(min(256 + len(values) // 16, 2**16 - 1), np.uint16), np.empty(len(values), np.uint16)
+        levels = np.empty(len(ranks), values.dtype)
+        if (count := rank_whole_numbers(read_only(np.ascontiguousarray(values)), ranks, levels, places)) >= 0:
+            return levels[:count].tolist(), places
+    levels, inverse = np.unique(values, return_inverse=True)
+    return levels.tolist(), inverse + 1
 
 
 def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
-    """Some distinct values, and each cell's place among them. A missing cell has a missing value, or place -1."""
+    """The distinct values, and each cell's place among them from 1. A missing cell has such a value, or place 0."""
     if isinstance(column, nw.Series):
         if column.implementation.is_pandas_like():
             places, levels = column.to_native().factorize()
-            return levels.tolist(), places
+            return levels.tolist(), places + 1
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
-        if column.dtype.is_float() or column.dtype == nw.Object:
+        if (
+            column.dtype.is_float()
+            or column.dtype == nw.Object
+            or (column.dtype.is_integer() and not column.null_count())
+        ):
             return _distinct(column.to_numpy())
+        if column.null_count() == len(column):
+            return [], np.zeros(len(column), np.intp)
         levels = column.drop_nulls().unique().to_list()
-        if not levels:
-            return [], np.full(len(column), -1)
-        return levels, column.replace_strict(
-            levels, list(range(len(levels))), default=-1, return_dtype=nw.Int32
-        ).to_numpy()
+        places = column.replace_strict(levels, list(range(1, len(levels) + 1)), default=0, return_dtype=nw.Int32)
+        return levels, places.to_numpy()
     if column.dtype.kind in "biuf":
         return _distinct_numbers(column)
     cells = column.tolist()
-    lookup = {level: place for place, level in enumerate(dict.fromkeys(cells))}
+    lookup = {level: place for place, level in enumerate(dict.fromkeys(cells), 1)}
     return list(lookup), np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
 
 
@@ -159,11 +164,13 @@ def _as_codes(columns: Columns, place: int, known: list[Any] | None) -> tuple[li
     found = [level if type(level) in (str, int) else _plain(level) for level in found]
     if known is None:
         known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
+    if found == known:
+        return known, places
     lookup = {level: code for code, level in enumerate(known, 1)} | {None: 0}
     if not lookup.keys() >= set(found):  # one file's 7 may be another's "7"
         spelled = {_spelling(level): code for code, level in enumerate(known, 1)}
         lookup = {level: spelled.get(_spelling(level), len(known) + 1) for level in found} | lookup
-    return known, np.array([*map(lookup.__getitem__, found), 0], np.min_scalar_type(len(known) + 1))[places]
+    return known, np.array([0, *map(lookup.__getitem__, found)], np.min_scalar_type(len(known) + 1))[places]
 
 
 def _spelling(level: Any) -> str:
