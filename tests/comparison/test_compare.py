@@ -79,6 +79,11 @@ def test_compares_searches_on_an_objective():
     assert len(covey.plot.convergence(result).axes[0].lines) == 3
 
 
+def test_an_objective_that_is_never_finite_is_refused():
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        covey.compare(lambda point: np.nan, bounds=[(0, 1)], n_runs=1, max_evaluations=10)
+
+
 def test_a_mixed_table_is_prepared():
     result = covey.compare(example_table(), ["kmeans", "kprototypes", "kmodes"], n_runs=1, max_evaluations=3)
     assert result.table["clusters"].to_list() == [4, 4, 4]

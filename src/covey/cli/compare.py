@@ -79,30 +79,8 @@ def compare(
 
     if not quiet or out is None:
         print(found.heading)
-        print_table(
-            [
-                "method",
-                "k>",
-                "min>",
-                "median>",
-                "max>",
-                "runs at best>",
-                "evaluations to best>",
-                "ms to best>",
-                "ms>",
-            ],
-            (
-                [
-                    row["method"],
-                    f"{row['clusters']:g}",
-                    *(f"{row[name]:.7g}" for name in ("min", "median", "max")),
-                    row["runs_at_best"],
-                    f"{row['evaluations_to_best']:,.0f}",
-                    *(f"{1000 * row[name]:,.1f}" for name in ("seconds_to_best", "seconds")),
-                ]
-                for row in found.table.iter_rows(named=True)
-            ),
-        )
+        (name, *figures), *rows = found.shown()
+        print_table([name, *(f"{heading}>" for heading in figures)], rows)
         print(found.verdict)
     if out is not None:
         from covey.plot import convergence

@@ -112,6 +112,8 @@ def compare(
                 if progress is not None:
                     progress((number + place / len(jobs)) / n_runs, name)
                 histories[name].append(job(limit, seed))
+    if not any(run.cost < np.inf for runs in histories.values() for run in runs):
+        raise ValueError("Every cost was NaN or infinite, so there is nothing to rank.")
     return Comparison(histories, cost_name, str(limit))
 
 

@@ -119,8 +119,8 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        if len(self.histories) < 2:
-            return "There is one entry, so there is nothing to test."
+        if len(self.histories) < 2 or self.runs.height == len(self.histories):
+            return "A test of the difference needs at least two entries, with two runs each."
         if self._tied_runs["cost"].n_unique() == 1:
             return "Every run reached the same cost, so the ranking is by the time to reach it."
         finding = "the costs differ" if self.p_value < SIGNIFICANCE else "these runs show no difference in cost"
@@ -132,12 +132,26 @@ class Comparison:
         about = {"cost": self.cost_name, "budget": self.budget, "verdict": self.verdict, "kruskal_wallis": test}
         return about | {"ranking": self.table.to_dicts()}
 
+    def shown(self) -> list[list[str]]:
+        """The ranking as text, under a row of headings."""
+        rows = [
+            [
+                row["method"],
+                f"{row['clusters']:g}" if row["clusters"] else "",
+                *(f"{row[name]:.7g}" for name in ("min", "median", "max")),
+                str(row["runs_at_best"]),
+                f"{row['evaluations_to_best']:,.0f}",
+                *(f"{1000 * row[name]:,.1f}" for name in ("seconds_to_best", "seconds")),
+            ]
+            for row in self.table.iter_rows(named=True)
+        ]
+        return [
+            ["method", "k", "min", "median", "max", "runs at best", "evaluations to best", "ms to best", "ms"],
+            *rows,
+        ]
+
     def __repr__(self) -> str:
-        with pl.Config(
-            tbl_rows=-1,
-            tbl_cols=-1,
-            tbl_width_chars=200,
-            tbl_hide_column_data_types=True,
-            tbl_hide_dataframe_shape=True,
-        ):
-            return f"{self.heading}\n{self.table}\n{self.verdict}"
+        rows = self.shown()
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+        return "\n".join([self.heading, *lines, self.verdict])
