@@ -29,6 +29,7 @@ SUITES = [
     "villagra",
     "lebedev",
     "lu_jiang",
+    "tables",
 ]
 
 
