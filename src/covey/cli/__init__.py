@@ -1,5 +1,6 @@
 """The `covey` command. Each subcommand has a module, which imports what is slow to load only when it runs."""
 
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -34,4 +35,9 @@ def _covey(
 
 
 def main() -> None:
-    app(prog_name="covey")
+    # Imports make millions of objects that stay alive. Scanning them, then and at exit, takes a fifth of a small job.
+    gc.set_threshold(1_000_000)
+    try:
+        app(prog_name="covey")
+    finally:
+        gc.freeze()

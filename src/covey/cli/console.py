@@ -35,7 +35,7 @@ def note(text: object) -> None:
 
 
 @contextmanager
-def step(title: str, quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
+def step(title: str, quiet: bool = False, has_own_bar: bool = False) -> Iterator[Callable[[float, str], None]]:
     """Show a bar on a terminal while the block runs; in a log, leave a line if it was slow.
 
     Yields a function that takes the share that is done and what is being done now.
@@ -43,7 +43,7 @@ def step(title: str, quiet: bool = False) -> Iterator[Callable[[float, str], Non
     console = plain_console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     began = time.perf_counter()
-    with Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal) as bar:
+    with Progress(*columns, console=console, transient=True, disable=quiet or has_own_bar or not console.is_terminal) as bar:
         task = bar.add_task(printable(title), total=None)
         yield lambda share, doing: bar.update(task, total=1, completed=share, description=doing)
     seconds = time.perf_counter() - began

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -86,11 +87,12 @@ def fit(
     check_capacity(Path(labels_name), cells.height, cells.width + 4)
     roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
     columns = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
-    with step("Clustering", quiet) as progress:
+    with step("Clustering", quiet, has_own_bar=raw) as progress:
         began = time.perf_counter()
         if raw:
             numbers = table.drop(columns["ignore"])
-            model, labels, found = _fit_raw(numbers, n_clusters, k_range, method, parameters, seed, threads)
+            shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
+            model, labels, found = _fit_raw(numbers, n_clusters, k_range, method, parameters, shared)
         else:
             from covey.segments.summary import summarise
 
@@ -129,8 +131,7 @@ def _fit_raw(
     k_range: tuple[int, int] | None,
     method: str,
     parameters: dict[str, Any],
-    seed: int,
-    threads: int | None,
+    shared: dict[str, Any],
 ) -> tuple[Any, "pl.DataFrame", dict[str, Any]]:
     """Cluster the cells as given. Returns the estimator, the labels and the summary's findings."""
     import numpy as np
@@ -145,11 +146,11 @@ def _fit_raw(
         if row.takes != "numbers":
             raise ValueError(f"With --raw, the method {method} needs -k.")
         metric = "cosine" if parameters.get("metric") == "cosine" else "euclidean"
-        choice = covey.choose_k(data, k_range, metric=metric, random_state=seed, n_jobs=threads)
+        choice = covey.choose_k(data, k_range, metric=metric, **shared)
         k, found = choice.best_cut if k_range else choice.k, {"clear": choice.clear, "candidates": choice.candidates}
         if not choice.clear:
             remark = f" There are no clear clusters; the best cut of the continuum is -k {choice.best_cut}."
-    model = build_estimator(method, k, parameters, random_state=seed, n_jobs=threads)
+    model = build_estimator(method, k, parameters, **shared)
     labels = np.asarray(model.fit_predict(data))
     sizes, cost = np.bincount(labels[labels >= 0]), getattr(model, "inertia_", None)
     n_found = int(np.count_nonzero(sizes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ SMALL_SHARE, SMALL_SIZE = 0.03, 8
 MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
 SHRINKAGE = 0.5
+RIVAL_SHARE = 0.3
+ONE_COLUMN_SHARE = 0.8
 
 
 class Choice(NamedTuple):
@@ -56,14 +59,31 @@ def choose_segments(
     tried = usual if ks is None else ks
     evidence = choose_k(features, tried, **settings)
     if may_adjust and evidence.clear:
-        mixing = _rounding(features, _labels(features, evidence.centres_for(evidence.k), settings))
+        mixing = _rounding(features, _labels(features, evidence.centres_for(_finest_clear_cut(evidence, preparation)), settings))
         rounded = choose_k(features @ mixing, tried, **settings)
         if rounded.clear:
             preparation, features, evidence = replace(preparation, mixing=mixing), features @ mixing, rounded
 
-    k = evidence.best_cut if evidence.clear else _useful_cut(features, evidence, ks is None, settings, rng)
+    k = _finest_clear_cut(evidence, preparation) if evidence.clear else _useful_cut(features, evidence, ks is None, settings, rng)
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
+
+
+def _finest_clear_cut(evidence: KChoice, preparation: Preparation) -> int:
+    """Groups come in families, and the cut between families scores best. A close rival with a true elbow says more.
+
+    But a cut along one column alone, such as zero against the rest, makes an elbow without making a group.
+    """
+    least_score, least_elbow = RIVAL_SHARE * evidence.candidates[0]["score"], 1.3 + 3 / np.sqrt(evidence.n_rows)
+    finest = evidence.best_cut
+    for rival in evidence.candidates if len(preparation.owners) else []:
+        if rival["k"] > finest and rival["clear"] and rival["score"] > least_score and rival["elbow"] > least_elbow:
+            centres = evidence.centres_for(rival["k"])
+            centres = centres if preparation.mixing is None else np.linalg.solve(preparation.mixing, centres.T).T
+            gaps = np.array([np.bincount(preparation.owners, (a - b) ** 2) for a, b in combinations(centres, 2)])
+            if np.all(gaps.max(axis=1) < ONE_COLUMN_SHARE * gaps.sum(axis=1)):
+                finest = rival["k"]
+    return finest
 
 
 def _smooth_blocks(
@@ -136,7 +156,7 @@ def _useful_cut(
 
 
 def _is_nearly_clear(candidate: dict[str, Any]) -> bool:
-    return candidate["elbow"] > 2 and (candidate["k"] > 2 or (candidate["valley"] or 0) > 2)
+    return candidate["elbow"] > 2 and (candidate["k"] > 2 or (candidate["valley"] or 0) > 1.5)
 
 
 def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
@@ -148,6 +168,6 @@ def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
             f"{asked}The table shows no clear gaps, so these {k} segments divide a continuum: "
             "they are a useful cut, not natural groups."
         )
-    others = [str(candidate["k"]) for candidate in evidence.candidates[1:3]]
+    others = [str(candidate["k"]) for candidate in evidence.candidates if candidate["k"] != k][:2]
     runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""
     return f"{asked}The table has natural groups: rows thin out between its {k} segments.{runners_up}"

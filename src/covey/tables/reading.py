@@ -20,7 +20,7 @@ from covey.tables.layout import HEAD_ROWS, column_names, find_layout, trim
 from covey.tables.spellings import apply_spellings, infer_spellings
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-DIALECT_LINES = 40
+DIALECT_LINES = 30
 
 
 class TableFile(NamedTuple):
