@@ -43,7 +43,9 @@ def step(title: str, quiet: bool = False, has_own_bar: bool = False) -> Iterator
     console = plain_console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     began = time.perf_counter()
-    with Progress(*columns, console=console, transient=True, disable=quiet or has_own_bar or not console.is_terminal) as bar:
+    with Progress(
+        *columns, console=console, transient=True, disable=quiet or has_own_bar or not console.is_terminal
+    ) as bar:
         task = bar.add_task(printable(title), total=None)
         yield lambda share, doing: bar.update(task, total=1, completed=share, description=doing)
     seconds = time.perf_counter() - began

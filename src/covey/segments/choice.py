@@ -59,12 +59,18 @@ def choose_segments(
     tried = usual if ks is None else ks
     evidence = choose_k(features, tried, **settings)
     if may_adjust and evidence.clear:
-        mixing = _rounding(features, _labels(features, evidence.centres_for(_finest_clear_cut(evidence, preparation)), settings))
+        mixing = _rounding(
+            features, _labels(features, evidence.centres_for(_finest_clear_cut(evidence, preparation)), settings)
+        )
         rounded = choose_k(features @ mixing, tried, **settings)
         if rounded.clear:
             preparation, features, evidence = replace(preparation, mixing=mixing), features @ mixing, rounded
 
-    k = _finest_clear_cut(evidence, preparation) if evidence.clear else _useful_cut(features, evidence, ks is None, settings, rng)
+    k = (
+        _finest_clear_cut(evidence, preparation)
+        if evidence.clear
+        else _useful_cut(features, evidence, ks is None, settings, rng)
+    )
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
 
