@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn import metrics
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, load_wine
+from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 import covey
@@ -90,6 +91,21 @@ def test_large_input_is_sampled_and_costed_in_full():
     choice = covey.choose_k(X, (2, 5))
     assert (choice.k, choice.n_rows) == (3, 20_000)
     assert choice.costs[2] == pytest.approx(X.size, rel=0.03)
+
+
+def test_a_wild_row_hides_no_clusters_and_makes_none():
+    X, labels = blobs(4)
+    X[0] = 1e7
+    assert covey.choose_k(X).k == 5
+    assert covey.choose_k(X[labels == 0]).k == 1
+
+
+def test_a_few_rows_prove_tight_clusters():
+    assert covey.choose_k(blobs(3, size=8, d=3)[0]).k == 3
+
+
+def test_wine_has_three_cultivars():
+    assert covey.choose_k(scale(load_wine().data)).k == 3
 
 
 def test_point_masses_are_clusters():

@@ -128,7 +128,16 @@ def _elbow(cuts: dict[int, Cut], k: int) -> float:
 def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[str, Any]]) -> None:
     for candidate in best:
         depth = valley_depths(source, Partition(cuts[candidate["k"]].labels, source.rows.weights)).max()
-        candidate.update(valley=float(depth), clear=bool(depth > clear_depth(candidate["k"])))
+        candidate.update(valley=float(depth), clear=bool(depth > clear_depth(candidate["k"], candidate["elbow"])))
+
+
+def _pass_over_strays(candidates: list[dict[str, Any]], cuts: dict[int, Cut]) -> None:
+    """A cut that only parts a few far rows from the rest can outscore the real groups. Put the best clear cut first."""
+    for place, candidate in enumerate(candidates[:_N_TESTED]):
+        if candidate["clear"]:
+            candidates.insert(0, candidates.pop(place))
+        if candidate["clear"] or np.sort(np.bincount(cuts[candidate["k"]].labels))[-2] >= _ROWS_FOR_A_CLUSTER:
+            return
 
 
 def choose(
@@ -188,6 +197,7 @@ def choose(
         )
     candidates.sort(key=lambda candidate: -candidate["score"])
     _test_valleys(source.subset(smooth, source.rows.weights), cuts, candidates[:_N_TESTED])
+    _pass_over_strays(candidates, cuts)
     best_cut, clear = (candidates[0]["k"], candidates[0]["clear"]) if candidates else (1, False)
     centres = [cuts[k].centres for k in (1, *ks)]
     return KChoice(best_cut if clear else 1, clear, best_cut, candidates, np.array([1, *ks]), costs, centres, n)

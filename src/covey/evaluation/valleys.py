@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
-from scipy.special import ndtri
+from scipy.special import ndtri, rel_entr
 
 from covey.engine.distances import squared_distances
 from covey.engine.memory import MemorySource
@@ -13,12 +13,14 @@ from covey.engine.rows import Matrix
 from covey.evaluation.partition import Partition
 
 _CYLINDER = 0.9  # the share of two clusters' rows that the tube round their axis holds
-_FALSE_ALARMS = 0.005
+_REACHES = 0.25, 0.15  # as shares of the axis. The short one lets a few rows prove a tight cluster
+_SHARP_ELBOW = 2.0
 
 
-def clear_depth(k: int) -> float:
-    """The depth that a valley must pass. More clusters give chance more places to make one."""
-    return max(3.0, float(-ndtri(_FALSE_ALARMS / (k - 1))))
+def clear_depth(k: int, elbow: float) -> float:
+    """The depth that a valley must pass. More clusters give chance more places to make one; a sharp elbow backs it."""
+    least, false_alarms = (2.5, 0.01) if elbow > _SHARP_ELBOW else (3.0, 0.005)
+    return max(least, float(-ndtri(false_alarms / (k - 1))))
 
 
 def _is_point_masses(X: np.ndarray) -> bool:
@@ -66,12 +68,24 @@ def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, par
     along = (near - far + lengths) / (2 * lengths)
     across = near - along**2 * lengths
     radius = np.quantile(across[(labels == a) | (labels == b)], _CYLINDER) + 1e-6 * length
-    inside = (across <= radius) & (np.abs(along - 0.5) < 0.75)
-    zones, weights = (2 * along[inside] + 0.5).astype(np.intp), weights[inside]
-    masses, variances = np.bincount(zones, weights, 3), np.bincount(zones, weights**2, 3)
-    end = 0 if masses[0] < masses[2] else 2
-    noise = np.sqrt(variances[end] + variances[1])
-    return float((masses[end] - masses[1]) / noise) if noise else 0.0
+    inside = across <= radius
+    along, weights = along[inside], weights[inside]
+    return max(_thinning(along, weights, reach) for reach in _REACHES)
+
+
+def _thinning(along: np.ndarray, weights: np.ndarray, reach: float) -> float:
+    """Compare the rows within `reach` of the emptier end (0 or 1) with those between: a likelihood ratio, as a z score.
+
+    In one cloud the middle is at least as dense as that end.
+    """
+    ends = min((weights[np.abs(along - end) < reach] for end in (0, 1)), key=np.sum)
+    middle = weights[np.abs(along - 0.5) <= 0.5 - reach]
+    masses = np.array([ends.sum(), middle.sum()])
+    if not masses.any():
+        return 0.0
+    counts = masses * (masses.sum() / (np.square(ends).sum() + np.square(middle).sum()))  # as rows of equal weight
+    expected = counts.sum() * np.array([2 * reach, 1 - 2 * reach])
+    return math.copysign(math.sqrt(2 * abs(rel_entr(counts, expected).sum())), counts[0] - expected[0])
 
 
 def valley_depths(source: MemorySource, partition: Partition) -> np.ndarray:
