@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.methods import METHODS
@@ -133,6 +134,16 @@ def test_a_continuum_gets_a_useful_cut_and_says_so():
     assert not model.choice_.is_clear
     assert "continuum" in model.choice_.verdict
     assert 3 <= model.n_clusters_ <= 8
+
+
+def test_unrelated_categories_are_no_natural_groups():
+    rng = np.random.default_rng(0)
+    assert not covey.Segmenter().fit({name: rng.choice(list("abc"), 500) for name in "xyz"}).choice_.is_clear
+
+
+@parametrize_with_checks([covey.Segmenter()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
 
 
 def test_related_noise_and_copies_do_not_hide_segments():

@@ -20,6 +20,7 @@ USEFUL_COUNTS = range(3, 9)
 SMALL_SHARE, SMALL_SIZE = 0.03, 8
 MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
+FEW_ROWS_A_SEGMENT = 30
 SHRINKAGE = 0.5
 RIVAL_SHARE = 0.3
 ONE_COLUMN_SHARE = 0.8
@@ -58,6 +59,8 @@ def choose_segments(
         features = preparation.encode(rows.readings)[0]
     tried = usual if ks is None else ks
     evidence = choose_k(features, tried, **settings)
+    if _are_unrelated_categories(preparation):
+        evidence = replace(evidence, k=1, clear=False)
     if may_adjust and evidence.clear:
         mixing = _rounding(
             features, _labels(features, evidence.centres_for(_finest_clear_cut(evidence, preparation)), settings)
@@ -73,6 +76,12 @@ def choose_segments(
     )
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
+
+
+def _are_unrelated_categories(preparation: Preparation) -> bool:
+    """Their rows pile up on every combination of levels, with gaps between that mean nothing."""
+    blocks = preparation.blocks[preparation.weights > 0]
+    return not preparation.weights[: len(preparation.scales)].any() and len(set(blocks)) == len(blocks) > 1
 
 
 def _finest_clear_cut(evidence: KChoice, preparation: Preparation) -> int:
@@ -173,6 +182,8 @@ def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
         return (
             f"{asked}The table shows no clear gaps, so these {k} segments divide a continuum: "
             "they are a useful cut, not natural groups."
+            + " With so few rows, real gaps could go unseen."
+            * (evidence.n_rows < FEW_ROWS_A_SEGMENT * k)
         )
     others = [str(candidate["k"]) for candidate in evidence.candidates if candidate["k"] != k][:2]
     runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""

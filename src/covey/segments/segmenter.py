@@ -18,6 +18,7 @@ from covey.segments.explanation import Sample, explain, profile_table
 from covey.segments.matching import number_as_before, number_by_size, stability
 from covey.segments.space import Rows, fit_space
 from covey.tables.frames import as_frame
+from covey.tables.layout import column_names
 from covey.tables.preparation import Readings
 from covey.tables.roles import Column, given_roles
 
@@ -134,6 +135,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
         """
         report = progress or (lambda share, doing: None)
         table, rng = _table(X), check.random_generator(self.random_state)
+        if table.height == 1:
+            raise ValueError("The table has one row (n_samples=1), which cannot be divided.")
         seed, ks = int(rng.integers(2**31)), self._counts_to_try()
         build_estimator(self.method, ks[0] if ks else None, self.method_params)  # Refuse bad settings at once.
         if previous is not None and not isinstance(previous, Segmenter):
@@ -155,7 +158,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
         report(0.2, "Choosing the number of segments")
         self.space_, self.choice_ = choose_segments(space, rows, ks, not self.weights, seed, self.n_jobs)
-        rows = self.space_.place(table[places], rows.readings)
+        if self.space_.preparation is not space.preparation:
+            rows = self.space_.place(table[places], rows.readings)
         report(0.4, "Clustering")
         found = self._cluster(rows, ks, seed)
 
@@ -258,13 +262,22 @@ class Segmenter(ClusterMixin, BaseEstimator):
     def _numbered(self, labels: np.ndarray) -> np.ndarray:
         return np.append(self.numbering_, -1)[labels]
 
+    def _new_table(self, X: Any) -> pl.DataFrame:
+        check_is_fitted(self, "segments_")
+        table = _table(X)
+        is_unnamed = table.columns == column_names([""] * table.width) and not hasattr(X, "columns")
+        if is_unnamed and table.width != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.width} features, but Segmenter is expecting {self.n_features_in_} features as input."
+            )
+        return table
+
     def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
         """Each row's `cluster`, `cluster_name`, `distance` and `outlier` flag. Columns are matched by name.
 
         A column that has plainly changed its units or meaning raises a ValueError, unless `accept_changes` is set.
         """
-        check_is_fitted(self, "segments_")
-        table = _table(X)
+        table = self._new_table(X)
         readings = self.space_.preparation.without_changes(self.space_.preparation.read(table), accept_changes)
         labels, distances, outliers = self._label(table, readings)
         return self._assignments(self._numbered(labels), distances, outliers)
@@ -275,8 +288,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     def prepare(self, X: Any) -> np.ndarray:
         """The rows in the space in which they are clustered, with no missing value."""
-        check_is_fitted(self, "segments_")
-        table = _table(X)
+        table = self._new_table(X)
         return np.concatenate([rows.features for rows in self._chunks(table, self.space_.preparation.read(table))])
 
     def _assignments(self, labels: np.ndarray, distances: np.ndarray, outliers: np.ndarray) -> pl.DataFrame:

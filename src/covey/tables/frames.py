@@ -22,6 +22,8 @@ def as_frame(table: Any) -> pl.DataFrame:
         return renamed
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise ValueError("Expected a table, not a file name; pass covey.read_table(path).")
+    if hasattr(table, "toarray"):
+        raise ValueError("A sparse matrix is not a table; give it to covey.KMeans.")
     if hasattr(table, "to_frame"):
         return as_frame(table.to_frame())
     if hasattr(table, "iloc"):
@@ -29,13 +31,13 @@ def as_frame(table: Any) -> pl.DataFrame:
         return pl.DataFrame([_from_pandas(table.iloc[:, place]).alias(name) for place, name in enumerate(names)])
     if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__"):
         return as_frame(pl.DataFrame(table, strict=False))
-    if hasattr(table, "toarray"):
-        raise ValueError("Sparse input is not a table; give it to covey.KMeans.")
     array = np.asarray(table, dtype=object if isinstance(table, list) else None)
     if array.ndim == 1 and any(isinstance(cell, str) for cell in array[:100]):
         array = array[:, None]
     if array.ndim != 2:
-        raise ValueError(f"Expected a table of rows and columns, not an array of shape {array.shape}.")
+        raise ValueError(f"Reshape your data into rows and columns; it has shape {array.shape}.")
+    if array.shape[1] == 0:
+        raise ValueError(f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
     names = column_names([""] * array.shape[1])
     return pl.DataFrame([_from_array(column).alias(name) for name, column in zip(names, array.T, strict=True)])
 
@@ -65,19 +67,23 @@ def _from_array(values: np.ndarray) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in cells]) if column.dtype == pl.Object else column
 
 
-def find_columns(wanted: Iterable[str], present: list[str]) -> list[str]:
-    """The table's name for each wanted column. Case, spaces and punctuation count only if they must."""
+def match_columns(wanted: Iterable[str], present: list[str]) -> list[str | None]:
+    """The table's name for each wanted column, or None. Case, spaces and punctuation count only if they must."""
     exact = set(present)
-    loose: dict[str, list[str]] = {}
+    loose: dict[str, str | None] = {}
     for name in present:
-        loose.setdefault(_plain(name), []).append(name)
-    found = []
-    for name in wanted:
-        matches = [name] if name in exact else loose.get(_plain(str(name)), [])
-        if len(matches) != 1:
+        loose[_plain(name)] = None if _plain(name) in loose else name
+    return [name if name in exact else loose.get(_plain(str(name))) for name in wanted]
+
+
+def find_columns(wanted: Iterable[str], present: list[str]) -> list[str]:
+    """As `match_columns`, but an absent column is an error."""
+    wanted, found = list(wanted), []
+    for name, match in zip(wanted, match_columns(wanted, present), strict=True):
+        if match is None:
             near = get_close_matches(str(name), present, 1)
             raise ValueError(f"The table has no column {name!r}" + (f"; the nearest is {near[0]!r}." if near else "."))
-        found.append(matches[0])
+        found.append(match)
     return found
 
 

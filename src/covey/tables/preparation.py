@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from covey.tables.frames import find_columns, parse_text
+from covey.tables.frames import find_columns, match_columns, parse_text
 from covey.tables.levels import MISSING, Levels, fit_levels
 from covey.tables.relevance import Relevance, judge_columns
 from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column
@@ -67,14 +68,10 @@ class Preparation:
 
     def read(self, table: pl.DataFrame) -> Readings:
         """Find the columns by name and parse them. One that has no weight may be absent."""
-        found = {}
-        for name, weight in zip(self.names, self.weights, strict=True):
-            try:
-                found[name] = table[find_columns([name], table.columns)[0]].alias(name)
-            except ValueError:
-                if weight:
-                    raise
-                found[name] = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias(name)
+        find_columns(compress(self.names, self.weights), table.columns)
+        blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
+        matches = zip(self.names, match_columns(self.names, table.columns), strict=True)
+        found = {name: (blank if match is None else table[match]).alias(name) for name, match in matches}
         parsed = parse_text(pl.DataFrame([found[scale.name] for scale in self.scales]), force=True)
         numbers = np.empty((table.height, len(self.scales)), order="F")
         for place, column in enumerate(parsed):

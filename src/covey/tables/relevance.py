@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import chdtrc
+from scipy.special import chdtri
 
 FALSE_LINK_RATE = 0.003
 COPY_AGREEMENT, COPY_CORRELATION = 0.9, 0.995
@@ -108,7 +108,8 @@ def _trends(scores: np.ndarray, width: int) -> np.ndarray:
 
 
 def _is_significant(chi_squared: np.ndarray, freedom: np.ndarray | int, width: int) -> np.ndarray:
-    return chdtrc(freedom, chi_squared) < FALSE_LINK_RATE / max(width * (width - 1) / 2, 1)
+    limits = chdtri(np.arange(np.max(freedom, initial=1) + 1), FALSE_LINK_RATE / max(width * (width - 1) / 2, 1))
+    return chi_squared > limits[freedom]
 
 
 def _has_valley(scores: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-SKEW_LIMIT = 0.75
+SKEW_LIMIT = 0.7
 TAIL_SHARE = 0.02
 MAX_RATING = 10
 MAX_SCORE = 6.0
@@ -100,7 +100,7 @@ def _without_tails(ordered: np.ndarray, share: float) -> tuple[float, float]:
 
 
 def _skewness(ordered: np.ndarray) -> float:
-    low, high = _without_tails(ordered, TAIL_SHARE / 2)
+    low, high = _without_tails(ordered, TAIL_SHARE)
     if low == high:
         return 0.0
     offsets = (np.clip(ordered, low, high) - low) / (high - low)
