@@ -186,6 +186,8 @@ def test_overrides():
     roles = {column.name: column.role for column in model.columns_}
     assert (roles["visits"], roles["satisfaction"]) == ("ignored", "category")
     assert adjusted_rand_score(TABLE["region"], model.labels_) == 1
+    mixed = covey.Segmenter(4, categorical="all", numeric=["visits", "yearly_spend"]).fit(TABLE)
+    assert {column.name for column in mixed.columns_ if column.role != "category"} == {"visits", "yearly_spend"}
     assert covey.Segmenter(k_range=(6, 7)).fit(TABLE).n_clusters_ in (6, 7)
 
 

@@ -86,7 +86,8 @@ def fit(
     cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
     check_capacity(Path(labels_name), cells.height, cells.width + 4)
     roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
-    columns = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    columns: dict[str, Any] = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    columns = {role: "all" if roles[role] == ["all"] and not raw else names for role, names in columns.items()}
     with step("Clustering", quiet, has_own_bar=raw) as progress:
         began = time.perf_counter()
         if raw:

@@ -34,7 +34,7 @@ Decimal = Annotated[str | None, _reading(metavar="CHAR", help="The decimal mark:
 DayFirst = Annotated[bool | None, _reading("--day-first/--month-first", help="How to read 01/02/2024.")]
 
 Ignore = Annotated[list[str] | None, _columns("Leave these out.")]
-Categorical = Annotated[list[str] | None, _columns("Treat these as categories; 'all' for every column.")]
+Categorical = Annotated[list[str] | None, _columns("Treat these as categories; 'all' for all the rest.")]
 Numeric = Annotated[list[str] | None, _columns("Treat these as numbers.")]
 Text = Annotated[list[str] | None, _columns("Group rows by the words in these.")]
 Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a full share.", "COLUMN=W")]

@@ -187,4 +187,4 @@ def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
         )
     others = [str(candidate["k"]) for candidate in evidence.candidates if candidate["k"] != k][:2]
     runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""
-    return f"{asked}The table has natural groups: rows thin out between its {k} segments.{runners_up}"
+    return f"{asked}The table has natural groups, and {k} segments fit them best.{runners_up}"

@@ -1,5 +1,6 @@
 """What each column is like within a segment, in the column's own units."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,9 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
             # A segment can also stand out by keeping to the middle, though that makes a weaker name.
             focus = 0.6 * float(is_near[is_inside].mean() - is_near[~is_inside].mean())
             strength = max(abs(contrast), focus)
-            if scale.is_date:
+            if scale.is_date and focus <= abs(contrast) and (event := re.fullmatch(r"(.*ed)( at| on)?", words)):
+                trait = f"{event[1]} {'recently' if contrast > 0 else 'early'}"
+            elif scale.is_date:
                 trait = f"{'mid-range' if focus > abs(contrast) else 'recent' if contrast > 0 else 'early'} {words}"
             elif low == high == 0 and values[0] == 0:
                 trait = f"no {words}"

@@ -15,7 +15,8 @@ from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, Role, infer
 
 MIN_DOCUMENT_WORDS = 8
 MAX_COLUMNS_BESIDE_DOCUMENTS = 3
-BINS_AS_CATEGORIES = 4
+WIDE_STEP = 0.4
+THIRDS = (-0.43, 0.43)  # of a normal distribution
 
 
 class Rows(NamedTuple):
@@ -66,9 +67,9 @@ class Space:
 
 
 def _as_codes(scores: np.ndarray, step: float) -> np.ndarray:
-    """Bands one standard deviation wide, or the values themselves where they lie in steps of about that size."""
-    width = step if step > 1 / BINS_AS_CATEGORIES else 1
-    return np.nan_to_num(np.floor(scores / width) + 100, nan=MISSING).astype(np.int16)
+    """Low, medium and high; or the values themselves where they lie in a few wide steps, as codes and ratings do."""
+    bands = np.floor(scores / step) + 100 if step > WIDE_STEP else np.digitize(scores, THIRDS)
+    return np.where(np.isnan(scores), MISSING, bands).astype(np.int16)
 
 
 def fit_space(sample: pl.DataFrame, given: Mapping[str, Role], weights: Mapping[str, float] | None, seed: int) -> Space:

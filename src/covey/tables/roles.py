@@ -16,9 +16,14 @@ LABEL_COLUMNS = ("cluster", "cluster_name", "distance", "outlier")
 FEW_LEVELS = 12
 TEXT_CELLS = 2000
 
-_PEOPLE = "customer|client|user|member|patient|employee|student|person|contact|account|owner|buyer|staff"
+_PEOPLE = (
+    "customer|cust|client|user|member|patient|employee|student|person|contact|account|owner|buyer|staff|manager|agent"
+    "|rep|doctor|teacher|author|driver|guest|donor|holder|recipient"
+)
+_PERSON = re.compile(rf"\b({_PEOPLE})$")
 _PERSONAL_NAME = re.compile(
-    rf"^((first|last|full|given|family|middle|sur|nick|{_PEOPLE}) ?)?name$|\b({_PEOPLE}) ?(id|no|nr|number|key|ref)$"
+    rf"^name( \d)?$|\b(first|last|full|given|family|middle|sur|nick|display|{_PEOPLE}) ?name( \d)?$"
+    rf"|\b({_PEOPLE}) ?(id|no|nr|number|key|ref)$"
     r"|\b(e ?mail|phone|mobile|telephone|tel|fax|ssn|iban|passport|address|street|uuid|guid|ip|login)"
     r"( (address|number|no))?( \d)?$"
 )
@@ -52,8 +57,9 @@ class Column(NamedTuple):
 
 
 def given_roles(present: list[str], **names_by_option: Iterable[str] | str | None) -> dict[str, Role]:
-    """The roles that the options ignore, categorical, numeric and text ask for. Ignoring overrides the rest."""
+    """The roles that the options ignore, categorical, numeric and text ask for. "all" means all the rest."""
     roles: dict[str, Role] = {}
+    rest: dict[str, Role] = {}
     options: dict[str, Role] = {
         "categorical": "category",
         "numeric": "number",
@@ -62,19 +68,21 @@ def given_roles(present: list[str], **names_by_option: Iterable[str] | str | Non
     }
     for option, role in options.items():
         names = names_by_option.get(option)
-        if isinstance(names, str):
-            names = present if names == "all" and names not in present else [names]
+        if isinstance(names, str) and names == "all" and names not in present:
+            rest = dict.fromkeys(present, role)
+            continue
+        names = [names] if isinstance(names, str) else names
         for name in find_columns([] if names is None else names, present):
             if roles.get(name, role) != role and role != "ignored":
                 raise ValueError(f"Column {name!r} cannot be both a {roles[name]} and a {role}.")
             roles[name] = role
-    return roles
+    return rest | roles
 
 
 def infer_roles(sample: pl.DataFrame, given: Mapping[str, Role]) -> list[Column]:
     """A role for each column of a table or a sample of it. Text that holds numbers or dates counts as those."""
     earlier = LABEL_COLUMNS if set(LABEL_COLUMNS) <= set(sample.columns) else ()
-    unsettled = [name for name in sample.columns if name not in given and not _PERSONAL_NAME.search(words_of(name))]
+    unsettled = [name for name in sample.columns if name not in given]
     parsed = sample.with_columns(parse_text(pl.DataFrame([sample[name] for name in unsettled])).get_columns())
     columns = []
     for column in parsed:
@@ -126,6 +134,7 @@ def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
             return _code_role(n_distinct, n)
         if is_unique and (
             _SERIAL_NAME.search(words)
+            or _PERSON.fullmatch(words)
             or (n >= 50 and high - low < 2 * n and not _TIME_NAME.search(words))
             or (n >= 10 and (values.diff() == 1).sum() >= 0.8 * n)
         ):
@@ -149,7 +158,7 @@ def _text_role(cells: pl.Series, counts: pl.Series) -> tuple[Role, str]:
     words, n_distinct, n = words_of(cells.name), len(counts), int(counts.sum())
     lengths = cells.str.count_matches(r"\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}]+|[^\s\p{Han}]+").to_numpy()
     is_repetitive = n_distinct <= min(MAX_LEVELS, n / 2) or n_distinct == 2 < n
-    if _PERSONAL_NAME.search(words):
+    if _PERSONAL_NAME.search(words) or (_PERSON.search(words) and n_distinct > FEW_LEVELS):
         return "identifier", "its name says so"
     for kind, pattern in _CONTACTS.items():
         if lengths.mean() < 5 and 2 * cells.str.strip_chars().str.contains(pattern).sum() > len(cells):
