@@ -19,7 +19,7 @@ def proofs(settings: Settings) -> None:
 
     def rows() -> Iterator[list[Any]]:
         for name, X, k, record in datasets.mssc_pairs(settings.data):
-            if name not in ("ruspini", "german_towns", "iris") or k > (5 if settings.quick else 8):
+            if name not in ("ruspini", "german_towns", "iris") or k > (5 if settings.quick or name == "iris" else 8):
                 continue
             with warnings.catch_warnings(action="ignore"):
                 seconds, model = timed(partial(covey.KMeans(k, search="exact", random_state=0).fit, X))
