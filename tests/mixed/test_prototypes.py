@@ -125,6 +125,18 @@ def test_every_container_gives_the_same_model():
     assert pandas.equals(pd.DataFrame(cells))
 
 
+def test_long_integers_stay_exact():
+    model = covey.KModes(2).fit(pl.DataFrame({"code": [2**60, 2**60 + 1], "share": [0.5, 0.5]}))
+    assert sorted(model.cluster_centers_[:, 0]) == [2**60, 2**60 + 1]
+
+
+def test_the_numbers_of_any_dtype_are_categories():
+    for dtype, step in itertools.product(["i1", ">i4", "u8", "f2", "f8"], [1, 40]):
+        model = covey.KModes(3).fit((np.array([[2], [0], [3], [2]]) * step).astype(dtype))
+        assert model.categories_ == [[0, 2 * step, 3 * step]]
+        assert model.cluster_centers_[model.labels_, 0].tolist() == [2 * step, 0, 3 * step, 2 * step]
+
+
 def test_a_code_matches_its_text():
     model = covey.KModes(2).fit([[7, 1.0], [8, 2.0]])
     assert model.predict([["8", "x"], ["x", "2"], ["7", "x"]]).tolist() == model.labels_[[1, 1, 0]].tolist()
@@ -185,6 +197,8 @@ def test_large_input_keeps_a_rare_group_on_any_threads():
         ({}, {"x": [np.nan] * 3, "plan": None}, "Every cell"),
         ({"gamma": -1}, {}, "gamma"),
         ({"search": "swarm"}, {}, "search"),
+        ({"search": covey.SwarmSearch()}, {}, "search"),
+        ({}, {"x": [0, 1e-200, 2e-200], "plan": 0}, "too small"),
         ({"init": [[0, "a"]]}, {}, "init has 1 rows"),
     ],
 )

@@ -12,6 +12,7 @@ from covey.engine.mixed import MixedSource, MixedTable
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 from covey.estimators.mixed_columns import Columns, encode, find_categorical, split_columns
+from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
 
 
@@ -48,8 +49,8 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
         return table
 
     def _check_search(self, given_centres: bool) -> Search | None:
-        if isinstance(self.search, str):  # the other searches do arithmetic on centres, and codes are no numbers
-            check.check_choice("search, unless it is a search object,", self.search, ("auto", "lloyd", "memetic"))
+        if not isinstance(self.search, MemeticSearch):  # the others do arithmetic on centres, and codes are no numbers
+            check.check_choice("search, unless it is a MemeticSearch,", self.search, ("auto", "lloyd", "memetic"))
         return super()._check_search(given_centres)
 
     def _check_init(self, X: MixedTable, k: int) -> Init:
@@ -61,6 +62,8 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
         return start.matrix()
 
     def _fit_centres(self, X: MixedTable, weights: np.ndarray | None, plan: Plan) -> Fit:
+        if not X.codes and 0 < max(np.fmax.reduce(abs(column), initial=0) for column in X.numbers) < 1e-140:
+            raise ValueError("The numbers of X are all under 1e-140, too small to square. Scale them up.")
         self.gamma_ = self._find_gamma(X, weights)
         fit = fit_prototypes(X, weights, self.gamma_, plan)
         fit.centres[:, np.flatnonzero([np.isnan(column).all() for column in X.numbers])] = np.nan
@@ -76,7 +79,10 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
         for place, levels, column in zip(np.flatnonzero(self.is_categorical_), self.categories_, codes, strict=True):
             centres[:, place] = [levels[code - 1] if code <= len(levels) else None for code in column]
         kinds = set(map(type, centres.flat))
-        self.cluster_centers_ = np.array(centres.tolist()) if kinds <= {int, float} or kinds == {bool} else centres
+        self.cluster_centers_ = centres
+        if kinds <= {int, float} or kinds == {bool}:
+            plain = np.array(centres.tolist())
+            self.cluster_centers_ = centres if (abs(plain) >= 2**53).any() and plain.dtype.kind == "f" else plain
 
     def _source(self, X: Any) -> MixedSource:
         check_is_fitted(self, "encoded_centers_")

@@ -83,7 +83,7 @@ def _thinning(along: np.ndarray, weights: np.ndarray, reach: float) -> float:
     masses = np.array([ends.sum(), middle.sum()])
     if not masses.any():
         return 0.0
-    counts = masses * (masses.sum() / (np.square(ends).sum() + np.square(middle).sum()))  # as rows of equal weight
+    counts = masses / masses.sum() / np.square(np.r_[ends, middle] / masses.sum()).sum()  # as rows of equal weight
     expected = counts.sum() * np.array([2 * reach, 1 - 2 * reach])
     return math.copysign(math.sqrt(2 * abs(rel_entr(counts, expected).sum())), counts[0] - expected[0])
 

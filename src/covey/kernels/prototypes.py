@@ -14,6 +14,7 @@ from covey.kernels.machine import lowest_bit
 
 LANES = 64
 MISSING = 0  # the code of a missing cell, which no centre has
+_MOST_EXACT = 256  # of more clusters, one that loses its partner waits its turn: all looking again would be cubic
 _ROUNDING = 1e-9  # what adding and removing rows may leave of a cluster's weight
 
 
@@ -218,6 +219,8 @@ def merge_clusters(
         _recentre(rows, tallies, a, centres, modes)
         alive[b], rises[b] = False, np.inf
         for j in range(len(centres)):
-            if partners[j] == a or partners[j] == b:
+            if alive[j] and (partners[j] == a or partners[j] == b):
                 partners[j] = -1
+                if len(centres) > _MOST_EXACT and j != a and tallies.n_rows[j]:
+                    rises[j] = min(1e308, _merge_cost(rows, tallies, centres, modes, a, j))
         n_merges -= 1
