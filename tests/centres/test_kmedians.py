@@ -87,3 +87,16 @@ def test_too_few_distinct_rows(search):
 def test_bad_input_is_named(options, value, message):
     with pytest.raises(ValueError, match=message):
         KMedians(2, **options).fit([[0], [value], [2]])
+
+
+@pytest.mark.parametrize("n_rows", [100, 50_000])
+def test_ctrl_c_keeps_the_best_so_far(n_rows):
+    class Impatient:
+        def run(self, model, budget, rng, starts):
+            model.found(rng)
+            raise KeyboardInterrupt
+
+    X, model = np.random.default_rng(0).normal(size=(n_rows, 2)), KMedians(3, search=Impatient())
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X)
+    assert model.inertia_ == pytest.approx(-model.score(X))

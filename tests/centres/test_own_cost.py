@@ -79,3 +79,18 @@ def test_weights_reach_the_cost():
 def test_bad_costs_are_named(cost, error, message):
     with pytest.raises(error, match=message):
         CentroidClustering(2, cost=cost, effort=0.1).fit(X)
+
+
+def test_ctrl_c_keeps_the_best_so_far():
+    seen = []
+
+    def cost(X, centres):
+        if len(seen) == 40:
+            raise KeyboardInterrupt
+        seen.append(squares(X, centres))
+        return seen[-1]
+
+    model = CentroidClustering(3, cost=cost)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X)
+    assert model.inertia_ == min(seen) == squares(X, model.cluster_centers_)

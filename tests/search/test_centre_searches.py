@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from covey import GeneticSearch, HybridSearch, KMeans, SwarmSearch
+from covey import GeneticSearch, HybridSearch, KMeans, KMedians, SwarmSearch
 from covey.centres.scoring import costs_in_lanes
 from covey.search.matched import crossed, matched
 
@@ -97,3 +97,9 @@ def test_every_form_of_input(search, form):
     model = KMeans(3, search=search, random_state=0, **options)
     labels = model.fit_predict(rows, sample_weight=np.arange(12.0) if form == "weighted" else None)
     assert len(set(zip(labels, y, strict=True))) == len(set(labels)) == 3
+
+
+@pytest.mark.parametrize("estimator", [KMeans, KMedians])
+def test_a_counted_search_runs_once_on_all_rows(estimator):
+    X = np.random.default_rng(0).normal(size=(50_000, 2))
+    assert estimator(3, search=SwarmSearch(10, "binary", n_generations=5)).fit(X).n_evaluations_ == 60

@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.centres.driving import counted_rows, run_search
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
-from covey.centres.plan import Fit, Plan
+from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
 from covey.engine.rows import central_rows
 from covey.engine.run import CALL_WORK, draw_indices
@@ -28,6 +28,7 @@ class KMediansModel:
         self.n_parallel = plan.n_threads if 10 * CALL_WORK < work < _LARGEST_PARALLEL_STEP else 1
         self._n_threads = 1 if self.n_parallel > 1 else plan.n_threads
         self._columns = SortedColumns(X, weights, self._n_threads)
+        self.best: Solution | None = None  # what Ctrl-C leaves
         sample = central_rows(X)
         self._tolerance = plan.tol * float((sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean())
 
@@ -91,7 +92,10 @@ class KMediansModel:
             if is_settled and (not rows.distances.any() or np.bincount(rows.labels, minlength=self.k).all()):
                 break
         cost, work = float((self.weights * rows.distances).sum()), work + (n_iter + 2) * self.step_work(self.k)
-        return Solution(centres, cost, work, n_iter, self._draw(rows.distances, 16 + self.k, rng))
+        solution = Solution(centres, cost, work, n_iter, self._draw(rows.distances, 16 + self.k, rng))
+        if self.best is None or cost < self.best.cost:
+            self.best = solution
+        return solution
 
 
 def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[int]:
@@ -111,25 +115,34 @@ def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[i
 
 def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     """Cluster the rows. When they are many, the search runs on a sample, and its best is refined on them all."""
-    rows, weights = counted_rows(X, weights, plan.k)
+    rows, counts = counted_rows(X, weights, plan.k)
     budget = plan.budget(math.inf)
-    model = KMediansModel(rows, weights, plan, budget.out_of_time)
+    model = KMediansModel(rows, counts, plan, budget.out_of_time)
     searched, n_searched = model, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * plan.k)
-    if plan.search is not None and len(rows) > 2 * n_searched:
-        searched = KMediansModel(*_sample(rows, weights, n_searched, plan.rng), plan, budget.out_of_time)
+    if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
+        searched = KMediansModel(*_sample(rows, counts, n_searched, plan.rng), plan, budget.out_of_time)
     if plan.time_limit is None and plan.search is not None:
         budget.work_limit = plan.effort * (5e6 + 250 * searched.step_work(plan.k))
 
-    if searched is model:
-        best = run_search(model, rows, model.seeds, plan, budget)[0]
-    else:
+    def fit_of(best: Solution) -> Fit:
+        labels, distances, _ = assign(X, best.centres, plan.n_threads)
+        cost = best.cost if model.best else float((distances if weights is None else weights * distances).sum())
+        budget.spend(cost=cost)
+        n_empty = plan.k - np.count_nonzero(np.bincount(labels))
+        return Fit(best.centres, labels, cost, best.n_iter, budget.history, budget.evaluations, int(n_empty))
+
+    try:
+        if searched is model:
+            return fit_of(run_search(model, rows, model.seeds, plan, budget)[0])
         part = budget.part(_SHARE_FOR_SAMPLE)
-        best = model.refine(run_search(searched, searched.X, searched.seeds, plan, part)[0].centres)
+        best = run_search(searched, searched.X, searched.seeds, plan, part)[0]
         budget.absorb(part)
-        budget.spend(best.work, 1, best.cost)
-    labels = assign(X, best.centres, plan.n_threads).labels
-    n_empty = plan.k - np.count_nonzero(np.bincount(labels))
-    return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, int(n_empty))
+        budget.spend(evaluations=1)
+        return fit_of(model.refine(best.centres))
+    except KeyboardInterrupt:
+        if (best_yet := model.best or searched.best) is None:
+            raise
+        raise Interrupted(fit_of(best_yet)) from None
 
 
 def _sample(X: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from covey.centres.driving import counted_rows, run_search
 from covey.centres.manhattan import SortedColumns
 from covey.centres.nearest import nearest_labels
-from covey.centres.plan import Fit, Plan
+from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
 from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
@@ -118,15 +118,23 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
     model = OwnCostModel(source, record, plan)
     n_calls = math.ceil(plan.effort * min(max(300, 2e9 / (rows.size * plan.k)), 2000 + 500 * plan.k))
     budget = plan.budget(_CALL * n_calls / plan.effort)
-    solutions = run_search(model, rows, model.seeds, plan, budget.part(_SHARE_FOR_SEARCH))
-    if getattr(plan.search, "refines", True):
-        _finish(record, plan, n_calls)
+
+    def fit_of(n_iter: int) -> Fit:
+        centres = record.best.reshape(shape)
+        labels, n_empty = nearest_labels(X, centres, plan.n_threads), max(0, plan.k - len(rows))
+        return Fit(centres, labels, record.cost, n_iter, calls.history, calls.evaluations, n_empty)
+
+    try:
+        solutions = run_search(model, rows, model.seeds, plan, budget.part(_SHARE_FOR_SEARCH))
+        if getattr(plan.search, "refines", True):
+            _finish(record, plan, n_calls)
+    except KeyboardInterrupt:
+        if record.cost == math.inf:
+            raise
+        raise Interrupted(fit_of(0)) from None
     if record.cost == math.inf:
         raise ValueError("The cost was NaN or infinite for every set of centres that was tried.")
-
-    centres = record.best.reshape(shape)
-    labels, n_empty = nearest_labels(X, centres, plan.n_threads), max(0, plan.k - len(rows))
-    return Fit(centres, labels, record.cost, solutions[0].n_iter, calls.history, calls.evaluations, n_empty)
+    return fit_of(solutions[0].n_iter)
 
 
 def _finish(record: Trial, plan: Plan, n_calls: int) -> None:

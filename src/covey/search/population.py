@@ -56,6 +56,15 @@ class PopulationSearch(ABC):
     def refines(self) -> bool:
         return not self.is_binary if self.refine is None else self.refine
 
+    @property
+    def is_practical(self) -> bool:
+        return self.refines and not self.is_binary
+
+    @property
+    def counts_generations(self) -> bool:
+        """Whether a run on a centre model is measured in generations. It then runs once, on all rows."""
+        return self.n_generations is not None or not self.is_practical
+
     @abstractmethod
     def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
         """Score one population after another, until the trial ends or this share of its budget is spent."""
@@ -66,10 +75,9 @@ class PopulationSearch(ABC):
 
     def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
         """Search a centre model: see `Search`. A number of generations overrides the limit on work."""
-        is_practical = self.refines and not self.is_binary
-        if self.n_generations is not None or not is_practical:
+        if self.counts_generations:
             budget.work_limit = math.inf
-        if is_practical:
+        if self.is_practical:
             return self._evolve_refined(Nursery(model, budget, rng, self.n_generations), starts)
         if not isinstance(model, ScoredModel):
             raise ValueError(f"This estimator cannot run {self!r}: it needs real coding with refinement.")
