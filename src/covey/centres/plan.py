@@ -29,13 +29,14 @@ class Plan:
     time_limit: float | None = None
     n_threads: int = 1
     progress: Progress | None = None
+    max_evaluations: int | None = None  # replaces the other limits
 
     def budget(self, default_work: float, true_cost: Callable[[float], float] = float) -> Budget:
         """Start spending: the time limit if there is one, and otherwise `effort` times the model's default work."""
         show = self.progress
         progress = None if show is None else lambda share, cost: show(share, true_cost(cost))
-        if counted := getattr(self.search, "max_evaluations", None):  # `compare` gives every search the same number
-            return Budget(evaluations=counted, progress=progress)
+        if self.max_evaluations is not None:
+            return Budget(evaluations=self.max_evaluations, progress=progress)
         if self.time_limit is not None:
             return Budget(seconds=self.time_limit, progress=progress)
         return Budget(work=self.effort * default_work if self.search else math.inf, progress=progress)

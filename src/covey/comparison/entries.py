@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from covey.estimators.kmeans import KMeans
 from covey.kernels.compiler import clock
 from covey.methods import DEFAULT_METHOD, METHODS, Method, build_estimator, find_method
 from covey.search.catalogue import SEARCHES
-from covey.search.model import Search
 
 SEARCH_NAMES = (*SEARCHES, "lloyd", "exact")
 _ENDLESS = 10**9  # restarts
@@ -27,17 +25,6 @@ class Limit(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.seconds:g} s" if self.evaluations is None else f"{self.evaluations:,} evaluations"
-
-
-@dataclass(frozen=True)
-class _Counted:
-    """A search whose budget is a number of evaluations: see `Plan.budget`."""
-
-    search: Search
-    max_evaluations: int
-
-    def run(self, *arguments: Any) -> Any:
-        return self.search.run(*arguments)
 
 
 def named_entries(entries: Any) -> dict[str, Any]:
@@ -112,14 +99,11 @@ def _has_search(estimator: Any) -> bool:
 def _limited(estimator: Any, limit: Limit) -> Any:
     """A searching model that spends the whole limit in one fit."""
     estimator, search = clone(estimator).set_params(time_limit=limit.seconds), estimator.search
-    if search == "auto":
-        search = "memetic" if isinstance(estimator.init, str) or callable(estimator.init) else "lloyd"
-    if search == "lloyd":
+    if search == "lloyd" or (search == "auto" and not (isinstance(estimator.init, str) or callable(estimator.init))):
         return estimator.set_params(n_init=limit.evaluations or _ENDLESS)
-    if limit.evaluations is None or (isinstance(search, str) and search not in SEARCHES):
-        return estimator
-    search = SEARCHES[search]() if isinstance(search, str) else search
-    return estimator.set_params(search=_Counted(search, limit.evaluations))
+    if search != "exact":
+        estimator._max_evaluations = limit.evaluations
+    return estimator
 
 
 def run_entry(estimator: Any, X: Any, limit: Limit, seed: int, measure: Callable[[np.ndarray], float] | None) -> Run:

@@ -38,6 +38,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     verbose: int
 
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
+    _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
     _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
@@ -111,6 +112,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
             time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
             n_threads=check.check_jobs(self.n_jobs),
             progress=progress,
+            max_evaluations=self._max_evaluations,
         )
 
     def _check_search(self, given_centres: bool) -> Search | None:
