@@ -54,9 +54,10 @@ def test_near_rows_far_from_the_rest_keep_their_digits():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_identical_rows(metric):
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_identical_rows(metric, form):
     X = np.array([[1.0, 3], [5, 0.1]]).repeat([20, 10], axis=0)
-    widths = covey.silhouette_samples(X, np.arange(30) // 10, metric=metric)
+    widths = covey.silhouette_samples(form(X), np.arange(30) // 10, metric=metric)
     np.testing.assert_array_equal(widths, np.repeat([0, 1], [20, 10]))
 
 

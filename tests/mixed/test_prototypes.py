@@ -172,6 +172,19 @@ def test_given_prototypes_are_refined_and_an_idle_one_is_moved():
     assert model.cluster_centers_.tolist() == [[0.5, "a"], [10.5, "b"], [20.5, "c"]]
 
 
+def test_ctrl_c_keeps_the_best_prototypes():
+    class Stopped(covey.MemeticSearch):
+        def run(self, model, budget, rng, starts):
+            model.found(rng)
+            raise KeyboardInterrupt
+
+    X, model = planted(n_numbers=0)[0], covey.KModes(4, search=Stopped())
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, sample_weight=np.arange(300) > 0)
+    assert np.array_equal(model.labels_, model.predict(X))
+    assert model.cost_ == -model.score(X[1:])
+
+
 def test_too_few_distinct_rows():
     with pytest.warns(ConvergenceWarning, match="only 3 distinct rows"):
         model = covey.KModes(5).fit([["a"], ["b"], ["c"]] * 20)

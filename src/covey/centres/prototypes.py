@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.lloyd import lloyd
-from covey.centres.plan import Fit, Plan
+from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
 from covey.engine.run import draw_indices
 from covey.kernels.prototypes import MISSING
@@ -60,6 +60,7 @@ class PrototypeModel:
         self.source, self.k, self._out_of_time = source, plan.k, out_of_time
         self._max_iter, self._tolerance = plan.max_iter, plan.tol * source.spread
         self.n_parallel = plan.n_threads if _solution_work(source, plan.k) > _PARALLEL_WORK else 1
+        self.best: Solution | None = None  # what Ctrl-C leaves
 
     def found(self, rng: np.random.Generator) -> Solution:
         return self._reduce(*_spread_seeds(self.source, 2 * self.k + 2, 3, rng), rng)
@@ -89,7 +90,10 @@ class PrototypeModel:
         run = self.source.open(centres)
         n_iter = lloyd(run, self._max_iter, self._tolerance, self._out_of_time)
         cost, strays = run.measure(), run.draw(16 + 2 * self.k, rng)
-        return Solution(run.centres, cost, work + run.work, n_iter, strays)
+        solution = Solution(run.centres, cost, work + run.work, n_iter, strays)
+        if self.best is None or cost < self.best.cost:
+            self.best = solution
+        return solution
 
 
 def _solution_work(source: MixedSource, k: int) -> float:
@@ -120,14 +124,6 @@ def _restart(source: MixedSource, plan: Plan) -> Fit:
     return best._replace(n_evaluations=budget.evaluations)
 
 
-def _best_solution(source: MixedSource, plan: Plan, search: Search, budget: Budget) -> Solution:
-    model, starts = PrototypeModel(source, plan, budget.out_of_time), []
-    if not (isinstance(plan.init, str) and plan.init == "k-means++"):
-        starts.append(model.refine(_starting_centres(source, plan)))
-        budget.spend(starts[0].work, 1, starts[0].cost)
-    return search.run(model, budget, plan.rng, starts)[0]
-
-
 def _default_work(source: MixedSource, k: int) -> float:
     if source.table.numbers:
         return 12 * (_solution_work(source, k) + 150_000)
@@ -154,20 +150,27 @@ def _loosest_first(source: MixedSource, centres: np.ndarray) -> np.ndarray:
 
 
 def _search(source: MixedSource, plan: Plan, search: Search) -> Fit:
-    n, size = source.shape[0], int(max(_SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER * plan.k) * max(plan.effort, 1) ** 0.5)
-    if n <= 2 * size:
-        budget = plan.budget(_default_work(source, plan.k))
-        best = _best_solution(source, plan, search, budget)
-        if source.table.numbers:
+    size = int(max(_SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER * plan.k) * max(plan.effort, 1) ** 0.5)
+    searched = source if source.shape[0] <= 2 * size else _sample(source, plan.k, size, plan.rng)
+    budget = plan.budget(_default_work(searched, plan.k) * (1 if searched is source else 2))
+    part = budget if searched is source else budget.part(0.8)
+    model, starts = PrototypeModel(searched, plan, part.out_of_time), []
+    try:
+        if not (isinstance(plan.init, str) and plan.init == "k-means++"):
+            starts.append(model.refine(_starting_centres(searched, plan)))
+            part.spend(starts[0].work, 1, starts[0].cost)
+        best = search.run(model, part, plan.rng, starts)[0]
+        if searched is not source:
+            budget.absorb(part)
+        elif source.table.numbers:
             return _as_fit(source.open(best.centres), best.n_iter, budget)
-        return _descend(source, _loosest_first(source, best.centres), plan, budget)
-
-    sample = _sample(source, plan.k, size, plan.rng)
-    budget = plan.budget(2 * _default_work(sample, plan.k))
-    part = budget.part(0.8)
-    best = _best_solution(sample, plan, search, part)
-    budget.absorb(part)
-    return _descend(source, _loosest_first(sample, best.centres), plan, budget)
+        return _descend(source, _loosest_first(searched, best.centres), plan, budget)
+    except KeyboardInterrupt:
+        if model.best is None:
+            raise
+        run = source.open(model.best.centres)
+        budget.spend(cost=run.measure())
+        raise Interrupted(_as_fit(run, model.best.n_iter, budget)) from None
 
 
 def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, plan: Plan) -> Fit:
@@ -179,7 +182,15 @@ def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, 
             raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {len(kept)} have a weight above zero.")
         rows, weights = table.take(kept), weights[kept]
     source = MixedSource(rows, weights, gamma, 2 * plan.k + 2, plan.n_threads)
-    fit = _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
-    if rows is table:
-        return fit
-    return fit._replace(labels=MixedSource(table, None, gamma, plan.k, plan.n_threads).open(fit.centres).labels)
+
+    def for_all_rows(fit: Fit) -> Fit:
+        fit.centres[:, np.flatnonzero([np.isnan(column).all() for column in rows.numbers])] = np.nan
+        if rows is table:
+            return fit
+        return fit._replace(labels=MixedSource(table, None, gamma, plan.k, plan.n_threads).open(fit.centres).labels)
+
+    try:
+        fit = _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
+    except Interrupted as interruption:
+        raise Interrupted(for_all_rows(interruption.fit)) from None
+    return for_all_rows(fit)

@@ -65,9 +65,7 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
         if not X.codes and 0 < max(np.fmax.reduce(abs(column), initial=0) for column in X.numbers) < 1e-140:
             raise ValueError("The numbers of X are all under 1e-140, too small to square. Scale them up.")
         self.gamma_ = self._find_gamma(X, weights)
-        fit = fit_prototypes(X, weights, self.gamma_, plan)
-        fit.centres[:, np.flatnonzero([np.isnan(column).all() for column in X.numbers])] = np.nan
-        return fit
+        return fit_prototypes(X, weights, self.gamma_, plan)
 
     def _keep(self, fit: Fit) -> None:
         super()._keep(fit)

@@ -13,7 +13,7 @@ from covey.engine.rows import Matrix, largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.gower import gower_points
 from covey.evaluation import indices, silhouette
-from covey.evaluation.partition import Partition, standard_frame
+from covey.evaluation.partition import Partition
 
 
 def _rows(X: Any) -> Matrix:
@@ -54,7 +54,8 @@ def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, option
     if metric in silhouette.TILED_METRICS and not options:
         if isinstance(X, np.ndarray):
             return silhouette.tiled_silhouettes(X, partition, metric, n_threads)
-        X = standard_frame(X)
+        if metric in ("euclidean", "l2"):
+            return silhouette.sparse_silhouettes(X, partition, n_threads)
     if metric == "seuclidean":  # each block of rows would otherwise get a scale of its own
         options.setdefault("V", X.var(axis=0, ddof=1))
     if metric == "mahalanobis" and "VI" not in options:

@@ -1,14 +1,16 @@
 """Silhouettes (Rousseeuw, 1987): how much nearer each row is to its own cluster than to the next."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from covey.centres.cosine import has_direction, unit_rows
-from covey.engine.rows import Matrix, read_only
+from covey.engine.rows import Matrix, read_only, wrap_rows
 from covey.evaluation.partition import Partition, standard_frame
 from covey.kernels.machine import aligned_zeros
-from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, silhouette_terms
+from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, SPARSE_TILE, silhouette_terms, sparse_silhouette_terms
 from covey.kernels.threads import map_in_threads, map_ranges
 from covey.kernels.tile import PANEL, QUAD, TILE
 
@@ -52,6 +54,24 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
 
     map_ranges(fill, n, n * (0.8 + 0.03 * d), n_threads)
     return _widths(terms[0, places], terms[1, places], partition)
+
+
+def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.ndarray:
+    """For sparse rows and Euclidean distances."""
+    order = np.argsort(partition.labels, kind="stable")
+    X = standard_frame(X)[order]
+    used, columns = np.unique(X.indices, return_inverse=True)
+    X = sp.csr_array((X.data, columns, X.indptr), (len(order), len(used) + 1))
+    rows: Any = wrap_rows(X, partition.weights[order], None, 1.0)
+    bounds, labels = np.r_[0, partition.counts.cumsum()], partition.labels[order].astype(np.float64)
+    given, terms = (rows, X.power(2).sum(axis=1), bounds, partition.sizes, labels), np.empty((2, len(order)))
+
+    def fill(start: int, stop: int) -> None:
+        sparse_silhouette_terms(*given, aligned_zeros(X.shape[1], SPARSE_TILE, np.float64), start, stop, terms)
+
+    map_ranges(fill, len(order), len(order) + 0.1 * X.nnz, n_threads)
+    inside, nearest = terms[:, order.argsort()]
+    return _widths(inside, nearest, partition)
 
 
 def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width: int, n_threads: int) -> np.ndarray:
