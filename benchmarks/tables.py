@@ -17,7 +17,7 @@ from benchmarks.planted import DOMAINS, planted_table
 from covey.tables.example import example_table
 from covey.tables.preparation import ChangedColumnError
 
-FIRST_SEED = 100  # the defaults were tuned on lower seeds
+FIRST_SEED = 1000  # the defaults were tuned on lower seeds
 
 
 def agreement(truth: np.ndarray, labels: np.ndarray) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from covey.estimators.kmeans import KMeans
 from covey.evaluation.choosing import KChoice
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
+from covey.segments.splits import finest_clear_cut
 from covey.tables.preparation import Preparation
 from covey.tables.relevance import Relevance
 
@@ -22,8 +22,6 @@ MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
 FEW_ROWS_A_SEGMENT = 30
 SHRINKAGE = 0.5
-RIVAL_SHARE = 0.3
-ONE_COLUMN_SHARE = 0.8
 
 
 class Choice(NamedTuple):
@@ -63,14 +61,15 @@ def choose_segments(
         evidence = replace(evidence, k=1, clear=False)
     if may_adjust and evidence.clear:
         mixing = _rounding(
-            features, _labels(features, evidence.centres_for(_finest_clear_cut(evidence, preparation)), settings)
+            features,
+            _labels(features, evidence.centres_for(finest_clear_cut(evidence, features, preparation)), settings),
         )
         rounded = choose_k(features @ mixing, tried, **settings)
         if rounded.clear:
             preparation, features, evidence = replace(preparation, mixing=mixing), features @ mixing, rounded
 
     k = (
-        _finest_clear_cut(evidence, preparation)
+        finest_clear_cut(evidence, features, preparation)
         if evidence.clear
         else _useful_cut(features, evidence, ks is None, settings, rng)
     )
@@ -82,23 +81,6 @@ def _are_unrelated_categories(preparation: Preparation) -> bool:
     """Their rows pile up on every combination of levels, with gaps between that mean nothing."""
     blocks = preparation.blocks[preparation.weights > 0]
     return not preparation.weights[: len(preparation.scales)].any() and len(set(blocks)) == len(blocks) > 1
-
-
-def _finest_clear_cut(evidence: KChoice, preparation: Preparation) -> int:
-    """Groups come in families, and the cut between families scores best. A close rival with a true elbow says more.
-
-    But a cut along one column alone, such as zero against the rest, makes an elbow without making a group.
-    """
-    least_score, least_elbow = RIVAL_SHARE * evidence.candidates[0]["score"], 1.3 + 3 / np.sqrt(evidence.n_rows)
-    finest = evidence.best_cut
-    for rival in evidence.candidates if len(preparation.owners) else []:
-        if rival["k"] > finest and rival["clear"] and rival["score"] > least_score and rival["elbow"] > least_elbow:
-            centres = evidence.centres_for(rival["k"])
-            centres = centres if preparation.mixing is None else np.linalg.solve(preparation.mixing, centres.T).T
-            gaps = np.array([np.bincount(preparation.owners, (a - b) ** 2) for a, b in combinations(centres, 2)])
-            if np.all(gaps.max(axis=1) < ONE_COLUMN_SHARE * gaps.sum(axis=1)):
-                finest = rival["k"]
-    return finest
 
 
 def _smooth_blocks(

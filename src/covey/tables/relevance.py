@@ -45,7 +45,7 @@ def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tu
         for weight, partner in zip(weights, strength.argmax(axis=1), strict=True)
     ]
     for place in np.flatnonzero(weights[:n_numbers] < 0.7):
-        if _has_valley(scores[:, place]):
+        if has_valley(scores[:, place]):
             weights[place], reasons[place] = 1, "its values fall into separate humps"
     if not weights.any():
         weights[: n_numbers or width] = 1
@@ -112,8 +112,8 @@ def _is_significant(chi_squared: np.ndarray, freedom: np.ndarray | int, width: i
     return chi_squared > limits[freedom]
 
 
-def _has_valley(scores: np.ndarray) -> bool:
-    """Whether some stretch of values is far emptier than a stretch on each side of it."""
+def has_valley(scores: np.ndarray, least_score: float = VALLEY_SCORE) -> bool:
+    """Whether a stretch half a unit long is emptier than one on each side, by this many standard errors."""
     values, counts = np.unique(scores[~np.isnan(scores)], return_counts=True)
     if len(values) <= 12:
         return False
@@ -124,4 +124,4 @@ def _has_valley(scores: np.ndarray) -> bool:
     windows = below[5:] - below[:-5]
     peaks = np.minimum(np.maximum.accumulate(windows), np.maximum.accumulate(windows[::-1])[::-1])
     is_deep = (windows < 0.6 * peaks) & (peaks > 0.03 * counts.sum())
-    return bool(np.any(is_deep & (peaks - windows > VALLEY_SCORE * np.sqrt(peaks + windows))))
+    return bool(np.any(is_deep & (peaks - windows > least_score * np.sqrt(peaks + windows))))

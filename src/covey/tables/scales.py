@@ -72,7 +72,9 @@ def fit_scale(name: str, values: np.ndarray, is_date: bool) -> Scale:
     nonzero = values[values != 0] if values.any() else values
     is_rating = np.all(values == np.floor(values)) and values[-1] - values[0] <= MAX_RATING
     is_skewed = not is_date and not is_rating and _skewness(values) > SKEW_LIMIT
-    knee = float(np.median(np.abs(nonzero))) / 4 if is_skewed else 0.0
+    # A sharp knee would stretch a hump that lies across zero into two.
+    is_signed = 0.05 < np.mean(nonzero < 0) < 0.95
+    knee = float(np.median(np.abs(nonzero))) * (2 if is_signed else 0.25) if is_skewed else 0.0
     scale = Scale(name, is_date, knee, (0.0, 0.0), 0.0, 1.0, 0.0, (0.0, 0.0, 0.0))
 
     given, values = values, scale.compress(values)
