@@ -160,11 +160,18 @@ def test_related_noise_and_copies_do_not_hide_segments():
 def test_small_groups_within_a_family_are_found():
     rng = np.random.default_rng(0)
     truth = np.repeat(np.arange(4), [2000, 2000, 200, 200])
-    means = np.array([[0, 0, 0, 0], [9, 9, 0, 9], [0, 9, 9, 3], [3, 12, 12, 0]])
+    means = 50 + np.array([[0, 0, 0, 0], [9, 9, 0, 9], [0, 9, 9, 4], [4, 13, 13, 0]])
     model = covey.Segmenter().fit(means[truth] + rng.normal(size=(len(truth), 4)))
     assert model.choice_.evidence.best_cut < 4
     assert agreement(truth, model.labels_) > 0.99
     assert model.n_clusters_ == 4
+
+
+def test_a_hump_across_zero_is_not_split():
+    rng = np.random.default_rng(0)
+    truth = np.repeat([0, 1], [1800, 200])
+    model = covey.Segmenter().fit(10 * truth[:, None] + rng.normal(size=(2000, 2)))
+    assert agreement(truth, model.labels_) == 1
 
 
 def test_one_column_with_humps_is_enough():

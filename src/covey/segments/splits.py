@@ -22,7 +22,7 @@ def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Prepa
     if not preparation.weights[: len(preparation.scales)].any():
         return evidence.best_cut
     plain = features if preparation.mixing is None else features @ np.linalg.inv(preparation.mixing)
-    # A few rows cannot show a valley, so a sharp elbow stands in for one.
+    # A few rows cannot show a deep valley, so a sharp elbow counts for half of one.
     is_few = evidence.n_rows < FEW_ROWS
     elbows = [each["k"] for each in evidence.candidates[:3] if is_few and each["elbow"] > LEAST_ELBOW]
     coarse = evidence.centres_for(evidence.best_cut)
@@ -32,7 +32,8 @@ def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Prepa
         siblings = cdist(centres, centres) * (families[:, None] == families)
         pairs = zip(*minimum_spanning_tree(siblings).nonzero(), strict=True)
         groups = [(np.flatnonzero(labels == a), np.flatnonzero(labels == b)) for a, b in pairs]
-        is_apart = k in elbows or all(_are_apart(features[a], features[b]) for a, b in groups)
+        depth = VALLEY_SCORE / 2 if k in elbows else VALLEY_SCORE
+        is_apart = all(_are_apart(features[a], features[b], depth) for a, b in groups)
         if is_apart and all(_is_supported(plain[a], plain[b], preparation) for a, b in groups):
             return int(k)
     return evidence.best_cut
@@ -42,14 +43,14 @@ def _nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return (np.square(centres).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
 
 
-def _are_apart(first: np.ndarray, second: np.ndarray) -> bool:
+def _are_apart(first: np.ndarray, second: np.ndarray, depth: float) -> bool:
     """Whether the rows thin out along the line between the two means."""
     if min(len(first), len(second)) < 2:
         return False
     axis = first.mean(axis=0) - second.mean(axis=0)
     along = [first @ axis, second @ axis]
     spread = max(np.concatenate([each - each.mean() for each in along]).std(), axis @ axis / 10)
-    return has_valley(np.concatenate(along) / (2 * spread), VALLEY_SCORE)
+    return has_valley(np.concatenate(along) / (2 * spread), depth)
 
 
 def _is_supported(first: np.ndarray, second: np.ndarray, preparation: Preparation) -> bool:
