@@ -161,7 +161,7 @@ def test_ambiguous_columns_are_not_guessed(tmp_path):
 
 
 def test_rare_cells_beyond_the_sample_count(tmp_path):
-    table = read(tmp_path, "code;size\n" + "12;3\n" * 50_000 + "012;3,5\n")
+    table = read(tmp_path, "code;size\n" + "12;3\n" * 120_000 + "012;3,5\n")
     assert table.row(-1) == ("012", 3.5)
 
 

@@ -1,6 +1,8 @@
 """Options that several commands share, and the reading of their values."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +12,8 @@ from covey.cli.console import note, step
 
 if TYPE_CHECKING:
     import polars as pl
+
+LARGE_FILE_BYTES = 20_000_000
 
 
 def _reading(*names: str, help: str, **settings: Any) -> Any:
@@ -53,7 +57,10 @@ def read_input(
     """A file's cells as given, for writing back, and the table that they mean. Remarks go to standard error."""
     from covey.tables.reading import read_cells
 
-    with step(f"Reading {file.name}", quiet):
+    with step(f"Reading {file.name}", quiet), ThreadPoolExecutor(1) as pool:
+        if file.stat().st_size > LARGE_FILE_BYTES:
+            # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
+            pool.submit(import_module, "covey.estimators.kmeans")
         found = read_cells(file, sheet=sheet, header=header, separator=separator, encoding=encoding)
         table, notes = found.interpret(decimal, day_first)
     for remark in [] if quiet else notes:

@@ -11,6 +11,7 @@ import polars as pl
 
 from covey.tables.frames import find_columns, match_columns, parse_text
 from covey.tables.levels import MISSING, Levels, fit_levels
+from covey.tables.parallel import map_columns
 from covey.tables.relevance import Relevance, judge_columns
 from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column
 from covey.tables.scales import MIN_ROWS_TO_JUDGE, Scale, as_floats, fit_scale
@@ -74,11 +75,16 @@ class Preparation:
         found = {name: (blank if match is None else table[match]).alias(name) for name, match in matches}
         parsed = parse_text(pl.DataFrame([found[scale.name] for scale in self.scales]), force=True)
         numbers = np.empty((table.height, len(self.scales)), order="F")
-        for place, column in enumerate(parsed):
-            numbers[:, place] = as_floats(column)
         codes = np.empty((table.height, len(self.levels)), np.int16, order="F")
-        for place, levels in enumerate(self.levels):
-            codes[:, place] = levels.encode(found[levels.name])
+
+        def fill(place: int) -> None:
+            if place < len(self.scales):
+                numbers[:, place] = as_floats(parsed.to_series(place))
+            else:
+                levels = self.levels[place - len(self.scales)]
+                codes[:, place - len(self.scales)] = levels.encode(found[levels.name])
+
+        map_columns(fill, range(len(found)), table.height)
         return Readings(numbers, codes)
 
     def encode(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Reading a table from a file: first its cells as given, then what they mean."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -20,6 +21,7 @@ from covey.tables.layout import HEAD_ROWS, column_names, find_layout, trim
 from covey.tables.spellings import apply_spellings, infer_spellings
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+UTF8_NAMES = ("ascii", "utf-8")
 DIALECT_LINES = 30
 
 
@@ -101,7 +103,7 @@ def read_cells(
         elif suffix in WORKBOOK_SUFFIXES:
             found = _read_workbook(data, sheet, header)
         elif suffix in (".jsonl", ".ndjson", ".json"):
-            found = TableFile(_flatten(_read_json(_decode(data, encoding)[0])), [], ".")
+            found = TableFile(_flatten(_read_json(_as_utf8(data, encoding)[0].decode())), [], ".")
         else:
             found = _read_delimited(data, header, separator, encoding)
         if found.cells.is_empty():
@@ -111,7 +113,7 @@ def read_cells(
     return found
 
 
-def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
+def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     import chardet
 
     encoding = (
@@ -119,8 +121,8 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     )
     if encoding is None:
         raise ValueError("it is not text, and its suffix is not .xlsx, .parquet or .npy")
-    text = data.decode(encoding).removeprefix("\ufeff")
-    return (text if "\n" in text else text.replace("\r", "\n")), encoding
+    data = (data if encoding in UTF8_NAMES else data.decode(encoding).encode()).removeprefix(codecs.BOM_UTF8)
+    return (data if b"\n" in data else data.replace(b"\r", b"\n")), encoding
 
 
 def _read_array(data: bytes) -> pl.DataFrame:
@@ -168,7 +170,9 @@ def _read_workbook(data: bytes, sheet: str | None, header: bool | None) -> Table
     logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # It warns of every empty column.
     try:
         book = fastexcel.read_excel(data)
-        if sheet is None:
+        if sheet is None and len(book.sheet_names) == 1:
+            sheet = book.sheet_names[0]
+        elif sheet is None:
             sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
             sizes = {each.name: each.height * each.width * (each.visible == "visible") for each in sheets}
             sheet = next(name for name, size in sizes.items() if 10 * size >= max(sizes.values()))
@@ -195,24 +199,24 @@ def _as_shown(column: pl.Series) -> pl.Series:
 
 
 def _read_delimited(data: bytes, header: bool | None, separator: str | None, encoding: str | None) -> TableFile:
-    text, encoding = _decode(data, encoding)
-    if hint := re.match(r"sep=(.)\r?(?=\n)", text):
-        separator, text = separator or hint[1], text[hint.end() :]
-    opening = text[: max(1_000_000, 2 * HEAD_ROWS * text.find("\n"))]
+    data, encoding = _as_utf8(data, encoding)
+    if hint := re.match(rb"sep=(.)\r?(?=\n)", data):
+        separator, data = separator or hint[1].decode(), data[hint.end() :]
+    opening = codecs.getincrementaldecoder("utf-8")().decode(data[: max(1_000_000, 2 * HEAD_ROWS * data.find(b"\n"))])
     separator = _find_separator(opening) if separator is None else separator.replace("\\t", "\t")
     if len(separator) != 1:
         raise ValueError(f"the separator must be one character, not {separator!r}")
 
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(data), 2**31 - 1)))
     reader = csv.reader(io.StringIO(opening, newline=""), delimiter=separator, skipinitialspace=True)
     head = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
     layout = find_layout([row for row, _ in head], header)
     n_skipped = head[layout.first_row - 1][1] if layout.first_row else 0
-    start = sum(map(len, islice(io.StringIO(opening, newline=""), n_skipped)))
-    body = _split_fields(text[start:], separator, len(layout.names), n_skipped)
+    start = len("".join(islice(io.StringIO(opening, newline=""), n_skipped)).encode())
+    body = _split_fields(data[start:], separator, len(layout.names), n_skipped)
 
     cells, notes = trim(body, layout)
-    if encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
+    if encoding.lower() not in (*UTF8_NAMES, "utf-8-sig"):
         notes.insert(0, f"Read the text as {encoding}; --encoding chooses another.")
     return TableFile(cells, notes, "." if separator == "," else None)
 
@@ -225,14 +229,14 @@ def _find_separator(opening: str) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _split_fields(text: str, separator: str, width: int, n_skipped: int) -> pl.DataFrame:
+def _split_fields(data: bytes, separator: str, width: int, n_skipped: int) -> pl.DataFrame:
     """Polars reads standard CSV fast. The csv module reads the rest, or says which line is at fault."""
     schema = {str(index): pl.String for index in range(width)}
-    is_padded = f'{separator} "' in text[:100_000] and not re.search(f'{re.escape(separator)}"', text[:100_000])
+    is_padded = f'{separator} "'.encode() in data[:100_000] and f'{separator}"'.encode() not in data[:100_000]
     if not is_padded and separator != " ":
         try:
             return pl.read_csv(
-                text.encode(),
+                data,
                 has_header=False,
                 separator=separator,
                 schema=schema,
@@ -241,7 +245,7 @@ def _split_fields(text: str, separator: str, width: int, n_skipped: int) -> pl.D
             )
         except pl.exceptions.PolarsError:
             pass
-    rows = _checked_rows(text, separator, width, n_skipped, skip_spaces=is_padded or separator == " ")
+    rows = _checked_rows(data.decode(), separator, width, n_skipped, skip_spaces=is_padded or separator == " ")
     return pl.DataFrame(list(rows), schema=schema, orient="row")
 
 

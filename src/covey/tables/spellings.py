@@ -10,6 +10,7 @@ import polars as pl
 
 from covey.tables.dates import find_formats, parse_dates
 from covey.tables.numbers import is_missing, is_valid, parse_numbers, split_amounts, tidy
+from covey.tables.parallel import map_columns
 
 SAMPLE_CELLS = 1000
 MIN_READABLE_SHARE = 0.9
@@ -49,15 +50,16 @@ def infer_spellings(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    numbers, dates = {}, {}
-    for cells in table.select(pl.col(pl.String)):
+
+    def examine(cells: pl.Series) -> tuple[dict[str | None, Spelling], dict[bool | None, Spelling]]:
         sample = _sample(cells)
-        if len(sample) == 0:
-            continue
-        if readings := _number_readings(cells, sample, decimal, force):
-            numbers[cells.name] = readings
-        elif orders := _date_readings(cells, sample, day_first):
-            dates[cells.name] = orders
+        readings = _number_readings(cells, sample, decimal, force) if len(sample) else {}
+        return readings, _date_readings(cells, sample, day_first) if len(sample) and not readings else {}
+
+    texts = table.select(pl.col(pl.String))
+    examined = dict(zip(texts.columns, map_columns(examine, texts, table.height), strict=True))
+    numbers = {name: readings for name, (readings, _) in examined.items() if readings}
+    dates = {name: orders for name, (_, orders) in examined.items() if orders}
 
     shown_marks = {mark for readings in numbers.values() if len(readings) == 1 for mark in readings} - {None}
     shown_orders = {order for orders in dates.values() if len(orders) == 1 for order in orders} - {None}
@@ -78,12 +80,10 @@ def infer_spellings(
 
 def apply_spellings(table: pl.DataFrame, spellings: dict[str, Spelling]) -> tuple[pl.DataFrame, list[str]]:
     """The table with those columns parsed, and a note on each that has cells which could not be read."""
-    columns, notes = [], []
-    for name, spelling in spellings.items():
-        if spelling.doubt:
-            continue
-        cells = table[name]
-        columns.append(values := spelling.parse(cells))
+    names, notes = [name for name, spelling in spellings.items() if not spelling.doubt], []
+    columns = map_columns(lambda name: spellings[name].parse(table[name]), names, table.height)
+    for name, values in zip(names, columns, strict=True):
+        cells, spelling = table[name], spellings[name]
         if values.null_count() > cells.null_count():
             lost = (values.is_null() & cells.is_not_null()).arg_true()
             lost = lost.filter(~is_missing(cells.gather(lost)))

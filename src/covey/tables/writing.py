@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from covey.tables.layout import column_names
+from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
@@ -73,7 +74,8 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
         _write_workbook(pl.DataFrame([_with_plain_numbers(_flat(column)) for column in table]), path)
     else:
         names = column_names(_inert(pl.Series(table.columns)).to_list())
-        inert = pl.DataFrame([_inert(_flat(column)).alias(name) for name, column in zip(names, table, strict=True)])
+        inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), table, table.height))
+        inert.columns = names
         inert.write_csv(path, separator="\t" if suffix == ".tsv" else ",")
 
 
