@@ -42,7 +42,8 @@ def rates(rows: Rows, n_rows: int, k: int) -> Rates:
 def narrow_bounds(k: int, d: int) -> narrow.NarrowBounds:
     points = np.full((round_up(k, PANEL), d), np.inf, np.float32)
     mask = (1 << (len(points) - 1).bit_length()) - 1
-    return narrow.NarrowBounds(points, np.zeros(len(points), np.float32), np.zeros(k + 1), mask)
+    singles, doubles = np.zeros((2, len(points)), np.float32), np.zeros((2, len(points) + 1))
+    return narrow.NarrowBounds(points, singles[0], doubles[0], doubles[1], singles[1], mask)
 
 
 def spatial_order(points: np.ndarray, group: int) -> np.ndarray:
@@ -96,6 +97,7 @@ def scratch_for(rows: Rows, n_rows: int, k: int, d: int) -> Any:
     n_pairs = min(max(_BLOCK_BYTES // (4 * TILE), 32 * n_tiles), block * n_tiles)
     return products.Scratch(
         aligned_zeros(1, round_up(2 * n_words, products.ENCODED_AT_ONCE), np.float32)[0],
+        np.full(round_up(n_tiles, TILE), np.inf, np.float32),
         aligned_zeros(block, n_words, WORD),
         np.zeros(block, products.ENTRY),
         np.zeros(n_pairs, np.uint32),

@@ -77,7 +77,7 @@ class MemoryRun:
     def _run_steps(self, action: int, max_steps: int, tolerance: float) -> Steps:
         (k, d), n, counters = self.centres.shape, len(self._members.labels), self._counters
         n_threads = self._n_threads if self._pass_work * max_steps > WORTH_A_THREAD else 1
-        n_parts = min(k, n_threads if d > 8 else 1 + n_threads // 4)
+        n_parts = min(k, n_threads)
         counters.fill(0)
         counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
         tickets = n_parts * (max_steps + 1) + int(n_threads * _BATCH_WORK / self._pass_work * n / self._chunk_size)

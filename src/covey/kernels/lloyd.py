@@ -12,8 +12,8 @@ import numpy as np
 
 from covey.kernels import narrow, simd, wide
 from covey.kernels.compiler import by_type, helper, kernel
-from covey.kernels.machine import as_index, atomic_add, atomic_claim, atomic_read, pause
-from covey.kernels.rows import LANES, Rows, squared_norm_of
+from covey.kernels.machine import as_index, atomic_add, atomic_claim, atomic_read, pause, prefetch, stack_matrix
+from covey.kernels.rows import LANES, Rows, prefetch_row, squared_norm_of
 from covey.kernels.state import Clusters, Members, transfer
 
 # Places in the `counters` array. Threads race for the first four, so the rest sit on another cache line.
@@ -21,6 +21,7 @@ CLAIMED, DONE, OPENED, FINISHED = range(4)
 ASSIGNING, PHASE_START, STEPS, SETTLED, EMPTY, SCORED_ROWS, SCORED_PAIRS, MOVED, PACKED = range(16, 25)
 CHUNK_MOVES = 32  # from here on, how many rows each chunk moved
 
+_LISTED_AT_ONCE = 512
 _PATIENCE = 50_000  # pauses before an idle thread leaves the rest to the others
 _MOST_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
 
@@ -62,15 +63,27 @@ def _move_centre(rows: Rows, clusters: Clusters, j: int, spherical: bool) -> flo
 def _apply_moves(
     rows: Rows, clusters: Clusters, members: Members, counters: np.ndarray, chunk_size: int, first: int, last: int
 ) -> None:
+    """Apply the moves into and out of the clusters `first` to `last`, listed first to avoid branches and waits."""
+    listed = stack_matrix(np.int32, _LISTED_AT_ONCE, 3)
     for chunk in range(len(counters) - CHUNK_MOVES):
-        start = chunk * chunk_size
-        for at in range(start, start + counters[CHUNK_MOVES + chunk]):
-            i = as_index(members.moved[at])
-            joined, left = as_index(members.labels[i]), as_index(members.previous[at])
-            if first <= joined < last:
-                transfer(rows, i, clusters, joined, 1)
-            if first <= left < last:
-                transfer(rows, i, clusters, left, -1)
+        at = chunk * chunk_size
+        stop = at + counters[CHUNK_MOVES + chunk]
+        while at < stop:
+            n_listed = 0
+            while at < stop and n_listed < _LISTED_AT_ONCE - 1:
+                i = members.moved[as_index(at)]
+                for j, sign in ((members.labels[i], 1), (members.previous[as_index(at)], -1)):
+                    place = as_index(n_listed)
+                    listed[place, 0], listed[place, 1], listed[place, 2] = i, j, sign
+                    n_listed += (first <= j) & (j < last)
+                at += 1
+            for place in range(n_listed):
+                upcoming = as_index(listed[min(place + 8, n_listed - 1), 0])
+                prefetch_row(rows, upcoming)
+                prefetch(rows.weights, upcoming)
+                transfer(
+                    rows, as_index(listed[place, 0]), clusters, as_index(listed[place, 1]), np.intp(listed[place, 2])
+                )
 
 
 @helper

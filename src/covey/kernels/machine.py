@@ -1,7 +1,6 @@
 """What the target processor offers, and the few single instructions that kernels need beyond Numba's."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,10 +18,6 @@ HAS_AVX2 = "+avx2" in FEATURES
 HAS_SSE2 = "+sse2" in FEATURES
 VECTOR_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
 INSTRUCTION_SET = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "NEON" if "+neon" in FEATURES else "128-bit"
-
-
-as_index = cast(Callable[[Any], int], np.intp)
-"""Widen an integer, so that a helper is compiled for one type of index. Numba's `int` keeps the width."""
 
 
 def aligned_zeros(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
@@ -72,6 +67,24 @@ def stack_matrix(typing: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
     return matrix(dtype, n_rows, n_columns), generate
 
 
+def keep_rolled(builder: Any) -> None:
+    """Stop LLVM unrolling the loop that `builder` has just left, where that would spill its registers."""
+    module, latch = builder.module, builder.function.blocks[builder.function.blocks.index(builder.block) - 1]
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = (loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")]))
+    latch.terminator.set_metadata("llvm.loop", loop)
+
+
+@intrinsic
+def as_index(typing: Any, value: Any) -> Any:
+    """Widen an integer that is not negative. Indexing with it then skips Numba's test for negative indices."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.and_(context.cast(builder, arguments[0], value, types.intp), I64(2**62 - 1))
+
+    return types.intp(value), generate
+
+
 @intrinsic
 def read_only(typing: Any, array: Any) -> Any:
     """The same array, typed like an input, so that a helper that takes both is compiled once."""
@@ -80,6 +93,12 @@ def read_only(typing: Any, array: Any) -> Any:
         return arguments[0]
 
     return array.copy(readonly=True)(array), generate
+
+
+@intrinsic
+def itemsize(typing: Any, array: Any) -> Any:
+    """`array.itemsize`, as a constant that LLVM can see."""
+    return types.intp(array), lambda context, builder, signature, arguments: I64(array.dtype.bitwidth // 8)
 
 
 @intrinsic
@@ -121,6 +140,19 @@ def atomic_add(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
         return builder.add(builder.atomic_rmw("add", pointer, arguments[2], "acq_rel"), arguments[2])
 
     return types.int64(counters, index, types.int64), generate
+
+
+@intrinsic
+def atomic_raise(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Raise a float64 entry to at least `value`, which is not negative and so orders like its bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1])
+        builder.atomic_rmw(
+            "max", builder.bitcast(pointer, I64.as_pointer()), builder.bitcast(arguments[2], I64), "monotonic"
+        )
+
+    return types.void(array, index, types.float64), generate
 
 
 @intrinsic

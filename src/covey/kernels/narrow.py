@@ -2,6 +2,7 @@
 
 The bound is Hamerly's (Making k-means even faster, 2010), kept as a single number: the lead of the nearest centre
 over the second. It is stored less the total drift of its cluster, so a row that is skipped is never rewritten.
+A centre adds to that drift only as far as it can reach the cluster's rows (after Ryšavý and Hamerly, 2016).
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.machine import as_index, stack_matrix
+from covey.kernels.machine import as_index, atomic_raise, stack_matrix
 from covey.kernels.rows import DenseRows
 from covey.kernels.state import (
     FLOAT32_ERROR,
@@ -32,6 +33,8 @@ class NarrowBounds(NamedTuple):
     points: np.ndarray  # float32 centres as the filter sees them, padded with infinity to whole panels
     blur: np.ndarray  # for each centre, the most that rounding to float32 can hide near it
     drift: np.ndarray  # for each cluster, the most that its rows' leads can have shrunk since the start
+    reach: np.ndarray  # for each cluster, the most that a row's bounds on its two distances add up to
+    shifts: np.ndarray  # float32 scratch, like `blur`
     label_mask: int
 
 
@@ -45,15 +48,36 @@ def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: in
 
 
 def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
-    largest = second = 0.0
-    for j in range(len(clusters.tally)):
-        shift = clusters.tally[j].squared_shift
-        second = max(second, min(largest, shift))
-        largest = max(largest, shift)
-    for j in range(len(clusters.tally)):
-        own = clusters.tally[j].squared_shift
-        shrinkage = math.sqrt(own) + math.sqrt(second if own == largest else largest)
-        bounds.drift[j] = (bounds.drift[j] + shrinkage * (rows.filter_scale / rows.scale)) * ROUND_UP
+    """Add the last shifts to the drifts.
+
+    A row with bounds u and l on its two distances lies at least D - u from a centre that is D from its own. So
+    that centre lowers l by no more than its shift, and no more than u + l - D.
+    """
+    k, error = len(clusters.tally), (bounds.points.shape[1] + 16) * FLOAT32_ERROR
+    n_shifted = 0
+    for j in range(k):
+        shift = math.sqrt(clusters.tally[j].squared_shift) * (rows.filter_scale / rows.scale)
+        bounds.shifts[j] = shift * (1 + error) + UNDERFLOW * (shift > 0)
+        n_shifted += shift > 0
+    tile, losses = stack_matrix(np.float32, MOST_FEATURES, TILE), stack_matrix(np.float32, 1, TILE)
+    for first in range(0, k if n_shifted else 0, TILE):
+        pack_tile(clusters.centres, None, first, k, rows.filter_scale, rows.filter_shift, tile)
+        reach = simd.convert(simd.load_clipped(bounds.reach, first, TILE), np.float32)
+        reach = (
+            reach + simd.load_clipped(bounds.shifts, first, TILE) + simd.load_clipped(bounds.blur, first, TILE)
+        ) * (1 + error)
+        loss = simd.splat(0, np.float32, TILE)
+        for panel in range(0, k, PANEL):
+            scores = score_panel(SQUARED_DIFFERENCE, tile, 0, bounds.points, None, panel)
+            for j in range(PANEL):
+                overlap = simd.fma(simd.sqrt(scores[j]), error - 1, reach)
+                itself = 1 << ((panel + j - first) & 63) if first <= panel < first + TILE else 0
+                loss = simd.where(itself, loss, simd.maximum(simd.minimum(overlap, bounds.shifts[panel + j]), loss))
+        simd.store(losses, (0, 0), loss)
+        for j in range(first, min(first + TILE, k)):
+            own, other = np.float64(bounds.shifts[j]), losses[0, j - first]
+            bounds.drift[j] = (bounds.drift[j] + own + other) * ROUND_UP
+            bounds.reach[j] = max(bounds.reach[j] + own - other, 0.0) * ROUND_UP
 
 
 def assign(
@@ -62,11 +86,11 @@ def assign(
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
     doubtful, end = members.moved, start  # the list of moved rows overwrites this one from behind
     for i in range(start, stop):
-        doubtful[end] = i
-        end += members.upper[i] + bounds.drift[members.labels[i]] >= 0
+        doubtful[as_index(end)] = i
+        end += members.upper[as_index(i)] + bounds.drift[members.labels[as_index(i)]] >= 0
 
     tile = stack_matrix(np.float32, MOST_FEATURES, TILE)
-    leads, winners = stack_matrix(np.float32, 1, TILE), stack_matrix(np.uint32, 2, TILE)
+    spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
     mask = bounds.label_mask
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR
     end_of_moved = start
@@ -82,17 +106,22 @@ def assign(
                 least = simd.minimum(least, key)
         near = simd.sqrt(simd.reinterpret(least & ~mask, np.float32))
         far = simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38))
-        simd.store(leads, (0, 0), simd.fma(far, 1 - error, near * (-1 - error)))
+        simd.store(spans, (0, 0), simd.fma(far, 1 - error, near * (-1 - error)))
+        simd.store(spans, (1, 0), (far + near) * (1 + error))
         simd.store(winners, (0, 0), least & mask)
         simd.store(winners, (1, 0), second & mask)
 
         for lane in range(min(TILE, end - first)):
-            i = as_index(doubtful[first + lane])
+            i = as_index(doubtful[as_index(first + lane)])
             nearest, runner_up = as_index(winners[0, lane]), as_index(winners[1, lane])
-            lead = leads[0, lane] - bounds.blur[nearest]
+            lead, reach = np.float64(spans[0, lane] - bounds.blur[nearest]), np.float64(spans[1, lane])
             if not lead > 0:
                 nearest, runner_up, exact_near, exact_far = two_nearest_exactly(rows, i, clusters)
-                lead = (math.sqrt(exact_far) * (1 - 1e-14) - math.sqrt(exact_near)) * (rows.filter_scale / rows.scale)
+                exact_near = math.sqrt(exact_near) * (rows.filter_scale / rows.scale) * (1 + 1e-14)
+                exact_far = math.sqrt(exact_far) * (rows.filter_scale / rows.scale) * (1 - 1e-14)
+                nearest, lead, reach = as_index(nearest), exact_far - exact_near, exact_far + exact_near
+            if reach > bounds.reach[nearest]:
+                atomic_raise(bounds.reach, nearest, reach)
             members.upper[i] = -(lead + bounds.drift[nearest]) * ROUND_DOWN
             members.runners_up[i] = runner_up
             end_of_moved = relabel(members, i, nearest, end_of_moved)

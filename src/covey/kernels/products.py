@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.compiler import by_type, helper
-from covey.kernels.machine import prefetch, read_only
+from covey.kernels.compiler import by_type, inlined
+from covey.kernels.machine import as_index, itemsize, prefetch, read_only
 from covey.kernels.rows import DenseRows, Rows, SparseRows
 from covey.kernels.state import FLOAT32_ERROR, UNDERFLOW
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, PRODUCT, TILE, score_panel
 
 ENCODED_AT_ONCE = 32  # encoded rows are padded to a multiple of this many features
-_PREFETCHED_FEATURES = 256  # the processor's own prefetcher has caught on by then
 
 
 class Scratch(NamedTuple):
     """One thread's block of rows, and its pairs of a row and a tile."""
 
     centred: np.ndarray  # float32, one row
+    group_scores: np.ndarray  # float32, the least score under each of a row's lower bounds; infinity between rows
     words: np.ndarray  # (block, words) encoded rows
     entries: np.ndarray  # (block,) ENTRY
     pair_tiles: np.ndarray  # the pairs of a row are neighbours
@@ -36,16 +36,20 @@ class Scratch(NamedTuple):
 ENTRY = np.dtype([("row", "i8"), ("first_pair", "i8"), ("end_pair", "i8"), ("squared_norm", "f4"), ("unit", "f4")])
 
 
-@helper
+@inlined
 def _levels(n_features: int) -> float:
     """The norm that rows are scaled to: no element passes int16, and by Cauchy-Schwarz no product passes int32."""
     return 32400 - math.sqrt(n_features)
 
 
-@helper
-def _encode_dense(rows: DenseRows, values: np.ndarray, i: int, scratch: Scratch, entry: int) -> tuple[float, float]:
+@inlined
+def _encode_dense(
+    rows: DenseRows, values: np.ndarray, i: int, upcoming: int, scratch: Scratch, entry: int
+) -> tuple[float, float]:
     total = simd.splat(0, np.float32, ENCODED_AT_ONCE)
     for f in range(0, values.shape[1], ENCODED_AT_ONCE):
+        for line in range(0, ENCODED_AT_ONCE, 64 // itemsize(values)):
+            prefetch(values, (upcoming, min(f + line, values.shape[1] - 1)))
         shift = simd.load(rows.filter_shift, f, ENCODED_AT_ONCE)
         row = simd.fma(simd.load_clipped(values, (i, f), ENCODED_AT_ONCE), rows.filter_scale, shift)
         centred = simd.convert(row, np.float32)
@@ -69,9 +73,7 @@ def _encode_dense(rows: DenseRows, values: np.ndarray, i: int, scratch: Scratch,
 
 
 def _encode_dense_row(rows: DenseRows, i: int, upcoming: int, scratch: Scratch, entry: int) -> tuple[float, float]:
-    for f in range(0, min(rows.values.shape[1], _PREFETCHED_FEATURES), 64 // rows.values.itemsize):
-        prefetch(rows.values, (upcoming, f))
-    return _encode_dense(rows, rows.values, i, scratch, entry)
+    return _encode_dense(rows, rows.values, i, upcoming, scratch, entry)
 
 
 def _encode_sparse_row(rows: SparseRows, i: int, upcoming: int, scratch: Scratch, entry: int) -> tuple[float, float]:
@@ -82,14 +84,14 @@ def _encode_sparse_row(rows: SparseRows, i: int, upcoming: int, scratch: Scratch
     return squared_norm, 1.0
 
 
-encode_row = by_type({DenseRows: _encode_dense_row, SparseRows: _encode_sparse_row})
+encode_row = by_type({DenseRows: _encode_dense_row, SparseRows: _encode_sparse_row}, inline=True)
 """Prepare row `i` as an entry of the block. Return its squared norm, and the unit of its words."""
 
 
 def _encode_dense_centre(
     rows: DenseRows, centres: np.ndarray, j: int, tiles: np.ndarray, slot: int, scratch: Scratch
 ) -> tuple[float, float]:
-    measures = _encode_dense(rows, read_only(centres), j, scratch, 0)
+    measures = _encode_dense(rows, read_only(centres), j, j, scratch, 0)
     depth = scratch.words.shape[1]
     top, lane = slot // TILE * depth, slot % TILE
     for word in range(depth):
@@ -120,7 +122,7 @@ def _multiply_dense(rows: DenseRows, tiles: np.ndarray, tile: int, scratch: Scra
         )
         for at in range(PANEL):
             if first + at < size:
-                pair = scratch.queued_pairs[start + first + at]
+                pair = scratch.queued_pairs[as_index(start + first + at)]
                 simd.store(scratch.pair_scores, (pair, 0), simd.convert(products[at], np.float32))
 
 
@@ -135,7 +137,7 @@ def _multiply_sparse(rows: SparseRows, tiles: np.ndarray, tile: int, scratch: Sc
         simd.store(scratch.pair_scores, (scratch.queued_pairs[queued], 0), total)
 
 
-multiply_queue = by_type({DenseRows: _multiply_dense, SparseRows: _multiply_sparse})
+multiply_queue = by_type({DenseRows: _multiply_dense, SparseRows: _multiply_sparse}, inline=True)
 """Store the products of one tile with the rows that wait for it."""
 
 

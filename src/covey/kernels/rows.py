@@ -6,6 +6,7 @@ import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import by_type, helper
+from covey.kernels.machine import prefetch
 
 LANES = 8  # the same on every processor, so that exact sums round alike
 TRUSTED_SHARE = 1e-6  # a difference this much smaller than its terms has lost too many digits
@@ -116,6 +117,18 @@ def _sparse_products(rows: SparseRows, i: int, sums: np.ndarray, a: int, b: int)
 
 row_products = by_type({DenseRows: _dense_products, SparseRows: _sparse_products}, inline=True)
 """The products of row `i`, as `add_row` sees it, with itself, `sums[a]` and `sums[b]`."""
+
+
+def _prefetch_dense(rows: DenseRows, i: int) -> None:
+    prefetch(rows.values, (i, 0))
+    prefetch(rows.values, (i, min(rows.values.shape[1] - 1, 16)))
+
+
+def _prefetch_sparse(rows: SparseRows, i: int) -> None:
+    prefetch(rows.starts, i)
+
+
+prefetch_row = by_type({DenseRows: _prefetch_dense, SparseRows: _prefetch_sparse}, inline=True)
 
 
 @helper

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.kernels.compiler import helper, inlined
+from covey.kernels.machine import as_index
 from covey.kernels.rows import Rows, add_row, squared_distance
 
 # Running sums of distances are padded by these factors, so that rounding never tightens a bound.
@@ -47,12 +48,12 @@ def relabel(members: Members, i: int, label: int, end_of_moved: int) -> int:
     """Label a row, list it if it moved, and return the new end of the list. A branch here would mispredict."""
     old = members.labels[i]
     members.labels[i] = label
-    members.moved[end_of_moved] = i
-    members.previous[end_of_moved] = old
+    members.moved[as_index(end_of_moved)] = i
+    members.previous[as_index(end_of_moved)] = old
     return end_of_moved + (old != label)
 
 
-@helper
+@inlined
 def transfer(rows: Rows, i: int, clusters: Clusters, j: int, sign: int) -> None:
     """Add a row to a cluster (sign 1) or take it out (sign -1)."""
     weight, tally = rows.weights[i] * sign, clusters.tally[j]

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from covey.kernels import simd
-from covey.kernels.machine import HAS_AVX2, HAS_AVX512, I32, I64, VECTOR_BYTES, call_llvm
+from covey.kernels.machine import HAS_AVX2, HAS_AVX512, I32, I64, VECTOR_BYTES, call_llvm, keep_rolled
 
 TILE = 32 if HAS_AVX512 else 16  # points in a tile
 PANEL = 8 if HAS_AVX512 else 4  # points scored against it at once
@@ -102,6 +102,7 @@ def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, p
                     for part, total in zip(parts, row_totals, strict=True):
                         term = _add_term(builder, operation.literal_value, part, other, builder.load(total))
                         builder.store(term, total)
+            keep_rolled(builder)
             scores += [_join(builder, [builder.load(total) for total in row_totals]) for row_totals in totals]
         return context.make_tuple(builder, signature.return_type, scores)
 
@@ -150,6 +151,7 @@ def pack_tile(typing: Any, values: Any, picks: Any, first: Any, stop: Any, scale
             rows = [source.row(_picked(context, builder, picks, arguments[1], position)) for position in positions]
             with cgutils.for_range_slice(builder, I64(0), whole, I64(QUAD)) as (feature, _):
                 pack_quad(rows, lane, feature, None)
+            keep_rolled(builder)
             with builder.if_then(builder.icmp_signed("<", whole, source.width)):
                 pack_quad(rows, lane, whole, simd.first_lanes(builder, builder.sub(source.width, whole), QUAD))
 

@@ -7,12 +7,12 @@ multiplied with its whole queue.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.compiler import helper, inlined
+from covey.kernels.compiler import inlined
 from covey.kernels.machine import as_index, lowest_bit
 from covey.kernels.products import Scratch, encode_centre, encode_row, multiply_queue
 from covey.kernels.rows import Rows, squared_distance
@@ -57,37 +57,40 @@ def loosen(bounds: WideBounds, rows: Rows, clusters: Clusters) -> None:
 
 
 @inlined
-def _failing(bounds: WideBounds, members: Members, i: int, first: int) -> int:
+def _failing(bounds: WideBounds, i: int, first: int, upper: float) -> int:
     """One bit for each of TILE lower bounds that no longer clears the row's upper bound."""
-    upper = (members.upper[i] + bounds.travel[members.labels[i]]) * _FLOAT32_UP
     return simd.load_clipped(bounds.lower, (i, first), TILE) - simd.load(bounds.measures, (DRIFT, first), TILE) <= upper
 
 
-@helper
+@inlined
+def _upper(bounds: WideBounds, members: Members, i: int) -> float:
+    return (members.upper[i] + bounds.travel[members.labels[i]]) * _FLOAT32_UP
+
+
+@inlined
 def _queue_row(bounds: WideBounds, members: Members, i: int, scratch: Scratch, entry: int, pair: int) -> int:
     """Queue a row for its own tile and those whose bounds fail, and return the next free pair."""
-    span, n_tiles = max(1, bounds.span), len(scratch.queue_sizes)
-    own = bounds.slots[members.labels[i]] // max(1, bounds.span * TILE)
+    span, n_tiles, upper = max(1, bounds.span), len(scratch.queue_sizes), _upper(bounds, members, i)
+    own = bounds.slots[members.labels[i]] // np.uint32(max(1, bounds.span * TILE))
     for first in range(0, bounds.lower.shape[1], TILE):
-        groups = _failing(bounds, members, i, first)
-        if 0 <= own - first < TILE:
-            groups |= 1 << (own - first)
+        groups = _failing(bounds, i, first, upper) | (as_index(0 <= own - first < TILE) << (own % TILE))
         first_group = first
         if bounds.span == 0:
             groups, first_group = as_index(groups != 0), first // TILE
         while groups:
             group = first_group + lowest_bit(groups)
             groups &= groups - 1
-            for tile in range(group * span, min((group + 1) * span, n_tiles)):
-                place = tile * len(scratch.entries) + scratch.queue_sizes[tile]
-                scratch.queue_sizes[tile] += 1
+            tile = group * span
+            while tile < min((group + 1) * span, n_tiles):
+                place = as_index(tile * len(scratch.entries) + scratch.queue_sizes[as_index(tile)])
+                scratch.queue_sizes[as_index(tile)] += 1
                 scratch.queued_entries[place], scratch.queued_pairs[place] = entry, pair
-                scratch.pair_tiles[pair] = tile
-                pair += 1
+                scratch.pair_tiles[as_index(pair)] = tile
+                tile, pair = tile + 1, pair + 1
     return pair
 
 
-@helper
+@inlined
 def _nearest_of_close(
     bounds: WideBounds, rows: Rows, clusters: Clusters, scratch: Scratch, entry: int, limit: float
 ) -> int:
@@ -105,7 +108,14 @@ def _nearest_of_close(
     return nearest
 
 
-@helper
+@inlined
+def _renewed(bounds: WideBounds, first: int, scores: Any, noise: float, blur: float, shrink: float) -> Any:
+    """TILE lower bounds, as they are stored."""
+    lower = simd.fma(simd.sqrt(simd.maximum(scores - noise, 0)), shrink, simd.splat(-blur, np.float32, TILE))
+    return simd.minimum(lower + simd.load(bounds.measures, (DRIFT, first), TILE), 1e38) * _FLOAT32_DOWN
+
+
+@inlined
 def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members, scratch: Scratch, entry: int) -> int:
     """Turn a row's products into scores, renew its bounds and return its nearest centre."""
     row, mask = scratch.entries[entry], bounds.slot_mask
@@ -115,7 +125,7 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
 
     least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
     for pair in range(row.first_pair, row.end_pair):
-        slot = scratch.pair_tiles[pair] * TILE
+        slot = scratch.pair_tiles[as_index(pair)] * TILE
         products = simd.load(scratch.pair_scores, (pair, 0), TILE) * simd.load(bounds.measures, (UNIT, slot), TILE)
         norms = simd.load(bounds.measures, (SQUARED_NORM, slot), TILE) + row.squared_norm
         scores = simd.maximum(simd.fma(products, -2 * row.unit, norms), 0)
@@ -130,8 +140,8 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
     noise = 8.1 * bounds.arithmetic_error * squared_norm
     blur = 2.1 * bounds.encoding_error * math.sqrt(squared_norm) + 3 * UNDERFLOW
     shrink = max(1 - 2 * (bounds.encoding_error + bounds.arithmetic_error), 1e-9)
-    upper = (math.sqrt(np.int32(best_key | mask).view(np.float32) + noise) + blur) / shrink
-    reach = (upper + blur) / shrink
+    upper = (math.sqrt(np.int32(best_key | mask).view(np.float32) + noise) + blur) * (1 / shrink)
+    reach = (upper + blur) * (1 / shrink)
     limit = min(reach * reach + noise, 3e38)
     nearest = as_index(bounds.owners[best_key & mask])
     runner_up = as_index(bounds.owners[second_key & mask])
@@ -142,22 +152,21 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
     members.upper[i] = upper - bounds.travel[nearest] * ROUND_DOWN
 
     own_tile, own_bit = bounds.slots[nearest] // TILE, 1 << (bounds.slots[nearest] % TILE)
-    group, group_least = -1, np.float32(0)
     for pair in range(row.first_pair, row.end_pair):
-        tile = scratch.pair_tiles[pair]
-        scores = simd.where(own_bit * (tile == own_tile), np.inf, simd.load(scratch.pair_scores, (pair, 0), TILE))
+        tile = scratch.pair_tiles[as_index(pair)]
+        scores = simd.where(own_bit * (tile == own_tile), 1e38, simd.load(scratch.pair_scores, (pair, 0), TILE))
         if bounds.span == 0:
-            lower = simd.fma(simd.sqrt(simd.maximum(scores - noise, 0)), shrink, simd.splat(-blur, np.float32, TILE))
-            lower = simd.minimum(lower + simd.load(bounds.measures, (DRIFT, tile * TILE), TILE), 1e38)
-            simd.store_clipped(bounds.lower, (i, tile * TILE), lower * _FLOAT32_DOWN)
+            simd.store_clipped(
+                bounds.lower, (i, tile * TILE), _renewed(bounds, tile * TILE, scores, noise, blur, shrink)
+            )
         else:
-            tile_least = simd.least_of(scores)
-            if tile < (group + 1) * bounds.span:
-                group_least = min(group_least, tile_least)
-            else:
-                group, group_least = as_index(tile // np.uint32(bounds.span)), tile_least
-            distance = math.sqrt(max(group_least - noise, 0.0)) * shrink - blur
-            bounds.lower[i, group] = min(distance + bounds.measures[DRIFT, group], 1e38) * _FLOAT32_DOWN
+            group = tile // np.uint32(bounds.span) if bounds.span > 1 else np.uint64(tile)
+            scratch.group_scores[group] = min(scratch.group_scores[group], simd.least_of(scores))
+    for first in range(0, bounds.lower.shape[1] if bounds.span else 0, TILE):
+        scores, old = simd.load(scratch.group_scores, first, TILE), simd.load_clipped(bounds.lower, (i, first), TILE)
+        renewed = simd.where(scores <= 2e38, _renewed(bounds, first, scores, noise, blur, shrink), old)
+        simd.store_clipped(bounds.lower, (i, first), renewed)
+        simd.store(scratch.group_scores, first, simd.splat(np.inf, np.float32, TILE))
     return nearest
 
 
@@ -167,19 +176,19 @@ def assign(
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
     doubtful, end = members.moved, start  # the list of moved rows overwrites this one from behind
     for i in range(start, stop):
-        failing = 0
+        failing, upper = 0, _upper(bounds, members, as_index(i))
         for first in range(0, bounds.lower.shape[1], TILE):
-            failing |= _failing(bounds, members, i, first)
-        doubtful[end] = i
+            failing |= _failing(bounds, i, first, upper)
+        doubtful[as_index(end)] = i
         end += failing != 0
 
-    n_tiles = len(scratch.queue_sizes)
+    n_tiles, ahead = len(scratch.queue_sizes), 1 + 512 // clusters.centres.shape[1]
     position, end_of_moved, n_pairs = start, start, 0
     while position < end:
         n_entries = pair = 0
         while position < end and n_entries < len(scratch.entries) and pair + n_tiles <= len(scratch.pair_tiles):
             i, entry = as_index(doubtful[position]), scratch.entries[n_entries]
-            upcoming = as_index(doubtful[min(position + 3, end - 1)])
+            upcoming = as_index(doubtful[min(position + ahead, end - 1)])
             entry.squared_norm, entry.unit = encode_row(rows, i, upcoming, scratch, n_entries)
             entry.row, entry.first_pair = i, pair
             entry.end_pair = pair = _queue_row(bounds, members, i, scratch, n_entries, pair)
