@@ -8,12 +8,15 @@ from covey.centres.cosine import has_direction, unit_rows
 from covey.centres.kmeans_model import KMeansModel
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
-from covey.centres.plan import Fit, Plan
+from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.starts import named_start
+from covey.centres.summary import summarise, summary_size
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution
+
+_PROMOTED = 3  # solutions for the summary that are refined on all rows
 
 
 def _starting_centres(source: MemorySource, plan: Plan) -> np.ndarray:
@@ -37,24 +40,54 @@ def _restart(source: MemorySource, plan: Plan) -> Fit:
 
 
 def default_work(source: MemorySource, k: int) -> float:
-    return 3e6 + 100 * source.pass_work(k) + 5e4 * k
+    """What `effort=1` spends: a few milliseconds, and then a small share of one classic run."""
+    return 3.5e6 + 5e4 * k + 35 * source.pass_work(k) + 3 * math.sqrt(k) * source.rows.values.size
 
 
-def _labelled(source: MemorySource, best: Solution, budget: Budget) -> Fit:
-    run = source.open(best.centres, lasting=False)
-    run.label_only()
-    n_empty = int((np.bincount(run.labels, minlength=len(best.centres)) == 0).sum())
-    return Fit(run.centres, run.labels, best.cost, best.n_iter, budget.history, budget.evaluations, n_empty)
+def _search_summary(source: MemorySource, plan: Plan, search: Search, budget: Budget) -> list[Solution]:
+    """The best solutions for a summary of the rows, or none if the rows are too few to need one."""
+    affordable = budget.time_limit * 1e9 * source.n_threads / 4
+    size = summary_size(source, plan.k, affordable)
+    if not size or getattr(search, "counts_generations", False):  # a published run sees the rows themselves
+        return []
+    summary, work = summarise(source, size, plan.rng)
+    budget.spend(work)
+    if summary.shape[0] < plan.k:
+        return []
+    part = budget.part(0.6)
+    part.work_limit = min(part.work_limit, 3 * default_work(summary, plan.k))
+    solutions = search.run(KMeansModel(summary, plan.k, plan.max_iter, plan.tol, part.out_of_time), part, plan.rng, [])
+    budget.absorb(part)
+    return solutions
+
+
+def _fit_of(source: MemorySource, model: KMeansModel, best: Solution, budget: Budget) -> Fit:
+    if model.best is not None and model.best[0] is best:
+        labels = model.best[1]
+    else:
+        labels = nearest_labels(source.X, best.centres, source.n_threads)
+    n_empty = int((np.bincount(labels, minlength=model.k) == 0).sum())
+    return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, n_empty)
 
 
 def _search(source: MemorySource, plan: Plan, search: Search) -> Fit:
     budget = plan.budget(default_work(source, plan.k), source.true_cost)
     model = KMeansModel(source, plan.k, plan.max_iter, plan.tol, budget.out_of_time)
-    starts = []
-    if not (isinstance(plan.init, str) and plan.init == "k-means++"):
-        starts.append(model.refine(_starting_centres(source, plan)))
-        budget.spend(starts[0].work, 1, starts[0].cost)
-    return _labelled(source, search.run(model, budget, plan.rng, starts)[0], budget)
+    try:
+        given = [] if isinstance(plan.init, str) and plan.init == "k-means++" else [_starting_centres(source, plan)]
+        promoted = [solution.centres for solution in _search_summary(source, plan, search, budget)[:_PROMOTED]]
+        starts: list[Solution] = []
+        for centres in given + promoted:
+            if len(starts) > len(given) and budget.share_spent + starts[-1].work / budget.work_limit > 1:
+                break
+            starts.append(model.refine(centres))
+            budget.spend(starts[-1].work, 1, starts[-1].cost)
+        return _fit_of(source, model, search.run(model, budget, plan.rng, starts)[0], budget)
+    except KeyboardInterrupt:
+        if model.best is None:
+            raise
+        budget.record(model.best[0].cost)
+        raise Interrupted(_fit_of(source, model, model.best[0], budget)) from None
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:

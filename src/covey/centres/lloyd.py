@@ -26,8 +26,8 @@ def _refill(run: Run, cost_at_last_refill: float) -> float | None:
     return cost
 
 
-def lloyd(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
-    """Step until the centres settle, leave every row with its nearest centre, and return the number of steps."""
+def settle(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
+    """Step until the centres settle, and return the number of steps. The labels may lag a step behind."""
     n_iter, cost = 0, math.inf
     while n_iter < max_iter and not out_of_time():
         steps = run.step(max_iter - n_iter, tolerance)
@@ -36,7 +36,12 @@ def lloyd(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], b
             cost = refilled
         elif steps.settled:
             break
-    cost = math.inf
+    return n_iter
+
+
+def lloyd(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
+    """As `settle`, and then give every row its nearest centre, and every centre a row."""
+    n_iter, cost = settle(run, max_iter, tolerance, out_of_time), math.inf
     while run.relabel() and (refilled := _refill(run, cost)) is not None:
         cost = refilled
     return n_iter

@@ -19,7 +19,6 @@ from covey.engine.run import MemoryRun, draw_indices
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
 from covey.search.matched import crossed
-from covey.search.memetic import MemeticSearch
 from covey.search.model import Solution
 from covey.search.objective import guarded_costs
 from covey.search.trial import Problem, Trial
@@ -111,8 +110,6 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
         distances = np.sqrt(_measured(source, member.reshape(shape)).squared_distances) / source.rows.scale
         return float((counts * distances).sum())
 
-    if isinstance(plan.search, MemeticSearch) and plan.search.target_cost == 0:  # this cost may go below zero
-        plan = replace(plan, search=replace(plan.search, target_cost=-math.inf))
     calls = Budget(seconds=plan.time_limit or math.inf)
     record = Trial(Problem(guarded_costs(cost_of, False, calls), data_range(rows, plan.k)), calls)
     model = OwnCostModel(source, record, plan)

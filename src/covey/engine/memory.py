@@ -24,7 +24,7 @@ class MemorySource:
         far_points: np.ndarray | None = None,
     ) -> None:
         self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
-        self._weight_unit = 1.0
+        self._weight_unit, self._equal_weights = 1.0, weights is None
         if weights is None:
             weights = np.ones(X.shape[0])
         elif not 1e-6 < weights.max() < 1e6:
@@ -42,6 +42,7 @@ class MemorySource:
         """A source for weighted points that stand in for these rows, with its costs in the same units."""
         twin = copy.copy(self)
         twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
+        twin._equal_weights = False
         return twin
 
     def pass_work(self, k: int) -> float:
@@ -52,6 +53,8 @@ class MemorySource:
         return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self._equal_weights:
+            return fetch_rows(self.X, rng.choice(self.shape[0], count, replace=False))
         waits = rng.standard_exponential(self.shape[0]) / self.rows.weights  # the first to arrive are a weighted sample
         return fetch_rows(self.X, np.sort(np.argpartition(waits, count - 1)[:count]))
 

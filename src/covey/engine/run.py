@@ -21,6 +21,7 @@ CALL_WORK = 8_000  # Python's share of one call into a kernel
 _BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
 _CHUNK_WORK = 8_000, 4_000_000
 _HARTIGAN_SWEEPS = 30
+_MOST_CAPPINGS = 30
 
 
 def draw_indices(weights: np.ndarray, scores: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -134,6 +135,21 @@ class MemoryRun:
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         self.work += CALL_WORK + 0.4 * len(self.squared_distances) + 30 * count
         return fetch_rows(self._X, draw_indices(self._rows.weights, self.squared_distances, count, rng))
+
+    def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """As `draw`, but a row that would come up again and again comes up once and leaves its draws to others."""
+        weights, distances = self._rows.weights, self.squared_distances
+        masses, step = weights * distances, np.inf
+        for _ in range(_MOST_CAPPINGS):
+            self.work += CALL_WORK + 0.7 * len(masses)
+            step, earlier = masses.sum() / count, step
+            if step >= 0.8 * earlier or masses.max() <= step:
+                break
+            np.minimum(masses, step, out=masses)
+        scores = np.divide(masses, weights, out=masses)
+        indices = np.empty(count, np.intp)
+        draw_rows(weights, scores, (np.arange(count) + rng.random()) / count, indices)
+        return fetch_rows(self._X, np.unique(indices))
 
     def farthest(self, count: int) -> np.ndarray:
         distances = self.squared_distances

@@ -61,12 +61,15 @@ class Budget:
     def out_of_time(self) -> bool:
         return self.seconds >= self.time_limit
 
+    def record(self, cost: float) -> None:
+        if cost < self.best_cost:
+            self.history.append(Improvement(self.seconds, self.evaluations, float(cost)))
+
     def spend(self, work: float = 0.0, evaluations: int = 0, cost: float = math.inf) -> None:
         """Count finished work, and record the least cost that it found. NaN never counts as an improvement."""
         self.work += work
         self.evaluations += evaluations
-        if cost < self.best_cost:
-            self.history.append(Improvement(self.seconds, self.evaluations, float(cost)))
+        self.record(cost)
         if self._progress is not None:
             self._progress(min(self.share_spent, 1.0), self.best_cost)
 

@@ -1,4 +1,9 @@
-"""A memetic search: a genetic algorithm whose every member is a local optimum."""
+"""A memetic search: a genetic algorithm whose every member is a local optimum.
+
+After Fränti (Genetic algorithm with deterministic crossover for vector quantization, 2000) and Gribel and Vidal
+(HG-means, 2019). Departures: the population is sized to the budget, and a population that stalls first meets the
+best of earlier ones and is then replaced.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,6 +17,10 @@ from covey.search.budget import Budget
 from covey.search.model import Model, Solution
 
 _SAME_COST = 1e-9  # members this close are taken for clones
+_LARGEST_POPULATION = 24
+_MUTATION_RATE = 0.4
+_PATIENCE = 12  # children for each member without a new best, before a population counts as stalled
+_HEAVY_CHILD = 2e7  # work enough to keep every thread busy by itself
 
 
 @dataclass(frozen=True)
@@ -22,47 +31,65 @@ class MemeticSearch:
     ----------
     population_size : int or None, default=None
         How many solutions breed. None suits it to the budget.
-    target_cost : float, default=0
-        Stop as soon as a solution costs no more than this.
     """
 
     population_size: int | None = None
-    target_cost: float = 0.0
+
+    def __post_init__(self) -> None:
+        size = self.population_size
+        if size is not None and not (isinstance(size, int | np.integer) and size >= 2):
+            raise ValueError(f"population_size must be None or an integer of 2 or more, got {size!r}.")
 
     def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
-        population = _fittest(starts, len(starts))
-        best = population[:1]
-        n_founded = n_born = len(starts)
-        size, stalled = max(2, self.population_size or len(starts)), 0
-        began = budget.share_spent
-        while not best or not (budget.exhausted or budget.best_cost <= self.target_cost):
-            births: list[Callable[[], Solution]] = []
-            for stream in rng.spawn(2):
-                if n_founded < size or not population:
-                    births.append(partial(model.found, stream))
-                    n_founded += 1
-                elif len(population) < 2 or stream.random() < 0.3:
-                    births.append(
-                        partial(model.mutate, population[int(len(population) * stream.random() ** 2)], stream)
-                    )
+        spent_before = budget.share_spent
+        founders = starts or _breed([partial(model.found, rng)], model, budget)
+        share_each = (budget.share_spent - (0 if starts else spent_before)) / len(founders)
+        size = self.population_size or _suitable_size((1 - budget.share_spent) / max(share_each, 1e-9))
+        brood = 1 if founders[0].work > _HEAVY_CHILD else max(2, size // 8 * 2)
+        streams = rng.spawn(brood)
+
+        population, elders = _fittest(founders, size), list[Solution]()
+        n_founded, n_stalled, met_elders = len(founders), 0, True
+        while budget.share_spent + share_each * brood / 2 < 1 and budget.best_cost != 0:
+            spent_before, leader = budget.share_spent, population[:1]
+            births = [
+                partial(model.found, stream) if n_founded + at < size else _plan_child(model, population, stream)
+                for at, stream in enumerate(streams)
+            ]
+            population = _fittest([*population, *_breed(births, model, budget)], size)
+            n_founded += brood
+            n_stalled = n_stalled + brood if leader and leader[0] is population[0] else 0
+            share_each = (budget.share_spent - spent_before) / brood
+            if n_stalled > _PATIENCE * size:
+                elders = _fittest([*elders, population[0]], size)
+                if met_elders:
+                    population, n_founded = [], 0
                 else:
-                    mother = int(len(population) * stream.random() ** 2)
-                    father = int((len(population) - 1) * stream.random() ** 1)
-                    father += father >= mother
-                    births.append(partial(model.recombine, population[mother], population[father], stream))
-            children = map_in_threads(lambda birth: birth(), births, model.n_parallel)
-            budget.spend(sum(child.work for child in children), len(children), min(child.cost for child in children))
-            if self.population_size is None and n_born == len(starts):
-                affordable = len(children) * (1 - began) / max(budget.share_spent - began, 1e-9)
-                size = max(size, min(int(0.8 * math.sqrt(affordable)), 20))
-            n_born += len(children)
-            before = population
-            population = _fittest([*population, *children], size)
-            stalled = stalled + len(children) if before and population[0] is before[0] else 0
-            best = _fittest([*best, population[0]], 1)
-            if stalled > 15 * size:
-                population, n_founded, stalled = [], 0, 0
-        return _fittest([*best, *population], size)
+                    population = _fittest([*elders, *population[: size // 2]], size)
+                n_stalled, met_elders = 0, not met_elders
+        return _fittest([*elders, *population], size)
+
+
+def _suitable_size(n_affordable: float) -> int:
+    """A population that has just about converged when the budget ends."""
+    return min(max(2, int(1.2 * math.sqrt(max(n_affordable, 0)))), _LARGEST_POPULATION)
+
+
+def _plan_child(model: Model, population: list[Solution], rng: np.random.Generator) -> Callable[[], Solution]:
+    if not population:
+        return partial(model.found, rng)
+    mutation, first, second = rng.random(3)
+    mother = int(len(population) * first**2)  # as the better of two drawn at random, roughly
+    if len(population) == 1 or mutation < _MUTATION_RATE:
+        return partial(model.mutate, population[mother], rng)
+    father = int((len(population) - 1) * second)
+    return partial(model.recombine, population[mother], population[father + (father >= mother)], rng)
+
+
+def _breed(births: list[Callable[[], Solution]], model: Model, budget: Budget) -> list[Solution]:
+    children = map_in_threads(lambda birth: birth(), births, model.n_parallel)
+    budget.spend(sum(child.work for child in children), len(children), min(child.cost for child in children))
+    return children
 
 
 def _fittest(solutions: list[Solution], size: int) -> list[Solution]:
