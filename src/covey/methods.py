@@ -22,6 +22,8 @@ class Method(NamedTuple):
     """A matrix of numbers, a frame of categories, or a frame of both."""
     defaults: Mapping[str, Any] = MappingProxyType({})
     """Parameters that the commands and `Segmenter` set unless the user does."""
+    exhibits: str | None = None
+    """The module in `covey.report.exhibits` that shows what is particular to the method."""
 
 
 METHODS = {

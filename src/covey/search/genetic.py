@@ -7,8 +7,8 @@ import numpy as np
 
 from covey.kernels.populations import survive
 from covey.search.coding import first_population
-from covey.search.matched import USUAL_MUTATION_RATE, Birth, Nursery, child_of, fittest
-from covey.search.model import Solution
+from covey.search.matched import USUAL_MUTATION_RATE, Birth, Nursery, child_of
+from covey.search.model import Solution, fittest
 from covey.search.population import PopulationSearch
 from covey.search.trial import Trial
 

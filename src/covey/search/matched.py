@@ -5,7 +5,6 @@ The crossover is that of HG-means (Gribel and Vidal, 2019).
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,14 +14,13 @@ import numpy as np
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.coding import Rule
-from covey.search.model import Model, Solution
+from covey.search.model import Model, Solution, are_clones, fittest
 
 Birth = Callable[[np.random.Generator], Solution]
 
 USUAL_SIZE = 10
 USUAL_MUTATION_RATE = 0.5
 _AT_ONCE = 2  # births between looks at the budget; fixed, so that the number of threads never changes a result
-_SAME_COST = 1e-9
 _SHARE_FOR_FOUNDERS = 0.3
 _MATCHING_WORK = 20_000
 
@@ -40,10 +38,6 @@ def matched(centres: np.ndarray, to: np.ndarray) -> np.ndarray:
 def crossed(mother: np.ndarray, father: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """One centre from each matched pair: the father's with chance `share`."""
     return np.where(rng.random((len(mother), 1)) < share, matched(father, mother), mother)
-
-
-def are_clones(one: Solution, other: Solution) -> bool:
-    return math.isclose(one.cost, other.cost, rel_tol=_SAME_COST)
 
 
 def _mutated(model: Model, parent: Solution, rng: np.random.Generator) -> Solution:
@@ -94,14 +88,6 @@ class Particle:
 
 def _cost(solution: Solution) -> float:
     return solution.cost
-
-
-def fittest(solutions: list[Solution], size: int) -> list[Solution]:
-    """The best `size` solutions, without clones."""
-    ranked = sorted(solutions, key=_cost)
-    return [ranked[0], *(later for earlier, later in itertools.pairwise(ranked) if not are_clones(earlier, later))][
-        :size
-    ]
 
 
 class Nursery:

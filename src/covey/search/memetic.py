@@ -14,9 +14,8 @@ import numpy as np
 
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
-from covey.search.model import Model, Solution
+from covey.search.model import Model, Solution, fittest
 
-_SAME_COST = 1e-9  # members this close are taken for clones
 _LARGEST_POPULATION = 24
 _MUTATION_RATE = 0.4
 _PATIENCE = 12  # children for each member without a new best, before a population counts as stalled
@@ -48,7 +47,7 @@ class MemeticSearch:
         brood = 1 if founders[0].work > _HEAVY_CHILD else max(2, size // 8 * 2)
         streams = rng.spawn(brood)
 
-        population, elders = _fittest(founders, size), list[Solution]()
+        population, elders = fittest(founders, size), list[Solution]()
         n_founded, n_stalled, met_elders = len(founders), 0, True
         while budget.share_spent + share_each * brood / 2 < 1 and budget.best_cost != 0:
             spent_before, leader = budget.share_spent, population[:1]
@@ -56,18 +55,18 @@ class MemeticSearch:
                 partial(model.found, stream) if n_founded + at < size else _plan_child(model, population, stream)
                 for at, stream in enumerate(streams)
             ]
-            population = _fittest([*population, *_breed(births, model, budget)], size)
+            population = fittest([*population, *_breed(births, model, budget)], size)
             n_founded += brood
             n_stalled = n_stalled + brood if leader and leader[0] is population[0] else 0
             share_each = (budget.share_spent - spent_before) / brood
             if n_stalled > _PATIENCE * size:
-                elders = _fittest([*elders, population[0]], size)
+                elders = fittest([*elders, population[0]], size)
                 if met_elders:
                     population, n_founded = [], 0
                 else:
-                    population = _fittest([*elders, *population[: size // 2]], size)
+                    population = fittest([*elders, *population[: size // 2]], size)
                 n_stalled, met_elders = 0, not met_elders
-        return _fittest([*elders, *population], size)
+        return fittest([*elders, *population], size)
 
 
 def _suitable_size(n_affordable: float) -> int:
@@ -90,12 +89,3 @@ def _breed(births: list[Callable[[], Solution]], model: Model, budget: Budget) -
     children = map_in_threads(lambda birth: birth(), births, model.n_parallel)
     budget.spend(sum(child.work for child in children), len(children), min(child.cost for child in children))
     return children
-
-
-def _fittest(solutions: list[Solution], size: int) -> list[Solution]:
-    """The best `size` solutions, without clones."""
-    kept: list[Solution] = []
-    for solution in sorted(solutions, key=lambda solution: solution.cost):
-        if not kept or solution.cost - kept[-1].cost > _SAME_COST * abs(solution.cost):
-            kept.append(solution)
-    return kept[:size]

@@ -1,5 +1,6 @@
 """What a search asks of a model whose cost depends on a set of centres."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from covey.search.budget import Budget
 from covey.search.trial import Problem
+
+_SAME_COST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,19 @@ class Solution:
     work: float
     n_iter: int = 0  # steps of its last refinement
     strays: np.ndarray | None = None  # rows that it fits poorly, where a model may try new centres
+
+
+def are_clones(one: Solution, other: Solution) -> bool:
+    return math.isclose(one.cost, other.cost, rel_tol=_SAME_COST)
+
+
+def fittest(solutions: list[Solution], size: int) -> list[Solution]:
+    """The best `size` solutions, without clones."""
+    kept: list[Solution] = []
+    for solution in sorted(solutions, key=lambda solution: solution.cost):
+        if not kept or not are_clones(solution, kept[-1]):
+            kept.append(solution)
+    return kept[:size]
 
 
 class Model(Protocol):
