@@ -9,6 +9,8 @@ from matplotlib.ticker import FuncFormatter
 if TYPE_CHECKING:
     from covey.comparison.result import Comparison, Run
 
+__all__ = ["convergence"]
+
 _N_POINTS = 300
 _DASHES = "-", "--", "-.", ":"
 

@@ -1,0 +1,129 @@
+"""A fitted model with its rows, in the one form that the plots and the report read."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted
+
+from covey.methods import METHODS, Method, find_method
+from covey.segments.explanation import Sample, Segment, explain
+from covey.segments.segmenter import Segmenter
+from covey.segments.space import Space
+from covey.tables.frames import as_frame, parse_text
+from covey.tables.layout import column_names
+from covey.tables.preparation import Preparation, Readings, fit_preparation
+from covey.tables.roles import infer_roles
+
+SAMPLE_ROWS = 3000
+MOST_RAW_SEGMENTS, MOST_RAW_COLUMNS = 40, 20
+"""How many of a bare estimator's clusters are explained, and by how many columns."""
+
+
+class Findings(NamedTuple):
+    model: Any
+    """A Segmenter, or a bare estimator that clustered the rows as given."""
+    method: Method
+    data: pl.DataFrame | np.ndarray
+    labels: np.ndarray
+    """Every row's segment, or -1."""
+    segments: tuple[Segment, ...]
+    preparation: Preparation
+    """It reads only columns whose values may be shown: no identifier and no free text."""
+    places: np.ndarray
+    """The rows that stand for the rest in pictures."""
+    features: np.ndarray
+    """Those rows, in the space in which they were clustered."""
+    feature_names: list[str]
+
+    @property
+    def is_raw(self) -> bool:
+        return not isinstance(self.model, Segmenter)
+
+    def read(self, places: np.ndarray) -> Readings:
+        return self.preparation.read(as_frame(self.data[places]))
+
+
+def findings_of(model: Any, X: Any) -> Findings:
+    """`model` is a Segmenter or a clusterer, and `X` the rows that it was fitted on."""
+    check_is_fitted(model)
+    if hasattr(X, "toarray"):
+        raise ValueError("Plots and reports need dense rows with named columns, not a sparse matrix.")
+    data = X if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
+    labels = np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(X))
+    if len(labels) != len(data):
+        raise ValueError(f"The model was fitted on {len(labels):,} rows, not these {len(data):,}; give it the same.")
+    places = _pictured_rows(labels)
+    sample = as_frame(data[places])
+    if not isinstance(model, Segmenter):
+        return _of_estimator(model, data, labels, places, sample)
+    space = model.space_
+    features = space.place(sample, space.preparation.read(sample)).features
+    method, names = find_method(model.method), _feature_names(space, features.shape[1])
+    return Findings(model, method, data, labels, model.segments_, space.preparation, places, features, names)
+
+
+def _pictured_rows(labels: np.ndarray) -> np.ndarray:
+    if len(labels) <= SAMPLE_ROWS:
+        return np.arange(len(labels))
+    places = np.random.default_rng(0).choice(len(labels), SAMPLE_ROWS, replace=False)
+    missed = np.setdiff1d(np.flatnonzero(np.bincount(labels + 1)) - 1, labels[places])
+    small = np.flatnonzero(np.isin(labels, missed)) if len(missed) else missed
+    return np.union1d(places, small[np.unique(labels[small], return_index=True)[1][:SAMPLE_ROWS]])
+
+
+def _feature_names(space: Space, n_features: int) -> list[str]:
+    if space.vocabulary is not None:
+        return [f"text axis {place + 1}" for place in range(n_features)]
+    preparation = space.preparation
+    by_column = [[scale.name] for scale in preparation.scales]
+    by_column += [[f"{levels.name}: {label}" for label in levels.labels] for levels in preparation.levels]
+    return [name for names, weight in zip(by_column, preparation.weights, strict=True) if weight for name in names]
+
+
+def _of_estimator(
+    model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, places: np.ndarray, sample: pl.DataFrame
+) -> Findings:
+    """Explain a bare estimator's largest clusters as Segmenter would, but for their stability."""
+    name = type(model).__name__
+    method = next((each for each in METHODS.values() if each.estimator == name), Method(name, ""))
+    if method.takes == "numbers":
+        names = sample.columns
+        features = parse_text(sample, force=True).cast(pl.Float64).to_numpy()
+        sample = sample[:, _most_telling(features, labels[places])]
+    preparation = fit_preparation(sample, infer_roles(sample, {}), judge=False)
+    space, readings = Space(preparation), preparation.read(sample)
+    rows = space.place(sample, readings)
+    if method.takes != "numbers":
+        features, names = rows.features, _feature_names(space, 0)
+    elif getattr(model, "metric", None) == "cosine":
+        features = normalize(features)
+
+    sizes = np.bincount(labels[labels >= 0])
+    largest = np.argsort(-sizes, kind="stable")[: min(MOST_RAW_SEGMENTS, np.count_nonzero(sizes))]
+    segments: tuple[Segment, ...] = ()
+    if len(preparation.owners) and len(largest):
+        distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
+        explained = Sample(sample, places, rows, labels[places], distances)
+        segments = explain(space, explained, labels, dict.fromkeys(largest.tolist(), math.nan))
+    return Findings(model, method, data, labels, segments, preparation, places, features, names)
+
+
+def own_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each row, the mean of the rows with its label."""
+    _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    sums = np.add.reduceat(features[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes)
+    return (sums / sizes[:, None])[groups]
+
+
+def _most_telling(features: np.ndarray, labels: np.ndarray) -> list[int]:
+    """The places of the columns that differ most between the clusters, for their spread."""
+    scaled = features / np.maximum(np.abs(features).max(axis=0), 1e-300)
+    shares = own_means(scaled, labels).var(axis=0) / np.maximum(scaled.var(axis=0), 1e-24)
+    return sorted(np.argsort(-shares, kind="stable")[:MOST_RAW_COLUMNS].tolist())
+
+
+def names_of_columns(data: pl.DataFrame | np.ndarray) -> list[str]:
+    return data.columns if isinstance(data, pl.DataFrame) else column_names([""] * data.shape[1])

@@ -1,0 +1,39 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import covey
+from covey.plot.style import literal, new_axes
+from covey.report.exhibit import Subject
+from covey.tables.example import example_table
+
+
+@pytest.mark.parametrize("n_rows", [400, 51_000])
+def test_the_rows_are_those_that_the_estimator_saw(n_rows):
+    table = example_table(n_rows)
+    model = covey.Segmenter(4).fit(table)
+    subject = Subject.of(model, table)
+    assert len(subject.fitted_rows) < min(n_rows, 50_001)
+    assert np.allclose(subject.features, model.prepare(table[subject.fitted_rows]))
+    assert np.array_equal(subject.segment_of(subject.estimator.predict(subject.features)), subject.segments)
+    assert len(subject.feature_names) == subject.features.shape[1]
+    assert "plan: basic" in subject.feature_names
+
+    shown = subject.show([350], {"why": ["because"]})
+    cells, place = dict(zip(shown.headings, shown.rows[0], strict=True)), int(subject.fitted_rows[350])
+    assert (cells["why"], cells["row"], cells["visits"]) == ("because", str(place + 1), str(table["visits"][place]))
+    assert not {"customer_id", "email", "postcode", "notes"} & set(cells)
+
+
+def test_a_raw_fit_shows_no_identifier_although_it_used_one():
+    table = pl.DataFrame({"customer_id": 7000 + np.arange(60), "spend": np.arange(60) % 2 * 1000.5 + np.arange(60) % 7})
+    subject = Subject.of(covey.KMeans(2, random_state=0).fit(table), table)
+    assert subject.features.shape == (60, 2)
+    assert subject.feature_names == ["customer_id", "spend"]
+    assert subject.show([1]) == (["row", "spend"], [["2", "1,001.5"]])
+
+
+def test_dollars_are_never_mathematics():
+    figure, axes = new_axes()
+    axes.set_title(literal(r"$\nonsense{$ and \$5"))
+    figure.draw_without_rendering()
