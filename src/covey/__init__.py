@@ -29,6 +29,8 @@ _HOMES = {
     "choose_k": "estimators.choosing",
     "davies_bouldin_score": "estimators.scores",
     "gower_distances": "estimators.gower",
+    "load": "storage.model_file",
+    "save": "storage.model_file",
     "minimize": "search.objective",
     "read_table": "tables.reading",
     "silhouette_samples": "estimators.scores",
