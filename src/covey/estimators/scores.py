@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from covey.engine.gower import gower_matrix
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.estimators import validation as check
-from covey.estimators.gower import gower_points
+from covey.estimators.metrics import check_precomputed, fit_metric
 from covey.evaluation import indices, silhouette
 from covey.evaluation.partition import Partition
 
@@ -38,18 +38,11 @@ def _partition(labels: Any, n_rows: int) -> Partition:
     return partition
 
 
-def _check_distances(X: Matrix) -> None:
-    if sp.issparse(X) or X.shape[0] != X.shape[1]:
-        raise ValueError(f"metric='precomputed' needs a dense, square matrix of distances, got shape {X.shape}.")
-    if X.min() < 0 or X.diagonal().max() > 100 * np.finfo(X.dtype).eps:
-        raise ValueError("metric='precomputed' needs distances of zero or more, with zeros on the diagonal.")
-
-
 def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> np.ndarray:
     partition, n_threads = _partition(labels, X.shape[0]), check.check_jobs(n_jobs)
     if metric == "precomputed":
-        return silhouette.blocked_silhouettes(lambda rows: X[rows].T.astype(float, order="C"), partition, n_threads)
-    if metric == "cosine" and not options:
+        return silhouette.blocked_silhouettes(lambda rows: X[:, rows].astype(float, order="C"), partition, n_threads)
+    if metric in ("cosine", "pearson") and not options:
         return silhouette.cosine_silhouettes(X, partition)
     if metric in silhouette.TILED_METRICS and not options:
         if isinstance(X, np.ndarray):
@@ -72,13 +65,12 @@ def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, option
     return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) or metric == "gower" else 1)
 
 
-def _input(X: Any, metric: Any, options: dict[str, Any]) -> Matrix:
-    if metric == "gower":
-        return gower_points(X, None, **options)[0]
-    X = _rows(X)
+def _input(X: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> Matrix:
     if metric == "precomputed":
-        _check_distances(X)
-    return X
+        return check_precomputed(None, X, check.check_jobs(n_jobs), allow_asymmetry=True)
+    if metric in ("gower", "pearson"):
+        return fit_metric(BaseEstimator(), X, metric, **options)[1]
+    return _rows(X)
 
 
 def silhouette_samples(
@@ -92,13 +84,13 @@ def silhouette_samples(
     labels : array-like of shape (n_samples,)
         Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan" and "cosine" are the fast ones. "gower" takes a mixed table, and the option
+        "euclidean", "manhattan", "cosine" and "pearson" are the fast ones. "gower" takes a mixed table, and the option
         `categorical` of `gower_distances`. "precomputed" takes a matrix of distances. Any other goes to
         scikit-learn's `pairwise_distances`, with `options`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
     """
-    return _silhouettes(_input(X, metric, options), labels, metric, n_jobs, options)
+    return _silhouettes(_input(X, metric, n_jobs, options), labels, metric, n_jobs, options)
 
 
 def silhouette_score(
@@ -119,7 +111,7 @@ def silhouette_score(
     >>> round(covey.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    X = _input(X, metric, options)
+    X = _input(X, metric, n_jobs, options)
     if sample_size is not None:
         # A seed draws the rows that scikit-learn draws.
         rng = np.random.default_rng(random_state) if random_state is None else random_state

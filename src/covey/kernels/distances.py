@@ -1,11 +1,16 @@
-"""Squared distances from every row to a few points, stored with one line for each point."""
+"""Distances between rows and points, stored with one line for each point."""
 
 import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import kernel
+from covey.kernels.machine import stack_matrix
 from covey.kernels.rows import LANES, TRUSTED_SHARE, SparseRows, squared_distance
-from covey.kernels.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
+from covey.kernels.tile import ABSOLUTE_DIFFERENCE, PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
+
+ROOT_OF_SQUARES, SUM_OF_SQUARES, SUM_OF_ABSOLUTES = range(3)
+_LANES = 16
+_SIDE = 64  # of a square that stays in the cache while it is read by columns
 
 
 @kernel
@@ -52,3 +57,75 @@ def sparse_distances(
                 if distance < TRUSTED_SHARE * own:
                     distance = squared_distance(rows, i, points, j, squared_norms[j])
                 out[j, i] = distance
+
+
+@kernel
+def fill_distances(
+    points: np.ndarray,
+    others: np.ndarray,
+    formula: int,
+    scale: float,
+    factor: float,
+    no_shift: np.ndarray,
+    tiles: np.ndarray,
+    top: int,
+    n_points: int,
+    left: int,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` from `[top, left]` on. `points` are scaled already, and padded to whole panels.
+
+    `others` are a multiple of TILE rows, unless they reach the last column.
+    """
+    for start in range(0, len(others), TILE * len(tiles)):
+        stop = min(start + TILE * len(tiles), len(others))
+        for first in range(start, stop, TILE):
+            pack_tile(others, None, first, stop, scale, no_shift, tiles[(first - start) // TILE])
+        for panel in range(0, n_points, PANEL):
+            for first in range(start, stop, TILE):
+                tile = tiles[(first - start) // TILE]
+                if formula == SUM_OF_ABSOLUTES:
+                    scores = score_panel(ABSOLUTE_DIFFERENCE, tile, 0, points, None, panel)
+                else:
+                    scores = score_panel(SQUARED_DIFFERENCE, tile, 0, points, None, panel)
+                for j in range(PANEL):
+                    if panel + j < n_points:
+                        score = simd.sqrt(scores[j]) if formula == ROOT_OF_SQUARES else scores[j]
+                        at = top + panel + j, left + first
+                        simd.store_clipped(out, at, simd.convert(score * factor, out.dtype))
+
+
+@kernel
+def mirror_rows(matrix: np.ndarray, start: int, stop: int) -> None:
+    """Copy these rows' entries right of the diagonal to their places below it."""
+    for top in range(start, stop, _SIDE):
+        for j in range(top + 1, len(matrix)):
+            for i in range(np.uintp(top), np.uintp(min(top + _SIDE, stop, j))):
+                matrix[np.uintp(j), i] = matrix[i, np.uintp(j)]
+
+
+@kernel
+def compare_halves(matrix: np.ndarray, start: int, stop: int, tolerance: float) -> tuple[bool, bool]:
+    """Whether these rows from the diagonal on and their mirror images are all distances, and whether they agree."""
+    n = len(matrix)
+    square = stack_matrix(matrix.dtype, _SIDE, _SIDE)
+    zeros = simd.splat(0, matrix.dtype, _LANES)
+    flaws = least = excess = zeros
+    for left in range(start, n, _SIDE):
+        for top in range(start, min(stop, left + 1), _SIDE):
+            height, width = min(_SIDE, n - top), min(_SIDE, n - left)
+            for j in range(np.uintp(width)):
+                for i in range(np.uintp(height)):
+                    square[i, j] = matrix[np.uintp(left) + j, np.uintp(top) + i]
+            for i in range(height):
+                square[i, width:] = 0
+                for j in range(0, width, _LANES):
+                    above, below = (
+                        simd.load_clipped(matrix, (top + i, left + j), _LANES),
+                        simd.load(square, (i, j), _LANES),
+                    )
+                    gap = simd.absolute(above - below)
+                    flaws = simd.fma(gap, 0, flaws)  # NaN from here on, after a NaN or an infinity
+                    least = simd.minimum(simd.minimum(above, below), least)
+                    excess = simd.maximum(simd.fma(above, -tolerance, gap), excess)
+    return simd.sum_of(flaws) == 0 and simd.least_of(least) >= 0, simd.sum_of(excess) == 0

@@ -1,0 +1,189 @@
+"""The `metric` parameter: checking it or a precomputed matrix, and preparing rows for `engine.pairs.Metric`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import squareform
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.pairs import Metric
+from covey.engine.rows import FLOATS, largest_magnitude, read_only, wrap_rows
+from covey.estimators import validation as check
+from covey.estimators.mixed_columns import encode, find_categorical, split_columns
+from covey.kernels.distances import compare_halves
+from covey.kernels.threads import map_in_threads
+
+_SCIPY_METRICS = ("chebyshev", "canberra", "braycurtis", "hamming", "jaccard")
+METRICS = ("euclidean", "manhattan", "cosine", "pearson", "gower", "sqeuclidean", *_SCIPY_METRICS, "precomputed")
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "correlation": "pearson"}
+_FLOAT32_MAGNITUDES = 2.0**-20, 2.0**50  # whose squares, and those of their small differences, fit float32
+_LARGEST_VALUE, _LARGEST_SQUARED = 1e280, 1e145
+_ASYMMETRY = {4: 1e-3, 8: 1e-6}  # by item size: what distances found by matrix products may lose
+_CHECKED_AT_ONCE = 512
+
+
+class GowerColumns(NamedTuple):
+    """What Gower's distance learns from the rows that it is fitted on."""
+
+    names: list[Any] | None
+    is_categorical: np.ndarray
+    categories: list[list[Any]]
+    least: np.ndarray
+    spans: np.ndarray
+
+    def points(self, X: Any) -> np.ndarray:
+        columns = split_columns(X, self.names)
+        if len(columns.cells) != len(self.is_categorical):
+            raise ValueError(f"X has {len(columns.cells)} features, but {len(self.is_categorical)} were fitted.")
+        return self.spread(encode(columns, self.is_categorical, self.categories)[0].matrix())
+
+    def spread(self, matrix: np.ndarray) -> np.ndarray:
+        """Divide each number by its column's range, in place. Any other value is wholly unlike a constant."""
+        for f, (least, span) in enumerate(zip(self.least, self.spans, strict=True)):
+            matrix[:, f] = (matrix[:, f] - least) / span if span > 0 else np.sign(matrix[:, f] - least)
+        return matrix
+
+
+class FittedMetric(NamedTuple):
+    """All that `predict` needs to prepare new rows and measure them. It can be saved, unless it holds a function."""
+
+    metric: Metric
+    columns: GowerColumns | None = None
+
+
+def check_metric(metric: Any) -> str | Callable[..., Any]:
+    """A function as it is, or the name in METRICS."""
+    if callable(metric):
+        return metric
+    name = _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+    return check.check_choice("metric, unless it is a function of two rows,", name, METRICS)
+
+
+def fit_metric(estimator: Any, X: Any, metric: Any, categorical: Any = None) -> tuple[FittedMetric, np.ndarray]:
+    """Check the rows, set the estimator's features, and return the metric with the rows as it takes them.
+
+    For any metric but "precomputed". The rows may be X itself: never change them.
+    """
+    name = check_metric(metric)
+    if name == "gower":
+        columns = split_columns(X)
+        validate_data(estimator, X, skip_check_array=True)
+        is_categorical = find_categorical(columns, categorical)
+        table, categories = encode(columns, is_categorical)
+        least, most = (np.array([end.reduce(column) for column in table.numbers]) for end in (np.fmin, np.fmax))
+        learned = GowerColumns(columns.names, is_categorical, categories, least, most - least)
+        return FittedMetric(Metric(name), learned), learned.spread(table.matrix())
+    if categorical is not None:
+        raise ValueError(f"categorical is for metric='gower', but metric is {metric!r}.")
+    X = check.check_rows(estimator, X, reset=True, accept_sparse=False)
+    magnitude = largest_magnitude(X)
+    fitted = Metric(name, wrap_rows(X[:1], np.ones(1), None, magnitude).scale if name == "euclidean" else 1.0)
+    return FittedMetric(fitted), _prepared(X, fitted, magnitude)
+
+
+def prepare_rows(estimator: Any, X: Any, fitted: FittedMetric) -> np.ndarray:
+    """Check new rows against the fitted estimator's features, and return them as the metric takes them."""
+    if fitted.columns is not None:
+        return fitted.columns.points(X)
+    X = check.check_rows(estimator, X, reset=False, accept_sparse=False)
+    return _prepared(X, fitted.metric, largest_magnitude(X))
+
+
+def _prepared(X: np.ndarray, metric: Metric, magnitude: float) -> np.ndarray:
+    squares = metric.name in ("euclidean", "sqeuclidean")
+    if magnitude > _LARGEST_VALUE or (squares and magnitude * metric.scale > _LARGEST_SQUARED):
+        raise ValueError(f"Input X contains {magnitude:.3g} in magnitude, so large that its distances would overflow.")
+    if metric.name in ("cosine", "pearson"):
+        return _directions(X, centred=metric.name == "pearson")
+    return X if _FLOAT32_MAGNITUDES[0] < magnitude < _FLOAT32_MAGNITUDES[1] else X.astype(np.float64, copy=False)
+
+
+def _directions(X: np.ndarray, centred: bool) -> np.ndarray:
+    """Unit rows. Those with no direction get one of their own, so they are 1 from the rest and 0 from each other."""
+    if centred:
+        if X.shape[1] < 2:
+            raise ValueError("metric='pearson' correlates two rows over their columns, but X has 1 feature(s).")
+        X = X - X[:, :1]  # leaves a constant row exactly zero
+        X -= X.mean(axis=1, keepdims=True)
+    unit = unit_rows(X)
+    return np.column_stack([unit, ~has_direction(unit)])
+
+
+def _as_floats(D: Any) -> np.ndarray:
+    if sp.issparse(D):
+        raise TypeError("Sparse input is not supported with metric='precomputed': every distance is needed.")
+    if np.ma.is_masked(D):
+        raise ValueError("The precomputed distances have masked values, which stand for NaN.")
+    return check_array(D, dtype=list(FLOATS), ensure_2d=False, ensure_all_finite=False)
+
+
+def _check_entries(D: np.ndarray) -> None:
+    if D.min() >= 0 and D.max() < np.inf:
+        return
+    place = np.unravel_index(np.argmin(np.isfinite(D) & (D >= 0)), D.shape)
+    where = f"row {place[0]}, column {place[1]}" if D.ndim == 2 else f"position {place[0]}"
+    if D[place] < 0:
+        raise ValueError(f"Negative values in data: the precomputed distances have {D[place]} in {where} (from 0).")
+    cause = "NaN" if np.isnan(D[place]) else "infinity"
+    raise ValueError(f"The precomputed distances contain {cause}, first in {where} (counting from 0).")
+
+
+def check_condensed(D: Any) -> tuple[np.ndarray, int]:
+    """Distances in the order of SciPy's `pdist`, and the number of rows that they are among."""
+    D = _as_floats(D)
+    n = (1 + math.isqrt(1 + 8 * D.size)) // 2
+    if D.ndim != 1 or n * (n - 1) // 2 != D.size:
+        raise ValueError(
+            f"metric='precomputed' needs a square matrix, or n(n-1)/2 distances as from pdist, got shape {D.shape}."
+        )
+    _check_entries(D)
+    return D, n
+
+
+def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: bool = False) -> np.ndarray:
+    """Check a square or condensed matrix of distances, and set the estimator's features, if there is one.
+
+    The result is square, C-ordered, read-only, float32 or float64, and not a copy if it can be helped. Its line j
+    holds the distances of all rows to row j.
+    """
+    given, D = D, _as_floats(D)
+    if D.ndim == 1:
+        given = D = squareform(check_condensed(D)[0])
+    if D.shape[0] != D.shape[1]:
+        _check_entries(D)
+        raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {D.shape}.")
+    if estimator is not None:
+        validate_data(estimator, given, skip_check_array=True)
+    n, lines = len(D), read_only(D.T if D.flags.f_contiguous else np.ascontiguousarray(D))
+
+    def compare(top: int) -> tuple[bool, bool]:
+        return compare_halves(lines, top, min(top + _CHECKED_AT_ONCE, n), _ASYMMETRY[D.itemsize])
+
+    are_distances, is_symmetric = np.all(map_in_threads(compare, range(0, n, _CHECKED_AT_ONCE), n_threads), axis=0)
+    if not are_distances:
+        _check_entries(D)
+    row = int(D.diagonal().argmax())
+    if D[row, row] > _ASYMMETRY[D.itemsize] * lines[row].max():
+        raise ValueError(
+            f"The precomputed matrix has {D[row, row]} on its diagonal in row {row} (counting from 0), but a row is 0 "
+            "from itself. If these are similarities, turn them into distances."
+        )
+    if is_symmetric:
+        return lines
+    if allow_asymmetry:
+        return read_only(np.ascontiguousarray(D.T))
+    i = max(range(n), key=lambda i: np.abs(D[i] - D[:, i]).max())
+    j = np.abs(D[i] - D[:, i]).argmax()
+    raise ValueError(f"The precomputed matrix is not symmetric: [{i}, {j}] is {D[i, j]}, but [{j}, {i}] is {D[j, i]}.")
+
+
+def check_distances_to_fitted(estimator: Any, D: Any) -> np.ndarray:
+    """For `predict` with metric="precomputed": a line for each new row, with its distance to each fitted row."""
+    D = check.check_rows(estimator, D, reset=False, accept_sparse=False)
+    _check_entries(D)
+    return D
