@@ -1,0 +1,78 @@
+"""Running a task of the walk on all threads, and the search for nearest neighbours."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from covey.engine.rows import central_rows, read_only, rewrap_rows, wrap_rows
+from covey.kernels.kdtree import EUCLIDEAN, Tree
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.nearest import Lists, Nearest
+from covey.kernels.products import ENCODED_AT_ONCE, Scratch, errors
+from covey.kernels.threads import map_ranges
+from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
+from covey.kernels.walk import Direct, Lanes, Sieve, encode_points, walk
+
+MOST_DIRECT_FEATURES = 6
+_NOTHING = np.empty(0)
+
+
+class Searcher:
+    """A tree, ready to be walked. Points are numbered in the tree's order, and distances are reduced."""
+
+    def __init__(self, tree: Tree, n_threads: int) -> None:
+        self.tree, self.n_threads = tree, n_threads
+        n, d = tree.points.shape
+        self.everyone = np.arange(n, dtype=np.int32)
+        self.sifts = tree.norm == EUCLIDEAN and d > MOST_DIRECT_FEATURES
+        if self.sifts:
+            sample, magnitude = central_rows(tree.points), max(tree.upper[0].max(), -tree.lower[0].min())
+            self._rows = wrap_rows(tree.points, _NOTHING, sample[len(sample) // 2], magnitude)._replace(scale=1.0)
+            self._depth = -(-d // 2) if HAS_PAIRED_PRODUCT else d
+            self._measures = np.zeros((round_up(n, PANEL), 2), np.float32)
+            self._words = np.zeros((round_up(n, PANEL), self._depth), WORD)
+            map_ranges(self._encode, n, 20 + d, n_threads)
+
+    def _scratch(self, n_rows: int) -> Scratch:
+        padded = round_up(self.tree.points.shape[1], ENCODED_AT_ONCE)
+        return Scratch(np.empty(padded, np.float32), _NOTHING, np.empty((n_rows, padded), WORD), *[_NOTHING] * 6)
+
+    def _encode(self, start: int, stop: int) -> None:
+        scratch, rows = self._scratch(stop - start), rewrap_rows(self._rows, self.tree.points[start:stop], _NOTHING)
+        encode_points(rows, scratch, self._measures[start:stop])
+        self._words[start:stop] = scratch.words[:, : self._depth]
+
+    def _scanner(self, queries: np.ndarray) -> Direct | Sieve:
+        if not self.sifts:
+            return Direct()
+        rows, d = rewrap_rows(self._rows, queries, _NOTHING), queries.shape[1]
+        encoded = self._words, self._measures, *errors(rows, d)
+        room = self._scratch(1), aligned_zeros(self._depth, TILE, WORD), aligned_zeros(2, TILE, np.float32)
+        return Sieve(1 - d * 2.0**-50, rows, *encoded, *room)
+
+    def run(self, task: Any, picks: np.ndarray, room: int, queries: np.ndarray | None = None) -> None:
+        """Walk with `queries[picks]`, by default the tree's own points. The task uses `room` lines of its lanes."""
+        queries = read_only(self.tree.points if queries is None else queries)
+        n, d = self.tree.points.shape
+
+        def walk_range(start: int, stop: int) -> None:
+            lines = aligned_zeros(d + room, TILE, np.float64), aligned_zeros(room + 1, TILE, np.int32)
+            lanes = Lanes(lines[1][0], lines[0][:d], lines[0][d:], lines[1][1:])
+            walk(self.tree, self._scanner(queries), task, queries, picks[start:stop], lanes)
+
+        n_met = min(n, (64 + 4 * room) * math.pow(1.7, min(d, 40)))
+        work = n_met * (0.04 + 0.004 * d if self.sifts else 0.02 + 0.03 * d) + 0.2 * room**2
+        map_ranges(walk_range, len(picks), work, self.n_threads)
+
+    def nearest(self, rank: int, n_kept: int = 0, queries: Tree | None = None) -> tuple[np.ndarray, Lists]:
+        """The distance from each query to its `rank`-th nearest point, and its `n_kept` nearest points.
+
+        Queries are the points of another tree with the same scale, or by default the tree's own, which then count
+        as their own nearest.
+        """
+        n = len((queries or self.tree).points)
+        lists = Lists(np.empty((n, n_kept)), np.empty((n, n_kept), np.int32), np.empty(n))
+        task = Nearest(max(rank, n_kept), lists, rank - 1, np.empty(n))
+        self.run(task, np.arange(n, dtype=np.int32), task.k, queries and queries.points)
+        return task.ranked, lists

@@ -1,0 +1,77 @@
+"""The kd-tree."""
+
+import numpy as np
+
+from covey.engine.rows import largest_magnitude, read_only, wrap_rows
+from covey.kernels.kdtree import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NODE, Tree, fill_boxes, fill_ranges, split_nodes
+from covey.kernels.threads import map_in_threads
+
+NORMS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+_SUBTREE_ROWS = 2**12, 2**16  # the least and the most that one call splits
+
+
+def leaf_size_for(n_features: int) -> int:
+    """Boxes prune less and cost more as features are added, so the leaves grow."""
+    return 16 if n_features <= 4 else 32 if n_features <= 12 else 64 if n_features <= 32 else 128
+
+
+def build_tree(X: np.ndarray, n_threads: int, norm: str = "euclidean", leaf_size: int | None = None) -> Tree:
+    """Build a tree on a float64 copy of the rows. Raises if a value is not finite.
+
+    `norm` is a key of NORMS, and `leaf_size` a power of two from 8 up.
+    """
+    values = np.ascontiguousarray(X, np.float64)
+    (n, d), scale = values.shape, wrap_rows(values, values[:0, 0], None, largest_magnitude(values)).scale
+    values, leaf_size = read_only(values if scale == 1 else values * scale), leaf_size or leaf_size_for(d)
+    nodes, keys = np.zeros(_count_nodes(n, leaf_size), NODE), np.empty(n)
+    corners = np.empty((2, len(nodes), d))
+    tree = Tree(np.empty((n, d)), np.arange(n, dtype=np.int32), nodes, corners[0], corners[1], NORMS[norm], scale)
+    starts, stops, rights = nodes["start"], nodes["stop"], nodes["right"]
+    stops[0], most = n, np.clip(n // 4, *_SUBTREE_ROWS)
+
+    def grow(node: int) -> list[int]:
+        """Split one large node and return its children, or finish all of a small one."""
+        size = int(stops[node] - starts[node])
+        last = node + (1 if size > most else _count_nodes(size, leaf_size))
+        split_nodes(values, tree.order, keys, nodes, leaf_size, node, last)
+        if size > most:
+            large.append(node)
+            return [node + 1, int(rights[node])]
+        fill_boxes(values, tree, node, last)
+        return []
+
+    large: list[int] = []
+    level = [0]
+    while level:
+        level = [child for children in map_in_threads(grow, level, n_threads) for child in children]
+    for node in reversed(large):
+        fill_boxes(values, tree, node, node + 1)
+    return tree
+
+
+def _count_nodes(n_points: int, leaf_size: int) -> int:
+    return 2 * -(-n_points // leaf_size) - 1
+
+
+def node_ranges(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """For each node, the least and the greatest of a value given for each point, in the tree's order."""
+    ranges = np.empty((len(tree.nodes), 2), values.dtype)
+    fill_ranges(tree.nodes, values, ranges)
+    return ranges
+
+
+def in_row_order(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """Put a value for each point back in the order of the input."""
+    restored = np.empty_like(values)
+    restored[tree.order] = values
+    return restored
+
+
+def true_distances(tree: Tree, reduced: np.ndarray) -> np.ndarray:
+    """Distances in the input's units, from those that the walk compares."""
+    return (np.sqrt(reduced) if tree.norm == EUCLIDEAN else reduced) / tree.scale
+
+
+def reduced_distance(tree: Tree, distance: float) -> float:
+    scaled = distance * tree.scale
+    return scaled * scaled if tree.norm == EUCLIDEAN else scaled
