@@ -8,14 +8,17 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli import compare, example, fit
+from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 COMMANDS: list[Callable[..., None]] = [
     fit.fit,
+    predict.predict,
     compare.compare,
+    classify.classify,
+    image.image,
     example.example,
 ]
 for command in COMMANDS:

@@ -6,9 +6,9 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ import covey
 FORMAT, VERSION = "covey model", 1
 _DOCUMENT, _CHECKSUM = "model.json", "checksum"
 _REPACKED_BYTES = 2**24  # We never compress, but a small file that someone has zipped again may unpack to this.
-_LONGEST_EMPTY_SIDE = 2**24
+_MOST_EMPTY_LINES = 2**24
 
 
 class FileFault(ValueError):
@@ -99,8 +99,11 @@ def _array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    size = math.prod(shape) * dtype.itemsize
-    if dtype.hasobject or size != len(content) - stream.tell() or (size == 0 and max(shape) > _LONGEST_EMPTY_SIDE):
-        raise damaged("an array does not match its header")
-    array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if is_fortran else "C")
-    return array.astype(dtype.newbyteorder("="))
+    cells = np.frombuffer(content, dtype, offset=stream.tell())  # It refuses objects.
+    return shaped(cells, shape, "F" if is_fortran else "C").astype(dtype.newbyteorder("="))
+
+
+def shaped(cells: np.ndarray, shape: Sequence[int], order: Literal["C", "F"] = "C") -> np.ndarray:
+    if math.prod(shape) != len(cells) or math.prod(max(side, 1) for side in shape) > len(cells) + _MOST_EMPTY_LINES:
+        raise damaged("an array does not have its stated shape")
+    return cells.reshape(shape, order=order)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from covey.storage.archive import damaged, too_new
+from covey.storage.archive import damaged, shaped, too_new
 from covey.storage.classes import estimator_class, make_record, record_class
 from covey.storage.consistency import inconsistency
 from covey.storage.encoding import may_set
@@ -49,7 +49,7 @@ class Decoder:
             case "array":
                 return self._unused.pop(value["number"])
             case "objects":
-                return np.fromiter(self._items(value), object).reshape(value["shape"])
+                return shaped(np.fromiter(self._items(value), object), value["shape"])
             case "scalar":
                 if (dtype := np.dtype(value["dtype"])).kind not in "biufmM":
                     raise damaged("a number has an unknown type")

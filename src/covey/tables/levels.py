@@ -30,6 +30,11 @@ def count_levels(column: pl.Series) -> pl.DataFrame:
     return levels.agg(pl.col("label").first(), pl.col("count").sum()).sort("count", "key", descending=[True, False])
 
 
+def answer_keys(keys: pl.Series) -> pl.Series:
+    """The keys, with every way to say yes or no as "yes" or "no"."""
+    return keys.replace(_ANSWERS)
+
+
 def is_yes_no(keys: list[str]) -> bool:
     return {_ANSWERS.get(key) for key in keys} == {"yes", "no"}
 

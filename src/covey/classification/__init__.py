@@ -1,0 +1,1 @@
+"""Learning a column of a table from the others."""

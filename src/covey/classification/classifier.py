@@ -1,0 +1,174 @@
+"""The TableClassifier estimator."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from covey.classification.target import as_classes
+from covey.estimators import validation as check
+from covey.estimators.network import NetworkClassifier
+from covey.tables.frames import as_frame, find_columns
+from covey.tables.preparation import Preparation, Readings, fit_preparation
+from covey.tables.roles import Column, given_roles, infer_roles
+
+SAMPLE_ROWS = 50_000
+CHUNK_CELLS = 500_000
+
+Names = Sequence[str] | str | None
+
+
+class TableClassifier(ClassifierMixin, BaseEstimator):
+    """A `NetworkClassifier` behind `Segmenter`'s preparation, so that it learns from a table as it comes.
+
+    It uses every number, date and category, and leaves out identifiers and free text.
+
+    Parameters
+    ----------
+    network : NetworkClassifier or None, default=None
+        The network's settings. Its `random_state` and `n_jobs` are replaced by those below.
+    ignore, categorical, numeric : list of column names, a name, "all" or None, default=None
+        Override the inferred roles.
+    random_state : int, Generator, RandomState or None, default=0
+    n_jobs : int or None, default=None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    columns_ : tuple of Column
+        Each column's role with the reason, and what was done to it.
+    network_ : NetworkClassifier
+        The fitted network, with its error curves. Its classes are places in `classes_`.
+    target_ : str or None
+        The column that was learned, if `y` named one.
+
+    Examples
+    --------
+    >>> import covey
+    >>> from covey.tables.example import example_table
+    >>> covey.TableClassifier().fit(example_table(), "plan").classes_.tolist()
+    ['basic', 'plus', 'premium']
+    """
+
+    def __init__(
+        self,
+        network: NetworkClassifier | None = None,
+        *,
+        ignore: Names = None,
+        categorical: Names = None,
+        numeric: Names = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.network = network
+        self.ignore = ignore
+        self.categorical = categorical
+        self.numeric = numeric
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, *, is_held_out: Any = None) -> Self:
+        """Learn the preparation and the network from the rows that have a class.
+
+        Parameters
+        ----------
+        X : Polars or pandas frame, dict of columns, or array
+        y : str or array-like of shape (n_rows,)
+            The name of the column to learn, or each row's class.
+        is_held_out : array-like of bool, of shape (n_rows,), optional
+            Rows that only fill the network's `test_errors_`. Neither it nor the preparation learns from them.
+        """
+        table, rng = as_frame(X), check.random_generator(self.random_state)
+        target = find_columns([y], table.columns)[0] if isinstance(y, str) else None
+        classes = as_classes(_column(y) if target is None else table[target])
+        is_held = np.zeros(table.height, bool) if is_held_out is None else np.asarray(is_held_out, bool)
+        if not table.height == len(classes) == len(is_held):
+            raise ValueError(f"X has {table.height} rows, but y or is_held_out has another length.")
+        names = classes.filter(~is_held).drop_nulls().unique().sort()
+        places = classes.replace_strict(names, range(len(names)), default=-1, return_dtype=pl.Int32).to_numpy()
+        learned, tested = np.flatnonzero((places >= 0) & ~is_held), np.flatnonzero((places >= 0) & is_held)
+
+        sample = learned if len(learned) <= SAMPLE_ROWS else np.sort(rng.choice(learned, SAMPLE_ROWS, replace=False))
+        preparation = self._preparation(table[sample], target)
+        readings = preparation.read(table)
+        test = (
+            {"X_test": _features(preparation, readings.take(tested)), "y_test": places[tested]} if len(tested) else {}
+        )
+        network = NetworkClassifier() if self.network is None else clone(self.network)
+        network.set_params(random_state=int(rng.integers(2**31)), n_jobs=self.n_jobs)
+        self.network_ = network.fit(_features(preparation, readings.take(learned)), places[learned], **test)
+        self.preparation_, self.classes_, self.target_ = preparation, names.to_numpy(writable=True), target
+        self.n_features_in_, self.feature_names_in_ = table.width, np.array(table.columns, object)
+        return self
+
+    def _preparation(self, sample: pl.DataFrame, target: str | None) -> Preparation:
+        given = given_roles(sample.columns, ignore=self.ignore, categorical=self.categorical, numeric=self.numeric)
+        columns = infer_roles(sample, given if target is None else given | {target: "ignored"})
+        columns = [each._replace(reason="the target") if each.name == target else each for each in columns]
+        preparation = fit_preparation(sample, columns, judge=False)
+        if not len(preparation.owners):
+            raise ValueError("The table has no usable column to learn from; name one with --numeric or --categorical.")
+        return preparation
+
+    def _judge(self, X: Any, accept_changes: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each chunk of rows, their probabilities and which are outliers."""
+        check_is_fitted(self, "network_")
+        table = as_frame(X)
+        if table.is_empty():
+            raise ValueError("The table is empty.")
+        if not (hasattr(X, "columns") or isinstance(X, dict)) and table.width != self.n_features_in_:
+            name, d = type(self).__name__, self.n_features_in_
+            raise ValueError(f"X has {table.width} features, but {name} is expecting {d} features as input.")
+        readings = self.preparation_.without_changes(self.preparation_.read(table), accept_changes)
+        for features, is_outlier in _encoded(self.preparation_, readings):
+            yield self.network_.predict_proba(features), is_outlier
+
+    def predict_proba(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
+        """Each row's probability of each class, in the order of `classes_`. See `assign`."""
+        return np.concatenate([chances for chances, _ in self._judge(X, accept_changes)])
+
+    def predict(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
+        """Each row's most probable class. See `assign`."""
+        places = np.concatenate([chances.argmax(axis=1) for chances, _ in self._judge(X, accept_changes)])
+        return self.classes_[places]
+
+    def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
+        """Each row's `predicted` class, its `probability`, and an `outlier` flag for an extreme value or an empty row.
+
+        Columns are matched by name. One that has plainly changed its units or meaning raises a ValueError, unless
+        `accept_changes` is set.
+        """
+        parts = [(each.argmax(axis=1), each.max(axis=1), flags) for each, flags in self._judge(X, accept_changes)]
+        places, chances, flags = map(np.concatenate, zip(*parts, strict=True))
+        predicted = pl.Series(self.classes_.tolist()).gather(places)
+        return pl.DataFrame({"predicted": predicted, "probability": chances.round(3), "outlier": flags})
+
+    @property
+    def columns_(self) -> tuple[Column, ...]:
+        return self.preparation_.columns
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _column(y: Any) -> pl.Series:
+    if y is None:
+        raise ValueError("TableClassifier requires y to be passed, but the target y is None.")
+    if not hasattr(y, "to_frame"):
+        y = column_or_1d(y, warn=True)[:, None]
+    return as_frame(y).to_series().alias("y")
+
+
+def _encoded(preparation: Preparation, readings: Readings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    step = max(CHUNK_CELLS // len(preparation.owners), 1000)
+    for start in range(0, len(readings.numbers), step):
+        yield preparation.encode(readings.take(slice(start, start + step)))
+
+
+def _features(preparation: Preparation, readings: Readings) -> np.ndarray:
+    return np.concatenate([features.astype(np.float32) for features, _ in _encoded(preparation, readings)])

@@ -1,0 +1,1 @@
+"""Clustering the pixels of a picture."""
