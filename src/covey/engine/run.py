@@ -18,7 +18,7 @@ from covey.kernels.threads import WORTH_A_THREAD, map_ranges, run_together
 from covey.kernels.tile import TILE
 
 CALL_WORK = 8_000  # Python's share of one call into a kernel
-_BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
+BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
 _CHUNK_WORK = 8_000, 4_000_000
 _HARTIGAN_SWEEPS = 30
 _MOST_CAPPINGS = 30
@@ -81,7 +81,7 @@ class MemoryRun:
         n_parts = min(k, n_threads)
         counters.fill(0)
         counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
-        tickets = n_parts * (max_steps + 1) + int(n_threads * _BATCH_WORK / self._pass_work * n / self._chunk_size)
+        tickets = n_parts * (max_steps + 1) + int(n_threads * BATCH_WORK / self._pass_work * n / self._chunk_size)
         last_ticket = 0
 
         def work(worker: int) -> None:
@@ -100,7 +100,7 @@ class MemoryRun:
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
         action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
-        return self._run_steps(action, min(max_steps, int(_BATCH_WORK / self._pass_work) + 1), float(tolerance))
+        return self._run_steps(action, min(max_steps, int(BATCH_WORK / self._pass_work) + 1), float(tolerance))
 
     def relabel(self) -> int:
         return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty
@@ -112,7 +112,7 @@ class MemoryRun:
     def move_rows(self) -> int:
         squared_sums = np.empty(len(self.centres))
         state = self._rows, self._clusters, self._members, squared_sums, self._spherical
-        n, size, n_moves = len(self._members.labels), int(_BATCH_WORK / (8 * self._exact_work)) + 1, 0
+        n, size, n_moves = len(self._members.labels), int(BATCH_WORK / (8 * self._exact_work)) + 1, 0
         for start in range(0, n, size):
             moves, tries = move_rows(*state, start, min(start + size, n), _HARTIGAN_SWEEPS)
             self.work += CALL_WORK + (tries + moves) * (3 + 2 * self._exact_work) + 0.15 * self.centres.size

@@ -1,0 +1,82 @@
+"""The pass against a naive Lloyd's algorithm."""
+
+import numpy as np
+import oracles
+import pytest
+import scipy.sparse as sp
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import covey
+from covey.engine import bounds
+
+DTYPES = [np.float32, np.float64]
+
+
+def assert_steps_match(X, k, n_steps, weights=None, seed=0):
+    start = oracles.dense(X)[np.random.default_rng(seed).choice(X.shape[0], k, replace=False)].astype(X.dtype)
+    expected = oracles.lloyd(X, start, n_steps, weights)
+    if expected is None:
+        return False
+    model = covey.KMeans(k, init=start, max_iter=n_steps, tol=0).fit(X, sample_weight=weights)
+    np.testing.assert_allclose(model.cluster_centers_, expected, atol=50 * np.finfo(X.dtype).eps * abs(X).max())
+    distances = oracles.squared_distances(X, model.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, distances.argmin(axis=1))
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    assert model.inertia_ == pytest.approx(oracles.cost(X, model.cluster_centers_, 1 if weights is None else weights))
+    return True
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.integers(40, 700), st.integers(1, 80), st.integers(1, 40), st.integers(1, 8), st.booleans(), st.integers(0, 99)
+)
+def test_steps_match_the_naive_algorithm(dtype, n, d, k, n_steps, weighted, seed):
+    X, _ = oracles.groups(n, d, 5, seed, dtype=dtype)
+    weights = np.random.default_rng(seed).uniform(0.1, 5, n) if weighted else None
+    assume(assert_steps_match(X, k, n_steps, weights, seed))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("d", "k"), [(3, 70), (19, 9), (50, 70)])
+def test_steps_on_several_threads_match(dtype, d, k):
+    assert assert_steps_match(oracles.groups(9000, d, 12, dtype=dtype)[0], k, 12)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_bounds_shared_by_groups_of_centres_match(dtype, monkeypatch):
+    monkeypatch.setattr(bounds, "_FREE_BYTES", 0)
+    assert assert_steps_match(oracles.groups(3000, 40, 30, dtype=dtype)[0], 150, 10)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("k", [2, 45])
+def test_sparse_steps_match(dtype, k):
+    X = sp.random_array((900, 120), density=0.3, rng=0, dtype=dtype).tocsr()
+    assert assert_steps_match(X, k, 8, np.random.default_rng(0).uniform(0.5, 2, 900))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [6, 50])
+def test_cosine_steps_match_and_ignore_length(form, d):
+    X, _ = oracles.groups(500, d, 7)
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    stretched = form(X * np.geomspace(1e-200, 1e200, 500)[:, None])
+    model = covey.KMeans(9, init=X[:9], max_iter=6, tol=0, metric="cosine").fit(stretched)
+    np.testing.assert_allclose(model.cluster_centers_, oracles.lloyd(units, units[:9], 6, spherical=True), atol=1e-12)
+    apart = 1 - units @ model.cluster_centers_.T
+    np.testing.assert_allclose(model.transform(stretched), apart, atol=1e-12)
+    np.testing.assert_array_equal(model.predict(stretched), apart.argmin(axis=1))
+    assert model.inertia_ == pytest.approx(apart.min(axis=1).sum()) == -model.score(stretched)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("d", [2, 40])
+def test_ties_and_near_ties_are_settled_exactly(dtype, d):
+    rng = np.random.default_rng(0)
+    centres = np.unique(rng.integers(-3, 4, (40, d)), axis=0).astype(dtype)
+    pairs = centres[rng.integers(len(centres), size=(2, 20_000))]
+    X = (pairs.mean(axis=0) + rng.choice([-1, 0, 1], (20_000, d)) * 2.0**-18).astype(dtype)
+    model = covey.KMeans(len(centres), init=centres, max_iter=1).fit(centres)
+    np.testing.assert_array_equal(model.predict(X), oracles.squared_distances(X, centres).argmin(axis=1))
