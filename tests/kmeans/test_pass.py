@@ -79,4 +79,6 @@ def test_ties_and_near_ties_are_settled_exactly(dtype, d):
     pairs = centres[rng.integers(len(centres), size=(2, 20_000))]
     X = (pairs.mean(axis=0) + rng.choice([-1, 0, 1], (20_000, d)) * 2.0**-18).astype(dtype)
     model = covey.KMeans(len(centres), init=centres, max_iter=1).fit(centres)
-    np.testing.assert_array_equal(model.predict(X), oracles.squared_distances(X, centres).argmin(axis=1))
+    expected = oracles.squared_distances(X, centres).argmin(axis=1)
+    np.testing.assert_array_equal(model.predict(X), expected)
+    np.testing.assert_array_equal([model.predict(row[None])[0] for row in X[:3000]], expected[:3000])

@@ -16,13 +16,16 @@ from covey.engine.rows import fetch_rows
 from covey.engine.run import BATCH_WORK, CALL_WORK, draw_indices
 from covey.kernels.chance import new_stream
 from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.rows import DenseRows
 from covey.kernels.sampling import choose_seeds
 from covey.kernels.seeding import Seeding, add_seeds, pack_rows
+from covey.kernels.state import UNDERFLOW
 from covey.kernels.tile import PANEL, QUAD, TILE
 
 _PACKED_BYTES = 64 * 2**20  # beyond this, rows are packed only if that takes less memory than a pool would
 _CACHED_BYTES = 2**19  # a pool's distances take this, or a fifth of the data's size if that is more
 _LARGEST_POOL = 64
+_BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
 
 
 def kmeans_plusplus(source: MemorySource, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -30,26 +33,39 @@ def kmeans_plusplus(source: MemorySource, k: int, rng: np.random.Generator) -> t
     rows, (n, d) = source.rows, source.shape
     seeds = np.empty(k, np.intp)
     seeds[:1] = draw_indices(rows.weights, np.ones(n, distance_dtype(rows)), 1, rng)
-    packable = bounds.is_narrow(rows, 1) and (d <= PANEL or rows.values.nbytes <= _PACKED_BYTES)
-    work = (_seed_packed if packable else _seed_in_pools)(source, seeds, 2 + int(math.log(k)), rng)
+    n_trials, work, sharp = 2 + int(math.log(k)), 0.0, False
+    if bounds.is_narrow(rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES):
+        work, sharp = _seed_packed(source, seeds, n_trials, rng)
+    if not sharp:
+        work += _seed_in_pools(source, seeds, n_trials, rng)
     return fetch_rows(source.X, seeds), work
 
 
-def _seed_packed(source: MemorySource, seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:
-    rows, (n, d), dtype = source.rows, source.shape, distance_dtype(source.rows)
+def _seed_packed(
+    source: MemorySource, seeds: np.ndarray, n_trials: int, rng: np.random.Generator
+) -> tuple[float, bool]:
+    """Return the work, and whether float32 was sharp enough for the distances that remain."""
+    rows, (n, d) = source.rows, source.shape
     n_tiles, n_points = -(-n // TILE), round_up(1 + n_trials, PANEL)
-    tiles, (weights, nearest) = aligned_zeros(n_tiles * d + QUAD, TILE, dtype), aligned_zeros(2, n_tiles * TILE, dtype)
-    pack_rows(rows.values, rows.scale, np.zeros(d + QUAD, rows.values.dtype), tiles)
-    weights[:n] = rows.weights / rows.weights.sum()  # so that no cost overflows
+    weights, nearest = aligned_zeros(2, n_tiles * TILE, np.float32)
+    weights[:n] = rows.weights / rows.weights.sum()
     nearest.fill(np.inf)  # rejects every draw until the first seed is counted
-    trials = np.zeros((n_points, d), dtype), np.zeros(n_points, np.intp), aligned_zeros(n_points, TILE, dtype)
-    state, stream = Seeding(tiles, weights, nearest, np.zeros(n_tiles), *trials), new_stream(rng)
-
-    pass_work = n * dtype.itemsize * (0.08 + 0.03 * d) + 100 * n_trials
+    state = Seeding(
+        aligned_zeros(n_tiles * d + QUAD, TILE, np.float32),
+        weights,
+        nearest,
+        np.zeros(n_tiles),
+        np.zeros((n_points, d), np.float32),
+        np.zeros(n_points, np.intp),
+        aligned_zeros(n_points, TILE, np.float32),
+    )
+    assert isinstance(rows, DenseRows)
+    squared_norm, stream = pack_rows(rows, state), new_stream(rng)
+    pass_work = n * (0.3 + 0.12 * d) + 100 * n_trials
     at_once = int(BATCH_WORK / pass_work) + 1
     for n_seeds in range(1, len(seeds), at_once):
         add_seeds(state, n_trials, stream, seeds[: n_seeds + at_once], n_seeds)
-    return 5 * CALL_WORK + (len(seeds) + 3) * pass_work
+    return 5 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1] > _BLUR * squared_norm + UNDERFLOW
 
 
 def _seed_in_pools(source: MemorySource, seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:

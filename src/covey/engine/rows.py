@@ -16,6 +16,7 @@ Matrix = Any
 """A C-ordered float32 or float64 array, or a SciPy CSR matrix of either with sorted, distinct columns."""
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FLOAT_SET = frozenset(FLOATS)  # comparing unequal dtypes is slow
 _ORDINARY = (1e-30, 1e100)  # magnitudes whose squares, and those of their small differences, fit in float64
 _WIDEST_RANGE = 1e280  # between the largest value and the typical distance, even after scaling
 _ORIGIN_SAMPLE = 33
@@ -29,7 +30,7 @@ class Survey(NamedTuple):
 
 def is_plain(X: Any) -> bool:
     """Whether the kernels can take this as it is."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.flags.c_contiguous and X.size > 0
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_SET and X.flags.c_contiguous and X.size > 0
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -81,9 +81,8 @@ def _apply_moves(
                 upcoming = as_index(listed[min(place + 8, n_listed - 1), 0])
                 prefetch_row(rows, upcoming)
                 prefetch(rows.weights, upcoming)
-                transfer(
-                    rows, as_index(listed[place, 0]), clusters, as_index(listed[place, 1]), np.intp(listed[place, 2])
-                )
+                change: Any = np.intp(listed[place, 2])
+                transfer(rows, as_index(listed[place, 0]), clusters, as_index(listed[place, 1]), change)
 
 
 @helper

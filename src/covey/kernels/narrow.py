@@ -114,7 +114,8 @@ def assign(
         for lane in range(min(TILE, end - first)):
             i = as_index(doubtful[as_index(first + lane)])
             nearest, runner_up = as_index(winners[0, lane]), as_index(winners[1, lane])
-            lead, reach = np.float64(spans[0, lane] - bounds.blur[nearest]), np.float64(spans[1, lane])
+            lead: float = np.float64(spans[0, lane] - bounds.blur[nearest])
+            reach: float = np.float64(spans[1, lane])
             if not lead > 0:
                 nearest, runner_up, exact_near, exact_far = two_nearest_exactly(rows, i, clusters)
                 exact_near = math.sqrt(exact_near) * (rows.filter_scale / rows.scale) * (1 + 1e-14)

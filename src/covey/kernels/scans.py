@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from covey.kernels.compiler import kernel
-from covey.kernels.machine import as_index
-from covey.kernels.rows import DenseRows, Rows, add_row, squared_distance
-from covey.kernels.state import Clusters
+from covey.kernels import simd
+from covey.kernels.compiler import inlined, kernel
+from covey.kernels.machine import as_index, itemsize
+from covey.kernels.rows import LANES, DenseRows, Rows, add_row, squared_distance
+from covey.kernels.state import FLOAT32_ERROR, UNDERFLOW, Clusters
 
 _SAFE_SQUARE = 1e-200
+_ROUGH_LANES = 16
 
 
 @kernel
@@ -33,13 +35,27 @@ def measure_rows(rows: Rows, clusters: Clusters, labels: np.ndarray, start: int,
     return cost
 
 
+@inlined
+def _rough_squared_distance(values: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
+    total = simd.splat(0, values.dtype, _ROUGH_LANES)
+    for f in range(0, values.shape[1], _ROUGH_LANES):
+        centre = simd.convert(simd.load_clipped(centres, (j, f), _ROUGH_LANES), values.dtype)
+        difference = simd.load_clipped(values, (i, f), _ROUGH_LANES) - centre
+        total = simd.fma(difference, difference, total)
+    return simd.sum_of(total)
+
+
 @kernel
 def label_few_rows(values: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> bool:
     """Label rows with no set-up at all. Return False if some distance was NaN or too extreme to trust."""
     rows = DenseRows(values, labels, labels, 1.0, 1.0, labels)  # distances use only the values and the scale
+    filters = itemsize(values) == itemsize(centres) == 4 and values.shape[1] > LANES
+    slack = 1 + (values.shape[1] + 16) * FLOAT32_ERROR
     for i in range(len(values)):
         least, n_tiny = np.inf, 0
         for j in range(len(centres)):
+            if filters and least * slack + UNDERFLOW < _rough_squared_distance(values, i, centres, j) < np.inf:
+                continue
             distance = squared_distance(rows, i, centres, j, 0.0)
             n_tiny += distance < _SAFE_SQUARE
             if distance < least:

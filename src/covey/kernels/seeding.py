@@ -1,4 +1,4 @@
-"""Greedy k-means++ on rows that are packed into tiles once, at one pass for each seed."""
+"""Greedy k-means++ on rows that are packed into float32 tiles once, at one pass for each seed."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from covey.kernels import chance, simd
 from covey.kernels.compiler import helper, kernel
+from covey.kernels.machine import as_index
+from covey.kernels.rows import DenseRows
 from covey.kernels.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 
 _MOST_DRAWS = 8  # for each trial, before it is cheaper to bring `nearest` up to date
@@ -13,7 +15,7 @@ _MOST_DRAWS = 8  # for each trial, before it is cheaper to bring `nearest` up to
 
 class Seeding(NamedTuple):
     tiles: np.ndarray  # one tile after another
-    weights: np.ndarray  # padded with zeros to whole tiles
+    weights: np.ndarray  # they add up to 1, so no cost overflows; padded with zeros to whole tiles
     nearest: np.ndarray  # each row's squared distance to the seeds, perhaps without the newest
     running: np.ndarray  # the sum of weights * nearest up to the end of each tile
     points: np.ndarray  # the newest seed, and then the trials
@@ -22,10 +24,16 @@ class Seeding(NamedTuple):
 
 
 @kernel
-def pack_rows(values: np.ndarray, scale: float, no_shift: np.ndarray, tiles: np.ndarray) -> None:
-    n, d = values.shape
+def pack_rows(rows: DenseRows, state: Seeding) -> float:
+    """Fill the tiles with centred rows, and return their weighted mean squared norm."""
+    (n, d), total = rows.values.shape, simd.splat(0, np.float32, TILE)
     for first in range(0, n, TILE):
-        pack_tile(values, None, first, n, scale, no_shift, tiles[first // TILE * d :])
+        tile = state.tiles[first // TILE * d :]
+        pack_tile(rows.values, None, first, n, rows.filter_scale, rows.filter_shift, tile)
+        for f in range(d):
+            line = simd.load(tile, (f, 0), TILE)
+            total = simd.fma(line * line, simd.load(state.weights, first, TILE), total)
+    return simd.sum_of(total)
 
 
 @helper
@@ -58,7 +66,7 @@ def _score(state: Seeding) -> None:
     """Count the newest seed in `nearest`, and find what the rows would cost with each trial."""
     d, total = state.points.shape[1], 0.0
     for place in range(len(state.points)):
-        simd.store(state.costs, (place, 0), simd.splat(0, state.costs.dtype, TILE))
+        simd.store(state.costs, (place, 0), simd.splat(0, np.float32, TILE))
     for tile in range(len(state.running)):
         weights, nearest = simd.load(state.weights, tile * TILE, TILE), simd.load(state.nearest, tile * TILE, TILE)
         for first in range(0, len(state.points), PANEL):
@@ -77,7 +85,7 @@ def _score(state: Seeding) -> None:
 def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarray, n_seeds: int) -> None:
     """Fill `seeds` from `n_seeds` on. Rejection makes up for the newest seed, which `nearest` does not count yet."""
     while n_seeds < len(seeds):
-        n_drawn = np.intp(0)
+        n_drawn = as_index(0)
         _fetch(state, seeds[n_seeds - 1], n_drawn)
         for _ in range(_MOST_DRAWS * n_trials):
             quantile, share, stream[0] = chance.draw(stream[0])
