@@ -13,6 +13,7 @@ PALETTE = (
     *("#1288a8", "#cf3b3b", "#5d8a1f", "#8a5a3c", "#1f3f7a", "#5f6f85"),
 )
 """Each is dark enough to carry a white number."""
+_JOINERS = "\u200c\u200d"  # Persian and Indic words need them.
 
 
 def segment_colour(number: int) -> str:
@@ -26,7 +27,9 @@ def segment_colours(numbers: Iterable[int]) -> list[str]:
 
 def shortened(text: object, length: int) -> str:
     """One printable line of at most `length` characters."""
-    line = "".join(character if character.isprintable() else " " for character in str(text)[: length + 1])
+    line = str(text)[: length + 1]
+    if not line.isprintable():
+        line = "".join(each if each.isprintable() or each in _JOINERS else " " for each in line)
     return line if len(line) <= length else line[: length - 1] + "…"
 
 

@@ -1,0 +1,105 @@
+"""The rows on a plane, seen from the side that best shows their segments."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.utils.extmath import randomized_svd
+
+from covey.plot.findings import Findings, findings_of, own_means
+from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
+from covey.segments.wording import show_column
+
+__all__ = ["segment_map"]
+
+_WITHIN = 0.3  # Spread within segments only picks a direction where their means give none.
+_MOST_BADGES = 40
+
+
+class View(NamedTuple):
+    points: np.ndarray
+    titles: list[str]
+    """Of the two axes."""
+    kept: float | None
+    """The share of the rows' variance that a projection keeps; None where the axes are the features themselves."""
+
+
+def view_of(findings: Findings) -> View:
+    features, names = findings.features, [shortened(name, 60) for name in findings.feature_names]
+    if features.shape[1] == 1:
+        scatter = np.random.default_rng(0).random(len(features))
+        return View(np.c_[features, scatter], [names[0], "spread at random"], None)
+    if features.shape[1] == 2 or len(features) == 1:
+        return View(features[:, :2], names[:2], None)
+    offsets = features / (np.abs(features).max() or 1)
+    offsets -= offsets.mean(axis=0)
+    offsets /= np.abs(offsets).max() or 1
+    means = own_means(offsets, findings.labels[findings.places])
+    directions = randomized_svd(means + _WITHIN * (offsets - means), 2, n_iter=3, random_state=0)[2]
+    points, total = offsets @ directions.T, np.square(offsets).sum()
+    is_text = not findings.is_raw and findings.model.space_.vocabulary is not None
+    titles = ["" if is_text else _title(direction, findings.feature_names) for direction in directions]
+    return View(points, titles, float(np.square(points).sum() / total) if total else 1.0)
+
+
+def _title(direction: np.ndarray, names: list[str]) -> str:
+    """The features that change most along a direction."""
+    sizes = np.abs(direction)
+    leading = [place for place in np.argsort(-sizes)[:2] if sizes[place] > sizes.max() / 2]
+    parts = (
+        f"{'higher' if direction[place] > 0 else 'lower'} {shortened(show_column(names[place]), 24)}"
+        if ": " not in names[place]
+        else f"{'more' if direction[place] > 0 else 'less'} often {shortened(names[place], 24)}"
+        for place in leading
+    )
+    return f"{', '.join(parts)}  →"
+
+
+def draw_map(findings: Findings, view: View) -> Figure:
+    labels = findings.labels[findings.places]
+    # A few far rows would squeeze the rest into a corner.
+    low, high = np.quantile(view.points, [0.005, 0.995], axis=0)
+    points = view.points.clip(low - (high - low), high + (high - low))
+    has_units = findings.is_raw and view.kept is None and set(findings.feature_names) == {*findings.preparation.names}
+    has_units &= findings.method.takes == "numbers" and getattr(findings.model, "metric", None) != "cosine"
+    figure, axes = new_axes(7.2, 5.0, (0.95, 0.6, 0.1, 0.25) if has_units else (0.35, 0.35, 0.05, 0.05))
+    axes.set(xlabel=literal(view.titles[0], 90), ylabel=literal(view.titles[1], 90))
+    if not has_units:
+        axes.set_xticks([])
+    if not has_units or len(findings.feature_names) == 1:
+        axes.set_yticks([])
+
+    size, alpha = np.interp(len(points), [100, 3000], [7, 3.6]), np.interp(len(points), [100, 3000], [0.8, 0.5])
+    shades = np.where(labels < 0, -1, labels % len(PALETTE))
+    for shade in np.unique(shades):
+        x, y = points[shades == shade].T
+        axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
+    if not findings.is_raw:
+        x, y = points[findings.model.outliers_[findings.places] & (labels >= 0)].T
+        axes.plot(x, y, "x", markersize=5, markeredgewidth=1, color=INK, alpha=0.7)
+    for segment in sorted(findings.segments, key=lambda segment: segment.size)[-_MOST_BADGES:]:
+        own = points[labels == segment.number]
+        x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]  # The middle of a ring is not in it.
+        disc = {"boxstyle": "circle,pad=0.3", "facecolor": segment_colour(segment.number), "edgecolor": "white"}
+        style: dict[str, Any] = {"size": 11 if len(findings.segments) <= 12 else 7, "weight": "bold", "color": "white"}
+        axes.text(x, y, str(segment.number), ha="center", va="center_baseline", bbox=disc, **style)
+    return figure
+
+
+def segment_map(model: Any, X: Any) -> Figure:
+    """Draw about 3,000 rows on a plane, coloured by segment. Noise is grey, and a Segmenter's outliers are crossed.
+
+    More than two features are projected onto the plane in which the segments' means lie farthest apart.
+
+    Parameters
+    ----------
+    model : Segmenter or clusterer
+    X : table or array
+        The rows that it was fitted on.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    findings = findings_of(model, X)
+    return draw_map(findings, view_of(findings))
