@@ -65,6 +65,49 @@ def test_the_example_needs_no_options(tmp_path):
     assert covey.read_table("again/labels.xlsx")["cluster"].to_list() == [int(row[-4]) for row in written[1:]]
 
 
+def test_the_report_and_the_model_are_written(tmp_path):
+    run("example customers.csv --rows 400")
+    assert "labels.csv, model.covey, report.html, summary.json" in run("fit customers.csv --out out").stdout
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "4 segments in customers.csv" in page
+    assert all(segment["name"] in page for segment in summary(tmp_path)["segments"])
+    predicted = covey.load("out/model.covey").predict(covey.read_table("customers.csv"))
+    assert predicted.tolist() == pl.read_csv("out/labels.csv")["cluster"].to_list()
+
+    run("fit customers.csv --out bare --labels-only")
+    assert sorted(path.name for path in (tmp_path / "bare").iterdir()) == ["labels.csv", "model.covey", "summary.json"]
+    assert "report.html is from an earlier run" in run("fit customers.csv -k 3 --out out --labels-only").stderr
+
+
+def test_a_refit_keeps_the_earlier_numbers(tmp_path):
+    run("example customers.csv --rows 900")
+    run("fit customers.csv --out out")
+    before = pl.read_csv("out/labels.csv").filter((pl.col("cluster") > 0) | (pl.int_range(pl.len()) < 200))
+    later = before[:, :-4]
+    later.write_csv("later.csv")
+    run("fit later.csv --out afresh --labels-only")
+    run("fit later.csv --out out --labels-only --previous out/model.covey")
+    assert (pl.read_csv("afresh/labels.csv")["cluster"] == before["cluster"]).mean() < 0.5
+    assert (pl.read_csv("out/labels.csv")["cluster"] == before["cluster"]).mean() > 0.95
+
+    later.with_columns(pl.col("yearly_spend") * 100).write_csv("cents.csv")
+    message = run("fit cents.csv --previous out/model.covey", status=2).stderr
+    assert "'yearly_spend'" in message
+    assert "leave out --previous" in message
+
+
+def test_a_failing_report_leaves_earlier_results_whole(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("The disk is full.")
+
+    (tmp_path / "t.csv").write_text(POINTS)
+    run("fit t.csv -k 2 --raw --out out")
+    earlier = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    monkeypatch.setattr("covey.report.page.render", fail)
+    run("fit t.csv -k 3 --raw --out out", status=2)
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == earlier
+
+
 def test_cells_stay_as_given_and_inert(tmp_path):
     lines = [f"0{row:03};{row % 2 * 50 + row % 5},50 €;=A{row};[red]{row % 2}" for row in range(40)]
     (tmp_path / "t.csv").write_text("\n".join(["code;price;memo;cluster", *lines]), encoding="utf-8")
@@ -85,6 +128,8 @@ def test_cells_stay_as_given_and_inert(tmp_path):
         (POINTS, "-k 2 --method best", "no method 'best'"),
         (POINTS, "-k 2 --raw --effort -1", "effort"),
         (POINTS, "-k 2 --raw --set speed=1", "no setting 'speed'"),
+        (POINTS, "--previous t.csv", "not a covey model"),
+        (POINTS, "--previous t.csv --raw", "--raw does not make"),
         (POINTS, "--ignore z", "no column 'z'"),
         ("x,y\n1,2\n3,\n5,6\n", "-k 2 --raw", "'y' has a missing"),
         ("x,y\n1,2\n3,inf\n5,6\n", "-k 2 --raw", "'y' has infinity"),
@@ -104,6 +149,8 @@ def test_bad_input_gets_one_line_and_leaves_results_whole(tmp_path, text, option
 def test_a_users_file_is_never_overwritten(tmp_path):
     (tmp_path / "labels.csv").write_text(POINTS)
     assert "overwrite the input" in run("fit labels.csv -k 2 --raw --out .", status=2).stderr
+    (tmp_path / "report.html").write_text(POINTS)
+    assert "overwrite the input" in run("fit report.html -k 2 --raw --out .", status=2).stderr
     assert "exists" in run("example labels.csv", status=2).stderr
     assert (tmp_path / "labels.csv").read_text() == POINTS
 

@@ -4,20 +4,34 @@ import json
 import re
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import printable, step
+from covey.cli.console import note, printable, step
 from covey.cli.printing import print_segments
 from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from covey.evaluation.choosing import KChoice
+
+MODEL, REPORT, SUMMARY = "model.covey", "report.html", "summary.json"
+
+
+class _Fit(NamedTuple):
+    model: Any
+    rows: Any
+    """What the model was fitted on."""
+    labels: "pl.DataFrame"
+    summary: dict[str, Any]
+    choice: "KChoice | None" = None
 
 
 class Format(StrEnum):
@@ -41,7 +55,12 @@ def fit(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")] = Path("covey-out"),
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
     format: Annotated[Format, Option(case_sensitive=False, help="The format of the labels.")] = Format.csv,
-    labels_only: options.LabelsOnly = False,
+    labels_only: Annotated[
+        bool, Option("--labels-only", help="Write the labels without the input's columns, and no report.")
+    ] = False,
+    previous: Annotated[
+        Path | None, Option(metavar="MODEL", help="An earlier model.covey, whose segments keep their numbers.")
+    ] = None,
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
     ignore: options.Ignore = None,
@@ -63,12 +82,13 @@ def fit(
     decimal: options.Decimal = None,
     day_first: options.DayFirst = None,
 ) -> None:
-    """Find the groups in a file, name and explain them, and write each row's group.
+    """Find the groups in a file, name and explain them, and write each row's group, a report and the model.
 
     \b
     Examples:
       covey fit customers.csv
       covey fit customers.xlsx -k 4-8 --ignore region --format xlsx
+      covey fit march.csv --previous february/model.covey --out march
       covey fit tickets.jsonl --text message
       covey fit points.csv -k 26 --raw --out out
       covey fit embeddings.npy -k 256 --metric cosine --labels-only
@@ -77,11 +97,14 @@ def fit(
 
     find_method(method)
     labels_name = f"labels.{format}"
-    check_outputs([out / labels_name, out / "summary.json"], [file])
+    check_outputs([out / name for name in (labels_name, MODEL, SUMMARY, *[REPORT] * (not labels_only))], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
     n_clusters, k_range = _counts(k)
     raw = options.is_raw(raw, file, categorical, numeric, text, weight)
+    if raw and previous:
+        raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
+    earlier = None if previous is None else covey.load(previous)
 
     cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
     check_capacity(Path(labels_name), cells.height, cells.width + 4)
@@ -93,26 +116,33 @@ def fit(
         if raw:
             numbers = table.drop(columns["ignore"])
             shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
-            model, labels, found = _fit_raw(numbers, n_clusters, k_range, method, parameters, shared)
+            fit = _fit_raw(numbers, n_clusters, k_range, method, parameters, shared)
         else:
-            from covey.segments.summary import summarise
-
             model = covey.Segmenter(n_clusters, k_range=k_range, method=method, method_params=parameters, **columns)
             model.set_params(weights=options.settings(weight, "--weight"), random_state=seed, n_jobs=threads)
-            model.fit(table, progress=progress)
-            labels, found = model.assignments_, summarise(model)
+            fit = _fit_segments(model, table, earlier, progress)
     summary = {"covey": covey.__version__, "file": file.name, "method": method, "seed": seed, "n_rows": table.height}
-    summary |= {"seconds": round(time.perf_counter() - began, 3), **found}
+    summary |= {"seconds": round(time.perf_counter() - began, 3), **fit.summary}
 
-    with step("Writing", quiet), replacing(out, [file]) as scratch:
-        write_table(labels if labels_only else with_labels(cells, labels), scratch / labels_name)
-        (scratch / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    with step("Writing", quiet), replacing(out, [file]) as scratch, ThreadPoolExecutor(1) as pool:
+        # Polars writes without the GIL, so the report is drawn meanwhile.
+        labels = fit.labels if labels_only else with_labels(cells, fit.labels)
+        writing = pool.submit(write_table, labels, scratch / labels_name)
+        (scratch / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+        covey.save(fit.model, scratch / MODEL)
+        if not labels_only:
+            from covey.report import write_report
+
+            write_report(fit.model, fit.rows, scratch / REPORT, title=file.name, choice=fit.choice)
+        writing.result()
         written = sorted(path.name for path in scratch.iterdir())
+    if labels_only and (out / REPORT).exists():
+        note(f"Warning: {out / REPORT} is from an earlier run, and may not describe these labels.")
     if not quiet:
         if raw:
-            print(found["verdict"])
+            print(fit.summary["verdict"])
         else:
-            print_segments(model)
+            print_segments(fit.model)
         print(printable(f"Wrote {', '.join(written)} to {out}"))
 
 
@@ -126,6 +156,18 @@ def _counts(k: str) -> tuple[int | str, tuple[int, int] | None]:
     return ("auto", (int(match[1]), int(match[2]))) if match[2] else (int(match[1]), None)
 
 
+def _fit_segments(model: Any, table: "pl.DataFrame", earlier: Any, progress: Any) -> _Fit:
+    from covey.segments.summary import summarise
+    from covey.tables.preparation import ChangedColumnError
+
+    try:
+        model.fit(table, previous=earlier, progress=progress)
+    except ChangedColumnError as error:
+        change = str(error).rpartition(" Correct it")[0]
+        raise ValueError(f"{change} Correct it, or leave out --previous.") from error
+    return _Fit(model, table, model.assignments_, summarise(model))
+
+
 def _fit_raw(
     table: "pl.DataFrame",
     n_clusters: int | str,
@@ -133,16 +175,17 @@ def _fit_raw(
     method: str,
     parameters: dict[str, Any],
     shared: dict[str, Any],
-) -> tuple[Any, "pl.DataFrame", dict[str, Any]]:
-    """Cluster the cells as given. Returns the estimator, the labels and the summary's findings."""
+) -> _Fit:
+    """Cluster the cells as given."""
     import numpy as np
     import polars as pl
 
     from covey.tables.frames import as_numbers
+    from covey.tables.layout import column_names
 
     row = find_method(method)
     data = as_numbers(table) if row.takes == "numbers" else table
-    k, found, remark = None if n_clusters == "auto" else n_clusters, {}, ""
+    k, found, remark, choice = None if n_clusters == "auto" else n_clusters, {}, "", None
     if k is None and row.count_parameter:
         if row.takes != "numbers":
             raise ValueError(f"With --raw, the method {method} needs -k.")
@@ -158,4 +201,5 @@ def _fit_raw(
     verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"
     verdict += f".{remark}" if cost is None else f", at a cost of {cost:.7g}.{remark}"
     found = {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **found}
-    return model, pl.DataFrame({"cluster": labels}), found
+    rows = data if row.takes != "numbers" or table.columns == column_names([""] * table.width) else table
+    return _Fit(model, rows, pl.DataFrame({"cluster": labels}), found, choice)

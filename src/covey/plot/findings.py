@@ -29,6 +29,8 @@ class Findings(NamedTuple):
     data: pl.DataFrame | np.ndarray
     labels: np.ndarray
     """Every row's segment, or -1."""
+    outliers: np.ndarray
+    """The rows that are unlike any segment, the farthest first."""
     segments: tuple[Segment, ...]
     preparation: Preparation
     """It reads only columns whose values may be shown: no identifier and no free text."""
@@ -52,21 +54,39 @@ def findings_of(model: Any, X: Any) -> Findings:
     if hasattr(X, "toarray"):
         raise ValueError("Plots and reports need dense rows with named columns, not a sparse matrix.")
     data = X if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
+    if isinstance(model, Segmenter):
+        return _of_segmenter(model, data)
     labels = np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(X))
-    if len(labels) != len(data):
-        raise ValueError(f"The model was fitted on {len(labels):,} rows, not these {len(data):,}; give it the same.")
-    places = _pictured_rows(labels)
+    _check_length(len(labels), data)
+    return _of_estimator(model, data, labels)
+
+
+def _check_length(n_fitted: int, data: pl.DataFrame | np.ndarray) -> None:
+    if n_fitted != len(data):
+        raise ValueError(f"The model was fitted on {n_fitted:,} rows, not these {len(data):,}; give it the same rows.")
+
+
+def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings:
+    _check_length(round(model.segments_[0].size / model.segments_[0].share), data)
+    if hasattr(model, "labels_"):
+        labels, distances, outliers = model.labels_, model.distances_, model.outliers_
+    else:  # A saved model keeps no result for each row.
+        assigned = model.assign(data)
+        labels, distances, outliers = (assigned[name].to_numpy() for name in ("cluster", "distance", "outlier"))
+    places, space = _pictured_rows(labels), model.space_
     sample = as_frame(data[places])
-    if not isinstance(model, Segmenter):
-        return _of_estimator(model, data, labels, places, sample)
-    space = model.space_
     features = space.place(sample, space.preparation.read(sample)).features
+    centres = model.centres_[(labels[places, None] == model.numbering_).argmax(axis=1)]
+    if np.mean(np.abs(np.linalg.norm(features - centres, axis=1) - distances[places]) > 0.01) > 0.1:
+        raise ValueError("These are not the rows that the model was fitted on, or they are in another order.")
     method, names = find_method(model.method), _feature_names(space, features.shape[1])
-    return Findings(model, method, data, labels, model.segments_, space.preparation, places, features, names)
+    flagged = np.flatnonzero(outliers)
+    flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
+    return Findings(model, method, data, labels, flagged, model.segments_, space.preparation, places, features, names)
 
 
 def _pictured_rows(labels: np.ndarray) -> np.ndarray:
-    if len(labels) <= SAMPLE_ROWS:
+    if len(labels) <= 1.2 * SAMPLE_ROWS:
         return np.arange(len(labels))
     places = np.random.default_rng(0).choice(len(labels), SAMPLE_ROWS, replace=False)
     missed = np.setdiff1d(np.flatnonzero(np.bincount(labels + 1)) - 1, labels[places])
@@ -83,11 +103,10 @@ def _feature_names(space: Space, n_features: int) -> list[str]:
     return [name for names, weight in zip(by_column, preparation.weights, strict=True) if weight for name in names]
 
 
-def _of_estimator(
-    model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, places: np.ndarray, sample: pl.DataFrame
-) -> Findings:
+def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray) -> Findings:
     """Explain a bare estimator's largest clusters as Segmenter would, but for their stability."""
-    name = type(model).__name__
+    name, places = type(model).__name__, _pictured_rows(labels)
+    sample = as_frame(data[places])
     method = next((each for each in METHODS.values() if each.estimator == name), Method(name, ""))
     if method.takes == "numbers":
         names = sample.columns
@@ -108,7 +127,8 @@ def _of_estimator(
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
         explained = Sample(sample, places, rows, labels[places], distances)
         segments = explain(space, explained, labels, dict.fromkeys(largest.tolist(), math.nan))
-    return Findings(model, method, data, labels, segments, preparation, places, features, names)
+    noise = np.flatnonzero(labels < 0)
+    return Findings(model, method, data, labels, noise, segments, preparation, places, features, names)
 
 
 def own_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ _MOST_SEGMENTS, _MOST_COLUMNS = 40, 12
 
 
 def telling_columns(findings: Findings) -> list[int]:
-    """Places among a segment's profiles: first the columns that count, each in order of how much the segments differ."""
+    """Places among a segment's profiles: first the columns that count, by how much the segments differ in them."""
     weights = {column.name: column.weight for column in findings.preparation.columns}
     is_left_out = [not weights[profile.column] for profile in findings.segments[0].profiles]
     contrasts = np.array([[profile.contrast for profile in segment.profiles] for segment in findings.segments])
@@ -39,7 +39,9 @@ def segment_sizes(model: Any, X: Any) -> Figure:
     segments = _largest(findings_of(model, X))
     figure, axes = new_axes(8.5, 0.8 + 0.32 * len(segments), (3.6, 0.55, 1.0, 0.1))
     colours = segment_colours(segment.number for segment in segments)
-    bars = axes.barh(range(len(segments)), [each.size for each in segments], color=colours, tick_label=_titles(segments))
+    bars = axes.barh(
+        range(len(segments)), [each.size for each in segments], color=colours, tick_label=_titles(segments)
+    )
     axes.bar_label(bars, [f"{segment.size:,} ({segment.share:.0%})" for segment in segments], padding=4, size=9)
     axes.set(xlabel="rows", ylim=(len(segments) - 0.4, -0.6))
     return figure

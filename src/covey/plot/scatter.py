@@ -74,9 +74,8 @@ def draw_map(findings: Findings, view: View) -> Figure:
     for shade in np.unique(shades):
         x, y = points[shades == shade].T
         axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
-    if not findings.is_raw:
-        x, y = points[findings.model.outliers_[findings.places] & (labels >= 0)].T
-        axes.plot(x, y, "x", markersize=5, markeredgewidth=1, color=INK, alpha=0.7)
+    x, y = points[np.isin(findings.places, findings.outliers) & (labels >= 0)].T
+    axes.plot(x, y, "x", markersize=5, markeredgewidth=1, color=INK, alpha=0.7)
     for segment in sorted(findings.segments, key=lambda segment: segment.size)[-_MOST_BADGES:]:
         own = points[labels == segment.number]
         x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]  # The middle of a ring is not in it.

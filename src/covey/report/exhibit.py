@@ -104,9 +104,12 @@ class Subject:
     def _sample(self) -> tuple[np.ndarray, Rows]:
         """Segmenter keeps no rows, so its seed draws them again."""
         model, (n_rows, width) = self.findings.model, self.findings.data.shape
-        rng, size = random_generator(model.random_state), min(n_rows, SAMPLE_ROWS, max(SAMPLE_CELLS // width, 5000))
-        rng.integers(2**31)
-        places = np.sort(rng.choice(n_rows, size, replace=False)) if size < n_rows else np.arange(size)
+        size = min(n_rows, SAMPLE_ROWS, max(SAMPLE_CELLS // width, 5000))
+        places = np.arange(size)
+        if size < n_rows:
+            rng = random_generator(model.random_state)
+            rng.integers(2**31)
+            places = np.sort(rng.choice(n_rows, size, replace=False))
         sample = as_frame(self.findings.data[places])
         rows = model.space_.place(sample, model.space_.preparation.read(sample))
         found = self.segment_of(self.estimator.labels_)

@@ -57,7 +57,8 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
     findings = findings_of(model, X)
     k = int(np.count_nonzero(np.bincount(findings.labels + 1)[1:]))
     verdict, view, module = sections.verdict_on(findings, k, choice), view_of(findings), findings.method.exhibits
-    n_outliers, outliers = sections.outliers_of(findings)
+    if not findings.is_raw and not hasattr(model, "labels_"):
+        module = None  # A saved Segmenter lacks the results for each row that exhibits draw on.
     return template().render(
         title=title,
         version=covey.__version__,
@@ -71,8 +72,8 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         map=as_address(draw_map(findings, view)),
         telling=telling_columns(findings) if findings.segments else [],
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
-        n_outliers=n_outliers,
-        outliers=outliers,
+        n_outliers=len(findings.outliers),
+        outliers=sections.outliers_of(findings),
         exhibits=import_module(f"covey.report.exhibits.{module}").exhibits(Subject(findings)) if module else [],
     )
 

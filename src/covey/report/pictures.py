@@ -25,4 +25,6 @@ def as_address(figure: Figure) -> Markup:
     with rc_context(_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return Markup("data:image/svg+xml;base64,") + base64.b64encode(_NOT_IN_XML.sub(" ", svg.getvalue()).encode()).decode()
+    return (
+        Markup("data:image/svg+xml;base64,") + base64.b64encode(_NOT_IN_XML.sub(" ", svg.getvalue()).encode()).decode()
+    )

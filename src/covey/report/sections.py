@@ -11,7 +11,7 @@ from covey.plot.profiles import telling_columns
 from covey.report.exhibit import Table, shown_rows
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile
-from covey.segments.wording import show_number
+from covey.segments.wording import show_column, show_number
 
 N_TYPICAL_COLUMNS, N_OUTLIERS_SHOWN = 6, 10
 
@@ -87,21 +87,16 @@ def typical_rows(findings: Findings) -> dict[int, Table]:
         names = [profile.column for _, profile in traits_of(segment) if profile]
         names += [segment.profiles[place].column for place in telling[:N_TYPICAL_COLUMNS]]
         names = [name for name in dict.fromkeys(names) if rows and name in rows[0].cells][:N_TYPICAL_COLUMNS]
-        lines = [[name, *(row.cells[name] for row in rows)] for name in names]
+        lines = [[show_column(name), *(row.cells[name] for row in rows)] for name in names]
         tables[segment.number] = Table(["", *(f"row {row.row + 1:,}" for row in rows)], lines)
     return tables
 
 
-def outliers_of(findings: Findings) -> tuple[int, Table]:
-    """How many rows are unlike any segment, and the farthest of them with the reason."""
-    if findings.is_raw:
-        places = np.flatnonzero(findings.labels < 0)
-        farthest = places[:N_OUTLIERS_SHOWN]
-    else:
-        places = np.flatnonzero(findings.model.outliers_)
-        farthest = places[np.argsort(-findings.model.distances_[places], kind="stable")[:N_OUTLIERS_SHOWN]]
-    if not len(places):
-        return 0, Table([], [])
+def outliers_of(findings: Findings) -> Table:
+    """The farthest outliers, with the reason."""
+    farthest = findings.outliers[:N_OUTLIERS_SHOWN]
+    if not len(farthest):
+        return Table([], [])
     extremes: list[list[str]] = [[] for _ in farthest]
     for scale, values in zip(findings.preparation.scales, findings.read(farthest).numbers.T, strict=True):
         for row in np.flatnonzero(scale.scores(values)[1]):
@@ -111,4 +106,4 @@ def outliers_of(findings: Findings) -> tuple[int, Table]:
     for label, own, (number, *rest) in zip(findings.labels[farthest], extremes, cells.rows, strict=True):
         reason = "; ".join(own[:2]) or ("few rows are near it" if label < 0 else "unlike the rest of its segment")
         rows.append([number, "none" if label < 0 else label, reason, *rest])
-    return len(places), Table(["row", "segment", "why it stands out", *cells.headings[1:]], rows)
+    return Table(["row", "segment", "why it stands out", *cells.headings[1:]], rows)
