@@ -49,6 +49,12 @@ def test_formats(name, segmenter):
     assert labels["postcode"].to_list() == LATER["postcode"].to_list()
 
 
+def test_dates_that_a_spreadsheet_shows_as_numbers(segmenter):
+    LATER.with_columns((pl.col("joined") - pl.date(1899, 12, 30)).dt.total_days()).write_csv("later.csv")
+    run("predict model.covey later.csv --labels-only")
+    assert pl.read_csv("labels.csv").equals(segmenter.assign(LATER))
+
+
 def test_one_row(segmenter):
     LATER.head(1).write_csv("later.csv")
     run("predict model.covey later.csv --labels-only")

@@ -42,6 +42,7 @@ FORMS = {
     "padded title": "Customers,,,,,\nRows:,4,,,,\n,,,,,\n" + CLEAN,
     "comments": "# Exported today\n" + CLEAN + "# end\n",
     "group names": "Who,,,When,What,\n" + CLEAN,
+    "dashes": "\n".join([LINES[0], ",,,,-,-", *LINES[1:]]),
     "units": "\n".join([LINES[0], ",,,,EUR,count", *LINES[1:]]),
     "empty rows": "\n".join([*LINES[:2], "", "  ", ",,,,,", *LINES[2:], "", ""]),
     "trailing separators": CLEAN.replace("\n", ",\n"),

@@ -121,7 +121,9 @@ def _is_sparse_data(row: list[str], following: list[str], figures: list[int]) ->
 
 
 def _is_units(row: list[str], figures: list[int]) -> bool:
-    """Words stand over the figures, and nothing over the columns of text but words in brackets."""
+    """Words stand over the figures, and nothing over the columns of text but words in brackets. Or all are dashes."""
+    if len(figures) > 1 and set("".join(row)) == {"-"}:
+        return True
     others = [cell for column, cell in enumerate(row) if column not in figures and cell not in ("", "-")]
     cells = _cells(row, figures)
     has_unit = any(_is_word(cell) and (len(cells) > 1 or cell[0] in "([") for cell in cells)

@@ -79,7 +79,7 @@ class Preparation:
 
         def fill(place: int) -> None:
             if place < len(self.scales):
-                numbers[:, place] = as_floats(parsed.to_series(place))
+                numbers[:, place] = self.scales[place].read(parsed.to_series(place))
             else:
                 levels = self.levels[place - len(self.scales)]
                 codes[:, place - len(self.scales)] = levels.encode(found[levels.name])

@@ -11,6 +11,8 @@ MAX_RATING = 10
 MAX_SCORE = 6.0
 MIN_ROWS_TO_JUDGE = 5
 SECONDS_A_DAY = 86_400
+SERIAL_OF_1970 = 25_569
+"""Spreadsheets count days from the end of 1899."""
 
 
 def as_floats(column: pl.Series) -> np.ndarray:
@@ -39,6 +41,10 @@ class Scale(NamedTuple):
     """The usual gap between neighbouring values, in standard scores."""
     usual: tuple[float, float, float]
     """The 0.5%, 50% and 99.5% quantiles of the values other than zero, in the column's units."""
+
+    def read(self, column: pl.Series) -> np.ndarray:
+        """The cells as floats. Dates that have lost their format in a spreadsheet come as its serial numbers."""
+        return as_floats(column) - SERIAL_OF_1970 if self.is_date and column.dtype.is_numeric() else as_floats(column)
 
     def compress(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee) if self.knee else values
