@@ -1,5 +1,6 @@
 """`covey image`: a picture in fewer colours, or divided into regions."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,8 +55,13 @@ def image(
     with step(f"Reading {photo.name}", quiet):
         pixels = read_picture(photo)
     check_format(out, pixels.shape)
-    with step("Clustering", quiet):
-        settings = {"effort": effort, "random_state": seed, "n_jobs": threads}
+    with step("Clustering", quiet, has_own_bar=True):
+        settings = {
+            "effort": effort,
+            "random_state": seed,
+            "n_jobs": threads,
+            "verbose": sys.stderr.isatty() and not quiet,
+        }
         settings |= {} if compactness is None else {"compactness": compactness}
         painting = (covey.find_regions if regions else covey.reduce_colours)(pixels, k, **settings)
     written, opacity = [out], pixels[..., 3] if pixels.shape[2] == 4 else None

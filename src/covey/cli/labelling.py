@@ -33,8 +33,8 @@ def label_rows(model: Any, cells: pl.DataFrame, table: pl.DataFrame, accept_chan
 
     if names := vars(model).pop("feature_names_in_", np.empty(0)).tolist():
         table = pl.DataFrame(dict(zip(names, table.select(find_columns(names, table.columns)), strict=True)))
-    if hasattr(model, "is_categorical_"):
-        return pl.DataFrame({"cluster": model.predict(table if names else table.rows())})
+    if hasattr(model, "is_categorical_") or getattr(model, "metric", None) == "gower":
+        return pl.DataFrame({"cluster": model.predict(table if names else table.to_numpy())})
     if not is_classifier(model):
         return pl.DataFrame({"cluster": model.predict(as_numbers(table))})
     chances = model.predict_proba(as_numbers(table))

@@ -39,8 +39,8 @@ def predict(
     \b
     Examples:
       covey predict covey-out/model.covey next_month.csv --out labels.csv
-      covey predict covey-out/model.covey next_month.xlsx --out labels.xlsx --accept-changes
-      covey predict out/model.covey embeddings.npy --out labels.parquet --labels-only
+      covey predict model.covey march.xlsx --out labels.xlsx --accept-changes
+      covey predict model.covey vectors.npy -o labels.parquet --labels-only
     """
     from covey.tables.writing import check_capacity, check_outputs, replacing, with_labels, write_table
 

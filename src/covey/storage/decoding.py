@@ -86,8 +86,8 @@ class Decoder:
         model = kind()
         if unknown := set(parameters) - set(model.get_params(deep=False)):
             raise too_new(f"it gives {name} the parameter {min(unknown)!r:.40}")
-        if not all(may_set(kind, attribute) for attribute in attributes):
-            raise damaged(f"it would replace a method of {name}")
+        if not all(may_set(kind, attribute) for attribute in parameters | attributes):
+            raise damaged(f"it would set what {name} never saves")
         vars(model).update(self._named(parameters | attributes))
         if fault := inconsistency(model):
             raise damaged(f"{name}.{fault} does not fit the rest")

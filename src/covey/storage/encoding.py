@@ -11,8 +11,12 @@ import polars as pl
 import scipy.sparse as sp
 
 from covey.storage.classes import estimator_class, field_names, record_class
+from covey.storage.consistency import inconsistency
 from covey.storage.generators import generator_state
 from covey.tables.frames import as_frame
+
+LOCAL_SETTINGS = ("memory", "_metadata_request")
+"""Neither saved nor loaded. `memory` names a folder from which a refit would unpickle."""
 
 
 class Encoder:
@@ -51,11 +55,11 @@ class Encoder:
         return {name: self.encode(value, f"{place}.{name}") for name, value in values.items()}
 
     def _estimator(self, model: Any, place: str) -> dict[str, Any]:
-        parameters = model.get_params(deep=False)
+        if fault := inconsistency(model):
+            raise ValueError(f"Cannot save the model: {place}.{fault} does not fit its other attributes.")
+        parameters = {name: value for name, value in model.get_params(deep=False).items() if name not in LOCAL_SETTINGS}
         attributes = {
-            name: value
-            for name, value in vars(model).items()
-            if name not in parameters and may_set(type(model), name) and name != "_metadata_request"
+            name: value for name, value in vars(model).items() if name not in parameters and may_set(type(model), name)
         }
         return {
             "type": "estimator",
@@ -116,7 +120,7 @@ class Encoder:
 def may_set(kind: type, name: str) -> bool:
     """Whether an attribute is state, and would hide no method or property."""
     inherited = getattr(kind, name, None)
-    return not (name.startswith("__") or callable(inherited) or hasattr(inherited, "__get__"))
+    return not (name.startswith("__") or name in LOCAL_SETTINGS or callable(inherited) or hasattr(inherited, "__get__"))
 
 
 def _dtype(dtype: Any, place: str) -> list[Any]:

@@ -12,6 +12,9 @@ from covey.storage.encoding import Encoder
 from covey.tables.writing import replacing
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_")
+_METHOD_ROW_RESULTS = ("labels_", "membership_", "memberships_")
+_SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
+"""A method that has one of these predicts from it. Any other may need its rows and their labels."""
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -72,15 +75,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path.name} {damaged('part of it cannot be read')}.") from error
 
 
-def _without(model: Any, names: tuple[str, ...]) -> Any:
-    trimmed = copy.copy(model)
-    for name in names:
-        vars(trimmed).pop(name, None)
-    return trimmed
-
-
 def _without_rows(segmenter: Any) -> Any:
-    trimmed = _without(segmenter, _ROW_RESULTS)
-    if hasattr(getattr(trimmed, "estimator_", None), "history_"):
-        trimmed.estimator_ = _without(trimmed.estimator_, ("labels_",))
+    trimmed = copy.copy(segmenter)
+    for name in _ROW_RESULTS:
+        vars(trimmed).pop(name, None)
+    if any(hasattr(getattr(trimmed, "estimator_", None), name) for name in _SUMMARIES):
+        trimmed.estimator_ = method = copy.copy(trimmed.estimator_)
+        vars(method).update({name: getattr(method, name)[:0] for name in _METHOD_ROW_RESULTS if name in vars(method)})
     return trimmed
