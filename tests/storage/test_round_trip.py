@@ -10,16 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from sklearn.pipeline import make_pipeline
+from storage.old_files import CLASSES, ESTIMATORS, POINTS
 from storage.same_state import assert_same
 
 import covey
 from covey.methods import METHODS
-from covey.storage.classes import estimator_class
 from covey.tables.example import example_table
-
-ESTIMATORS = [name for name in covey.__all__ if estimator_class(name)]
-CLASSES = np.arange(150) % 3
-POINTS = np.random.default_rng(0).normal(size=(150, 2)) + 8 * np.c_[CLASSES, CLASSES == 1]
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from covey.storage.archive import FileFault, damaged, read_archive, write_archive
 from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
@@ -12,7 +14,6 @@ from covey.storage.encoding import Encoder
 from covey.tables.writing import replacing
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_")
-_METHOD_ROW_RESULTS = ("labels_", "membership_", "memberships_")
 _SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
 """A method that has one of these predicts from it. Any other may need its rows and their labels."""
 
@@ -80,6 +81,6 @@ def _without_rows(segmenter: Any) -> Any:
     for name in _ROW_RESULTS:
         vars(trimmed).pop(name, None)
     if any(hasattr(getattr(trimmed, "estimator_", None), name) for name in _SUMMARIES):
-        trimmed.estimator_ = method = copy.copy(trimmed.estimator_)
-        vars(method).update({name: getattr(method, name)[:0] for name in _METHOD_ROW_RESULTS if name in vars(method)})
+        trimmed.estimator_ = copy.copy(trimmed.estimator_)
+        trimmed.estimator_.labels_ = np.empty(0, np.intp)  # Some take its absence to mean that they are not fitted.
     return trimmed

@@ -1,0 +1,18 @@
+import json
+
+import pytest
+from storage.old_files import ESTIMATORS, HERE, as_input
+
+import covey
+
+FILES = sorted(HERE.glob("version_*/*.covey"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_an_old_file_gives_its_old_labels(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert covey.load(path).predict(as_input(expected["rows"])).tolist() == expected["labels"]
+
+
+def test_every_estimator_has_one():
+    assert set(ESTIMATORS) <= {path.stem for path in FILES}, "run python tests/storage/old_files.py"
