@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import io
 import json
@@ -7,6 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from storage.old_files import ESTIMATORS, HERE
 from storage.same_state import assert_same
 
 import covey
@@ -133,3 +135,20 @@ def test_sizes_are_not_taken_on_trust(path, content):
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_matrix_of_the_wrong_width_never_reaches_a_kernel(name, path):
+    """Each is refused, or else plays no part in predicting."""
+    original = HERE / "version_1" / f"{name}.covey"
+    expected = json.loads(original.with_suffix(".json").read_text())
+    with np.load(original) as members:
+        arrays = {key: members[key] for key in members if key.startswith("arrays/")}
+    for key, array in arrays.items():
+        for changed in [array[:, :-1], np.hstack([array, array])] if array.ndim == 2 else []:
+            stream = io.BytesIO()
+            np.save(stream, changed)
+            path.write_bytes(original.read_bytes())
+            rewrite(path, arrays={f"{key}.npy": stream.getvalue()})
+            with contextlib.suppress(ValueError, IndexError):
+                assert covey.load(path).predict(expected["rows"]).tolist() == expected["labels"], key

@@ -83,7 +83,7 @@ def _dbscan(model: Any) -> Findings:
 
 def _hdbscan(model: Any) -> Findings:
     if "spanning_tree_" in vars(model):
-        n = np.count_nonzero(model.labels_ >= -1)
+        n = int(np.count_nonzero(model.labels_ >= -1))
         ends, weights = model.spanning_tree_
         yield "spanning_tree_", _is_array(weights, "f", n - 1)
         yield "spanning_tree_", _is_array(ends, "i", n - 1, 2) and _are_within(ends, 0, n)
