@@ -21,6 +21,7 @@ SUITES = [
     "large",
     "footprint",
     "exact",
+    "medoids",
     "choosing",
     "categories",
     "automata",

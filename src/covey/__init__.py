@@ -19,6 +19,7 @@ _HOMES = {
     "compare": "comparison.comparing",
     "KMeans": "estimators.kmeans",
     "KMedians": "estimators.kmedians",
+    "KMedoids": "estimators.kmedoids",
     "KModes": "estimators.prototypes",
     "KPrototypes": "estimators.prototypes",
     "MemeticSearch": "search.memetic",

@@ -29,6 +29,7 @@ class Method(NamedTuple):
 METHODS = {
     "kmeans": Method("KMeans", "compact groups round their means"),
     "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
+    "kmedoids": Method("KMedoids", "groups round their most central rows", exhibits="medoids"),
     "kmodes": Method("KModes", "groups round their most common categories", takes="categories"),
     "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
     "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),

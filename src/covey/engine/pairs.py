@@ -60,6 +60,8 @@ class Metric(NamedTuple):
     ) -> np.ndarray:
         """The (points, others) distances, in the C-ordered `out` if given. It is quickest with many `others`."""
         matrix = np.empty((len(points), len(others)), dtype) if out is None else out
+        if points.shape[1:] != others.shape[1:] or matrix.shape != (len(points), len(others)):
+            raise ValueError(f"Rows of shapes {points.shape} and {others.shape} cannot be measured against each other.")
         self._fill_blocks(points, others, matrix, n_threads, upper_half=False)
         return matrix
 

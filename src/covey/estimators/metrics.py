@@ -42,6 +42,18 @@ class GowerColumns(NamedTuple):
             raise ValueError(f"X has {len(columns.cells)} features, but {len(self.is_categorical)} were fitted.")
         return self.spread(encode(columns, self.is_categorical, self.categories)[0].matrix())
 
+    def cells(self, X: Any, rows: np.ndarray) -> np.ndarray:
+        """These rows of X in its order of columns: floats, or objects if there are categories, with None if missing."""
+        columns = split_columns(X, self.names)
+        columns = columns._replace(cells=[column[rows] for column in columns.cells])
+        table, cells = encode(columns, self.is_categorical, self.categories)[0], []
+        numbers, codes = iter(table.numbers), zip(table.codes, self.categories, strict=True)
+        for is_categorical in self.is_categorical:
+            if is_categorical:
+                places, levels = next(codes)
+            cells.append(np.array([None, *levels], object)[places] if is_categorical else next(numbers))
+        return np.column_stack(cells)
+
     def spread(self, matrix: np.ndarray) -> np.ndarray:
         """Divide each number by its column's range, in place. Any other value is wholly unlike a constant."""
         for f, (least, span) in enumerate(zip(self.least, self.spans, strict=True)):

@@ -3,14 +3,15 @@
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.compiler import kernel
-from covey.kernels.machine import stack_matrix
+from covey.kernels.compiler import inlined, kernel
+from covey.kernels.machine import as_index, itemsize, prefetch, stack_matrix
 from covey.kernels.rows import LANES, TRUSTED_SHARE, SparseRows, squared_distance
 from covey.kernels.tile import ABSOLUTE_DIFFERENCE, PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 
 ROOT_OF_SQUARES, SUM_OF_SQUARES, SUM_OF_ABSOLUTES = range(3)
 _LANES = 16
 _SIDE = 64  # of a square that stays in the cache while it is read by columns
+_PADDED_SIDE = _SIDE + _LANES  # so that a column does not crowd a few of the cache's sets
 
 
 @kernel
@@ -95,35 +96,53 @@ def fill_distances(
                         simd.store_clipped(out, at, simd.convert(score * factor, out.dtype))
 
 
+@inlined
+def _transpose_square(matrix: np.ndarray, top: int, left: int, square: np.ndarray) -> None:
+    """Copy the square at `[top, left]`, transposed, with zeros past the matrix's edge."""
+    n = len(matrix)
+    for j in range(0, min(_SIDE, n - left), _LANES):
+        for i in range(_SIDE):
+            is_inside = top + i < n
+            line = simd.load_clipped(matrix, (min(top + i, n - 1), left + j), _LANES)
+            for at in range(_LANES):
+                square[as_index(j + at), as_index(i)] = simd.lane(line, at) if is_inside else 0
+
+
+@inlined
+def _fetch_next_square(matrix: np.ndarray, row: int, left: int) -> None:
+    for ahead in range(_SIDE, 2 * _SIDE, 64 // itemsize(matrix)):
+        prefetch(matrix, (min(row, len(matrix) - 1), min(left + ahead, len(matrix) - 1)))
+
+
 @kernel
 def mirror_rows(matrix: np.ndarray, start: int, stop: int) -> None:
-    """Copy these rows' entries right of the diagonal to their places below it."""
+    """Copy these rows' entries right of the diagonal to their places below it. `start` is a multiple of 64."""
+    n, square = len(matrix), stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
     for top in range(start, stop, _SIDE):
-        for j in range(top + 1, len(matrix)):
-            for i in range(np.uintp(top), np.uintp(min(top + _SIDE, stop, j))):
-                matrix[np.uintp(j), i] = matrix[i, np.uintp(j)]
+        for j in range(top, min(top + _SIDE, n)):
+            for i in range(top, j):
+                matrix[j, i] = matrix[i, j]
+        for left in range(top + _SIDE, n, _SIDE):
+            _transpose_square(matrix, top, left, square)
+            for j in range(min(_SIDE, n - left)):
+                for i in range(0, _SIDE, _LANES):
+                    simd.store(matrix, (left + j, top + i), simd.load(square, (j, i), _LANES))
 
 
 @kernel
 def compare_halves(matrix: np.ndarray, start: int, stop: int, tolerance: float) -> tuple[bool, bool]:
     """Whether these rows from the diagonal on and their mirror images are all distances, and whether they agree."""
-    n = len(matrix)
-    square = stack_matrix(matrix.dtype, _SIDE, _SIDE)
-    zeros = simd.splat(0, matrix.dtype, _LANES)
-    flaws = least = excess = zeros
-    for left in range(start, n, _SIDE):
-        for top in range(start, min(stop, left + 1), _SIDE):
-            height, width = min(_SIDE, n - top), min(_SIDE, n - left)
-            for j in range(np.uintp(width)):
-                for i in range(np.uintp(height)):
-                    square[i, j] = matrix[np.uintp(left) + j, np.uintp(top) + i]
-            for i in range(height):
-                square[i, width:] = 0
-                for j in range(0, width, _LANES):
-                    above, below = (
-                        simd.load_clipped(matrix, (top + i, left + j), _LANES),
-                        simd.load(square, (i, j), _LANES),
-                    )
+    n, square = len(matrix), stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
+    flaws = least = excess = simd.splat(0, matrix.dtype, _LANES)
+    for top in range(start, stop, _SIDE):
+        for left in range(top, n, _SIDE):
+            _transpose_square(matrix, left, top, square)
+            for i in range(min(_SIDE, n - top)):
+                _fetch_next_square(matrix, top + i, left)
+                _fetch_next_square(matrix, left + _SIDE + i, top - _SIDE)
+                for j in range(0, min(_SIDE, n - left), _LANES):
+                    above = simd.load_clipped(matrix, (top + i, left + j), _LANES)
+                    below = simd.load(square, (i, j), _LANES)
                     gap = simd.absolute(above - below)
                     flaws = simd.fma(gap, 0, flaws)  # NaN from here on, after a NaN or an infinity
                     least = simd.minimum(simd.minimum(above, below), least)

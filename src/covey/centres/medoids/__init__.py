@@ -1,0 +1,1 @@
+"""K-medoids: the rows whose summed distance to the rest is least, under any metric."""

@@ -1,0 +1,117 @@
+"""K-medoids from start to finish: which distances to store, which rows to search, and the exact result."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from covey.centres.medoids.distances import Distances, Measured, Stored, nearest, nearest_line
+from covey.centres.medoids.many_rows import centre_medoids, sample_rows
+from covey.centres.medoids.swapping import Swapper
+from covey.centres.plan import Fit, Interrupted, Plan
+from covey.search.budget import Budget, Improvement
+
+_ALWAYS_STORED = 3000  # rows
+_DEAR_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
+_MOST_SORTED_CELLS = 2000
+_SAMPLED_PER_CLUSTER = 5
+_SHARE_FOR_SAMPLE = 0.6
+_MOST_BYTES = 2**33
+_ROUNDING = 1e-6  # of a cost that was summed from float32 distances
+
+
+def _searched_rows(distances: Measured, k: int) -> tuple[int, int]:
+    """The most rows that are searched as they are, and the size of the sample that stands in for more."""
+    if callable(distances.metric.name):
+        most, size = 2000, 1000
+    else:
+        most, size = (15_000, 8000) if distances.work_per_pair > _DEAR_PAIR else (30_000, 15_000)
+    return max(most, 2 * _SAMPLED_PER_CLUSTER * k), max(size, _SAMPLED_PER_CLUSTER * k)
+
+
+def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that matter, and their weights. A small table is sorted, and its repeats are merged."""
+    if isinstance(distances, Stored):
+        return np.arange(len(weights)), weights
+    rows = np.flatnonzero(weights)
+    if len(rows) * distances.points.shape[1] > _MOST_SORTED_CELLS:
+        return rows, weights[rows]
+    points = distances.points[rows]
+    _, firsts, places = np.unique(points.view(f"V{points.strides[0]}"), return_index=True, return_inverse=True)
+    return rows[firsts], np.bincount(places.ravel(), weights[rows])
+
+
+def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budget) -> Swapper:
+    n = len(weights)
+    if isinstance(distances, Stored):
+        if isinstance(plan.init, np.ndarray):
+            candidates = np.flatnonzero(weights)
+            plan = replace(plan, init=candidates[distances.matrix[np.ix_(candidates, plan.init)].argmin(axis=0)])
+    else:
+        metric, points, _ = distances
+        if (needed := 4 * n * min(n, 16 * plan.k)) > _MOST_BYTES:
+            raise ValueError(
+                f"n_clusters={plan.k:,} would need {needed / 1e9:.0f} GB of distances. Use fewer, or KMeans."
+            )
+        if isinstance(plan.init, np.ndarray):
+            plan = replace(plan, init=nearest(metric, points, plan.init, plan.n_threads)[0].astype(np.intp))
+        if n <= _ALWAYS_STORED or (distances.work_per_pair > _DEAR_PAIR and n <= _searched_rows(distances, 1)[0]):
+            distances = distances.stored(plan.n_threads)
+    if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
+        budget.work_limit = plan.effort * (2e6 + 1.2 * n * n)
+    return Swapper(distances, weights, plan, budget)
+
+
+def _distinct(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give a medoid that repeats another, as when rows are too few, a row of its own."""
+    repeats = np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1], assume_unique=True)
+    if len(repeats):
+        rows[repeats] = np.setdiff1d(np.flatnonzero(weights), rows)[: len(repeats)]
+    return rows
+
+
+def _exact_history(budget: Budget, cost: float) -> list[Improvement]:
+    higher = [step for step in budget.history if step.cost > cost * (1 + _ROUNDING)]
+    reached = [*budget.history[len(higher) :], Improvement(budget.seconds, budget.evaluations, cost)][0]
+    return [*higher, reached._replace(cost=cost)]
+
+
+def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -> Fit:
+    """The fit's centres are row numbers. The plan's starts are too if distances are stored, and else are points."""
+    budget = plan.budget(math.inf)
+    weights = np.ones(distances.n_rows) if weights is None else weights
+    if (n_counted := np.count_nonzero(weights)) < plan.k:
+        raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {n_counted} have a weight above zero.")
+    kept, counts = _kept_rows(distances, weights)
+    is_whole = isinstance(distances, Stored) or (len(kept) == len(weights) and (np.diff(kept) == 1).all())
+    working = distances if isinstance(distances, Stored) or is_whole else distances.take(kept)
+
+    def fit_of(rows: np.ndarray, n_iter: int) -> Fit:
+        rows = _distinct(kept[rows], weights)
+        if isinstance(distances, Stored):
+            labels, reaches = nearest_line(distances.matrix, rows)
+        else:
+            labels, reaches = nearest(distances.metric, distances.points[rows], distances.points, plan.n_threads)
+        cost, n_empty = float((weights * reaches).sum()), plan.k - np.count_nonzero(np.bincount(labels, weights))
+        return Fit(rows, labels, cost, n_iter, _exact_history(budget, cost), budget.evaluations, int(n_empty))
+
+    sample, rows = None, None
+    if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan.k))[0]:
+        sample, shares = sample_rows(working, counts, limits[1], plan.rng, plan.n_threads)
+        part = budget.part(_SHARE_FOR_SAMPLE)
+        swapper = _swapper(working.take(sample), shares, plan, part)
+    else:
+        swapper = _swapper(working, counts, plan, budget)
+    try:
+        best = swapper.run()
+        if sample is None or isinstance(working, Stored):
+            return fit_of(best.rows, best.n_iter)
+        budget.absorb(part)
+        rows = sample[best.rows]
+        return fit_of(rows, centre_medoids(working, counts, rows, plan, budget))
+    except KeyboardInterrupt:
+        if swapper.best is None:
+            raise
+        if rows is None:
+            rows = swapper.best.rows if sample is None else sample[swapper.best.rows]
+        raise Interrupted(fit_of(rows, swapper.best.n_iter)) from None

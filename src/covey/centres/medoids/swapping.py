@@ -1,0 +1,142 @@
+"""The search for medoids among rows so few that every swap can be scored.
+
+Swaps are made within a pool of candidates. A pass that scores all rows on all cores then fills the next pool with the
+most promising ones, until it finds no swap that lowers the cost. So no n x n matrix is needed.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covey.centres.medoids.distances import BLOCK_VALUES, Distances, assigned, nearest_line
+from covey.centres.medoids.model import MedoidModel, MedoidSolution, scan_work
+from covey.centres.plan import Plan
+from covey.engine.run import draw_indices
+from covey.kernels.machine import round_up
+from covey.kernels.medoids import score_swaps
+from covey.kernels.threads import map_in_threads
+from covey.kernels.tile import TILE
+from covey.search.budget import Budget
+
+_LEAST_GAIN = 1e-10  # of the cost
+_POOL_BYTES = 2**28
+_SHARE_FOR_SEARCH = 0.85  # of a time limit
+
+
+def spread_rows(distances: Distances, weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """As k-means++ by plain distance, with as many drawn at once as there are already. Rows may repeat."""
+    rows, reaches = np.empty(0, np.intp), np.ones(len(weights))
+    while True:
+        scores = reaches if reaches @ weights > 0 else np.ones(len(weights))
+        fresh = draw_indices(weights, scores, min(max(len(rows), 1), count - len(rows)), rng)
+        if len(rows) + len(fresh) == count:
+            return np.r_[rows, fresh]
+        to_fresh = nearest_line(*distances.lines(fresh, 1))[1]
+        rows, reaches = np.r_[rows, fresh], np.minimum(reaches, to_fresh) if len(rows) else to_fresh
+
+
+class Swapper:
+    """One fit. Starting centres in its plan are row numbers."""
+
+    def __init__(self, distances: Distances, weights: np.ndarray, plan: Plan, budget: Budget) -> None:
+        self._distances, self._weights, self._plan, self._budget = distances, weights, plan, budget
+        self._candidates = np.flatnonzero(weights)
+        self._model: MedoidModel | None = None
+        self._best: MedoidSolution | None = None
+        self._pool_size = 200 + 8 * plan.k
+
+    @property
+    def best(self) -> MedoidSolution | None:
+        known = [each for each in (self._best, self._model and self._model.best) if each]
+        return min(known, key=lambda solution: solution.cost, default=None)
+
+    def run(self) -> MedoidSolution:
+        plan, budget, n = self._plan, self._budget, len(self._weights)
+        if plan.search is None or plan.k == 1:
+            self._restart()
+            assert self.best is not None
+            return self.best
+        is_own_start = isinstance(plan.init, str) and plan.init == "k-means++"
+        work = min(budget.work_limit, budget.time_limit * 1e9, budget.evaluation_limit * n * n)
+        affordable = min(int(work / (150 * scan_work(n, plan.k))), _POOL_BYTES // (4 * n))
+        size = max(self._pool_size, affordable)
+        start = self._start(is_own_start)
+        if 2 * size >= len(self._candidates):
+            model = self._open(self._candidates)
+        else:
+            rough = self._descend(start, self._mixed_pool(start, None, self._pool_size))
+            if rough.cost == 0:
+                return rough
+            start = rough.rows
+            model = self._open(self._mixed_pool(start, self._score_all(start), size))
+        first = model.descend(start, plan.rng)
+        budget.spend(first.work, 1, first.cost)
+        seconds = budget.time_limit
+        budget.time_limit *= 1 if model.pool is self._candidates else _SHARE_FOR_SEARCH
+        try:
+            best = plan.search.run(model, budget, plan.rng, [first])[0]
+        finally:
+            budget.time_limit = seconds
+        assert isinstance(best, MedoidSolution)
+        return best if model.pool is self._candidates else self._polish(best)
+
+    def _start(self, with_spares: bool) -> np.ndarray:
+        plan = self._plan
+        if isinstance(plan.init, np.ndarray):
+            return plan.init
+        if plan.init == "random":
+            return np.resize(plan.rng.permutation(self._candidates), plan.k)
+        return spread_rows(self._distances, self._weights, plan.k * (1 + with_spares), plan.rng)
+
+    def _restart(self) -> None:
+        plan = self._plan
+        for _ in range(plan.n_restarts if plan.k > 1 else 1):
+            start = self._start(with_spares=False)
+            if 2 * self._pool_size >= len(self._candidates):
+                self._descend(start, self._candidates)
+            else:
+                self._polish(self._descend(start, self._mixed_pool(start, None, self._pool_size)))
+            self._budget.spend(evaluations=1)
+            if self._budget.out_of_time():
+                return
+
+    def _open(self, pool: np.ndarray) -> MedoidModel:
+        if self._model is None or self._model.pool is not pool:
+            self._best, self._model = self.best, None  # frees its distances first
+            self._model = MedoidModel(self._distances, self._weights, pool, self._plan, self._budget.out_of_time)
+            self._budget.spend(len(pool) * len(self._weights) * self._distances.work_per_pair)
+        return self._model
+
+    def _descend(self, rows: np.ndarray, pool: np.ndarray) -> MedoidSolution:
+        solution = self._open(pool).descend(rows, self._plan.rng)
+        self._budget.spend(solution.work, cost=solution.cost)
+        return solution
+
+    def _mixed_pool(self, rows: np.ndarray, changes: np.ndarray | None, size: int, share: float = 0.5) -> np.ndarray:
+        """These rows, a share of those whose swaps look best, and random ones, which let medoids move far."""
+        n_best = 0 if changes is None else int(share * size)
+        best = [] if changes is None else [self._candidates[np.argpartition(changes, n_best)[:n_best]]]
+        others = draw_indices(self._weights, np.ones(len(self._weights)), size - n_best, self._plan.rng)
+        return np.unique(np.concatenate([rows, others, *best]))
+
+    def _score_all(self, rows: np.ndarray) -> np.ndarray:
+        """The change in cost from each candidate's best swap, or infinity once the time is up."""
+        n, k, candidates = len(self._weights), self._plan.k, self._candidates
+        medoids = assigned(*self._distances.lines(rows, self._plan.n_threads), self._weights, k)[0]
+        changes, size = np.full(len(candidates), np.inf), round_up(2 * BLOCK_VALUES // n + 1, TILE)
+
+        def score(start: int) -> None:
+            if not self._budget.out_of_time():
+                matrix, lines = self._distances.lines(candidates[start : start + size], 1)
+                score_swaps(matrix, medoids, lines, np.empty(k), changes[start : start + size])
+
+        map_in_threads(score, range(0, len(candidates), size), self._plan.n_threads)
+        self._budget.spend(len(candidates) * (scan_work(n, k) + n * self._distances.work_per_pair))
+        return changes
+
+    def _polish(self, solution: MedoidSolution) -> MedoidSolution:
+        for n_iter in range(1, self._plan.max_iter + 1):
+            if solution.cost == 0 or (changes := self._score_all(solution.rows)).min() >= -_LEAST_GAIN * solution.cost:
+                return replace(solution, n_iter=n_iter)
+            solution = self._descend(solution.rows, self._mixed_pool(solution.rows, changes, self._pool_size, 0.8))
+        return solution
