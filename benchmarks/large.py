@@ -33,6 +33,7 @@ def run(settings: Settings) -> None:
     def rows() -> Iterator[list[Any]]:
         for name, X, k in cases(settings):
             peer_times, peer_costs = single_runs(sklearn.cluster.KMeans, X, k, 10)  # n_init=10 keeps the best of these
+            peer_times = peer_times[:N_SEEDS]
             covey.KMeans(k).fit(X[:20_000])
             times, costs = single_runs(covey.KMeans, X, k, N_SEEDS)
             shares.append(times.mean() / peer_times.mean())

@@ -78,33 +78,51 @@ def superkmeans_centres(X: np.ndarray, k: int, **options: Any) -> np.ndarray:
     return peer("superkmeans").SuperKMeans(n_clusters=k, dimensionality=X.shape[1], **options).train(X)
 
 
-def lloyd_to_cost(X: np.ndarray, k: int, goal: float) -> tuple[float, str]:
-    """The shortest plain run from random rows, SuperKMeans' own start, that costs at most `goal`."""
-    for steps in (*range(1, 16), 20, 25, 30, 50):
-        model = covey.KMeans(k, init="random", n_init=1, search="lloyd", max_iter=steps, tol=0, random_state=0)
-        if model.fit(X).inertia_ <= goal and datasets.cost(X, model.cluster_centers_) <= goal:
-            return best_time(partial(model.fit, X), 0.3)[0], f"{steps} Lloyd steps"
-    return np.inf, "not reached"
+def plain_run(X: np.ndarray, k: int, n_rows: int, steps: int) -> np.ndarray:
+    """Lloyd's steps from random rows, which is SuperKMeans' own start, on all rows or a sample."""
+    rows = X if n_rows == len(X) else datasets.random_rows(X, n_rows)
+    model = covey.KMeans(k, init="random", n_init=1, search="lloyd", max_iter=steps, tol=0, random_state=0)
+    return model.fit(rows).cluster_centers_
+
+
+def lloyd_to_cost(X: np.ndarray, k: int, goal: float, sizes: list[int]) -> tuple[float, str]:
+    """The quickest plain run whose centres cost at most `goal` on all rows."""
+    found = [(np.inf, "not reached")]
+    for n_rows in sizes:
+        for steps in (2, 3, 4, 5, 6, 8, 10, 14, 20, 30):
+            job = partial(plain_run, X, k, n_rows, steps)
+            centres = job()
+            model = covey.KMeans(k, init=centres, max_iter=1).fit(centres)
+            if -model.score(X) <= goal and datasets.cost(X, centres) <= goal:
+                found.append((best_time(job, 0.2)[0], f"{steps} steps on {n_rows:,} rows"))
+                break
+    return min(found)
 
 
 def time_to_superkmeans(settings: Settings) -> None:
     ratios = []
-    forms = {"all rows": {"sampling_fraction": 1.0, "hierarchical": False}, "its defaults": {}}
 
     def rows() -> Iterator[list[Any]]:
         for name, X, k in cases(settings):
             if X.shape[1] < 128 or not name.startswith(("photo", "Fashion")):
                 continue
-            for form, options in forms.items():
-                peer_seconds, centres = best_time(partial(superkmeans_centres, X, k, **options), 0.5)
-                seconds, how = lloyd_to_cost(X, k, datasets.cost(X, centres))
+            samples = [len(X) // share for share in (20, 8, 3) if len(X) // share > 10 * k]
+            for form, options, sizes in [
+                ("all rows", {"sampling_fraction": 1.0, "hierarchical": False}, [len(X)]),
+                ("its default sample", {}, [len(X)]),
+                ("its default sample", {}, [*samples, len(X)]),
+            ]:
+                peer_seconds, centres = best_time(partial(superkmeans_centres, X, k, **options), 0.3, 1)
+                seconds, how = lloyd_to_cost(X, k, datasets.cost(X, centres), sizes)
                 ratios.append(peer_seconds / seconds)
                 times = duration(peer_seconds), duration(seconds)
                 yield [datasets.describe(name, X), k, form, *times, how, f"{ratios[-1]:.1f}x"]
 
     columns = ["data", "k", "SuperKMeans on", "its time", "covey", "by", "speed-up"]
     print_table("Time to SuperKMeans' cost", columns, rows())
-    print_verdict("Least speed-up", f"{min(ratios):.1f}x", "2x", min(ratios) >= 2)
+    for at, what in enumerate(("both on all rows", "only SuperKMeans samples", "both may sample")):
+        least = min(ratios[at::3])
+        print_verdict(f"Least speed-up, {what}", f"{least:.1f}x", "2x", least >= 2)
 
 
 def run(settings: Settings) -> None:
