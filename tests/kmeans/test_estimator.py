@@ -48,6 +48,13 @@ def test_the_default_beats_ten_restarts_and_effort_buys_more():
     assert KMeans(30, n_init=20, random_state=0).fit(digits).inertia_ == longer.inertia_
 
 
+def test_the_search_ends_early_only_when_it_meets_one_optimum():
+    clear, unclear = oracles.groups(400, 3, 2, spread=0.01)[0], np.random.default_rng(0).random((400, 8))
+    assert (
+        3 * KMeans(2, random_state=0).fit(clear).n_evaluations_ < KMeans(2, random_state=0).fit(unclear).n_evaluations_
+    )
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames_are_matched_by_name(frame):
     table = frame(dict(zip("abc", X.T, strict=True)))

@@ -39,19 +39,20 @@ def dense_distances(
 def sparse_distances(
     rows: SparseRows,
     points: np.ndarray,
+    places: np.ndarray,
     lines: np.ndarray,
     squared_norms: np.ndarray,
     start: int,
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """`lines` holds the scaled points as float64 columns, padded to a multiple of LANES."""
+    """`lines[places[f]]` holds feature f of the scaled points in float64, padded to a multiple of LANES."""
     for i in range(start, stop):
         for first in range(0, len(points), LANES):
             products, own = simd.splat(0, np.float64, LANES), 0.0
             for at in range(rows.starts[i], rows.starts[i + 1]):
                 value = rows.values[at] * rows.scale
-                products = simd.fma(simd.load(lines, (rows.columns[at], first), LANES), value, products)
+                products = simd.fma(simd.load(lines, (places[rows.columns[at]], first), LANES), value, products)
                 own += value * value
             for j in range(first, min(first + LANES, len(points))):
                 distance = own + squared_norms[j] - 2 * simd.lane(products, j - first)

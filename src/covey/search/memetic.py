@@ -2,7 +2,7 @@
 
 After Fränti (Genetic algorithm with deterministic crossover for vector quantization, 2000) and Gribel and Vidal
 (HG-means, 2019). Departures: the population is sized to the budget, and a population that stalls first meets the
-best of earlier ones and is then replaced.
+best of earlier ones and is then replaced. A search that only ever meets one optimum ends early.
 """
 
 import math
@@ -14,11 +14,12 @@ import numpy as np
 
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
-from covey.search.model import Model, Solution, fittest
+from covey.search.model import Model, Solution, are_clones, fittest
 
 _LARGEST_POPULATION = 24
 _MUTATION_RATE = 0.4
 _PATIENCE = 12  # children for each member without a new best, before a population counts as stalled
+_UNANIMOUS = 5, 0.2  # solutions, and share of the budget, after which a single optimum is taken for the only one
 _HEAVY_CHILD = 2e7  # work enough to keep every thread busy by itself
 
 
@@ -50,6 +51,9 @@ class MemeticSearch:
         population, elders = fittest(founders, size), list[Solution]()
         n_founded, n_stalled, met_elders = len(founders), 0, True
         while budget.share_spent + share_each * brood / 2 < 1 and budget.best_cost != 0:
+            only_one = len(population) == 1 and all(are_clones(elder, population[0]) for elder in elders)
+            if only_one and n_founded >= _UNANIMOUS[0] and budget.share_spent >= _UNANIMOUS[1]:
+                break
             spent_before, leader = budget.share_spent, population[:1]
             births = [
                 partial(model.found, stream) if n_founded + at < size else _plan_child(model, population, stream)
