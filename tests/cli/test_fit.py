@@ -79,6 +79,22 @@ def test_the_report_and_the_model_are_written(tmp_path):
     assert "report.html is from an earlier run" in run("fit customers.csv -k 3 --out out --labels-only").stderr
 
 
+def test_a_raw_model_finds_its_columns_by_name(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + POINTS)
+    run("fit t.csv -k 2 --raw --out out")
+    pl.read_csv("t.csv").select("y", "x").write_csv("swapped.csv")
+    run("predict out/model.covey swapped.csv --out new.csv")
+    assert pl.read_csv("new.csv")["cluster"].equals(pl.read_csv("out/labels.csv")["cluster"])
+
+
+def test_raw_categories_put_no_identifier_in_what_is_sent_round(tmp_path):
+    (tmp_path / "t.csv").write_text("email,plan\n" + "".join(f"m{n}@example.com,{'ab'[n % 2]}\n" for n in range(30)))
+    assert "values of 'email'" in run("fit t.csv -k 2 --raw --method kmodes --out out").stderr
+    holders = [path.name for path in (tmp_path / "out").iterdir() if b"example.com" in path.read_bytes()]
+    assert holders == ["labels.csv"]
+    assert "model.covey" in run("fit t.csv -k 2 --raw --method kmodes --out out --ignore email").stdout
+
+
 def test_a_refit_keeps_the_earlier_numbers(tmp_path):
     run("example customers.csv --rows 900")
     run("fit customers.csv --out out")

@@ -28,7 +28,7 @@ def test_the_rows_are_those_that_the_estimator_saw(n_rows):
 def test_a_raw_fit_shows_no_identifier_although_it_used_one():
     table = pl.DataFrame({"customer_id": 7000 + np.arange(60), "spend": np.arange(60) % 2 * 1000.5 + np.arange(60) % 7})
     subject = Subject.of(covey.KMeans(2, random_state=0).fit(table), table)
-    assert subject.features.shape == (60, 2)
+    assert np.array_equal(subject.estimator.predict(subject.features), subject.segments)
     assert subject.feature_names == ["customer_id", "spend"]
     assert subject.show([1]) == (["row", "spend"], [["2", "1,001.5"]])
 

@@ -129,15 +129,17 @@ def fit(
         labels = fit.labels if labels_only else with_labels(cells, fit.labels)
         writing = pool.submit(write_table, labels, scratch / labels_name)
         (scratch / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-        covey.save(fit.model, scratch / MODEL)
+        if not _would_leak(fit):
+            covey.save(fit.model, scratch / MODEL)
         if not labels_only:
             from covey.report import write_report
 
             write_report(fit.model, fit.rows, scratch / REPORT, title=file.name, choice=fit.choice)
         writing.result()
         written = sorted(path.name for path in scratch.iterdir())
-    if labels_only and (out / REPORT).exists():
-        note(f"Warning: {out / REPORT} is from an earlier run, and may not describe these labels.")
+    for name in MODEL, REPORT:
+        if name not in written and (out / name).exists():
+            note(f"Warning: {out / name} is from an earlier run, and may not match these labels.")
     if not quiet:
         if raw:
             print(fit.summary["verdict"])
@@ -201,5 +203,19 @@ def _fit_raw(
     verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"
     verdict += f".{remark}" if cost is None else f", at a cost of {cost:.7g}.{remark}"
     found = {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **found}
-    rows = data if row.takes != "numbers" or table.columns == column_names([""] * table.width) else table
-    return _Fit(model, rows, pl.DataFrame({"cluster": labels}), found, choice)
+    if row.takes == "numbers" and table.columns != column_names([""] * table.width):
+        model.feature_names_in_, data = np.array(table.columns, object), table  # `covey predict` finds them by name.
+    return _Fit(model, data, pl.DataFrame({"cluster": labels}), found, choice)
+
+
+def _would_leak(fit: _Fit) -> bool:
+    """A model of raw categories keeps every value. Warn if some are identifiers or texts."""
+    from covey.tables.roles import infer_roles
+
+    if not hasattr(fit.model, "is_categorical_"):
+        return False
+    columns = infer_roles(fit.rows[:, fit.model.is_categorical_.tolist()], {})
+    private = [repr(column.name) for column in columns if column.role in ("identifier", "free text")]
+    if private:
+        note(f"Warning: {MODEL} is not written, as it would hold the values of {', '.join(private)}; --ignore them.")
+    return bool(private)

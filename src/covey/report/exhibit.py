@@ -1,5 +1,6 @@
 """What a method adds to the report, and what it is given to work from."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,9 +47,14 @@ class Subject:
         """From a Segmenter or a bare estimator, and the rows that it was fitted on."""
         return cls(findings_of(model, X))
 
-    @property
+    @cached_property
     def estimator(self) -> Any:
-        return self.findings.model if self.findings.is_raw else self.findings.model.estimator_
+        if not self.findings.is_raw:
+            return self.findings.model.estimator_
+        estimator = copy.copy(self.findings.model)
+        if self.findings.method.takes == "numbers":
+            vars(estimator).pop("feature_names_in_", None)  # It would warn that `features` has none.
+        return estimator
 
     @property
     def fitted_rows(self) -> np.ndarray:
