@@ -12,12 +12,13 @@ import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from benchmarks.harness import Settings, best_time, duration, print_table, print_verdict
+from benchmarks.harness import Settings, duration, print_table, print_verdict, timed
 from benchmarks.planted import DOMAINS, planted_table
 from covey.tables.example import example_table
 from covey.tables.preparation import ChangedColumnError
 
 FIRST_SEED = 1000  # the defaults were tuned on lower seeds
+N_ROUNDS = 3
 
 
 def agreement(truth: np.ndarray, labels: np.ndarray) -> float:
@@ -92,19 +93,22 @@ def twenty_columns(n_rows: int) -> pl.DataFrame:
 
 
 def whole_command(settings: Settings) -> None:
-    def seconds(*arguments: Any) -> float:
-        command = [sys.executable, *map(str, arguments)]
-        return best_time(lambda: subprocess.run(command, check=True, capture_output=True), 0)[0]
+    def python(*arguments: Any) -> None:
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
-    imports = seconds("-c", "import sklearn.cluster, matplotlib.pyplot")
     rows, met = [], True
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, "table.csv"), Path(folder, "out")
+        jobs = (
+            lambda: python("-c", "import sklearn.cluster, matplotlib.pyplot"),
+            lambda: pl.read_csv(source).write_csv(Path(folder, "copy.csv")),
+            lambda: python("-m", "covey", "fit", source, "--out", out),
+        )
         for n_rows in 3000, 100_000 if settings.quick else 1_000_000:
             twenty_columns(n_rows).write_csv(source)
-            copying = best_time(lambda: pl.read_csv(source).write_csv(Path(folder, "copy.csv")), 0)[0]
+            # They take turns, so that a slow spell of the machine falls on all three.
+            imports, copying, taken = np.min([[timed(job)[0] for job in jobs] for _ in range(N_ROUNDS)], axis=0)
             limit = 2 * imports + (5 * copying if n_rows > 3000 else 0)
-            taken = seconds("-m", "covey", "fit", source, "--out", out)
             met &= taken <= limit
             rows.append([f"{n_rows:,} x 20", *map(duration, (imports, copying, limit, taken))])
     columns = ["table", "importing scikit-learn and Matplotlib", "Polars reads and writes", "limit", "covey fit"]

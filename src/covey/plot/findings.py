@@ -17,7 +17,7 @@ from covey.tables.layout import column_names
 from covey.tables.preparation import Preparation, Readings, fit_preparation
 from covey.tables.roles import infer_roles
 
-SAMPLE_ROWS = 3000
+SAMPLE_ROWS, N_OUTLIERS_SHOWN = 3000, 10
 MOST_RAW_SEGMENTS, MOST_RAW_COLUMNS = 40, 20
 """How many of a bare estimator's clusters are explained, and by how many columns."""
 
@@ -73,15 +73,15 @@ def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings
     else:  # A saved model keeps no result for each row.
         assigned = model.assign(data)
         labels, distances, outliers = (assigned[name].to_numpy() for name in ("cluster", "distance", "outlier"))
-    places, space = _pictured_rows(labels), model.space_
+    flagged = np.flatnonzero(outliers)
+    flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
+    places, space = np.union1d(_pictured_rows(labels), flagged[:N_OUTLIERS_SHOWN]), model.space_
     sample = as_frame(data[places])
     features = space.place(sample, space.preparation.read(sample)).features
     centres = model.centres_[(labels[places, None] == model.numbering_).argmax(axis=1)]
     if np.mean(np.abs(np.linalg.norm(features - centres, axis=1) - distances[places]) > 0.01) > 0.1:
         raise ValueError("These are not the rows that the model was fitted on, or they are in another order.")
     method, names = find_method(model.method), _feature_names(space, features.shape[1])
-    flagged = np.flatnonzero(outliers)
-    flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
     return Findings(model, method, data, labels, flagged, model.segments_, space.preparation, places, features, names)
 
 

@@ -38,20 +38,22 @@ def view_of(findings: Findings) -> View:
     directions = randomized_svd(means + _WITHIN * (offsets - means), 2, n_iter=3, random_state=0)[2]
     points, total = offsets @ directions.T, np.square(offsets).sum()
     is_text = not findings.is_raw and findings.model.space_.vocabulary is not None
-    titles = ["" if is_text else _title(direction, findings.feature_names) for direction in directions]
+    titles = ["" if is_text else _title(direction, findings) for direction in directions]
     return View(points, titles, float(np.square(points).sum() / total) if total else 1.0)
 
 
-def _title(direction: np.ndarray, names: list[str]) -> str:
+def _title(direction: np.ndarray, findings: Findings) -> str:
     """The features that change most along a direction."""
-    sizes = np.abs(direction)
-    leading = [place for place in np.argsort(-sizes)[:2] if sizes[place] > sizes.max() / 2]
-    parts = (
-        f"{'higher' if direction[place] > 0 else 'lower'} {shortened(show_column(names[place]), 24)}"
-        if ": " not in names[place]
-        else f"{'more' if direction[place] > 0 else 'less'} often {shortened(names[place], 24)}"
-        for place in leading
-    )
+    preparation, sizes, parts = findings.preparation, np.abs(direction), []
+    dates = [scale.name for scale in preparation.scales if scale.is_date]
+    levels = [f"{each.name}: {label}" for each in preparation.levels for label in each.labels]
+    for place in np.argsort(-sizes)[: min(2, np.count_nonzero(sizes > sizes.max() / 2))]:
+        name, rises = findings.feature_names[place], bool(direction[place] > 0)
+        if name in levels:
+            parts.append(f"{('less', 'more')[rises]} often {shortened(name, 20)}")
+        else:
+            words = ("earlier", "later") if name in dates else ("lower", "higher")
+            parts.append(f"{words[rises]} {shortened(show_column(name), 24)}")
     return f"{', '.join(parts)}  →"
 
 
@@ -75,7 +77,7 @@ def draw_map(findings: Findings, view: View) -> Figure:
         x, y = points[shades == shade].T
         axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
     x, y = points[np.isin(findings.places, findings.outliers) & (labels >= 0)].T
-    axes.plot(x, y, "x", markersize=5, markeredgewidth=1, color=INK, alpha=0.7)
+    axes.plot(x, y, "x", markersize=size + 2, markeredgewidth=1, color=INK, alpha=0.7)
     for segment in sorted(findings.segments, key=lambda segment: segment.size)[-_MOST_BADGES:]:
         own = points[labels == segment.number]
         x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]  # The middle of a ring is not in it.

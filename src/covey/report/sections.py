@@ -6,14 +6,14 @@ import numpy as np
 
 from covey.evaluation.choosing import KChoice
 from covey.plot.evidence import candidates_of
-from covey.plot.findings import Findings
+from covey.plot.findings import N_OUTLIERS_SHOWN, Findings
 from covey.plot.profiles import telling_columns
 from covey.report.exhibit import Table, shown_rows
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile
 from covey.segments.wording import show_column, show_number
 
-N_TYPICAL_COLUMNS, N_OUTLIERS_SHOWN = 6, 10
+N_TYPICAL_COLUMNS = 6
 
 
 class Verdict(NamedTuple):
@@ -40,6 +40,8 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
         is_clear, text = model.choice_.is_clear, model.choice_.verdict
         if k == 1 == model.n_clusters:
             text = "You asked for one segment."
+        elif is_clear and k == model.n_clusters:
+            text = f"You asked for {k} segments, so no other number was tried. The table has natural groups."
     elif not candidates:
         is_clear, text = False, "The number of segments comes from the settings; no test was made for natural groups."
     elif is_clear := candidates[0]["clear"]:
@@ -54,7 +56,11 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
 def comparison(profile: Profile) -> str:
     """A trait's figures, beside those of all rows."""
     if profile.kind != "category":
-        return f"typically {profile.shown}, against {profile.shown_overall} overall"
+        own, usual = profile.shown, profile.shown_overall
+        if own == usual:  # The difference is in the spread.
+            own = middle_half(profile.quartiles, profile.kind) or own
+            usual = middle_half(profile.overall_quartiles, profile.kind) or usual
+        return f"typically {own}, against {usual} overall"
     top = np.argmax(profile.shares)
     return f"{percent(profile.shares[top])} of them, against {percent(profile.overall_shares[top])} overall"
 
