@@ -92,6 +92,13 @@ def test_degenerate_rows(X):
     assert "<h1>1 segment<" in render(covey.KMeans(1).fit(X), X)
 
 
+def test_raw_categories_of_which_none_may_be_shown():
+    table = pl.DataFrame({"name": ["Ann", "Bo", "Cy"], "unit": ["kg"] * 3})
+    text = text_of(render(covey.KModes(2, random_state=0).fit(table), table))
+    assert "2 segments" in text
+    assert "Ann" not in text
+
+
 def test_a_saved_model_gives_the_same_page(fitted, tmp_path):
     model, table, page = fitted("continuum")
     covey.save(model, tmp_path / "model.covey")

@@ -117,6 +117,8 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
     rows = space.place(sample, readings)
     if method.takes != "numbers":
         features, names = rows.features, _feature_names(space, 0)
+        if not names:  # Every column is constant or private.
+            features, names = np.zeros((len(places), 1)), ["no column can be shown"]
     elif getattr(model, "metric", None) == "cosine":
         features = normalize(features)
 
