@@ -26,6 +26,7 @@ SUITES = [
     "categories",
     "automata",
     "searches",
+    "trees",
     "network",
     "villagra",
     "lebedev",

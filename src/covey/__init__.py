@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 # Each name loads on first use: scikit-learn and Numba take a second to import, and `covey --help` needs neither.
 _HOMES = {
     "CentroidClustering": "estimators.centroid",
+    "AgglomerativeClustering": "estimators.agglomerative",
+    "DivisiveClustering": "estimators.divisive",
+    "linkage": "estimators.agglomerative",
     "GeneticSearch": "search.genetic",
     "HybridSearch": "search.hybrid",
     "KChoice": "evaluation.choosing",

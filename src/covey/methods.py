@@ -34,6 +34,8 @@ METHODS = {
     "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
     "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
     "automata": Method("AutomataClustering", "groups peeled off by learning automata"),
+    "agglomerative": Method("AgglomerativeClustering", "a tree of groups, merged from single rows", exhibits="tree"),
+    "divisive": Method("DivisiveClustering", "a tree of groups, split from the whole", exhibits="tree"),
     "threshold": Method("ThresholdClustering", "a new group for each row far from all before"),
     "maximin": Method("MaximinClustering", "groups round the rows farthest apart"),
     "farthest-pair": Method("FarthestPairClustering", "groups grown inwards from the edge"),

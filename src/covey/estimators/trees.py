@@ -1,0 +1,167 @@
+"""What the tree estimators share: their input, cutting the tree, and labelling new rows."""
+
+import math
+import numbers
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from covey.estimators import metrics
+from covey.estimators import validation as check
+from covey.hierarchy import cutting
+from covey.hierarchy.distances import Distances, Given, Measured
+from covey.hierarchy.labelling import nearest_rows
+
+
+def _looks_like_distances(X: Any) -> bool:
+    n_rows, n_columns = X.shape if hasattr(X, "shape") else np.shape(X)
+    if n_rows != n_columns or n_rows < 3:
+        return False
+    values = np.asarray(X, np.float64)
+    return not values.diagonal().any() and values[0, 1:].min() > 0 and np.allclose(values[0], values[:, 0], atol=0)
+
+
+def read_distances(
+    estimator: Any, X: Any, metric: Any, categorical: Any, n_threads: int
+) -> tuple[Distances, metrics.FittedMetric | None]:
+    """Check the input and set the estimator's features. Precomputed distances have no fitted metric."""
+    if metric != "precomputed":
+        fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
+        if fitted.columns is None and _looks_like_distances(X):
+            message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
+            warnings.warn(message, stacklevel=3)
+        return Measured(fitted.metric, np.ascontiguousarray(points, np.float64)), fitted
+    if getattr(X, "ndim", None) == 1 or (isinstance(X, list | tuple) and np.ndim(X) == 1):
+        values, estimator.n_features_in_ = metrics.check_condensed(X)
+        vars(estimator).pop("feature_names_in_", None)
+        return Given(np.ascontiguousarray(values), estimator.n_features_in_), None
+    values = metrics.check_precomputed(estimator, X, n_threads)
+    return Given(values, len(values)), None
+
+
+def require_centres(metric: Any, what: str, instead: str) -> None:
+    if metric not in ("euclidean", "cosine", "pearson"):
+        raise ValueError(
+            f"{what} works with means, so it needs rows and the metric 'euclidean', 'cosine' or 'pearson', "
+            f"got {metric!r}. Use {instead}."
+        )
+
+
+def check_cut(n_clusters: Any, height: Any, n_rows: float = math.inf) -> None:
+    if (n_clusters is None) == (height is None):
+        raise ValueError("Exactly one of n_clusters and distance_threshold has to be set, and the other must be None.")
+    if n_clusters is None:
+        if not (isinstance(height, numbers.Real) and height == math.inf):
+            check.check_number("distance_threshold", height, allow_zero=True)
+    elif isinstance(n_clusters, str):
+        check.check_choice("n_clusters, unless it is an integer,", n_clusters, ("auto",))
+    elif check.check_integer("n_clusters", n_clusters, 1) > n_rows:
+        raise ValueError(f"There are more clusters (n_clusters={n_clusters}) than rows (n_samples={n_rows}).")
+
+
+class TreeClusterer(ClusterMixin, BaseEstimator):
+    """A subclass builds the tree in `_grow`."""
+
+    n_clusters: Any
+    distance_threshold: float | None
+    metric: Any
+    categorical: Any
+    n_jobs: int | None
+
+    def _check_parameters(self, metric: Any) -> None:
+        raise NotImplementedError
+
+    def _grow(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the whole tree and cut it.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            With metric="precomputed", a square matrix of distances, or a condensed one as from SciPy's `pdist`.
+        y : ignored
+        """
+        metric, n_threads = metrics.check_metric(self.metric), check.check_jobs(self.n_jobs)
+        check_cut(self.n_clusters, self.distance_threshold)
+        self._check_parameters(metric)
+        distances, fitted = read_distances(self, X, metric, self.categorical, n_threads)
+        check_cut(self.n_clusters, self.distance_threshold, distances.n)
+        self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
+        self.metric_, self.rows_ = fitted, distances.points.copy() if isinstance(distances, Measured) else None
+        return self.recut(self.n_clusters, distance_threshold=self.distance_threshold)
+
+    def _count_below(self, height: float) -> int:
+        return cutting.count_below(self.linkage_matrix_, height)
+
+    def _count(self, n_clusters: Any, height: Any) -> int:
+        check_cut(n_clusters, height, self.n_leaves_)
+        if n_clusters is None:
+            return self._count_below(height)
+        return cutting.clearest_count(self.linkage_matrix_) if isinstance(n_clusters, str) else int(n_clusters)
+
+    def cut(self, n_clusters: Any = None, *, distance_threshold: Any = None) -> np.ndarray:
+        """The labels at another cut of the same tree. The model stays as it is.
+
+        Parameters
+        ----------
+        n_clusters : int, "auto" or list of int
+        distance_threshold : float or list of float
+            Give one of the two.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_cuts) for a list
+        """
+        children = self.children_
+        if np.ndim(n_clusters) == 1 and len(n_clusters):
+            counts = [self._count(k, distance_threshold) for k in n_clusters]
+        elif np.ndim(distance_threshold) == 1 and len(distance_threshold):
+            counts = [self._count(n_clusters, height) for height in distance_threshold]
+        else:
+            return cutting.labels_at(children, self._count(n_clusters, distance_threshold))
+        return np.column_stack([cutting.labels_at(children, k) for k in counts])
+
+    def recut(self, n_clusters: int | str | None = None, *, distance_threshold: float | None = None) -> Self:
+        """Move the model's own cut, as a new fit with these parameters would. `labels_` and `predict` follow it."""
+        self.n_clusters_ = self._count(n_clusters, distance_threshold)
+        self.labels_ = cutting.labels_at(self.children_, self.n_clusters_)
+        self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of the fitted row that is nearest to each row of X.
+
+        With metric="precomputed", X holds each new row's distances to the fitted rows.
+        """
+        check_is_fitted(self, "labels_")
+        if self.metric_ is None or self.rows_ is None:
+            return self.labels_[metrics.check_distances_to_fitted(self, X).argmin(axis=1)]
+        points = np.ascontiguousarray(metrics.prepare_rows(self, X, self.metric_), np.float64)
+        fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
+        return self.labels_[nearest_rows(points, fitted, check.check_jobs(self.n_jobs))]
+
+    @property
+    def children_(self) -> np.ndarray:
+        check_is_fitted(self, "linkage_matrix_")
+        return cutting.children_of(self.linkage_matrix_)
+
+    @property
+    def distances_(self) -> np.ndarray:
+        check_is_fitted(self, "linkage_matrix_")
+        return self.linkage_matrix_[:, 2]
+
+    @property
+    def n_leaves_(self) -> int:
+        check_is_fitted(self, "linkage_matrix_")
+        return len(self.linkage_matrix_) + 1
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = self.metric == "gower"
+        return tags

@@ -1,0 +1,50 @@
+"""Flat clusters from a linkage matrix. A cut undoes the last merges, so it has exactly k clusters whatever the ties."""
+
+import heapq
+
+import numpy as np
+
+from covey.kernels.hierarchy.cuts import pass_down
+
+MOST_CHOSEN = 200
+_ROWS_FOR_A_CLUSTER = 5
+
+
+def children_of(tree: np.ndarray) -> np.ndarray:
+    """The two nodes of each merge, checked, since kernels follow them blindly."""
+    children = tree[:, :2].astype(np.intp)
+    if len(tree) and (children.min() < 0 or (children >= len(tree) + 1 + np.arange(len(tree))[:, None]).any()):
+        raise ValueError("This is not a linkage matrix: a merge names a cluster that does not exist yet.")
+    return children
+
+
+def roots_of(children: np.ndarray, k: int) -> list[int]:
+    """The nodes at the top of k clusters, in the order in which scikit-learn numbers them."""
+    n, newest_first = len(children) + 1, [-2 * len(children)]
+    for left, right in children[n - k :][::-1].tolist():
+        heapq.heappush(newest_first, -left)
+        heapq.heappushpop(newest_first, -right)
+    return [-node for node in newest_first]
+
+
+def labels_at(children: np.ndarray, k: int) -> np.ndarray:
+    labels = np.full(2 * len(children) + 1, -1)
+    labels[roots_of(children, k)] = np.arange(k)
+    pass_down(children, labels)
+    return labels[: len(children) + 1].copy()
+
+
+def count_below(tree: np.ndarray, height: float) -> int:
+    """The clusters that are left if merging stops at the first merge that is as high as `height`."""
+    return int(np.count_nonzero(np.maximum.accumulate(tree[:, 2]) >= height)) + 1
+
+
+def clearest_count(tree: np.ndarray) -> int:
+    """The k at which the next merge is the most times higher than the last."""
+    most = min(MOST_CHOSEN, max((len(tree) + 1) // _ROWS_FOR_A_CLUSTER, 2), len(tree))
+    heights = np.maximum.accumulate(tree[:, 2])[::-1][:most]
+    if most < 2 or heights[0] == 0:
+        return 1 + int(heights.any())
+    if heights[-1] == 0:
+        return 1 + int(np.count_nonzero(heights))
+    return 2 + int(np.argmax(heights[:-1] / heights[1:]))

@@ -1,0 +1,91 @@
+"""The distances among the rows of a tree, measured when they are needed or given beforehand."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from covey.engine.pairs import Metric
+from covey.engine.rows import read_only
+from covey.kernels.distances import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES
+from covey.kernels.hierarchy.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
+from covey.kernels.machine import aligned_zeros
+from covey.kernels.tile import TILE
+
+_UNIT_ROWS = "cosine", "pearson"
+SHARES_OF_SQUARE = {"sqeuclidean": 1.0} | dict.fromkeys(_UNIT_ROWS, 0.5)
+"""The metrics that are a multiple of the squared Euclidean distance between their points."""
+_FORMULAS = {"euclidean": ROOT_OF_SQUARES, "manhattan": SUM_OF_ABSOLUTES} | dict.fromkeys(
+    SHARES_OF_SQUARE, SUM_OF_SQUARES
+)
+_FEW_FEATURES = 64  # with more, reading all points for each row takes longer than making rows in blocks
+_NO_SOURCE = Source(ABSENT, read_only(np.empty((0, 0))), 0, 1.0)
+
+
+class Measured(NamedTuple):
+    metric: Metric
+    points: np.ndarray  # float64, as the metric takes them
+
+    @property
+    def n(self) -> int:
+        return len(self.points)
+
+    @property
+    def has_centres(self) -> bool:
+        """Whether the mean of some points stands for them."""
+        return self.metric.name in ("euclidean", *_UNIT_ROWS)
+
+    @property
+    def work_per_pair(self) -> float:
+        return self.metric.work_per_pair(self.points.shape[1])
+
+    def rows(self, picks: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return self.metric.between(self.points[picks], self.points, out=out)
+
+    def block(self, picks: np.ndarray, others: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        return self.metric.between(self.points[picks], self.points[others], n_threads)
+
+    def square(self, n_threads: int) -> np.ndarray:
+        return self.metric.among(self.points, n_threads)
+
+    def source(self) -> Source:
+        (n, d), name = self.points.shape, self.metric.name
+        if callable(name) or name not in _FORMULAS or d > _FEW_FEATURES:
+            return _NO_SOURCE
+        tiles = aligned_zeros(-(-n // TILE) * d, TILE, np.float64)
+        tiles.reshape(-1, d, TILE)[np.arange(n) // TILE, :, np.arange(n) % TILE] = self.points * self.metric.scale
+        return Source(_FORMULAS[name], read_only(tiles), d, SHARES_OF_SQUARE.get(name, 1 / self.metric.scale))
+
+
+class Given(NamedTuple):
+    values: np.ndarray  # square and symmetric, or condensed
+    n: int
+
+    @property
+    def work_per_pair(self) -> float:
+        return 1.0
+
+    def rows(self, picks: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty((len(picks), self.n)) if out is None else out
+        if self.values.ndim == 1:
+            unfold_rows(read_only(self.values), picks, out)
+        else:
+            for line, pick in zip(out, picks, strict=True):
+                line[:] = self.values[pick]
+        return out
+
+    def block(self, picks: np.ndarray, others: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        if self.values.ndim == 1:
+            return self.rows(picks)[:, others]
+        return self.values[np.ix_(picks, others)].astype(np.float64, copy=False)
+
+    def square(self, n_threads: int) -> np.ndarray:
+        return np.ascontiguousarray(squareform(self.values) if self.values.ndim == 1 else self.values, np.float64)
+
+    def source(self) -> Source:
+        if self.values.dtype != np.float64:
+            return _NO_SOURCE
+        return Source(SQUARE if self.values.ndim == 2 else CONDENSED, read_only(np.atleast_2d(self.values)), 0, 1.0)
+
+
+Distances = Measured | Given

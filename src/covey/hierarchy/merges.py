@@ -1,0 +1,39 @@
+"""From merges to SciPy's linkage matrix, and the frame in which means are kept."""
+
+import numpy as np
+
+from covey.engine.rows import central_rows
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.rows import LANES
+from covey.neighbours.spanning import Edges, linkage_from_edges
+
+
+def in_given_order(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """A pair names any one row of each side."""
+    return linkage_from_edges(Edges(pairs, heights))
+
+
+def lowest_first(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """For merges that come after those below them, and are no lower. Ties keep their order."""
+    order = np.argsort(heights)
+    ordered = heights[order]
+    if (ordered[1:] == ordered[:-1]).any():
+        order = np.argsort(heights, kind="stable")  # several times slower
+    return in_given_order(pairs.take(order, axis=0), ordered)
+
+
+def near_origin(points: np.ndarray, scale: float) -> np.ndarray:
+    """Scaled points, with each column moved to its median if that rounds nothing: means of timestamps keep digits."""
+    points, sample = points * scale, central_rows(points) * scale
+    origin = sample[len(sample) // 2]
+    for_moving = np.flatnonzero(np.abs(origin) > 16 * (sample[len(sample) * 3 // 4] - sample[len(sample) // 4]))
+    for f in for_moving[origin[for_moving] != 0]:
+        if np.array_equal((moved := points[:, f] - origin[f]) + origin[f], points[:, f]):
+            points[:, f] = moved
+    return points
+
+
+def padded(points: np.ndarray) -> np.ndarray:
+    centres = aligned_zeros(len(points), round_up(points.shape[1], LANES), np.float64)
+    centres[:, : points.shape[1]] = points
+    return centres
