@@ -31,6 +31,7 @@ SUITES = [
     "villagra",
     "lebedev",
     "lu_jiang",
+    "density",
     "tables",
 ]
 

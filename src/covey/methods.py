@@ -40,6 +40,17 @@ METHODS = {
     "maximin": Method("MaximinClustering", "groups round the rows farthest apart"),
     "farthest-pair": Method("FarthestPairClustering", "groups grown inwards from the edge"),
     "forel": Method("Forel", "spheres that drift to dense places"),
+    "dbscan": Method(
+        "DBSCAN", "dense regions of any shape, and noise", None, defaults={"eps": "auto", "min_samples": "auto"}
+    ),
+    "hdbscan": Method(
+        "HDBSCAN",
+        "regions of any shape and density, and noise",
+        None,
+        defaults={"min_cluster_size": "auto"},
+        exhibits="condensed",
+    ),
+    "grid": Method("GridClustering", "dense cells joined to their neighbours", None),
 }
 DEFAULT_METHOD = "kmeans"
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, squareform
 
 from covey.neighbours.searching import Searcher
 from covey.neighbours.spanning import linkage_from_edges, reachability_tree, spanning_tree
-from covey.neighbours.tree import build_tree, in_row_order, true_distances
+from covey.neighbours.tree import build_tree, true_distances
 
 SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
 
@@ -80,7 +80,7 @@ def test_a_missing_value_is_named():
 def test_other_rows_find_their_neighbours_however_far_they_lie(d):
     X, others = blobs(500, d), blobs(90, d, seed=1)
     others[3] = 1e25
-    tree, queries = build_tree(X, 1), build_tree(others, 1)
-    fourth, _ = Searcher(tree, 1).nearest(4, queries=queries)
+    tree = build_tree(X, 1)
+    fourth, _ = Searcher(tree, 1).nearest(4, queries=others)
     expected = np.sort(cdist(others, X), axis=1)[:, 3]
-    np.testing.assert_allclose(in_row_order(queries, true_distances(tree, fourth)), expected, rtol=1e-12)
+    np.testing.assert_allclose(true_distances(tree, fourth), expected, rtol=1e-12)

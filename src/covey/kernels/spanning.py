@@ -14,6 +14,13 @@ class Edges(NamedTuple):
     weights: np.ndarray  # float64
 
 
+class Heads(NamedTuple):
+    """The lightest edge in each point's list that leaves its component. A head at the point itself is out of date."""
+
+    points: np.ndarray
+    weights: np.ndarray
+
+
 @inlined
 def find_root(parents: np.ndarray, i: int) -> int:
     """The root of a union-find forest, halving the path to it. Other threads may join roots meanwhile."""
@@ -27,24 +34,36 @@ def find_root(parents: np.ndarray, i: int) -> int:
 
 
 @kernel
-def offer_edges(lists: Lists, cores: np.ndarray, components: np.ndarray, picks: np.ndarray, lightest: Edges) -> None:
-    """Note the lightest listed edge out of each component, and drop the entries that now lie inside one."""
+def fill_roots(parents: np.ndarray) -> None:
+    """Point everything at its root, in a forest whose parents come before their children."""
+    for i in range(len(parents)):
+        parents[i] = parents[as_index(parents[i])]
+
+
+@kernel
+def renew_heads(lists: Lists, cores: np.ndarray, components: np.ndarray, picks: np.ndarray, heads: Heads) -> None:
+    """Find the lightest listed edge out of each point's component, where the last one now lies inside it."""
     for pick in picks:
-        i, kept = as_index(pick), 0
-        own, least, nearest = as_index(components[i]), np.inf, 0
+        i = as_index(pick)
+        own, least, nearest = components[i], np.inf, np.int32(NOBODY)
+        if heads.points[i] == NOBODY or components[as_index(heads.points[i])] != own:
+            continue
         for slot in range(lists.points.shape[1]):
             if lists.points[i, slot] == NOBODY:
                 break
             j = as_index(lists.points[i, slot])
-            weight, foreign = max(lists.weights[i, slot], cores[i], cores[j]), components[j] != own
-            lists.points[i, as_index(kept)], lists.weights[i, as_index(kept)] = j, weight
-            kept += foreign
-            offered = weight if foreign else np.inf
-            nearest, least = j if offered < least else nearest, min(offered, least)
-        if kept < lists.points.shape[1]:
-            lists.points[i, as_index(kept)] = NOBODY
-        if least < lightest.weights[own]:
-            lightest.weights[own], lightest.ends[own, 0], lightest.ends[own, 1] = least, i, nearest
+            weight = max(lists.weights[i, slot], cores[i], cores[j]) if components[j] != own else np.inf
+            nearest, least = np.int32(j) if weight < least else nearest, min(weight, least)
+        heads.points[i], heads.weights[i] = nearest, least
+
+
+@kernel
+def offer_heads(heads: Heads, components: np.ndarray, picks: np.ndarray, lightest: Edges) -> None:
+    for pick in picks:
+        i = as_index(pick)
+        own = as_index(components[i])
+        if heads.weights[i] < lightest.weights[own]:
+            lightest.weights[own], lightest.ends[own, 0], lightest.ends[own, 1] = heads.weights[i], i, heads.points[i]
 
 
 @kernel

@@ -116,12 +116,12 @@ def _scan_directly(direct: Direct, tree: Tree, task: Any, lanes: Lanes, start: i
 @inlined
 def _cuts(sieve: Sieve, limits: Any) -> Any:
     """For each lane, a score that no point within its limit reaches. A score lacks the query's squared norm."""
-    squared_norms = simd.convert(simd.load(sieve.tile_measures, (_SQUARED_NORM, 0), TILE), np.float64)
-    radii = simd.sqrt(simd.maximum(limits, 0)) * sieve.queries.filter_scale
+    squared_norms, scale = simd.load(sieve.tile_measures, (_SQUARED_NORM, 0), TILE), sieve.queries.filter_scale
+    radii = simd.sqrt(simd.convert(limits * scale * scale, np.float32))
     span = simd.sqrt(squared_norms) * 2 + radii  # at least |query| + |point|
     reach = radii + span * (1.1 * sieve.encoding_error) + 3 * UNDERFLOW
     cuts = reach * reach + span * span * (2 * sieve.arithmetic_error) - squared_norms
-    return simd.convert(simd.where(limits <= FINISHED, -np.inf, cuts), np.float32)
+    return simd.where(limits <= FINISHED, -np.inf, cuts)
 
 
 def _scan_sifting(sieve: Sieve, tree: Tree, task: Any, lanes: Lanes, start: int, stop: int, limits: Any) -> Any:

@@ -10,11 +10,13 @@ from covey.kernels.kdtree import EUCLIDEAN, Tree
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.nearest import Lists, Nearest
 from covey.kernels.products import ENCODED_AT_ONCE, Scratch, errors
-from covey.kernels.threads import map_ranges
+from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
 from covey.kernels.walk import Direct, Lanes, Sieve, encode_points, walk
+from covey.neighbours.tree import build_tree
 
 MOST_DIRECT_FEATURES = 6
+_LONGEST_RANGE = 2e7  # rough nanoseconds: Ctrl-C waits for the range in hand
 _NOTHING = np.empty(0)
 
 
@@ -56,23 +58,33 @@ class Searcher:
         queries = read_only(self.tree.points if queries is None else queries)
         n, d = self.tree.points.shape
 
-        def walk_range(start: int, stop: int) -> None:
+        def walk_part(part: np.ndarray) -> None:
             lines = aligned_zeros(d + room, TILE, np.float64), aligned_zeros(room + 1, TILE, np.int32)
             lanes = Lanes(lines[1][0], lines[0][:d], lines[0][d:], lines[1][1:])
-            walk(self.tree, self._scanner(queries), task, queries, picks[start:stop], lanes)
+            walk(self.tree, self._scanner(queries), task, queries, part, lanes)
 
         n_met = min(n, (64 + 4 * room) * math.pow(1.7, min(d, 40)))
-        work = n_met * (0.04 + 0.004 * d if self.sifts else 0.02 + 0.03 * d) + 0.2 * room**2
-        map_ranges(walk_range, len(picks), work, self.n_threads)
+        work = n_met * (0.2 + 0.005 * d if self.sifts else 0.2 + 0.04 * d) + 0.2 * room**2
+        per_range = np.clip(len(picks) * work / (4 * self.n_threads), 2 * WORTH_A_THREAD, _LONGEST_RANGE)
+        size = round_up(int(per_range / work) + 1, TILE)  # the tiles, and so the results, are the same for any size
+        map_in_threads(walk_part, [picks[start : start + size] for start in range(0, len(picks), size)], self.n_threads)
 
-    def nearest(self, rank: int, n_kept: int = 0, queries: Tree | None = None) -> tuple[np.ndarray, Lists]:
+    def run_for(self, task: Any, queries: np.ndarray, room: int) -> None:
+        """Walk with all of some other rows, which are in the units of the input and in any order."""
+        order = build_tree(queries, self.n_threads, leaf_size=TILE).order
+        with np.errstate(over="ignore"):
+            self.run(task, order, room, np.multiply(queries, self.tree.scale, dtype=np.float64, order="C"))
+
+    def nearest(self, rank: int, n_kept: int = 0, queries: np.ndarray | None = None) -> tuple[np.ndarray, Lists]:
         """The distance from each query to its `rank`-th nearest point, and its `n_kept` nearest points.
 
-        Queries are the points of another tree with the same scale, or by default the tree's own, which then count
-        as their own nearest.
+        Queries are as in `run_for`. By default they are the tree's own points, which count as their own nearest.
         """
-        n = len((queries or self.tree).points)
+        n = len(self.everyone if queries is None else queries)
         lists = Lists(np.empty((n, n_kept)), np.empty((n, n_kept), np.int32), np.empty(n))
         task = Nearest(max(rank, n_kept), lists, rank - 1, np.empty(n))
-        self.run(task, np.arange(n, dtype=np.int32), task.k, queries and queries.points)
+        if queries is None:
+            self.run(task, self.everyone, task.k)
+        else:
+            self.run_for(task, queries, task.k)
         return task.ranked, lists

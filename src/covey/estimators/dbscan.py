@@ -1,0 +1,122 @@
+"""The DBSCAN estimator."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from covey.density.dbscan import dbscan
+from covey.density.radius import choose_radius, steady_count
+from covey.density.region import closest_labels
+from covey.engine.rows import largest_magnitude
+from covey.estimators import validation as check
+from covey.estimators.density import DensityClusterer, takes_missing_values
+
+
+class DBSCAN(DensityClusterer):
+    """Dense regions of any shape, and noise (Ester, Kriegel, Sander and Xu, 1996). A drop-in for scikit-learn's.
+
+    A core row has at least `min_samples` rows within `eps`, itself included. Core rows within `eps` of each other
+    share a cluster. Any other row joins its closest core row within `eps`, where scikit-learn takes the first that it
+    meets, or is noise. So the result does not depend on the order of the rows. No neighbour lists are stored.
+
+    Parameters
+    ----------
+    eps : float or "auto", default=0.5
+        The radius of a neighbourhood, in the units of the metric. A distance of exactly `eps` counts. "auto" takes a
+        radius in the range over which the same sizeable clusters last longest.
+    min_samples : int or "auto", default=5
+        With `sample_weight`, the weight that a neighbourhood must hold. "auto" is 5 if `eps` is a number, and otherwise
+        grows with the rows from 5 to about 50, which leaves fewer tiny clusters.
+    metric : str or callable, default="euclidean"
+        "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "pearson" and "haversine" (radians) use the
+        kd-tree. "gower", scikit-learn's other names and functions measure every pair. "precomputed" takes a square or
+        condensed matrix, or a sparse graph whose missing entries are not neighbours.
+    metric_params : dict or None, default=None
+        Passed to the metric. "gower" takes ``categorical``.
+    algorithm, leaf_size
+        As in scikit-learn. They change nothing.
+    p : float or None, default=None
+        The power of the "minkowski" metric. None is 2.
+    n_jobs : int or None, default=None
+        Threads. None means every usable core.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        Noise is -1.
+    core_sample_indices_ : ndarray of shape (n_core_rows,)
+    components_ : array of shape (n_core_rows, n_features)
+        A copy of the core rows, which `predict` needs. It has no columns if the distances are precomputed.
+    n_clusters_ : int
+    eps_ : float
+    min_samples_ : int
+        The values that were used.
+
+    Examples
+    --------
+    >>> import covey
+    >>> covey.DBSCAN(eps=1.5, min_samples=2).fit_predict([[0], [1], [9], [10], [50]]).tolist()
+    [0, 0, 1, 1, -1]
+    """
+
+    def __init__(
+        self,
+        eps: float | str = 0.5,
+        *,
+        min_samples: int | str = 5,
+        metric: Any = "euclidean",
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. Weights count towards `min_samples`. A row of weight zero can still be a core row."""
+        is_auto = isinstance(self.eps, str) and self.eps == "auto"
+        eps = math.inf if is_auto or self.eps == math.inf else check.check_number("eps, unless it is 'auto',", self.eps)
+        n_threads = check.check_jobs(self.n_jobs)
+        ruler, X = self._fit_ruler(X, n_threads, self.p)
+        if not takes_missing_values(ruler):
+            largest_magnitude(X)
+        weights, region = check.check_weights(sample_weight, X.shape[0]), ruler.region(X, n_threads)
+        if isinstance(self.min_samples, str) and self.min_samples == "auto":
+            min_samples = steady_count(X.shape[0] if weights is None else weights.sum()) if is_auto else 5
+        else:
+            min_samples = check.check_integer("min_samples, unless it is 'auto',", self.min_samples, 1)
+        eps = choose_radius(region, min_samples, weights) if is_auto else eps
+        self.labels_, self.core_sample_indices_, self._precedence = dbscan(region, eps, min_samples, weights)
+        self._ruler, self.eps_, self.min_samples_, self.n_clusters_ = ruler, eps, min_samples, len(self._precedence)
+        cores = self.core_sample_indices_
+        if ruler.is_precomputed:
+            self.components_ = np.empty((len(cores), 0))
+        else:
+            self.components_ = X[cores] if ruler.is_sparse else X.take(cores, axis=0)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the cluster of each row's closest core row within `eps_`, or -1.
+
+        With precomputed distances, a line of X holds a new row's distance to each fitted row.
+        """
+        check_is_fitted(self, "labels_")
+        X, cores = self._new_rows(X), self.core_sample_indices_
+        if not takes_missing_values(self._ruler):
+            largest_magnitude(X)
+        if not len(cores):
+            return np.full(X.shape[0], -1, np.intp)
+        region, queries = self._region_of_fitted(cores, self.components_, X), self._ruler.embedded(X)
+        picks = np.arange(X.shape[0])
+        return closest_labels(region, self.labels_[cores], self._precedence, queries, picks, self.eps_)[0]

@@ -1,0 +1,179 @@
+"""The `metric` of the density methods: from checked input to the region that answers their questions."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.metrics import pairwise_distances
+
+from covey.density.measured import GraphRegion, MeasuredRegion
+from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion
+from covey.density.region import Region
+from covey.engine.rows import largest_magnitude
+from covey.estimators import validation as check
+from covey.estimators.metrics import (
+    METRICS,
+    FittedMetric,
+    check_distances_to_fitted,
+    check_precomputed,
+    fit_metric,
+    prepare_rows,
+)
+
+_NORMED = {
+    **{name: (name, PLAIN) for name in ("euclidean", "manhattan", "chebyshev")},
+    **dict.fromkeys(("cosine", "pearson"), ("euclidean", HALF_SQUARE)),
+    "sqeuclidean": ("euclidean", SQUARE),
+    "haversine": ("euclidean", ARC),
+}
+_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "correlation": "pearson", "p": "minkowski"}
+_MORE_METRICS = ("haversine", "minkowski", "mahalanobis", "seuclidean", "nan_euclidean", "matching")
+_BOOLEAN_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
+_MOST_FEATURES_MADE_DENSE, _MOST_CELLS_MADE_DENSE = 128, 2**22
+
+
+class Ruler(NamedTuple):
+    """How rows are measured. It can be saved, unless it holds a function."""
+
+    name: str | Callable[..., Any]
+    settings: dict[str, Any]
+    is_sparse: bool = False
+    gower: FittedMetric | None = None
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.name == "precomputed"
+
+    @property
+    def is_normed(self) -> bool:
+        return isinstance(self.name, str) and self.name in _NORMED and not (self.settings or self.is_sparse)
+
+    def measure(self, these: Any, those: Any) -> np.ndarray:
+        if self.gower is not None:
+            return self.gower.metric.between(these, those)
+        name = "correlation" if self.name == "pearson" else self.name
+        if name in (*_BOOLEAN_METRICS, "jaccard"):
+            these, those = these.astype(bool), those.astype(bool)
+        else:
+            these, those = (rows.astype(np.float64, copy=False) for rows in (these, those))
+        distances = pairwise_distances(these, those, metric=name, **self.settings)
+        if not (is_distance := np.isfinite(distances) & (distances >= -1e-12)).all():
+            raise ValueError(f"The metric gave {distances[~is_distance][0]} for two rows, which is not a distance.")
+        return distances.clip(0)
+
+    def embedded(self, X: Any) -> Any:
+        """The rows as the region takes them."""
+        if self.is_normed and self.name in ("cosine", "pearson"):
+            return fit_metric(BaseEstimator(), X.astype(np.float64, copy=False), self.name)[1]
+        return _on_the_sphere(X) if self.is_normed and self.name == "haversine" else X
+
+    def region(self, X: Any, n_threads: int, directly: bool = False) -> Region:
+        """`directly` measures every pair by the metric itself, and never by a norm that stands in for it."""
+        if self.is_precomputed:
+            return GraphRegion(_with_zero_diagonal(X), None) if sp.issparse(X) else MeasuredRegion(X, None)
+        if self.is_normed and not (directly and _NORMED[str(self.name)][1] is not PLAIN):
+            return NormedRegion(self.embedded(X), *_NORMED[str(self.name)], n_threads)
+        return MeasuredRegion(X, self.measure)
+
+
+def _on_the_sphere(X: np.ndarray) -> np.ndarray:
+    if X.shape[1] != 2:
+        raise ValueError(f"metric='haversine' takes latitude and longitude, but X has {X.shape[1]} feature(s).")
+    if largest_magnitude(X) > 2.001 * math.pi:
+        raise ValueError(
+            f"metric='haversine' takes radians, but X holds {largest_magnitude(X):.4g}. For degrees, use np.radians(X)."
+        )
+    latitudes, longitudes = X.T.astype(np.float64)
+    return np.c_[np.cos(latitudes) * np.cos(longitudes), np.cos(latitudes) * np.sin(longitudes), np.sin(latitudes)]
+
+
+def _with_zero_diagonal(graph: Any) -> Any:
+    entries, diagonal = graph.tocoo(), np.arange(graph.shape[0])
+    off = entries.row != entries.col
+    places = np.r_[entries.row[off], diagonal], np.r_[entries.col[off], diagonal]
+    return sp.csr_array((np.r_[entries.data[off], np.zeros(len(diagonal))], places), graph.shape)
+
+
+def _check_graph(estimator: Any, X: Any, reset: bool) -> Any:
+    graph = check.check_rows(estimator, X, reset)
+    largest_magnitude(graph)
+    if graph.data.min(initial=0) < 0:
+        raise ValueError(f"Negative values in data: the precomputed distances include {graph.data.min()}.")
+    if reset and graph.shape[0] != graph.shape[1]:
+        raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {graph.shape}.")
+    return graph
+
+
+class DensityClusterer(ClusterMixin, BaseEstimator):
+    """Takes `metric`, `metric_params` and scikit-learn's `algorithm` and `leaf_size`, which change nothing."""
+
+    metric: Any
+    metric_params: Mapping[str, Any] | None
+    algorithm: str
+    leaf_size: int
+    n_jobs: int | None
+    _ruler: Ruler
+
+    def _named_ruler(self, power: float | None) -> Ruler:
+        check.check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
+        check.check_integer("leaf_size", self.leaf_size, 1)
+        if not isinstance(self.metric_params, Mapping | None):
+            raise ValueError(f"metric_params must be a dict or None, got {self.metric_params!r}.")
+        name, settings = self.metric, dict(self.metric_params or {})
+        if not callable(name):
+            known = (*METRICS, *_MORE_METRICS, *_BOOLEAN_METRICS)
+            name = _ALIASES.get(name, name) if isinstance(name, str) else name
+            check.check_choice("metric, unless it is a function of two rows,", name, known)
+        if name == "minkowski":
+            power = settings.setdefault("p", 2 if power is None else power)
+            if power != math.inf:
+                check.check_number("p", power)
+            if power in _POWERS and len(settings) == 1:
+                return Ruler(_POWERS[power], {})
+        return Ruler(name, settings)
+
+    def _fit_ruler(self, X: Any, n_threads: int, power: float | None = None) -> tuple[Ruler, Any]:
+        """Check the rows and set the features. Values that are not finite are the caller's to find."""
+        ruler = self._named_ruler(power)
+        if ruler.is_precomputed:
+            return ruler, _check_graph(self, X, True) if sp.issparse(X) else check_precomputed(self, X, n_threads)
+        if ruler.name == "gower":
+            fitted, X = fit_metric(self, X, "gower", ruler.settings.get("categorical"))
+            return ruler._replace(gower=fitted), X
+        X = check.check_rows(self, X, reset=True)
+        is_large = X.shape[1] > _MOST_FEATURES_MADE_DENSE and X.shape[0] * X.shape[1] > _MOST_CELLS_MADE_DENSE
+        if sp.issparse(X) and is_large and ruler.name not in _SPARSE_METRICS:
+            raise ValueError(f"Sparse rows this large need metric to be one of {', '.join(_SPARSE_METRICS)}.")
+        ruler = ruler._replace(is_sparse=sp.issparse(X) and is_large)
+        return ruler, X.toarray() if sp.issparse(X) and not is_large else X
+
+    def _new_rows(self, X: Any) -> Any:
+        if self._ruler.is_precomputed:
+            return _check_graph(self, X, False) if sp.issparse(X) else check_distances_to_fitted(self, X)
+        if self._ruler.gower is not None:
+            return prepare_rows(self, X, self._ruler.gower)
+        X = check.check_rows(self, X, reset=False)
+        return sp.csr_array(X) if self._ruler.is_sparse else X.toarray() if sp.issparse(X) else X
+
+    def _region_of_fitted(self, rows: np.ndarray, points: Any, queries: Any) -> Region:
+        """Some of the fitted rows, to measure new ones against: by their numbers if the distances are precomputed."""
+        if self._ruler.is_precomputed:
+            return (GraphRegion if sp.issparse(queries) else MeasuredRegion)(queries, None, rows)
+        if points.ndim != 2 or points.shape != (len(rows), queries.shape[1]):  # the kernels check no bounds
+            raise ValueError("The model's stored rows do not fit its other attributes; fit it again.")
+        return self._ruler.region(points, check.check_jobs(self.n_jobs))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric != "gower"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+def takes_missing_values(ruler: Ruler) -> bool:
+    return ruler.is_precomputed or ruler.name in ("gower", "nan_euclidean")

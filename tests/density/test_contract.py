@@ -1,0 +1,52 @@
+"""What the three density methods have in common."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import covey
+
+MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]
+
+
+@parametrize_with_checks(MODELS)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("width", [1, 20])
+@pytest.mark.parametrize(
+    "model", [covey.DBSCAN(eps=1.5, min_samples=3), covey.HDBSCAN(6, min_samples=3), covey.GridClustering()], ids=repr
+)
+def test_millisecond_timestamps(model, width):
+    X = np.c_[1_700_000_000_000 + np.r_[0:10, 100:110, 200:210], np.zeros((30, width - 1))]
+    np.testing.assert_array_equal(model.fit_predict(X), np.repeat([0, 1, 2], 10))
+
+
+@pytest.mark.parametrize("model", [covey.DBSCAN(20, min_samples=3), covey.HDBSCAN(4)], ids=repr)
+def test_every_container_gives_the_same_and_stays_as_it_was(model, tmp_path):
+    X = np.kron(np.eye(3), np.full((4, 2), 250.0))
+    X[::2] *= 0.96
+    np.save(tmp_path / "X.npy", X)
+    mapped, distances = np.load(tmp_path / "X.npy", mmap_mode="r"), np.linalg.norm(X[:, None] - X, axis=2)
+    forms = [X, X.astype("float32"), X.astype("uint8"), np.asfortranarray(X), X.repeat(2, 1)[:, ::2], mapped]
+    for form in (*forms, sp.csr_array(X)):
+        assert model.fit_predict(form).tolist() == model.predict(X).tolist() == [0] * 4 + [1] * 4 + [2] * 4
+        assert (form != mapped).sum() == 0
+    before = distances.copy()
+    assert adjusted_rand_score(clone(model).set_params(metric="precomputed").fit_predict(distances), model.labels_) == 1
+    assert distances.tobytes() == before.tobytes()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_threads_saving_and_later_changes_to_the_input_change_nothing(model, tmp_path):
+    X = make_blobs(20_000, centers=7, random_state=0)[0].round(1)
+    one, many = (clone(model).set_params(n_jobs=n_jobs).fit(X) for n_jobs in (1, 4))
+    rows, X[:] = X.copy(), 0
+    np.testing.assert_array_equal(one.labels_, many.labels_)
+    covey.save(one, tmp_path / "model.covey")
+    np.testing.assert_array_equal(covey.load(tmp_path / "model.covey").predict(rows), one.labels_)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.metrics import adjusted_rand_score
+
+import covey
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_dense_cells_join_as_an_images_regions_do(d):
+    cells = np.random.default_rng(d).integers(12, size=(12**d * 2, d))
+    counts = np.zeros((12,) * d, int)
+    np.add.at(counts, tuple(cells.T), 1)
+    regions = ndimage.label(counts >= 3 + d // 2, np.ones((3,) * d))[0]
+    labels, expected = covey.GridClustering(1, min_samples=3 + d // 2).fit_predict(cells), regions[tuple(cells.T)]
+    assert adjusted_rand_score(labels[expected > 0], expected[expected > 0]) == 1
+    np.testing.assert_array_equal(labels >= 0, ndimage.maximum_filter(regions, 3)[tuple(cells.T)] > 0)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1.0, 1e200])
+def test_the_defaults_find_rings_despite_a_far_row(unit):
+    X, y = make_circles(3000, noise=0.04, factor=0.5, random_state=5)
+    labels = covey.GridClustering().fit_predict(np.r_[X, [[1e12, -1e12]]] * unit)
+    assert adjusted_rand_score(y, labels[:-1]) > 0.95
+    assert labels[-1] == -1
+
+
+def test_many_features_are_projected():
+    X, y = make_blobs(2000, 40, centers=4, random_state=0)
+    model = covey.GridClustering().fit(X[:1500])
+    assert adjusted_rand_score(y[1500:], model.predict(X[1500:])) > 0.9
+
+
+def test_weights_are_copies_and_row_order_changes_nothing():
+    rng = np.random.default_rng(0)
+    X, weights = make_blobs(800, random_state=1)[0], rng.integers(4, size=800)
+    weighted = covey.GridClustering().fit(X, sample_weight=weights)
+    repeated = covey.GridClustering().fit(rng.permutation(X.repeat(weights, axis=0)))
+    np.testing.assert_array_equal(weighted.labels_, repeated.predict(X))
+
+
+def test_copies_one_row_and_no_dense_cell():
+    y = np.repeat([0, 1, 2], [50, 30, 20])
+    np.testing.assert_array_equal(covey.GridClustering().fit_predict(np.array([[0.0, 0], [5, 5], [9, 0]])[y]), y)
+    assert covey.GridClustering().fit_predict([[3.0, 4]]).tolist() == [0]
+    assert covey.GridClustering(min_samples=9).fit([[0], [1]]).predict([[0]]).tolist() == [-1]
+
+
+@pytest.mark.parametrize("name", ["cell_size", "min_samples", "max_axes"])
+def test_bad_settings_name_their_cause(name):
+    with pytest.raises(ValueError, match=name):
+        covey.GridClustering(**{name: 0}).fit([[0.0]])
