@@ -13,7 +13,13 @@ import covey
 MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]
 
 
-@parametrize_with_checks(MODELS)
+def known_differences(model):
+    checks = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    is_auto = model.get_params().get("eps") == "auto"
+    return dict.fromkeys(checks * is_auto, "As in scikit-learn, a row of weight zero can be a core row.")
+
+
+@parametrize_with_checks(MODELS, expected_failed_checks=known_differences)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
