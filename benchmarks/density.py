@@ -17,9 +17,9 @@ MIN_SAMPLES = 10
 MOST_GRID_FEATURES = 20  # that the dbscan package takes
 SHAPES = {
     "spiral": covey.DBSCAN(eps="auto"),
-    "jain": covey.HDBSCAN(min_cluster_size=20, min_samples=10),
-    "flame": covey.DBSCAN(eps=1.5, min_samples=14),
-    "aggregation": covey.DBSCAN(eps=1.5, min_samples=8),
+    "jain": covey.HDBSCAN(min_cluster_size=30, min_samples=2, metric="manhattan"),
+    "flame": covey.DBSCAN(eps=1.41, min_samples=10),
+    "aggregation": covey.DBSCAN(eps=1.91, min_samples=12),
 }
 
 

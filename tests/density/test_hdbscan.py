@@ -118,8 +118,8 @@ def test_precomputed_distances_dense_and_sparse():
     np.testing.assert_allclose(dense.probabilities_, expected.probabilities_)
     np.testing.assert_array_equal(dense.predict(cdist(X + 0.01, X)), expected.predict(X + 0.01))
     apart = kneighbors_graph(X, 40, mode="distance")
-    for given in None, {"max_distance": 30}:
-        labels = covey.HDBSCAN(20, metric="precomputed", metric_params=given).fit_predict(apart)
+    for parameters in None, {"max_distance": 30}:
+        labels = covey.HDBSCAN(20, metric="precomputed", metric_params=parameters).fit_predict(apart)
         np.testing.assert_array_equal(labels, expected.labels_)
 
 

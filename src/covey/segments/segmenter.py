@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClusterMixin, clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from covey.estimators import validation as check
 from covey.estimators.choosing import check_k_range
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, segment_means
+from covey.segments.counting import own_choice, with_own_count
 from covey.segments.explanation import Sample, explain, profile_table
 from covey.segments.matching import number_as_before, number_by_size, stability
 from covey.segments.space import Rows, fit_space
@@ -30,6 +32,7 @@ STABILITY_ROWS, STABILITY_ROUNDS = 2000, 5
 FAR = 1.6
 """A row is unlike its segment past this many times the distance that holds 95% of the segment's rows."""
 NOISE_NAME = "No segment"
+_EFFORT_SETTINGS = ("search", "time_limit", "effort", "verbose")
 
 Names = Sequence[str] | str | None
 Report = Callable[[float, str], None]
@@ -45,6 +48,9 @@ class Segmenter(ClusterMixin, BaseEstimator):
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
+        With "auto", a density method finds the number itself, and so does one that is given a ``radius``,
+        ``threshold``, ``fraction``, ``ratio`` or ``distance_threshold``. If it finds only noise, all rows form one
+        segment. Of more than 200 dense clusters, the smallest count as noise.
     k_range : (least, most), range, list of int or None, default=None
         What "auto" chooses from. None is 2 to 12, or to 20 for texts.
     method : str, default="kmeans"
@@ -78,7 +84,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
     choice_ : Choice
         `is_clear`, the `verdict` in words and the `evidence` from `choose_k`.
     estimator_ : estimator
-        The fitted method. `numbering_[label]` is the segment for one of its labels.
+        The fitted method. `numbering_[label]` is the segment for one of its labels, or -1.
 
     Examples
     --------
@@ -139,6 +145,9 @@ class Segmenter(ClusterMixin, BaseEstimator):
             raise ValueError("The table has one row (n_samples=1), which cannot be divided.")
         seed, ks = int(rng.integers(2**31)), self._counts_to_try()
         build_estimator(self.method, ks[0] if ks else None, self.method_params)  # Refuse bad settings at once.
+        if (self.method_params or {}).get("metric") == "precomputed":
+            raise ValueError("Segmenter measures a table's rows itself. For precomputed distances, use --raw.")
+        own_settings = with_own_count(self.method, self.method_params, has_count=ks is not None)
         if previous is not None and not isinstance(previous, Segmenter):
             raise ValueError(f"The previous model must be a Segmenter, not a {type(previous).__name__}.")
         earlier = None if previous is None else previous.predict(table)
@@ -161,10 +170,13 @@ class Segmenter(ClusterMixin, BaseEstimator):
         if self.space_.preparation is not space.preparation:
             rows = self.space_.place(table[places], rows.readings)
         report(0.4, "Clustering")
-        found = self._cluster(rows, ks, seed)
+        if ks and len(ks) == 1 and self.choice_.k != ks[0]:
+            self.choice_ = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)
+        k, settings = (self.choice_.k, self.method_params) if own_settings is None else (None, own_settings)
+        found = self._cluster(rows, k, settings, seed)
+        n_found, found = len(np.unique(found[found >= 0])), self._locate(rows, found)
 
         report(0.6, "Labelling the rows")
-        self.numbering_ = np.arange(len(self.centres_))
         labels, self.distances_, self.outliers_ = self._label(table, readings)
         labels[places], self.distances_[places] = found, self._distances(rows.features, found)
         self.outliers_[places] = rows.is_outlier | self._is_far(found, self.distances_[places])
@@ -172,10 +184,16 @@ class Segmenter(ClusterMixin, BaseEstimator):
             self.numbering_ = number_by_size(labels, len(self.centres_))
         else:
             self.numbering_ = number_as_before(labels, len(self.centres_), earlier, first_unused)
+        self.numbering_[~self._is_segment] = -1
         self.labels_ = self._numbered(labels)
 
         report(0.8, "Explaining the segments")
-        steadiness = self._stability(rows, found, rng)
+        steadiness = self._stability(rows, found, k is None, rng)
+        if k is None:
+            self.choice_ = own_choice(self.method, found, n_found, steadiness, self.choice_)
+        elif n_found != k:
+            verdict = f"{self.choice_.verdict} The method {self.method} filled {n_found} of the {k}."
+            self.choice_ = self.choice_._replace(k=n_found, verdict=verdict)
         stabilities = {int(self.numbering_[label]): float(steadiness[label]) for label in np.unique(found[found >= 0])}
         sample = Sample(table[places], places, rows, self.labels_[places], self.distances_[places])
         self.segments_ = explain(self.space_, sample, self.labels_, stabilities)
@@ -193,48 +211,67 @@ class Segmenter(ClusterMixin, BaseEstimator):
             raise ValueError(f"At most {MOST_SEGMENTS} segments can be explained; for more, use --raw or covey.KMeans.")
         return ks
 
-    def _cluster(self, rows: Rows, ks: Sequence[int] | None, seed: int) -> np.ndarray:
-        """Fit the method, and learn where each of its clusters lies and how far it reaches."""
+    def _cluster(self, rows: Rows, k: int | None, settings: Mapping[str, Any] | None, seed: int) -> np.ndarray:
+        """Fit the method, and learn which of its clusters become segments."""
         method = find_method(self.method)
-        if ks and len(ks) == 1 and self.choice_.k != ks[0]:
-            self.choice_ = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)
-        shared = {"random_state": seed, "n_jobs": self.n_jobs} | (
-            {"metric": "cosine"} if self.space_.vocabulary else {}
-        )
-        k = self.choice_.k if method.count_parameter else None
-        self.estimator_ = build_estimator(self.method, k, self.method_params, **shared)
+        # Texts are unit rows, so Ward's rule, which takes no other metric, sees them rightly as they are.
+        is_cosine = self.space_.vocabulary and method.estimator != "AgglomerativeClustering"
+        shared = {"random_state": seed, "n_jobs": self.n_jobs} | ({"metric": "cosine"} if is_cosine else {})
+        self.estimator_ = build_estimator(self.method, k, settings, **shared)
         found = np.asarray(self.estimator_.fit_predict(self.space_.input_for(method.takes, rows)), np.intp)
-        is_member = found >= 0
-        if not is_member.any():
-            raise ValueError(f"The method {self.method} found no segment, only noise; try another method or settings.")
-        n_found = len(np.unique(found[is_member]))
-        if k is None:
-            verdict = f"The method {self.method} found {n_found} segment{'s' * (n_found > 1)} by itself."
-            self.choice_ = self.choice_._replace(k=n_found, verdict=verdict)
+        sizes = np.bincount(found[found >= 0])
+        if method.count_parameter and np.count_nonzero(sizes) > MOST_SEGMENTS:
+            raise ValueError(
+                f"The method {self.method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "
+                "segments can be explained. Loosen its setting, give a number of segments, or use --raw."
+            )
+        self._allows_noise = method.count_parameter is None and len(sizes) > 0
+        self._is_segment = (sizes > 0) & (number_by_size(found, len(sizes)) < MOST_SEGMENTS)
+        if not len(sizes):
+            self._is_segment = np.ones(1, bool)
+        return found
 
-        self.centres_ = segment_means(rows.features[is_member], found[is_member])
+    def _locate(self, rows: Rows, found: np.ndarray) -> np.ndarray:
+        """Learn where each segment lies and how far it reaches, and return the rows' labels among the segments."""
+        found = np.where(np.append(self._is_segment, False)[found], found, -1 if self._allows_noise else 0)
+        is_member = found >= 0
+        means = segment_means(rows.features[is_member], found[is_member])
+        self.centres_ = np.pad(means, [(0, len(self._is_segment) - len(means)), (0, 0)])
         distances = self._distances(rows.features, found)
         pooled = np.quantile(distances[is_member], 0.95)
-        reaches = [np.quantile(np.r_[distances[found == label], pooled], 0.95) for label in range(len(self.centres_))]
+        reaches = np.zeros(len(self.centres_))
+        for label in np.flatnonzero(self._is_segment):
+            reaches[label] = np.quantile(np.r_[distances[found == label], pooled], 0.95)
         self.reaches_ = FAR * np.maximum(reaches, max(pooled, 0.25 * np.sqrt(rows.features.var(axis=0).sum()), 1e-9))
         return found
 
-    def _stability(self, rows: Rows, found: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        method, k = find_method(self.method), len(self.centres_)
+    def _stability(self, rows: Rows, found: np.ndarray, counts_itself: bool, rng: np.random.Generator) -> np.ndarray:
+        takes, k = find_method(self.method).takes, int(self._is_segment.sum())
         usual = clone(self.estimator_)
         defaults = type(usual)().get_params()
-        usual.set_params(**{name: defaults[name] for name in ("time_limit", "effort", "verbose") if name in defaults})
-        if method.count_parameter:
-            n_rows, n_rounds = min(len(found) * 2 // 3, max(STABILITY_ROWS, 40 * k)), STABILITY_ROUNDS
-        else:  # A density method sees other clusters in a thinner sample.
+        usual.set_params(**{name: defaults[name] for name in _EFFORT_SETTINGS if name in defaults})
+        if counts_itself:  # It would see other clusters in a much thinner sample.
             n_rows, n_rounds = len(found) * 9 // 10, 2
+        else:
+            n_rows, n_rounds = min(len(found) * 2 // 3, max(STABILITY_ROWS, 40 * k)), STABILITY_ROUNDS
 
         def recluster(chosen: np.ndarray) -> np.ndarray:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                return np.asarray(usual.fit_predict(self.space_.input_for(method.takes, rows.take(chosen))), np.intp)
+            # The fit on all the rows has said what is to be said. Fewer may be too few for the method's settings.
+            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+                return np.asarray(usual.fit_predict(self.space_.input_for(takes, rows.take(chosen))), np.intp)
+            return np.full(len(chosen), -1)
 
-        return stability(found, recluster, n_rows, n_rounds, rng) if n_rows >= max(k, 2) else np.zeros(k)
+        return stability(found, recluster, n_rows, n_rounds, rng) if n_rows >= max(k, 2) else np.zeros(found.max() + 1)
+
+    def _among_segments(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """A row of a cluster that is no segment is noise or, where there is no noise, goes to the nearest segment."""
+        segments = np.flatnonzero(self._is_segment)
+        strays = ~np.isin(labels, segments)
+        if self._allows_noise:
+            labels[strays] = -1
+        elif strays.any():
+            labels[strays] = segments[cdist(features[strays], self.centres_[segments]).argmin(axis=1)]
+        return labels
 
     def _chunks(self, table: pl.DataFrame, readings: Readings) -> Iterator[Rows]:
         step = max(CHUNK_CELLS // self.centres_.shape[1], 1000)
@@ -246,7 +283,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         takes, parts = find_method(self.method).takes, []
         for rows in self._chunks(table, readings):
             labels = np.asarray(self.estimator_.predict(self.space_.input_for(takes, rows)), np.intp)
-            labels[labels >= len(self.centres_)] = -1  # A cluster that no row of the sample joined.
+            labels = self._among_segments(rows.features, labels)
             distances = self._distances(rows.features, labels)
             parts.append((labels, distances, rows.is_outlier | self._is_far(labels, distances)))
         labels, distances, outliers = map(np.concatenate, zip(*parts, strict=True))
