@@ -30,7 +30,7 @@ def check_tree(X, min_samples, norm="euclidean"):
 
 @pytest.mark.parametrize("norm", SCIPY_NAMES)
 @pytest.mark.parametrize("d", [1, 2, 5, 17, 70])
-@pytest.mark.parametrize("min_samples", [1, 5, 40])
+@pytest.mark.parametrize("min_samples", [1, 5, 40, 100])
 def test_the_tree_is_minimal(d, min_samples, norm):
     check_tree(blobs(700, d), min_samples, norm)
 

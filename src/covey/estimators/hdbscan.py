@@ -132,7 +132,7 @@ class HDBSCAN(DensityClusterer):
         self.labels_, self.n_clusters_ = labels, len(found.reaches)
         self.condensed_tree_, self.spanning_tree_ = found.tree, edges
         self._ruler, self._min_samples, self._reaches = ruler, min_samples, found.reaches
-        self._points, self._precedence = None if ruler.is_precomputed else X.copy(), precedence(region, found.labels)
+        self._points = None if ruler.is_precomputed else X.copy()
         self._store_centres(X, found.labels, found.probabilities)
         return self
 
@@ -195,7 +195,7 @@ class HDBSCAN(DensityClusterer):
             return labels
         region = self._region_of_fitted(np.arange(len(fitted)), self._points, X)
         queries, picks = self._ruler.embedded(X if len(finite) == len(labels) else X[finite]), np.arange(len(finite))
-        found, distances = closest_labels(region, fitted, self._precedence, queries, picks)
+        found, distances = closest_labels(region, fitted, precedence(region, fitted), queries, picks)
         picks = picks[(found >= 0) & (distances > 0)]
         if len(picks):
             cores = region.core_distances(queries, picks, check.check_integer("min_samples", self._min_samples, 1))

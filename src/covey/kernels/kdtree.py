@@ -41,7 +41,7 @@ def _move_forward(keys: np.ndarray, order: np.ndarray, start: int, stop: int, li
 
 
 @helper
-def _select(keys: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> float:
+def select_least(keys: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> float:
     """Put the least keys before `middle`, and return a value that parts them from the rest."""
     chance = start
     while True:
@@ -92,7 +92,7 @@ def split_nodes(
         feature = as_index(_widest_feature(values, order, start, stop))
         for at in range(start, stop):
             keys[as_index(at)] = values[as_index(order[as_index(at)]), feature]
-        node.feature, node.cut = feature, _select(keys, order, start, stop, middle)
+        node.feature, node.cut = feature, select_least(keys, order, start, stop, middle)
         node.right = number + 2 * ((middle - start) // leaf_size)
         left, right = nodes[number + 1], nodes[node.right]
         left.start, left.stop, right.start, right.stop = start, middle, middle, stop

@@ -1,13 +1,13 @@
-"""Tasks for the walk that keep a sorted list of nearest points in every lane at once."""
+"""Tasks for the walk that find nearest points. A short list of them is kept in order in every lane at once."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.kernels import simd
-from covey.kernels.compiler import inlined
-from covey.kernels.kdtree import Tree
-from covey.kernels.machine import as_index
+from covey.kernels.compiler import helper, inlined
+from covey.kernels.kdtree import Tree, select_least
+from covey.kernels.machine import as_index, lowest_bit
 from covey.kernels.tile import TILE
 from covey.kernels.walk import ALL_LANES, FINISHED, Lanes, define_task, just_below, lanes_equal
 
@@ -29,6 +29,13 @@ class Nearest(NamedTuple):
     k: int
     lists: Lists
     rank: int
+    ranked: np.ndarray
+
+
+class Ranked(NamedTuple):
+    """Find only the distance to the `k`-th nearest point, for a `k` too large to keep in order."""
+
+    k: int
     ranked: np.ndarray
 
 
@@ -108,6 +115,55 @@ define_task(
     wanted=lambda task, lanes, j: ALL_LANES,
     meet=_meet_nearest,
     finish=_finish_nearest,
+)
+
+
+# Each lane of Ranked gathers up to 2k distances in its own stretch of the values, and then keeps the least k.
+# Its count of them is in the marks' last line.
+
+
+@helper
+def _keep_least(lanes: Lanes, k: int, lane: int) -> float:
+    distances, start = lanes.values.reshape(-1), 2 * k * lane
+    if lanes.marks[2 * k, lane] > k:
+        select_least(distances, lanes.marks.reshape(-1), start, start + lanes.marks[2 * k, lane], start + k)
+    lanes.marks[2 * k, lane], greatest = k, 0.0
+    for at in range(start, start + k):
+        greatest = max(greatest, distances[as_index(at)])
+    return greatest
+
+
+def _begin_ranked(task: Ranked, lanes: Lanes) -> Any:
+    simd.store(lanes.marks, (2 * task.k, 0), simd.splat(0, np.int32, TILE))
+    return simd.splat(np.inf, np.float64, TILE)
+
+
+def _meet_ranked(task: Ranked, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
+    last = as_index(2 * task.k)
+    simd.store(lanes.values, (last, 0), simd.minimum(distances, 1e308))
+    while hits:
+        lane, hits = as_index(lowest_bit(hits)), hits & (hits - 1)
+        place = as_index(last * lane + lanes.marks[last, lane])
+        lanes.values[place // TILE, place % TILE] = lanes.values[last, lane]
+        lanes.marks[last, lane] += 1
+        if lanes.marks[last, lane] == last:
+            greatest = simd.splat(_keep_least(lanes, task.k, lane), np.float64, TILE)
+            limits = simd.where(1 << lane, just_below(greatest), limits)
+    return limits
+
+
+def _finish_ranked(task: Ranked, lanes: Lanes, count: int) -> None:
+    for lane in range(count):
+        task.ranked[as_index(lanes.queries[lane])] = _keep_least(lanes, task.k, as_index(lane))
+
+
+define_task(
+    Ranked,
+    begin=_begin_ranked,
+    enter=lambda task, tree, lanes, node, limits: limits,
+    wanted=lambda task, lanes, j: ALL_LANES,
+    meet=_meet_ranked,
+    finish=_finish_ranked,
 )
 
 

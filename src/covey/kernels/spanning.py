@@ -49,7 +49,7 @@ def renew_heads(lists: Lists, cores: np.ndarray, components: np.ndarray, picks: 
         if heads.points[i] == NOBODY or components[as_index(heads.points[i])] != own:
             continue
         for slot in range(lists.points.shape[1]):
-            if lists.points[i, slot] == NOBODY:
+            if lists.points[i, slot] == NOBODY or least <= max(lists.weights[i, slot], cores[i]):
                 break
             j = as_index(lists.points[i, slot])
             weight = max(lists.weights[i, slot], cores[i], cores[j]) if components[j] != own else np.inf

@@ -1,6 +1,7 @@
 """Running a task of the walk on all threads, and the search for nearest neighbours."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from covey.engine.rows import central_rows, read_only, rewrap_rows, wrap_rows
 from covey.kernels.kdtree import EUCLIDEAN, Tree
 from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.nearest import Lists, Nearest
+from covey.kernels.nearest import Lists, Nearest, Ranked
 from covey.kernels.products import ENCODED_AT_ONCE, Scratch, errors
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
@@ -17,6 +18,7 @@ from covey.neighbours.tree import build_tree
 
 MOST_DIRECT_FEATURES = 6
 _LONGEST_RANGE = 2e7  # rough nanoseconds: Ctrl-C waits for the range in hand
+_LONGEST_SORTED, _MOST_AT_ONCE = 64, 2**13
 _NOTHING = np.empty(0)
 
 
@@ -64,9 +66,10 @@ class Searcher:
             walk(self.tree, self._scanner(queries), task, queries, part, lanes)
 
         n_met = min(n, (64 + 4 * room) * math.pow(1.7, min(d, 40)))
-        work = n_met * (0.2 + 0.005 * d if self.sifts else 0.2 + 0.04 * d) + 0.2 * room**2
-        per_range = np.clip(len(picks) * work / (4 * self.n_threads), 2 * WORTH_A_THREAD, _LONGEST_RANGE)
-        size = round_up(int(per_range / work) + 1, TILE)  # the tiles, and so the results, are the same for any size
+        work = n_met * (0.2 + 0.005 * d if self.sifts else 0.2 + 0.04 * d) + 10 * room
+        per_range = min(max(len(picks) * work / (4 * self.n_threads), 2 * WORTH_A_THREAD), _LONGEST_RANGE)
+        # The tiles, and so the results, are the same for any size.
+        size = min(round_up(int(per_range / work) + 1, TILE), _MOST_AT_ONCE)
         map_in_threads(walk_part, [picks[start : start + size] for start in range(0, len(picks), size)], self.n_threads)
 
     def run_for(self, task: Any, queries: np.ndarray, room: int) -> None:
@@ -82,9 +85,11 @@ class Searcher:
         """
         n = len(self.everyone if queries is None else queries)
         lists = Lists(np.empty((n, n_kept)), np.empty((n, n_kept), np.int32), np.empty(n))
-        task = Nearest(max(rank, n_kept), lists, rank - 1, np.empty(n))
-        if queries is None:
-            self.run(task, self.everyone, task.k)
-        else:
-            self.run_for(task, queries, task.k)
-        return task.ranked, lists
+        run = partial(self.run, picks=self.everyone) if queries is None else partial(self.run_for, queries=queries)
+        ranked, is_short = np.empty(n), rank <= _LONGEST_SORTED
+        if is_short or n_kept:
+            k = max(rank * is_short, n_kept)
+            run(Nearest(k, lists, min(rank, k) - 1, ranked), room=k)
+        if not is_short:
+            run(Ranked(rank, ranked), room=2 * rank + 1)
+        return ranked, lists

@@ -7,7 +7,7 @@ from covey.kernels.kdtree import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NODE, Tree, fi
 from covey.kernels.threads import map_in_threads
 
 NORMS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
-_SUBTREE_ROWS = 2**12, 2**16  # the least and the most that one call splits
+_SMALL_SUBTREE, _LARGE_SUBTREE = 2**12, 2**16  # rows that one call splits
 
 
 def leaf_size_for(n_features: int) -> int:
@@ -27,7 +27,7 @@ def build_tree(X: np.ndarray, n_threads: int, norm: str = "euclidean", leaf_size
     corners = np.empty((2, len(nodes), d))
     tree = Tree(np.empty((n, d)), np.arange(n, dtype=np.int32), nodes, corners[0], corners[1], NORMS[norm], scale)
     starts, stops, rights = nodes["start"], nodes["stop"], nodes["right"]
-    stops[0], most = n, np.clip(n // 4, *_SUBTREE_ROWS)
+    stops[0], most = n, min(max(n // 4, _SMALL_SUBTREE), _LARGE_SUBTREE)
 
     def grow(node: int) -> list[int]:
         """Split one large node and return its children, or finish all of a small one."""
