@@ -181,10 +181,10 @@ class Segmenter(ClusterMixin, BaseEstimator):
         labels[places], self.distances_[places] = found, self._distances(rows.features, found)
         self.outliers_[places] = rows.is_outlier | self._is_far(found, self.distances_[places])
         if earlier is None:
-            self.numbering_ = number_by_size(labels, len(self.centres_))
+            numbers = number_by_size(labels, len(self.centres_))
         else:
-            self.numbering_ = number_as_before(labels, len(self.centres_), earlier, first_unused)
-        self.numbering_[~self._is_segment] = -1
+            numbers = number_as_before(labels, len(self.centres_), earlier, first_unused)
+        self.numbering_ = np.where(self._is_segment, numbers, -1)
         self.labels_ = self._numbered(labels)
 
         report(0.8, "Explaining the segments")
@@ -225,11 +225,17 @@ class Segmenter(ClusterMixin, BaseEstimator):
                 f"The method {self.method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "
                 "segments can be explained. Loosen its setting, give a number of segments, or use --raw."
             )
-        self._allows_noise = method.count_parameter is None and len(sizes) > 0
-        self._is_segment = (sizes > 0) & (number_by_size(found, len(sizes)) < MOST_SEGMENTS)
-        if not len(sizes):
-            self._is_segment = np.ones(1, bool)
+        numbers = number_by_size(found, len(sizes))
+        self.numbering_ = np.where((sizes > 0) & (numbers < MOST_SEGMENTS), numbers, -1) if len(sizes) else np.arange(1)
         return found
+
+    @property
+    def _is_segment(self) -> np.ndarray:
+        return self.numbering_ >= 0
+
+    @property
+    def _allows_noise(self) -> bool:
+        return find_method(self.method).count_parameter is None and self.estimator_.n_clusters_ > 0
 
     def _locate(self, rows: Rows, found: np.ndarray) -> np.ndarray:
         """Learn where each segment lies and how far it reaches, and return the rows' labels among the segments."""
