@@ -24,6 +24,8 @@ SUITES = [
     "medoids",
     "choosing",
     "categories",
+    "mixtures",
+    "som",
     "automata",
     "searches",
     "trees",

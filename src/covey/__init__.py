@@ -31,6 +31,8 @@ _HOMES = {
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "estimators.network",
     "Segmenter": "segments.segmenter",
+    "SelfOrganizingMap": "estimators.som",
+    "GaussianMixture": "estimators.mixture",
     "SwarmSearch": "search.swarm",
     "calinski_harabasz_score": "estimators.scores",
     "choose_k": "estimators.choosing",

@@ -32,6 +32,8 @@ METHODS = {
     "kmedoids": Method("KMedoids", "groups round their most central rows", exhibits="medoids"),
     "kmodes": Method("KModes", "groups round their most common categories", takes="categories"),
     "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
+    "gmm": Method("GaussianMixture", "overlapping ellipses of any size and tilt", "n_components", exhibits="uncertain"),
+    "som": Method("SelfOrganizingMap", "regions of a map on which neighbours are alike", exhibits="som"),
     "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
     "automata": Method("AutomataClustering", "groups peeled off by learning automata"),
     "agglomerative": Method("AgglomerativeClustering", "a tree of groups, merged from single rows", exhibits="tree"),

@@ -1,0 +1,1 @@
+"""Self-organising maps: their grid, their starts, the search for winners, and both kinds of training."""

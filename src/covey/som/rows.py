@@ -1,0 +1,99 @@
+"""Rows that may have missing cells: their winning units, and their means by unit."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.engine.memory import MemorySource
+from covey.engine.rows import central_rows, read_only
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.som import SLICE, Neighbourhood, move_units, scan_units
+from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
+from covey.kernels.tile import QUAD, TILE
+from covey.som.grid import Grid
+
+_LARGEST_VALUE = 1e280
+_WINNER_ALONE = Neighbourhood(np.empty(0), np.empty(0))
+
+
+class Scan(NamedTuple):
+    nearest: np.ndarray  # (2, rows): each row's nearest unit, and its next
+    distances: np.ndarray  # (1 or units, rows)
+
+
+class MapRows:
+    """Checked rows. Weights are at most 1. `points` are units, which may lie outside the range of the rows."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray | None, n_threads: int, points: np.ndarray | None = None) -> None:
+        self.X, self.n_threads, self._points = read_only(X), n_threads, points
+        self.weights = read_only(np.ones(len(X)) if weights is None else weights / weights.max())
+        high, low = float(X.max()), float(X.min())
+        self.has_gaps = math.isnan(high)
+        if self.has_gaps:
+            if (is_empty := np.isnan(X).all(axis=1)).any():
+                raise ValueError(f"Row {is_empty.argmax()} of X (counting from 0) is all NaN, so it has no place on a map.")
+            high, low = float(np.nanmax(X)), float(np.nanmin(X))
+        if (magnitude := max(high, -low)) > _LARGEST_VALUE:
+            cause = "infinity" if magnitude == math.inf else f"a value above {_LARGEST_VALUE:g} in magnitude"
+            row = (np.abs(X) >= magnitude).any(axis=1).argmax()
+            raise ValueError(f"Input X contains {cause}, in row {row} (counting from 0). Set it to NaN or drop the row.")
+        self.magnitude = magnitude if points is None else max(magnitude, float(np.abs(points).max()))
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        """A central point, with NaN for a column that has no value."""
+        sample = central_rows(self.X)  # NaN sorts last
+        origin = sample[(np.count_nonzero(sample == sample, axis=0) - 1) // 2, np.arange(sample.shape[1])]
+        for column in np.flatnonzero(np.isnan(origin)):
+            origin[column] = np.fmin.reduce(self.X[:, column])
+        return origin.astype(np.float64)
+
+    @cached_property
+    def _source(self) -> MemorySource:
+        return MemorySource(self.X, n_threads=self.n_threads, far_points=self._points)
+
+    def winners(self, codebook: np.ndarray) -> np.ndarray:
+        """Each row's nearest unit. The codebook has the dtype of the rows."""
+        if self.has_gaps:
+            return self.scan(codebook).nearest[0]
+        run = self._source.open(codebook, lasting=False)
+        run.label_only()
+        return run.labels
+
+    def scan(self, codebook: np.ndarray, keep_all: bool = False) -> Scan:
+        """Measure every row against every unit, in float64. Keep the distances to all, or to the nearest."""
+        (n, d), k = self.X.shape, len(codebook)
+        scale = 1.0 if self.X.dtype == np.float32 else 2.0 ** min(460 - math.frexp(self.magnitude)[1], 1000)
+        found = Scan(np.empty((2, n), np.int32), np.empty((k if keep_all else 1, n)))
+        units, no_shift = np.multiply(codebook, scale, dtype=np.float64), np.zeros(d + QUAD, self.X.dtype)
+
+        def fill(start: int, stop: int) -> None:
+            tiles = aligned_zeros(2 * round_up(d, QUAD), TILE, np.float64).reshape(2, -1, TILE)
+            scan_units(self.X, scale, no_shift, units, tiles, start, stop, *found)
+
+        map_ranges(fill, n, k * (0.3 + 0.05 * d), self.n_threads)
+        np.divide(np.sqrt(found.distances, out=found.distances), scale, out=found.distances)
+        return found
+
+    def move_units(self, codebook: np.ndarray, winners: np.ndarray, grid: Grid, sigma: float | None = None) -> None:
+        """Move each unit to the mean of the rows that it wins, or of all rows weighted by a neighbourhood."""
+        (n, d), n_slices = self.X.shape, -(-self.X.shape[1] // SLICE)
+        neighbourhood = _WINNER_ALONE if sigma is None else grid.neighbourhood(sigma)
+        work = n_slices * (4 * n + grid.size * (grid.n_rows + grid.n_columns))
+        n_parts = min(self.n_threads, n_slices) if work > 2 * WORTH_A_THREAD else 1
+        inputs = self.X, self.weights, self.has_gaps, self.origin, winners, neighbourhood
+
+        def move(part: int) -> None:
+            space = aligned_zeros((3 + grid.is_hexagonal) * grid.size, SLICE, np.float64).reshape(-1, grid.size, SLICE)
+            start, stop = (n_slices * edge // n_parts * SLICE for edge in (part, part + 1))
+            move_units(*inputs, space, start, min(stop, d), codebook)
+
+        map_in_threads(move, range(n_parts), n_parts)
+
+    def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows in float64, with the origin's values in their gaps, and their weights. The same ones every time."""
+        picks = slice(None) if len(self.X) <= most else np.random.default_rng(0).choice(len(self.X), most, replace=False)
+        rows = self.X[picks].astype(np.float64)
+        return np.where(np.isnan(rows), self.origin, rows) if self.has_gaps else rows, self.weights[picks]
