@@ -87,7 +87,17 @@ def steps(settings: Settings, dtype: type) -> None:
                 about = [f"{name}, {X.shape[0]:,} x {X.shape[1]}", k, kind, n_steps]
                 yield [*about, *map(duration, times), f"{ratios[-1]:.1f}x", f"{scores[2] - scores[1]:+.0e}"]
 
-    columns = ["data", "k", "covariance", "steps", "gmmx", "scikit-learn", "covey", "speed-up", "likelihood, against scikit-learn"]
+    columns = [
+        "data",
+        "k",
+        "covariance",
+        "steps",
+        "gmmx",
+        "scikit-learn",
+        "covey",
+        "speed-up",
+        "likelihood, against scikit-learn",
+    ]
     print_table(f"Equal steps from one start, {np.dtype(dtype)}", columns, rows())
     print_verdict("Least speed-up", f"{min(ratios):.1f}x", "3x", min(ratios) >= 3)
 
@@ -99,7 +109,11 @@ def defaults(settings: Settings) -> None:
         for name in ("a3", "d31", "s4"):
             X, k = labelled(settings, name)
             row, scores = [name, k], []
-            for build in (GaussianMixture, partial(GaussianMixture, n_init=10), partial(covey.GaussianMixture, n_jobs=settings.threads)):
+            for build in (
+                GaussianMixture,
+                partial(GaussianMixture, n_init=10),
+                partial(covey.GaussianMixture, n_jobs=settings.threads),
+            ):
                 runs = [timed(partial(build(k, random_state=seed).fit, X)) for seed in seeds]
                 scores.append([likelihood(X, model.weights_, model.means_, model.covariances_) for _, model in runs])
                 row.append(f"{np.median(scores[-1]):.4f} in {duration(np.median([seconds for seconds, _ in runs]))}")

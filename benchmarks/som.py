@@ -81,7 +81,10 @@ def online(settings: Settings) -> None:
             theirs.get_weights()[:] = start.reshape(side, side, -1)
             ours = covey.SelfOrganizingMap((side, side), training="online", n_epochs=1, sigma=sigma, sigma_final=1)
             ours.set_params(init=start, random_state=0, n_jobs=1).fit(X)
-            times = [best_time(partial(theirs.train, X, len(X), random_order=True), 0, 1)[0], best_time(partial(ours.fit, X), 0.2)[0]]
+            times = [
+                best_time(partial(theirs.train, X, len(X), random_order=True), 0, 1)[0],
+                best_time(partial(ours.fit, X), 0.2)[0],
+            ]
             ratios.append(times[0] / times[1])
             found = errors(X, ours.codebook_, side), errors(X, theirs.get_weights(), side)
             yield [datasets.describe(name, X), side, *map(duration, times), f"{ratios[-1]:.0f}x", *changes(*found)]

@@ -6,13 +6,16 @@ import pytest
 import scipy.sparse as sp
 import sklearn.cluster
 from scipy.stats import kruskal
+from sklearn.metrics import silhouette_score
 from typer.testing import CliRunner
 
 import covey
 from covey.cli import app
+from covey.methods import METHODS
 from covey.tables.example import example_table
 
 CLOUD = np.random.default_rng(0).normal(size=(300, 2))
+GROUPS = np.repeat([[0, 0], [9, 0], [0, 9]], 100, axis=0) + CLOUD
 PAIRS = np.array([[0.0, 0], [0, 1], [9, 0], [9, 1]])
 PUBLISHED = covey.SwarmSearch(n_particles=10, encoding="binary")
 
@@ -55,17 +58,52 @@ def test_searches_of_one_model_keep_its_cost():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array, pl.DataFrame])
-def test_different_methods_share_the_squared_error(form):
+def test_methods_that_seek_the_squared_error_are_ranked_by_it(form):
     estimator = sklearn.cluster.KMeans(2)
-    entries = ["exact", "automata", estimator, sklearn.cluster.DBSCAN(2, min_samples=2)]
-    result = covey.compare(form(PAIRS), entries, 2, n_runs=2, max_evaluations=2)
-    assert result.runs["cost"].to_list() == pytest.approx([1] * 8)
+    result = covey.compare(form(PAIRS), ["exact", "automata", estimator], 2, n_runs=2, max_evaluations=2)
+    assert result.runs["cost"].to_list() == pytest.approx([1] * 6)
     assert estimator.random_state is None
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("cost", ["auto", "squares"])
+def test_calling_a_group_noise_earns_nothing(form, cost):
+    X, labels = np.r_[PAIRS, [[0, 30], [0, 33]]], [0, 0, 1, 1, 2, 2]
+    entries = {name: sklearn.cluster.DBSCAN(eps, min_samples=2) for name, eps in [("no", 0.1), ("some", 2), ("all", 4)]}
+    result = covey.compare(form(X), entries, cost=cost, n_runs=1, max_evaluations=1)
+    assert result.table["method"].to_list() == ["all", "some", "no"]
+    assert result.table["noise"].to_list() == pytest.approx([0, 1 / 3, 1])
+    squares = np.square(X - X.mean(axis=0)).sum(axis=1)
+    silhouettes = [silhouette_score(X, labels), silhouette_score(PAIRS, labels[:4]) * 2 / 3, 0]
+    expected = 1 - np.array(silhouettes) if cost == "auto" else [5.5, 1 + squares[4:].sum(), squares.sum()]
+    assert result.table["median"].to_list() == pytest.approx(expected)
+    assert "33.3%" in repr(result)
+
+
+def test_more_clusters_do_not_win_by_their_number():
+    result = covey.compare(GROUPS, {str(k): covey.KMeans(k) for k in (9, 3, 2)}, n_runs=1, max_evaluations=2)
+    assert result.table["method"][0] == "3"
+
+
+def test_every_method_is_ranked_by_the_same_silhouette():
+    names = [name for name, method in METHODS.items() if method.takes == "numbers"]
+    result = covey.compare(GROUPS, names, 3, n_runs=1, max_evaluations=2)
+    costs, least = dict(result.table["method", "median"].rows()), 1 - silhouette_score(GROUPS, np.arange(300) // 100)
+    assert costs.keys() == set(names)
+    assert [costs[name] for name in ("kmeans", "kmedians", "gmm", "som")] == pytest.approx([least] * 4)
+    assert result.table["median"].is_between(least - 0.02, 1.2).all()
+
+
+def test_restarts_are_chosen_without_sight_of_the_cost():
+    seen = []
+    entry = sklearn.cluster.KMeans(9, init="random", n_init=1)
+    result = covey.compare(CLOUD, [entry], cost=lambda labels: seen.append(labels) or 7, n_runs=1, max_evaluations=20)
+    assert result.runs["cost", "evaluations"].rows() == [(7, 20)]
+    assert len(seen) == 2  # the warm-up and the result
+
+
 def test_estimators_keep_their_own_k_and_names_get_a_chosen_one():
-    X = np.repeat([[0, 0], [9, 0], [0, 9]], 100, axis=0) + CLOUD
-    result = covey.compare(X, {"own": covey.KMeans(5), "chosen": "memetic"}, n_runs=1, max_evaluations=2)
+    result = covey.compare(GROUPS, {"own": covey.KMeans(5), "chosen": "memetic"}, n_runs=1, max_evaluations=2)
     assert result.runs["clusters"].to_list() == [5, 3]
 
 
@@ -87,7 +125,7 @@ def test_an_objective_that_is_never_finite_is_refused():
 def test_a_mixed_table_is_prepared():
     result = covey.compare(example_table(), ["kmeans", "kprototypes", "kmodes"], n_runs=1, max_evaluations=3)
     assert result.table["clusters"].to_list() == [4, 4, 4]
-    assert result.table["method"][0] == "kmeans"
+    assert result.table["method"][-1] == "kmodes"
 
 
 def test_the_plot_ends_at_each_median(found, tmp_path):
@@ -109,6 +147,7 @@ def test_the_plot_ends_at_each_median(found, tmp_path):
         ({"methods": ["kmeans:swam"]}, "search"),
         ({"time_limit": 1, "max_evaluations": 9}, "not both"),
         ({"n_clusters": 5}, "more clusters than rows"),
+        ({"cost": "best"}, "cost"),
         ({"bounds": [(0, 1)]}, "bounds"),
     ],
 )

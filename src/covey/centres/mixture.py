@@ -71,7 +71,9 @@ def _start(model: MixtureModel, settings: Settings) -> Mixture:
         start = model.passes.from_labels(labels, start.means, model.floors)  # now about the means, and so exact
     elif plan.init == "kmeans":
         effort = min(plan.k / 12, 1)  # a few centres are soon found
-        fit = fit_kmeans(X, model.weights, Plan(plan.k, plan.rng, MemeticSearch(), effort=effort, n_threads=plan.n_threads))
+        fit = fit_kmeans(
+            X, model.weights, Plan(plan.k, plan.rng, MemeticSearch(), effort=effort, n_threads=plan.n_threads)
+        )
         start = model.passes.from_labels(fit.labels, fit.centres, model.floors)
     else:
         source = MemorySource(X, model.weights, n_threads=plan.n_threads)
@@ -92,7 +94,9 @@ def _best_summit(model: MixtureModel, settings: Settings, budget: Budget, n_rows
 
     def should_stop(n_iter: int) -> bool:
         if plan.progress is not None:
-            plan.progress(min(max(budget.share_spent, n_iter / plan.max_iter * (model.best is None)), 1), budget.best_cost)
+            plan.progress(
+                min(max(budget.share_spent, n_iter / plan.max_iter * (model.best is None)), 1), budget.best_cost
+            )
         return budget.out_of_time()
 
     def restart() -> Summit:

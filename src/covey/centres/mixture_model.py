@@ -49,7 +49,13 @@ class MixtureModel:
     n_parallel = 1  # every solution uses the same memory
 
     def __init__(
-        self, X: np.ndarray, weights: np.ndarray, covariance_type: str, scales: np.ndarray, floors: np.ndarray, plan: Plan
+        self,
+        X: np.ndarray,
+        weights: np.ndarray,
+        covariance_type: str,
+        scales: np.ndarray,
+        floors: np.ndarray,
+        plan: Plan,
     ) -> None:
         self.X, self.weights, self.k, self.covariance_type = X, weights, plan.k, covariance_type
         self.scales, self.floors, self.plan = scales, floors, plan
@@ -95,8 +101,13 @@ class MixtureModel:
         """The mother's components round one of her own, and the father's elsewhere."""
         hers, his, count = _mixture_of(mother), _mixture_of(father), rng.integers(1, self.k)
         pivot = rng.integers(self.k)
-        near, far = _distances(hers, pivot, hers.means).argsort()[:count], _distances(hers, pivot, his.means).argsort()[count:]
-        return self._climb_from_parts(Mixture(*(np.concatenate([a[near], b[far]]) for a, b in zip(hers, his, strict=True))))
+        near, far = (
+            _distances(hers, pivot, hers.means).argsort()[:count],
+            _distances(hers, pivot, his.means).argsort()[count:],
+        )
+        return self._climb_from_parts(
+            Mixture(*(np.concatenate([a[near], b[far]]) for a, b in zip(hers, his, strict=True)))
+        )
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
         """Merge a component into its nearest, and split one. Light ones are merged more often, and heavy ones split."""

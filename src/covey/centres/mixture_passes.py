@@ -95,7 +95,9 @@ class Passes:
     def judge(self, mixture: Mixture, with_shares: bool = False) -> Verdicts:
         """Each row's likeliest component and log density, and if asked its shares of its weight."""
         n = len(self._X)
-        verdicts = Verdicts(np.empty(n, np.int64), np.empty(n), np.empty((n * with_shares, self._shape[0]), self._X.dtype))
+        verdicts = Verdicts(
+            np.empty(n, np.int64), np.empty(n), np.empty((n * with_shares, self._shape[0]), self._X.dtype)
+        )
         self._sizes = self._sizes[:, :0].copy()
         arrange(mixture, self._parts)
         self._pass(_NO_LABELS, verdicts)
@@ -116,7 +118,9 @@ class Passes:
         if depth * depth * d < 20 * WORTH_A_THREAD / k:
             succeeded = factorise(mixture, rounding, may_lift, 0, k)
         else:
-            succeeded = all(map_in_threads(lambda j: factorise(mixture, rounding, may_lift, j, j + 1), range(k), self._n_threads))
+            succeeded = all(
+                map_in_threads(lambda j: factorise(mixture, rounding, may_lift, j, j + 1), range(k), self._n_threads)
+            )
         if not succeeded:
             raise ValueError(_SINGULAR)
 

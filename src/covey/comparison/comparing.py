@@ -6,16 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
-from covey.comparison.entries import Limit, estimator_for, input_kind, named_entries, run_entry, share_a_cost
+from covey.comparison.costs import choose_cost
+from covey.comparison.entries import Limit, estimator_for, input_kind, named_entries, run_entry
 from covey.comparison.result import Comparison, Run
-from covey.engine.rows import Matrix, largest_magnitude
+from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.choosing import choose_k
-from covey.evaluation.partition import Partition
 from covey.kernels.compiler import clock
 from covey.search.objective import minimize
 from covey.segments.segmenter import Segmenter
@@ -38,6 +37,7 @@ def compare(
     n_runs: int = 10,
     time_limit: float | None = None,
     max_evaluations: int | None = None,
+    cost: Any = "auto",
     prepare: Any = "auto",
     bounds: Any = None,
     vectorized: bool = False,
@@ -47,8 +47,7 @@ def compare(
 ) -> Comparison:
     """Run methods or searches with the same seeds and the same budget, rank them, and test whether they differ.
 
-    Searches of one model are compared by its own cost. Different methods are compared by the sum of squared distances
-    to their clusters' means. A method that has no search starts again until its budget is spent, and keeps its best.
+    A method that has no search starts again until its budget is spent, and keeps the best by its own objective.
 
     Parameters
     ----------
@@ -66,6 +65,10 @@ def compare(
     max_evaluations : int or None, default=None
         Evaluations for each run instead, which a seed repeats exactly. An evaluation is one scored solution: a bare set
         of centres in the published searches, a refined one in the practical ones, and a whole fit without a search.
+    cost : "auto", "squares", "silhouette" or callable, default="auto"
+        What ranks the runs: the sum of squared distances to the clusters' means, 1 minus the mean silhouette, or a
+        function of the labels. "auto" takes the entries' objective if they share one and have the same k, and otherwise
+        the silhouette. Noise earns nothing under either.
     prepare : "auto", bool or Segmenter, default="auto"
         Whether to prepare a table as `Segmenter` does, which sets its outliers aside. "auto" prepares a data frame
         unless it holds only numbers, with none missing. A `Segmenter` brings its settings for the columns.
@@ -100,7 +103,7 @@ def compare(
             jobs: dict[str, Job] = {name: partial(_minimised, minimise, search) for name, search in entries.items()}
             cost_name, limit = "the objective", limit or Limit(None, USUAL_EVALUATIONS)
         else:
-            jobs, cost_name = _clustering_jobs(X, entries, n_clusters, prepare, random_state, n_jobs)
+            jobs, cost_name = _clustering_jobs(X, entries, n_clusters, cost, prepare, random_state, n_jobs)
         for job in jobs.values():  # refuses bad settings at once, and loads the code before anything is timed
             job(_WARM_UP, seeds[-1])
         if limit is None:
@@ -132,16 +135,6 @@ def _minimised(minimise: Callable[..., Any], search: Any, limit: Limit, seed: in
     return Run(costs, seconds, evaluations, clock() - began, found.nfev, None)
 
 
-def _squared_error(X: Matrix, labels: np.ndarray) -> float:
-    """About the clusters' means. A density method's noise counts as one more cluster."""
-    partition = Partition(labels)
-    means = partition.means(X)
-    if sp.issparse(X):
-        return max(float(X.power(2).sum() - partition.sizes @ np.square(means).sum(axis=1)), 0.0)
-    offsets = X - means[partition.labels]
-    return float(np.einsum("ij,ij->", offsets, offsets))
-
-
 def _needs_preparing(X: Any) -> bool:
     if not hasattr(X, "columns"):
         return False
@@ -169,7 +162,7 @@ def _inputs(
 
 
 def _clustering_jobs(
-    X: Any, entries: dict[str, Any], n_clusters: Any, prepare: Any, random_state: Any, n_jobs: int | None
+    X: Any, entries: dict[str, Any], n_clusters: Any, cost: Any, prepare: Any, random_state: Any, n_jobs: int | None
 ) -> tuple[dict[str, Job], str]:
     automatic = n_clusters is None or n_clusters == "auto"
     k = None if automatic else check.check_integer("n_clusters, unless it is 'auto',", n_clusters, 1)
@@ -182,12 +175,9 @@ def _clustering_jobs(
     estimators = [
         estimator_for(entry, None if own else k, n_jobs) for entry, own in zip(entries.values(), keep_own, strict=True)
     ]
-    measure, cost_name = None, f"that of {type(estimators[0]).__name__}"
-    if not share_a_cost(estimators):
-        measure = partial(_squared_error, input_for("numbers").astype(np.float64, copy=False))
-        cost_name = "the sum of squared distances to the clusters' means"
+    chosen = choose_cost(cost, estimators, partial(input_for, "numbers"), n_jobs)
     jobs: dict[str, Job] = {
-        name: partial(run_entry, estimator, input_for(input_kind(estimator)), measure=measure)
+        name: partial(run_entry, estimator, input_for(input_kind(estimator)), cost=chosen)
         for name, estimator in zip(entries, estimators, strict=True)
     }
-    return jobs, cost_name
+    return jobs, chosen.name

@@ -1,14 +1,14 @@
 """The entries of a comparison: from their names to estimators, and one run of each within its budget."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from covey.comparison.costs import Cost, has_search, seeks_squares
 from covey.comparison.result import Run
-from covey.estimators.kmeans import KMeans
 from covey.kernels.compiler import clock
 from covey.methods import DEFAULT_METHOD, METHODS, Method, build_estimator, find_method
 from covey.search.catalogue import SEARCHES
@@ -82,20 +82,6 @@ def _with(estimator: Any, **settings: Any) -> Any:
     return clone(estimator).set_params(**taken)
 
 
-def share_a_cost(estimators: list[Any]) -> bool:
-    """Whether all are one searching model with one objective, so that their own costs can be compared."""
-
-    def objective(estimator: Any) -> list[Any]:
-        settings = estimator.get_params(deep=False)
-        return [type(estimator), *(settings.get(name) for name in ("metric", "cost", "m", "gamma", "categorical"))]
-
-    return all(_has_search(each) and objective(each) == objective(estimators[0]) for each in estimators)
-
-
-def _has_search(estimator: Any) -> bool:
-    return {"search", "time_limit", "n_init"} <= set(estimator.get_params(deep=False))
-
-
 def _limited(estimator: Any, limit: Limit) -> Any:
     """A searching model that spends the whole limit in one fit."""
     estimator, search = clone(estimator).set_params(time_limit=limit.seconds), estimator.search
@@ -106,37 +92,53 @@ def _limited(estimator: Any, limit: Limit) -> Any:
     return estimator
 
 
-def run_entry(estimator: Any, X: Any, limit: Limit, seed: int, measure: Callable[[np.ndarray], float] | None) -> Run:
-    """`measure` gives the common cost of some labels, which is not timed. None takes the model's own cost."""
-    if not _has_search(estimator):
-        assert measure is not None
-        return _restarted(estimator, X, limit, seed, measure)
+def run_entry(estimator: Any, X: Any, limit: Limit, seed: int, cost: Cost) -> Run:
+    """Measuring a cost other than the model's own is not timed."""
+    if not has_search(estimator):
+        return _restarted(estimator, X, limit, seed, cost)
     model, began = _limited(estimator, limit).set_params(random_state=seed), clock()
     labels = model.fit_predict(X)
     seconds, falls = clock() - began, [model.history_.copy(), model.history_seconds_, model.history_evaluations_]
-    if measure is not None:
-        if not (isinstance(model, KMeans) and model.metric == "euclidean"):  # its history is of another cost
+    if cost.measure is not None:
+        if not (cost.is_squares and seeks_squares(model)):  # its history is of another cost
             falls = [each[-1:] for each in falls]
         final = np.isclose(falls[0], falls[0][-1], 1e-9, 0)
-        falls[0][final] = measure(labels)
-    return Run(falls[0], falls[1], falls[2], seconds, model.n_evaluations_, _count(labels))
+        falls[0][final] = cost.measure(labels)
+    return Run(falls[0], falls[1], falls[2], seconds, model.n_evaluations_, *_counts(labels))
 
 
-def _count(labels: np.ndarray) -> int:
-    return len(np.unique(labels[labels >= 0]))
+def _counts(labels: np.ndarray) -> tuple[int, float]:
+    return len(np.unique(labels[labels >= 0])), float(np.mean(labels < 0))
 
 
-def _restarted(estimator: Any, X: Any, limit: Limit, seed: int, measure: Callable[[np.ndarray], float]) -> Run:
-    """A method without a search starts again while another fit is affordable. Each fit is one evaluation."""
+def _own_cost(model: Any, X: Any) -> float | None:
+    """What a user would choose among the model's fits by."""
+    if hasattr(model, "inertia_"):
+        return float(model.inertia_)
+    return -float(model.score(X)) if hasattr(model, "score") else None
+
+
+def _restarted(estimator: Any, X: Any, limit: Limit, seed: int, cost: Cost) -> Run:
+    """A method without a search starts again while another fit is affordable. Each fit is one evaluation.
+
+    It keeps the best by its own objective, as a search does. Only a method that has none is shown the common cost.
+    """
+    assert cost.measure is not None
     rng, is_random = np.random.default_rng(seed), "random_state" in estimator.get_params(deep=False)
-    falls, seconds, n_fits, n_clusters = list[tuple[float, float, int]](), 0.0, 0, 0
+    pursues_cost = cost.is_squares and seeks_squares(estimator)
+    falls, seconds, n_fits, best = list[tuple[float, float, int]](), 0.0, 0, np.empty(0)
     most_fits = (limit.evaluations or math.inf) if is_random else 1
     while n_fits == 0 or (n_fits < most_fits and seconds + seconds / n_fits <= (limit.seconds or math.inf)):
         model, began = _with(estimator, random_state=int(rng.integers(2**31))), clock()
         labels = np.asarray(model.fit_predict(X))
-        seconds, n_fits, cost = seconds + clock() - began, n_fits + 1, measure(labels)
-        if not falls or cost < falls[-1][0]:
-            falls.append((cost, seconds, n_fits))
-            n_clusters = _count(labels)
+        seconds, n_fits = seconds + clock() - began, n_fits + 1
+        if not np.array_equal(labels, best):
+            own = None if pursues_cost or most_fits == 1 else _own_cost(model, X)
+            merit = cost.measure(labels) if own is None else own
+            if not falls or merit < falls[-1][0]:
+                falls.append((merit, seconds, n_fits))
+                best = labels
+    if own is not None:
+        falls = [(cost.measure(best), *falls[-1][1:])]
     costs, at_seconds, at_evaluations = map(np.array, zip(*falls, strict=True))
-    return Run(costs, at_seconds, at_evaluations, seconds, n_fits, n_clusters)
+    return Run(costs, at_seconds, at_evaluations, seconds, n_fits, *_counts(best))

@@ -21,6 +21,7 @@ class Run(NamedTuple):
     seconds: float
     evaluations: int
     n_clusters: int | None
+    noise: float = 0.0  # the share of rows that it left in no cluster
 
     @property
     def cost(self) -> float:
@@ -47,7 +48,8 @@ class Comparison:
     ----------
     table : polars.DataFrame
         A row for each entry, the best first: its min, median and max cost, how many runs reached the lowest cost seen,
-        and the medians of the evaluations and seconds that a run took, to its own best and in all.
+        and the medians of its clusters, of its share of noise, and of the evaluations and seconds that a run took, to
+        its own best and in all.
     runs : polars.DataFrame
         A row for each run.
     statistic, p_value : float
@@ -69,6 +71,7 @@ class Comparison:
                 "run": number,
                 "cost": run.cost,
                 "clusters": run.n_clusters,
+                "noise": run.noise,
                 "evaluations_to_best": int(run.at_evaluations[run.reached]),
                 "evaluations": run.evaluations,
                 "seconds_to_best": float(run.at_seconds[run.reached]),
@@ -92,7 +95,7 @@ class Comparison:
             cost.median().alias("median"),
             cost.max().alias("max"),
             pl.col("is_best").sum().alias("runs_at_best"),
-            pl.col("clusters", "evaluations_to_best", "evaluations", "seconds_to_best", "seconds").median(),
+            pl.col("clusters", "noise", "evaluations_to_best", "evaluations", "seconds_to_best", "seconds").median(),
         )
         return table.sort("median", -pl.col("runs_at_best").cast(int), "max", "seconds_to_best", maintain_order=True)
 
@@ -134,10 +137,12 @@ class Comparison:
 
     def shown(self) -> list[list[str]]:
         """The ranking as text, under a row of headings."""
+        has_noise = bool((self.table["noise"] > 0).any())
         rows = [
             [
                 row["method"],
-                f"{row['clusters']:g}" if row["clusters"] else "",
+                "" if row["clusters"] is None else f"{row['clusters']:g}",
+                *[f"{row['noise']:.1%}"] * has_noise,
                 *(f"{row[name]:.7g}" for name in ("min", "median", "max")),
                 str(row["runs_at_best"]),
                 f"{row['evaluations_to_best']:,.0f}",
@@ -145,10 +150,8 @@ class Comparison:
             ]
             for row in self.table.iter_rows(named=True)
         ]
-        return [
-            ["method", "k", "min", "median", "max", "runs at best", "evaluations to best", "ms to best", "ms"],
-            *rows,
-        ]
+        figures = "min", "median", "max", "runs at best", "evaluations to best", "ms to best", "ms"
+        return [["method", "k", *["noise"] * has_noise, *figures], *rows]
 
     def __repr__(self) -> str:
         rows = self.shown()

@@ -295,9 +295,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         rng, (k, d) = check.random_generator(self.random_state), np.shape(self.means_)
         counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), self.weights_)
         blocks = []
-        for count, covariance in zip(counts, _unfolded("covariances_", self.covariances_, self.covariance_type, k, d), strict=True):
+        for count, covariance in zip(
+            counts, _unfolded("covariances_", self.covariances_, self.covariance_type, k, d), strict=True
+        ):
             noise = rng.standard_normal((count, d))
-            blocks.append(noise * np.sqrt(covariance) if len(covariance) == 1 else noise @ np.linalg.cholesky(covariance).T)
+            blocks.append(
+                noise * np.sqrt(covariance) if len(covariance) == 1 else noise @ np.linalg.cholesky(covariance).T
+            )
         labels = np.arange(k).repeat(counts)
         return np.concatenate(blocks) + np.asarray(self.means_)[labels], labels
 
@@ -317,7 +321,9 @@ def _checked(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _check_shares(weights: np.ndarray) -> np.ndarray:
     if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
-        raise ValueError(f"weights_init must be 0 or more and sum to 1, got {weights.min():g} and a sum of {weights.sum():g}.")
+        raise ValueError(
+            f"weights_init must be 0 or more and sum to 1, got {weights.min():g} and a sum of {weights.sum():g}."
+        )
     return weights
 
 

@@ -201,12 +201,12 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         X, rng = self._check_rows(X, reset=is_new), check.random_generator(self.random_state)
         weights, k = check.check_weights(sample_weight, len(X)), self._check_k()
         if is_new:
-            grid, codebook, rows, counted = self._begin(X, weights, rng)
+            grid, codebook, _, counted = self._begin(X, weights, rng)
             n_steps, hits = 0, np.zeros(grid.size)
         else:
             grid, n_steps, hits = self.grid_, self.n_steps_, self.hits_
             X, codebook = common_dtype(X, self._codebook(X))
-            rows, counted = self._wrap(X, weights, codebook)
+            counted = self._wrap(X, weights, codebook)[1]
         online = OnlineMap(counted, grid, codebook, self._schedule(grid), self._horizon(grid), n_steps)
         *_, self.n_steps_ = online.learn(np.arange(len(counted.X)))
         self._keep(grid, online.codebook)
@@ -264,7 +264,9 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             raise ValueError(f"shape must be 'auto' or a pair (rows, columns), got {self.shape!r}.")
         grid = Grid(sides[0], sides[1], topology, lattice)
         if needs_even_rows and grid.n_rows % 2:
-            raise ValueError(f"A hexagonal {topology} needs an even number of rows for its edges to meet, got {sides[0]}.")
+            raise ValueError(
+                f"A hexagonal {topology} needs an even number of rows for its edges to meet, got {sides[0]}."
+            )
         if grid.size > min(MOST_UNITS, MOST_CELLS // d):
             limit = f"{MOST_UNITS:,} units, and {MOST_CELLS:,} units times features"
             raise ValueError(f"The map has {grid.size:,} units of {d:,} features, but the limits are {limit}.")
@@ -287,7 +289,11 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         return Schedule(max(first, 1e-3), max(min(first, last), 1e-3), rates)  # narrower ones reach no neighbour either
 
     def _horizon(self, grid: Grid) -> int:
-        return _STREAM_STEPS_A_UNIT * grid.size if self.horizon is None else check.check_integer("horizon", self.horizon, 1)
+        return (
+            _STREAM_STEPS_A_UNIT * grid.size
+            if self.horizon is None
+            else check.check_integer("horizon", self.horizon, 1)
+        )
 
     def _keep(self, grid: Grid, codebook: np.ndarray) -> None:
         self.grid_, self.shape_, self.positions_ = grid, (grid.n_rows, grid.n_columns), grid.positions()

@@ -76,7 +76,9 @@ def _score_full(tile: np.ndarray, d: int, parts: Components, lines: np.ndarray, 
 @inlined
 def _add_square(tile: np.ndarray, parts: Components, j: int, f: int, total: Any) -> Any:
     f = as_index(f)
-    line = simd.fma(simd.load(tile, (f, 0), TILE) - parts.anchors[j, f], parts.factors[j, 0, f], -parts.remainders[j, f])
+    line = simd.fma(
+        simd.load(tile, (f, 0), TILE) - parts.anchors[j, f], parts.factors[j, 0, f], -parts.remainders[j, f]
+    )
     return simd.fma(line, line, total)
 
 
@@ -126,7 +128,9 @@ def _normalise(
 
 
 @helper
-def _add_narrow(d: int, n_tiles: int, anchor: np.ndarray, shares: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
+def _add_narrow(
+    d: int, n_tiles: int, anchor: np.ndarray, shares: np.ndarray, space: Workspace, sums: np.ndarray
+) -> None:
     tiles, weighted, is_full = space.tiles, space.weighted[0], len(sums) > 2
     zero = simd.splat(0, tiles.dtype, TILE)
     for a in range(d):
@@ -141,7 +145,9 @@ def _add_narrow(d: int, n_tiles: int, anchor: np.ndarray, shares: np.ndarray, sp
         for b in range(a * is_full):
             total = zero
             for t in range(n_tiles):
-                total = simd.fma(simd.load(tiles, (t, b, 0), TILE) - anchor[b], simd.load(weighted, (t, 0), TILE), total)
+                total = simd.fma(
+                    simd.load(tiles, (t, b, 0), TILE) - anchor[b], simd.load(weighted, (t, 0), TILE), total
+                )
             sums[1 + a, b] += simd.sum_of(total)
 
 
@@ -151,9 +157,7 @@ def _add_line(sums: np.ndarray, row: int, column: int, line: Any) -> None:
 
 
 @helper
-def _add_wide(
-    block: np.ndarray, anchor: np.ndarray, shares: np.ndarray, space: Workspace, sums: np.ndarray
-) -> None:
+def _add_wide(block: np.ndarray, anchor: np.ndarray, shares: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
     """Here the features lie in the lanes, so that rows with no share can be left out."""
     d, is_full, n_picks = block.shape[1], len(sums) > 2, 0
     for i in range(len(block)):
@@ -175,7 +179,9 @@ def _add_wide(
             _add_line(sums, 1, column, squares)
     for first in range(0, d * is_full, QUAD):
         for column in range(0, first + 1, TILE):
-            products = _combine(space.differences[column // TILE], space.weighted[first // TILE].T, first % TILE, n_picks)
+            products = _combine(
+                space.differences[column // TILE], space.weighted[first // TILE].T, first % TILE, n_picks
+            )
             for at in range(QUAD):
                 _add_line(sums, 1 + first + at, column, products[at])
 

@@ -26,19 +26,25 @@ class Scan(NamedTuple):
 class MapRows:
     """Checked rows. Weights are at most 1. `points` are units, which may lie outside the range of the rows."""
 
-    def __init__(self, X: np.ndarray, weights: np.ndarray | None, n_threads: int, points: np.ndarray | None = None) -> None:
+    def __init__(
+        self, X: np.ndarray, weights: np.ndarray | None, n_threads: int, points: np.ndarray | None = None
+    ) -> None:
         self.X, self.n_threads, self._points = read_only(X), n_threads, points
         self.weights = read_only(np.ones(len(X)) if weights is None else weights / weights.max())
         high, low = float(X.max()), float(X.min())
         self.has_gaps = math.isnan(high)
         if self.has_gaps:
             if (is_empty := np.isnan(X).all(axis=1)).any():
-                raise ValueError(f"Row {is_empty.argmax()} of X (counting from 0) is all NaN, so it has no place on a map.")
+                raise ValueError(
+                    f"Row {is_empty.argmax()} of X (counting from 0) is all NaN, so it has no place on a map."
+                )
             high, low = float(np.nanmax(X)), float(np.nanmin(X))
         if (magnitude := max(high, -low)) > _LARGEST_VALUE:
             cause = "infinity" if magnitude == math.inf else f"a value above {_LARGEST_VALUE:g} in magnitude"
             row = (np.abs(X) >= magnitude).any(axis=1).argmax()
-            raise ValueError(f"Input X contains {cause}, in row {row} (counting from 0). Set it to NaN or drop the row.")
+            raise ValueError(
+                f"Input X contains {cause}, in row {row} (counting from 0). Set it to NaN or drop the row."
+            )
         self.magnitude = magnitude if points is None else max(magnitude, float(np.abs(points).max()))
 
     @cached_property
@@ -94,6 +100,8 @@ class MapRows:
 
     def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows in float64, with the origin's values in their gaps, and their weights. The same ones every time."""
-        picks = slice(None) if len(self.X) <= most else np.random.default_rng(0).choice(len(self.X), most, replace=False)
+        picks = (
+            slice(None) if len(self.X) <= most else np.random.default_rng(0).choice(len(self.X), most, replace=False)
+        )
         rows = self.X[picks].astype(np.float64)
         return np.where(np.isnan(rows), self.origin, rows) if self.has_gaps else rows, self.weights[picks]

@@ -41,7 +41,7 @@ class Schedule:
 def batch_epoch(rows: MapRows, grid: Grid, codebook: np.ndarray, sigma: float, shortcut: bool) -> None:
     """Move each unit to the mean of all rows, weighted by the neighbourhood of their winners.
 
-    With `shortcut` a wide neighbourhood's winners are sought among units half a sigma apart, as it blurs anything finer.
+    With `shortcut`, a wide neighbourhood's winners are sought among units half a sigma apart: it blurs what is finer.
     """
     if shortcut and sigma >= _WIDE_SIGMA:
         candidates = grid.spaced_units(sigma / 2).astype(np.int32)
@@ -54,7 +54,9 @@ def batch_epoch(rows: MapRows, grid: Grid, codebook: np.ndarray, sigma: float, s
 class OnlineMap:
     """A codebook laid out for online steps, of which `n_steps` are taken. The schedule ends after `horizon`."""
 
-    def __init__(self, rows: MapRows, grid: Grid, codebook: np.ndarray, schedule: Schedule, horizon: int, n_steps: int = 0) -> None:
+    def __init__(
+        self, rows: MapRows, grid: Grid, codebook: np.ndarray, schedule: Schedule, horizon: int, n_steps: int = 0
+    ) -> None:
         self._rows, self._schedule, self._horizon, self.n_steps = rows, schedule, horizon, n_steps
         (self._k, d), dtype, n_lanes = codebook.shape, rows.X.dtype, round_up(grid.size, TILE)
         sample = central_rows(codebook)
