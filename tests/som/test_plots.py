@@ -22,7 +22,9 @@ def corners(cells):
 def test_units_are_regular_and_share_their_edges(som):
     cells, borders = covey.plot.u_matrix(som).axes[0].collections
     points, n_sides = corners(cells), 6 if som.lattice == "hexagonal" else 4
-    np.testing.assert_allclose(np.abs(points - np.roll(points, 1, axis=1)), np.full((24, n_sides), np.tan(np.pi / n_sides)))
+    np.testing.assert_allclose(
+        np.abs(points - np.roll(points, 1, axis=1)), np.full((24, n_sides), np.tan(np.pi / n_sides))
+    )
     n_shared = np.isclose(points[:, None, :, None], points[:, None]).sum(axis=(2, 3))
     np.testing.assert_array_equal(n_shared == 2, np.isclose(som.map_distances(), 1))
     np.testing.assert_array_equal(cells.get_array(), som.u_matrix().ravel())

@@ -15,7 +15,6 @@ from covey.engine.memory import MemorySource
 from covey.engine.rows import largest_magnitude
 from covey.kernels.expectation import Verdicts
 from covey.kernels.maximisation import Mixture, cholesky
-from covey.search.budget import Budget
 from covey.search.memetic import MemeticSearch
 
 STARTS = "kmeans", "k-means++", "random", "random_from_data"
@@ -88,8 +87,8 @@ def _start(model: MixtureModel, settings: Settings) -> Mixture:
     return start
 
 
-def _best_summit(model: MixtureModel, settings: Settings, budget: Budget, n_rows: float) -> Summit:
-    plan = model.plan
+def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summit:
+    plan, budget = model.plan, model.plan.budget(math.inf)
     is_plain = plan.search is None or plan.k == 1 or plan.max_iter == 0
 
     def should_stop(n_iter: int) -> bool:
@@ -129,6 +128,7 @@ def _choose_k(model: MixtureModel, settings: Settings, ks: list[int] | None, n_r
 
     def best_after(candidates: list[int]) -> int:
         for k in (k for k in candidates if k not in criteria):
+            _check_size(k, X.shape[1], model.covariance_type)
             trial = MixtureModel(X, weights, model.covariance_type, model.scales, model.floors, replace(plan, k=k))
             penalty = n_parameters(k, X.shape[1], model.covariance_type) * math.log(n_rows)
             criteria[k] = 2 * n_rows * trial.climb_from(_start(trial, settings)).cost + penalty
@@ -161,7 +161,7 @@ def fit_mixture(
     X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: Settings, ks: list[int] | None, choose_k: bool
 ) -> MixtureFit:
     """Fit `plan.k` components, or with `choose_k` the number with the least BIC."""
-    magnitude, budget = largest_magnitude(X), plan.budget(math.inf)
+    magnitude = largest_magnitude(X)
     if weights is None:
         weights = np.ones(len(X))
     elif not weights.all():
@@ -186,7 +186,7 @@ def fit_mixture(
         plan = replace(plan, k=min(criteria, key=criteria.__getitem__))
         model = MixtureModel(X, weights, settings.covariance_type, scales, floors, plan)
     try:
-        return MixtureFit(_best_summit(model, settings, budget, n_rows).climb, criteria)
+        return MixtureFit(_best_summit(model, settings, n_rows).climb, criteria)
     except KeyboardInterrupt:
         if model.best is None:
             raise

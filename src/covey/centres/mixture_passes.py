@@ -74,18 +74,19 @@ class Passes:
             np.zeros(padded, dtype),
             _zeros(dtype, n_tiles if self._is_narrow else 1, padded, TILE),
             _zeros(dtype, k, block + TILE // 2),  # lines a power of two apart would crowd into a few cache sets
-            *_zeros(dtype, 2, *lines, TILE),
+            _zeros(dtype, *lines, TILE),
+            _zeros(dtype, *lines, TILE),
             np.empty(block, np.uint32),
         )
 
     def _pass(self, labels: np.ndarray, verdicts: Verdicts) -> float:
         likelihoods = [0.0] * len(self._sizes)
-        inputs = self._X, self._weights, self._parts, labels
+        inputs: tuple[np.ndarray, np.ndarray, Components, np.ndarray] = self._X, self._weights, self._parts, labels
 
         def work(worker: int) -> None:
             while (strand := next(turns)) < len(ranges):
-                outputs = self._sizes[strand], self._sums[strand], verdicts
-                likelihoods[strand] += expect(*inputs, self._spaces[worker], *ranges[strand], *outputs)
+                (start, stop), outputs = ranges[strand], (self._sizes[strand], self._sums[strand], verdicts)
+                likelihoods[strand] += expect(*inputs, self._spaces[worker], start, stop, *outputs)
 
         for ranges in self._rounds:  # noqa: B007
             turns = itertools.count()

@@ -29,7 +29,7 @@ class Cost(NamedTuple):
 
 
 def choose_cost(cost: Any, estimators: list[Any], numbers: Callable[[], Matrix], n_jobs: int | None) -> Cost:
-    """The objective that all entries share, if they have one and the same k. Otherwise one that none of them pursues."""
+    """The entries' objective if they share one and have the same k, and otherwise one that none of them pursues."""
     if callable(cost):
         return Cost("your own", lambda labels: float(np.nan_to_num(cost(labels), nan=np.inf, posinf=np.inf)))
     if check.check_choice("cost, unless it is a function,", cost, COSTS) == "auto":

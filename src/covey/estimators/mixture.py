@@ -191,8 +191,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
                 raise ValueError("n_components='auto' makes its own start. Give a number, or leave out the *_init.")
             return Settings(kind, reg_covar)
         if is_warm:
-            weights, means, _, factors = self._mixture(k, d)
-            return Settings(kind, reg_covar, weights, means, factors, self.lower_bound_)
+            last = self._mixture(k, d)
+            return Settings(kind, reg_covar, last.weights, last.means, last.factors, self.lower_bound_)
         factors = None
         if self.precisions_init is not None:
             factors = _factors("precisions_init", _unfolded("precisions_init", self.precisions_init, kind, k, d))

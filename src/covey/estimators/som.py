@@ -241,7 +241,9 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def _begin(
         self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[Grid, np.ndarray, MapRows, MapRows]:
-        grid = self._grid(len(X) if weights is None else max(weights.sum(), np.count_nonzero(weights)), X.shape[1])
+        grid = self._grid(
+            len(X) if weights is None else float(max(weights.sum(), np.count_nonzero(weights))), X.shape[1]
+        )
         given = None if isinstance(self.init, str) else _as_codebook("init", self.init, grid, X.shape[1])
         rows, counted = self._wrap(X, weights, given)
         if np.isnan(counted.origin).any():

@@ -14,13 +14,13 @@ from covey.kernels.simd import convert, fma, maximum, minimum, reinterpret, rint
 
 LOG2_E, LN_2 = math.log2(math.e), math.log(2)
 _LIMIT = 40.0  # the square of exp(-40) is still a normal float32, and slow subnormal numbers never arise
-_ROUNDING = {32: np.finfo(np.float32), 64: np.finfo(np.float64)}
+_LAYOUTS: dict[int, Any] = {32: np.finfo(np.float32), 64: np.finfo(np.float64)}
 
 
 @intrinsic
 def _power_of_two(typing: Any, octaves: Any) -> Any:
     """For whole numbers within the range of normal floats. Adding a large number leaves them in the lowest bits."""
-    width, layout = octaves.dtype.bitwidth, _ROUNDING[octaves.dtype.bitwidth]
+    width, layout = octaves.dtype.bitwidth, _LAYOUTS[octaves.dtype.bitwidth]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         floats, integers = arguments[0].type, ir.VectorType(ir.IntType(width), octaves.lanes)

@@ -128,7 +128,9 @@ def hit_map(som: "SelfOrganizingMap", X: Any = None, clusters: Any = None) -> Fi
     figure, (axes,) = _figure(grid, 1, 6.5)
     colours = to_rgba_array(segment_colours(np.zeros(grid.size, int) if clusters is None else clusters))
     axes.add_collection(PolyCollection(list(_cells(grid)), facecolors=colours, alpha=0.1, edgecolors="white"))
-    axes.add_collection(PolyCollection(list(_cells(grid, np.sqrt(hits / hits.max()))), facecolors=colours, linewidths=0))
+    axes.add_collection(
+        PolyCollection(list(_cells(grid, np.sqrt(hits / hits.max()))), facecolors=colours, linewidths=0)
+    )
     axes.set_title(f"A full cell holds {hits.max():,.7g} row{'s' * int(hits.max() != 1)}", color=MUTED, size="medium")
     if clusters is not None:
         _outline(axes, grid, clusters, 1.0)

@@ -19,14 +19,16 @@ def exhibits(subject: Subject) -> list[Exhibit]:
         f"{_JOINS[som.grid_.topology]} Pale valleys are groups, and dark ridges are the gaps between them."
         f" For {1 - disorder:.0%} of the rows, the two cells that fit best are side by side."
     )
-    hits = f"Each row falls in the cell that is most like it. {np.count_nonzero(som.hits_):,} of the {len(som.hits_):,} cells hold rows."
+    n_used = np.count_nonzero(som.hits_)
+    hits = f"Each row falls in the cell that is most like it. {n_used:,} of the {len(som.hits_):,} cells hold rows."
     units = som.codebook_[:, : len(names)].astype(np.float64)
     spreads = (units / (np.abs(units).max() or 1)).std(axis=0)
     shown = np.sort(np.argsort(-spreads, kind="stable")[:_PLANES_SHOWN])
     planes = (
         f"The same map for each {'of the features that vary most over it' if len(shown) < len(names) else 'feature'}:"
         " orange is high and blue is low. Features with the same pattern go together."
-        + " The scales are those of the prepared columns, not their own units." * (not subject.findings.is_raw)
+        + " The scales are those of the prepared columns, not their own units."
+        * (not subject.findings.is_raw)
     )
     return [
         Exhibit("The map", ridges, u_matrix(som, segments)),
