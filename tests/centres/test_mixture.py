@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import covey
 from covey import GaussianMixture
 from covey.centres import mixture_model, mixture_passes
+from covey.tables.example import example_table
 
 rng = np.random.default_rng
 KINDS = "full", "tied", "diag", "spherical"
@@ -150,6 +151,21 @@ def test_the_search_escapes_a_poor_start_from_k_means():
     once, searched = (GaussianMixture(3, n_init=n_init, random_state=0).fit_predict(X) for n_init in (1, "auto"))
     assert adjusted_rand_score(y, once) < 0.5
     assert adjusted_rand_score(y, searched) == 1
+
+
+def test_flags_do_not_capture_the_components_of_a_table():
+    table = example_table()
+    mixture, means = (covey.Segmenter(4, method=method).fit_predict(table) for method in ("gmm", "kmeans"))
+    assert adjusted_rand_score(mixture, means) > 0.9
+
+
+def test_firm_blurs_only_the_columns_that_go_flat():
+    y = np.repeat([0, 1], 300)
+    X = np.c_[rng(0).normal(4 * y), 1e-6 * (rng(1).random(600) < 0.5)]
+    loose, firm = (GaussianMixture(2, reg_covar=name, n_init=9, random_state=0).fit(X) for name in ("auto", "firm"))
+    assert adjusted_rand_score(y, loose.labels_) < 0.1
+    assert adjusted_rand_score(y, firm.labels_) > 0.85
+    assert firm.covariances_[:, 0, 0] == pytest.approx([1, 1], abs=0.2)
 
 
 def test_the_search_is_not_lured_by_a_flat_component():

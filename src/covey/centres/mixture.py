@@ -18,10 +18,12 @@ from covey.kernels.maximisation import Mixture, cholesky
 from covey.search.memetic import MemeticSearch
 
 STARTS = "kmeans", "k-means++", "random", "random_from_data"
+REGULARISERS = "auto", "firm"
 MOST_BYTES = 2**32  # of covariance matrices
 _RANGES = {4: (1e-12, 1e15), 8: (1e-140, 1e140)}  # the least scale and largest value whose squares each float holds
 _FLOAT32_LOG_DENSITY = -1e30
 _SEARCH_CLIMBS, _SEARCH_WORK = 5, (4e6, 2e8)
+_FIRM_FLOOR = 1.5  # of a column's variance: the two values of a flag then lie under two deviations apart
 _MOST_CHOSEN, _PATIENCE, _CHOOSING_ROWS = 200, 5, 20_000
 
 
@@ -30,7 +32,7 @@ class Settings:
     """What a `Plan` does not say. The plan's `init` is one of STARTS, and `max_evaluations` counts the climbs."""
 
     covariance_type: str
-    reg_covar: float | None  # None follows the columns' scales
+    reg_covar: float | str  # or one of REGULARISERS
     weights: np.ndarray | None = None  # these three replace their part of the start
     means: np.ndarray | None = None
     factors: np.ndarray | None = None
@@ -104,6 +106,8 @@ def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summ
         return summit
 
     model.should_stop, first = should_stop, restart()
+    if _firmer_floors(model, settings, first.climb.mixture) is not None:
+        return first  # the fit begins again
     if is_plain:
         while budget.evaluations < (plan.max_evaluations or 1) and settings.means is None and not budget.exhausted:
             restart()
@@ -174,23 +178,39 @@ def fit_mixture(
     scales = column_scales(X)
     if scales.min() < _RANGES[8][0]:
         raise ValueError(f"Column {scales.argmin()} of X varies by under 1e-140, so its variance vanishes. Rescale it.")
-    least_scale, largest_value = _RANGES[X.itemsize]
-    if scales.min() < least_scale or magnitude > largest_value or 0 < (settings.reg_covar or 1) < least_scale**2:
+    floors = FLOOR * scales**2 if isinstance(settings.reg_covar, str) else np.full(len(scales), settings.reg_covar)
+    least_scale, largest_value = _RANGES[4]
+    if scales.min() < least_scale or magnitude > largest_value or 0 < floors.min() < FLOOR * least_scale**2:
         X = X.astype(np.float64, copy=False)
-    floors = FLOOR * scales**2 if settings.reg_covar is None else np.full(len(scales), settings.reg_covar)
     n_rows, weights = max(float(weights.sum()), len(X)), weights / weights.max()
 
-    model, criteria = MixtureModel(X, weights, settings.covariance_type, scales, floors, plan), {}
-    if choose_k:
-        criteria = _choose_k(model, settings, ks, n_rows)
-        plan = replace(plan, k=min(criteria, key=criteria.__getitem__))
+    criteria: dict[int, float] = {}
+    while True:
         model = MixtureModel(X, weights, settings.covariance_type, scales, floors, plan)
-    try:
-        return MixtureFit(_best_summit(model, settings, n_rows).climb, criteria)
-    except KeyboardInterrupt:
-        if model.best is None:
-            raise
-        return MixtureFit(model.best.climb, criteria, was_interrupted=True)
+        if choose_k:
+            criteria = _choose_k(model, settings, ks, n_rows)
+            chosen = replace(plan, k=min(criteria, key=criteria.__getitem__))
+            model = MixtureModel(X, weights, settings.covariance_type, scales, floors, chosen)
+        try:
+            climb = _best_summit(model, settings, n_rows).climb
+        except KeyboardInterrupt:
+            if model.best is None:
+                raise
+            return MixtureFit(model.best.climb, criteria, was_interrupted=True)
+        if (firmer := _firmer_floors(model, settings, climb.mixture)) is None:
+            return MixtureFit(climb, criteria)
+        floors = firmer
+
+
+def _firmer_floors(model: MixtureModel, settings: Settings, mixture: Mixture) -> np.ndarray | None:
+    """Higher floors for the columns in which the mixture is flat, or None if none is to rise."""
+    if settings.reg_covar != "firm":
+        return None
+    flat, floors = model.flat_columns(mixture), model.floors.copy()
+    columns = model.X[:, flat] - model.X[0, flat].astype(np.float64)
+    squares = np.square(columns - np.average(columns, axis=0, weights=model.weights))
+    floors[flat] = np.maximum(floors[flat], _FIRM_FLOOR * np.average(squares, axis=0, weights=model.weights))
+    return floors if (floors > 2 * model.floors).any() else None
 
 
 def judge_rows(X: np.ndarray, mixture: Mixture, covariance_type: str, n_threads: int, with_shares: bool) -> Verdicts:

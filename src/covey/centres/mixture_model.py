@@ -78,13 +78,22 @@ class MixtureModel:
             self.best = summit
         return summit
 
-    def _unearned(self, mixture: Mixture) -> float:
-        """The likelihood that components gain by being flat, as on a few rows or on one value of a column."""
+    def _variances(self, mixture: Mixture) -> np.ndarray:
+        """Of each column in each component, given the columns before it, as a share of its squared scale."""
         factors = mixture.factors.diagonal(0, 1, 2) if has_matrices(self.covariance_type) else mixture.factors[:, 0]
         scales = np.sqrt(np.mean(self.scales**2)) if self.covariance_type == "spherical" else self.scales
-        variances = (factors * scales) ** -2.0
+        return (factors * scales) ** -2.0
+
+    def _unearned(self, mixture: Mixture) -> float:
+        """The likelihood that components gain by being flat, as on a few rows or on one value of a column."""
+        variances = self._variances(mixture)
         gains = np.log(_CREDIBLE / variances, where=variances < _COLLAPSED, out=np.zeros(variances.shape))
         return float((mixture.weights * gains.sum(axis=1)).sum() / 2)
+
+    def flat_columns(self, mixture: Mixture) -> np.ndarray:
+        """Whether each column is flat in some component that has rows enough to vary."""
+        is_large = mixture.weights * len(self.X) > self.X.shape[1] * has_matrices(self.covariance_type) + 4
+        return (self._variances(mixture)[is_large] < _COLLAPSED).any(axis=0)
 
     def found(self, rng: np.random.Generator) -> Solution:
         """A few Lloyd steps with every column on one scale, which the first start did not try."""

@@ -10,7 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from covey.centres.mixture import STARTS, MixtureFit, Settings, factors_of, fit_mixture, judge_rows, n_parameters
+from covey.centres.mixture import (
+    REGULARISERS,
+    STARTS,
+    MixtureFit,
+    Settings,
+    factors_of,
+    fit_mixture,
+    judge_rows,
+    n_parameters,
+)
 from covey.centres.mixture_passes import COVARIANCE_TYPES, has_matrices
 from covey.centres.plan import Plan
 from covey.estimators import validation as check
@@ -38,8 +47,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         A matrix for each component, one matrix for all, a variance for each feature of each, or one variance each.
     tol : float, default=1e-4
         A climb ends when a step changes the mean log likelihood by less.
-    reg_covar : "auto" or float, default="auto"
+    reg_covar : "auto", "firm" or float, default="auto"
         Added to each variance. "auto" is a millionth of each column's squared scale, so that units change nothing.
+        "firm" also blurs any column on one value of which a component collapses, and fits again: flags and categories
+        then cannot capture the components.
     max_iter : int, default=300
         The most steps in each climb.
     n_init : "auto" or int, default="auto"
@@ -183,9 +194,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _settings(self, k: int | None, d: int, is_warm: bool) -> Settings:
         kind = check.check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        reg_covar = None
-        if not _is_auto(self.reg_covar):
-            reg_covar = check.check_number("reg_covar, unless it is 'auto',", self.reg_covar, allow_zero=True)
+        reg_covar = self.reg_covar
+        if isinstance(reg_covar, str):
+            check.check_choice("reg_covar, unless it is a number,", reg_covar, REGULARISERS)
+        else:
+            reg_covar = check.check_number("reg_covar", reg_covar, allow_zero=True)
         if k is None:
             if not (self.weights_init is None and self.means_init is None and self.precisions_init is None):
                 raise ValueError("n_components='auto' makes its own start. Give a number, or leave out the *_init.")
