@@ -22,6 +22,7 @@ SUITES = [
     "footprint",
     "exact",
     "medoids",
+    "fuzzy",
     "choosing",
     "categories",
     "mixtures",

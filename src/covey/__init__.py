@@ -26,6 +26,7 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "KMedians": "estimators.kmedians",
     "KMedoids": "estimators.kmedoids",
+    "FuzzyCMeans": "estimators.fuzzy",
     "KModes": "estimators.prototypes",
     "KPrototypes": "estimators.prototypes",
     "MemeticSearch": "search.memetic",

@@ -30,6 +30,7 @@ METHODS = {
     "kmeans": Method("KMeans", "compact groups round their means"),
     "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
     "kmedoids": Method("KMedoids", "groups round their most central rows", exhibits="medoids"),
+    "fuzzy": Method("FuzzyCMeans", "overlapping groups, with degrees of membership", exhibits="uncertain"),
     "kmodes": Method("KModes", "groups round their most common categories", takes="categories"),
     "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
     "gmm": Method(

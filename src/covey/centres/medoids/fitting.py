@@ -58,14 +58,14 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
         if n <= _ALWAYS_STORED or (distances.work_per_pair > _DEAR_PAIR and n <= _searched_rows(distances, 1)[0]):
             distances = distances.stored(plan.n_threads)
     if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-        budget.work_limit = plan.effort * (2e6 + 1.2 * n * n)
+        budget.work_limit = plan.effort * (3e6 + 0.7 * n * n)
     return Swapper(distances, weights, plan, budget)
 
 
 def _distinct(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Give a medoid that repeats another, as when rows are too few, a row of its own."""
-    repeats = np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1], assume_unique=True)
-    if len(repeats):
+    if len(set(rows.tolist())) < len(rows):
+        repeats = np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1])
         rows[repeats] = np.setdiff1d(np.flatnonzero(weights), rows)[: len(repeats)]
     return rows
 

@@ -35,9 +35,14 @@ class _Swaps(NamedTuple):
     runners_up: np.ndarray
 
 
+def distinct(*lists: np.ndarray) -> np.ndarray:
+    """The numbers in any of the lists, ascending. On short lists, NumPy's `unique` takes ten times as long."""
+    return np.bincount(np.concatenate(lists)).nonzero()[0]
+
+
 def scan_work(n_rows: int, k: int) -> float:
     """The work of scoring one candidate."""
-    return 20 + 0.7 * k + n_rows * (0.1 + 2.5 / (k + 1))
+    return 20 + 0.3 * k + n_rows * (0.25 + 4 / (k + 2))
 
 
 class MedoidModel:
@@ -57,6 +62,7 @@ class MedoidModel:
         self.n_parallel = plan.n_threads if len(pool) * self._scan_work > _WORTH_SHARING else 1
         self._n_runners_up = 20 + 2 * plan.k + len(pool) // 20
         self._landmarks = pool[np.linspace(0, len(pool) - 1, _LANDMARKS).astype(np.intp)]
+        self.guides: list[MedoidSolution] = []  # founders count as their children, which makes them cheap
         self.best: MedoidSolution | None = None  # what Ctrl-C leaves
 
     def _coordinates(self, lines: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ class MedoidModel:
         return Problem(lambda population: np.array(one_by_one(cost, population, self._out_of_time)), box)
 
     def found(self, rng: np.random.Generator) -> MedoidSolution:
-        return self.descend(rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng)
+        return self.descend(rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng, self.guides)
 
     def refine(self, centres: np.ndarray) -> MedoidSolution:
         return self.descend(self._rows_of(self._lines_at(centres)), np.random.default_rng(0))
@@ -92,7 +98,7 @@ class MedoidModel:
         """Pool the parents' medoids, and drop those that are missed least."""
         assert isinstance(mother, MedoidSolution)
         assert isinstance(father, MedoidSolution)
-        rows = _shaken(np.union1d(mother.rows, father.rows), mother, int(rng.integers(2)), rng)
+        rows = _shaken(distinct(mother.rows, father.rows), mother, int(rng.integers(2)), rng)
         return self.descend(rows, rng, [mother, father])
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> MedoidSolution:
@@ -111,8 +117,8 @@ class MedoidModel:
         work, n_even = 15 * CALL_WORK + len(self._weights) * (8 * (len(rows) - self.k) + 0.2 * len(rows)), self._n_even
         order, is_promising = rng.permutation(self._lines), True
         if parents and 3 * self._n_runners_up < 2 * len(order):
-            few = np.concatenate([order[: self._n_runners_up // 3], *(parent.runners_up for parent in parents)])
-            swaps = self._swap(medoids, cost, rng.permutation(np.unique(few)), n_even)
+            few = distinct(order[: self._n_runners_up // 3], *(parent.runners_up for parent in parents))
+            swaps = self._swap(medoids, cost, rng.permutation(few), n_even)
             is_promising, n_even = swaps.cost < min(parent.cost for parent in parents), 0
             cost, work = swaps.cost, work + swaps.work
         if is_promising:
@@ -136,7 +142,8 @@ class MedoidModel:
             cost, last_swap, count = swap_eagerly(self._matrix, medoids, order, *turns, changes, scores)
             turn, n_swaps = min(stop, last_swap + size + 1), n_swaps + count
         work = turn * self._scan_work + 8 * len(self._weights) * n_swaps
-        return _Swaps(cost, work, -(-turn // size), order[scores.argsort(kind="stable")[: self._n_runners_up]])
+        is_close = scores <= np.partition(scores, count := min(self._n_runners_up, size - 1))[count]
+        return _Swaps(cost, work, -(-turn // size), order[is_close][: 2 * count])
 
 
 def _shaken(rows: np.ndarray, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from covey.centres.medoids.distances import BLOCK_VALUES, Distances, assigned, nearest_line
-from covey.centres.medoids.model import MedoidModel, MedoidSolution, scan_work
+from covey.centres.medoids.model import MedoidModel, MedoidSolution, distinct, scan_work
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
 from covey.kernels.machine import round_up
@@ -17,9 +17,13 @@ from covey.kernels.medoids import score_swaps
 from covey.kernels.threads import map_in_threads
 from covey.kernels.tile import TILE
 from covey.search.budget import Budget
+from covey.search.memetic import MemeticSearch
 
 _LEAST_GAIN = 1e-10  # of the cost
+_ALWAYS_WHOLE = 2500  # candidates, which all go in the pool
+_POPULATION = 10  # a larger one only converges later, and fresh starts pay better
 _POOL_BYTES = 2**28
+_CHILDREN_PER_DESCENT, _DESCENTS_FOR_OWN_FOUNDERS = 4, 30
 _SHARE_FOR_SEARCH = 0.85  # of a time limit
 
 
@@ -52,7 +56,7 @@ class Swapper:
 
     def run(self) -> MedoidSolution:
         plan, budget, n = self._plan, self._budget, len(self._weights)
-        if plan.search is None or plan.k == 1:
+        if (search := plan.search) is None or plan.k == 1:
             self._restart()
             assert self.best is not None
             return self.best
@@ -61,7 +65,7 @@ class Swapper:
         affordable = min(int(work / (150 * scan_work(n, plan.k))), _POOL_BYTES // (4 * n))
         size = max(self._pool_size, affordable)
         start = self._start(is_own_start)
-        if 2 * size >= len(self._candidates):
+        if len(self._candidates) <= max(2 * size, _ALWAYS_WHOLE):
             model = self._open(self._candidates)
         else:
             rough = self._descend(start, self._mixed_pool(start, None, self._pool_size))
@@ -70,11 +74,16 @@ class Swapper:
             start = rough.rows
             model = self._open(self._mixed_pool(start, self._score_all(start), size))
         first = model.descend(start, plan.rng)
-        budget.spend(first.work, 1, first.cost)
+        budget.work = 0  # the limit is for the search, which reckons each child to cost what its starts did
+        budget.spend(first.work / _CHILDREN_PER_DESCENT, 1, first.cost)
+        if work < _DESCENTS_FOR_OWN_FOUNDERS * first.work:
+            model.guides = [first]
+        elif search == MemeticSearch():
+            search = MemeticSearch(_POPULATION)
         seconds = budget.time_limit
         budget.time_limit *= 1 if model.pool is self._candidates else _SHARE_FOR_SEARCH
         try:
-            best = plan.search.run(model, budget, plan.rng, [first])[0]
+            best = search.run(model, budget, plan.rng, [first])[0]
         finally:
             budget.time_limit = seconds
         assert isinstance(best, MedoidSolution)
@@ -92,7 +101,7 @@ class Swapper:
         plan = self._plan
         for _ in range(plan.n_restarts if plan.k > 1 else 1):
             start = self._start(with_spares=False)
-            if 2 * self._pool_size >= len(self._candidates):
+            if len(self._candidates) <= max(2 * self._pool_size, _ALWAYS_WHOLE):
                 self._descend(start, self._candidates)
             else:
                 self._polish(self._descend(start, self._mixed_pool(start, None, self._pool_size)))
@@ -104,12 +113,11 @@ class Swapper:
         if self._model is None or self._model.pool is not pool:
             self._best, self._model = self.best, None  # frees its distances first
             self._model = MedoidModel(self._distances, self._weights, pool, self._plan, self._budget.out_of_time)
-            self._budget.spend(len(pool) * len(self._weights) * self._distances.work_per_pair)
         return self._model
 
     def _descend(self, rows: np.ndarray, pool: np.ndarray) -> MedoidSolution:
         solution = self._open(pool).descend(rows, self._plan.rng)
-        self._budget.spend(solution.work, cost=solution.cost)
+        self._budget.spend(cost=solution.cost)
         return solution
 
     def _mixed_pool(self, rows: np.ndarray, changes: np.ndarray | None, size: int, share: float = 0.5) -> np.ndarray:
@@ -117,7 +125,7 @@ class Swapper:
         n_best = 0 if changes is None else int(share * size)
         best = [] if changes is None else [self._candidates[np.argpartition(changes, n_best)[:n_best]]]
         others = draw_indices(self._weights, np.ones(len(self._weights)), size - n_best, self._plan.rng)
-        return np.unique(np.concatenate([rows, others, *best]))
+        return distinct(rows, others, *best)
 
     def _score_all(self, rows: np.ndarray) -> np.ndarray:
         """The change in cost from each candidate's best swap, or infinity once the time is up."""
@@ -131,7 +139,6 @@ class Swapper:
                 score_swaps(matrix, medoids, lines, np.empty(k), changes[start : start + size])
 
         map_in_threads(score, range(0, len(candidates), size), self._plan.n_threads)
-        self._budget.spend(len(candidates) * (scan_work(n, k) + n * self._distances.work_per_pair))
         return changes
 
     def _polish(self, solution: MedoidSolution) -> MedoidSolution:

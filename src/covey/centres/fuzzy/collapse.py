@@ -1,0 +1,54 @@
+"""Telling when centres collapse into one, and choosing an m at which they do not.
+
+With many features all distances are much alike, so memberships are nearly even and the centres slide together. That
+happens above some m which depends on the data (Yu, Cheng and Huang, 2004).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
+from covey.centres.plan import Plan
+from covey.engine.memory import MemorySource
+from covey.engine.pairs import Metric
+
+EXPONENTS = 2.0, 1.7, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1.01, 1.005, 1.002
+_COLLAPSED = 0.02  # of a cluster's radius
+_KEPT_SHARE = 0.6  # of each centre's distance to the next in a crisp clustering
+_TRIAL_STEPS, _STEPS_BETWEEN_LOOKS = 30, 3
+
+
+def _gaps(centres: np.ndarray, scale: float) -> np.ndarray:
+    """Each centre's distance to the nearest other."""
+    gaps = np.empty(len(centres))
+    for top in range(0, len(centres), 256):
+        block = Metric("euclidean", scale).between(centres[top : top + 256], centres)
+        np.fill_diagonal(block[:, top:], np.inf)
+        gaps[top : top + 256] = block.min(axis=1)
+    return gaps
+
+
+def count_collapsed(solution: FuzzySolution, scale: float) -> int:
+    """How many centres all but coincide with another."""
+    return int((_gaps(solution.centres, scale) < _COLLAPSED * solution.radii).sum())
+
+
+def choose_exponent(source: MemorySource, plan: Plan) -> float:
+    """The largest of EXPONENTS at which the centres of a crisp clustering stay apart. No seed changes it."""
+    trial = Plan(plan.k, np.random.default_rng(0), None, max_iter=_TRIAL_STEPS, tol=1e-4)
+    crisp = FuzzyModel(source, EXPONENTS[-1], trial, lambda: False).found(trial.rng).centres
+    least_gaps = _KEPT_SHARE * _gaps(crisp, source.rows.scale)
+
+    def keeps_apart(m: float) -> bool:
+        model = FuzzyModel(source, m, replace(trial, tol=1e-5), lambda: False)
+        run = model.open(crisp)
+        for _ in range(_TRIAL_STEPS // _STEPS_BETWEEN_LOOKS):
+            n_steps = model.settle(run, _STEPS_BETWEEN_LOOKS)
+            if (_gaps(run.centres, source.rows.scale) < least_gaps).any():
+                return False
+            if n_steps < _STEPS_BETWEEN_LOOKS:
+                break
+        return True
+
+    return next(filter(keeps_apart, EXPONENTS[:-1]), EXPONENTS[-1])

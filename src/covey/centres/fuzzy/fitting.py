@@ -1,0 +1,106 @@
+"""Fuzzy c-means from start to finish. When the rows are many, the search runs on a sample."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.centres.driving import counted_rows, run_search
+from covey.centres.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
+from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
+from covey.centres.fuzzy.passes import Description, FuzzyRun
+from covey.centres.medoids.distances import Measured
+from covey.centres.medoids.many_rows import sample_rows
+from covey.centres.plan import Fit, Interrupted, Plan
+from covey.engine.memory import MemorySource
+from covey.engine.pairs import Metric
+from covey.engine.rows import largest_magnitude, wrap_rows
+from covey.search.budget import Budget
+
+_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 4000, 100
+_SHARE_FOR_SAMPLE = 0.6
+
+
+class Softness(NamedTuple):
+    m: float
+    partition_coefficient: float
+    n_collapsed: int
+
+
+def describe(X: np.ndarray, centres: np.ndarray, m: float, n_threads: int, with_memberships: bool) -> Description:
+    return open_run(X, np.ones(len(X)), centres, m, n_threads).describe(with_memberships)
+
+
+def open_run(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: float, n_threads: int) -> FuzzyRun:
+    rows = wrap_rows(X, weights, None, max(largest_magnitude(X), largest_magnitude(centres)))
+    return FuzzyRun(rows, centres, m, n_threads)
+
+
+class FuzzyFitter:
+    """One fit. `softness` describes the result, also after Ctrl-C."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> None:
+        self._X, self._weights, self._plan = X, weights, plan
+        given = plan.init if isinstance(plan.init, np.ndarray) else None
+        is_plain = given is not None and (weights is None or weights.all())
+        rows, counts = (X, weights) if is_plain else counted_rows(X, weights, plan.k)
+        self._source = MemorySource(rows, counts, False, plan.n_threads, given)
+        self._models: list[FuzzyModel] = []
+        self.softness: Softness | None = None
+
+    def _sample(self) -> MemorySource:
+        """The same rows for every seed, so that the choice of m is the same too."""
+        source, size = self._source, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * self._plan.k)
+        if source.shape[0] <= 2 * size:
+            return source
+        distances = Measured(Metric("euclidean", source.rows.scale), source.X, np.float64)
+        picks, shares = sample_rows(distances, source.rows.weights, size, np.random.default_rng(0), source.n_threads)
+        return source.subset(source.X[picks], shares)
+
+    def run(self, m: float | None) -> Fit:
+        """None chooses m, and lowers it further if the centres collapse after all."""
+        plan, scale = self._plan, self._source.rows.scale
+        budget = plan.budget(math.inf, self._source.true_cost)
+        searches_sample = plan.search is not None and not getattr(plan.search, "counts_generations", False)
+        sample = self._sample() if searches_sample or m is None else self._source
+        exponents = [m] if m else EXPONENTS[EXPONENTS.index(choose_exponent(sample, plan)) :]
+        try:
+            for exponent in exponents:
+                budget.history.clear()
+                budget.work = 0
+                best = self._search(sample if searches_sample else self._source, exponent, budget)
+                if m or budget.out_of_time() or not count_collapsed(best, scale):
+                    break
+            return self._fit_of(best, budget)
+        except KeyboardInterrupt:
+            if not (known := [model.best for model in self._models if model.best]):
+                raise
+            budget.history.clear()
+            raise Interrupted(self._fit_of(known[0], budget)) from None
+
+    def _search(self, searched: MemorySource, m: float, budget: Budget) -> FuzzySolution:
+        plan = self._plan
+        self._models = [FuzzyModel(source, m, plan, budget.out_of_time) for source in {self._source: 0, searched: 0}]
+        whole, model = self._models[0], self._models[-1]
+        if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
+            budget.work_limit = plan.effort * (5e6 + 300 * model.pass_work)
+        part = budget if model is whole else budget.part(_SHARE_FOR_SAMPLE)
+        best = run_search(model, searched.X, model.seeds, plan, part)[0]
+        if model is not whole:
+            budget.absorb(part)
+            best = whole.refine(best.centres)
+            budget.spend(best.work, 1, best.cost)
+        assert isinstance(best, FuzzySolution)
+        return best
+
+    def _fit_of(self, best: FuzzySolution, budget: Budget) -> Fit:
+        source, model, weights = self._source, self._models[0], self._weights
+        cost = best.cost if model.best else model.open(best.centres).measure()
+        budget.record(cost)
+        rows = describe(self._X, best.centres, model.m, source.n_threads, with_memberships=False)
+        n_collapsed = count_collapsed(best, source.rows.scale) if cost else 0
+        self.softness = Softness(model.m, float(np.average(rows.crispness, weights=weights)), n_collapsed)
+        n_empty = 0 if cost else self._plan.k - np.count_nonzero(np.bincount(rows.labels, weights))
+        history = [step._replace(cost=source.true_cost(step.cost)) for step in budget.history]
+        cost = source.true_cost(cost)
+        return Fit(best.centres, rows.labels, cost, best.n_iter, history, budget.evaluations, int(n_empty))
