@@ -39,7 +39,7 @@ def _fastcluster(method: str, X: np.ndarray) -> tuple[float, Callable[[np.ndarra
     fastcluster = peer("fastcluster")
     routines = [fastcluster.linkage_vector] * (method == "ward" and X.shape[1] <= 16)
     routines += [fastcluster.linkage] * (not routines or X.shape[1] > 4)
-    runs = [best_time(partial(routine, X, method), 0.5, 1) for routine in routines]
+    runs = [best_time(partial(routine, X, method), 0.5) for routine in routines]
     seconds, theirs = min(runs, key=lambda run: run[0])
     return seconds, lambda ours: np.array_equal(ours[:, :2], theirs[:, :2]) and np.allclose(ours, theirs, 1e-9, 0)
 

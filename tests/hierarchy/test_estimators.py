@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey import AgglomerativeClustering, DivisiveClustering
+from covey.hierarchy import labelling
 from covey.hierarchy.agglomerating import LINKAGES
 
 rng = np.random.default_rng
@@ -171,13 +172,15 @@ def test_auto_finds_clear_groups_and_recut_moves_the_cut(make):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "canberra"])
-@pytest.mark.parametrize("n_new", [3, 1500])
-def test_predict_takes_the_nearest_fitted_row(metric, n_new):
-    X, new = rng(5).normal(size=(300, 3)), rng(6).normal(size=(n_new, 3))
+@pytest.mark.parametrize("by_tree", [False, True])
+def test_predict_takes_the_nearest_fitted_row(metric, by_tree, monkeypatch):
+    monkeypatch.setattr(labelling, "_WORTH_A_TREE", (0, 0 if by_tree else np.inf))
+    X, new = rng(5).normal(size=(300, 3)), rng(6).normal(size=(1500, 3))
+    if metric == "manhattan":  # ties go to the first row
+        X, new = np.round(5 * X), np.round(5 * new)
     model = AgglomerativeClustering(40, linkage="average", metric=metric).fit(X)
-    assert_array_equal(
-        model.predict(new), model.labels_[cdist(new, X, metric.replace("manhattan", "cityblock")).argmin(1)]
-    )
+    nearest = cdist(new, X, metric.replace("manhattan", "cityblock")).argmin(axis=1)
+    assert_array_equal(model.predict(new), model.labels_[nearest])
 
 
 def test_predict_follows_shapes_also_from_given_distances():

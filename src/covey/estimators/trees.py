@@ -89,6 +89,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         metric, n_threads = metrics.check_metric(self.metric), check.check_jobs(self.n_jobs)
         check_cut(self.n_clusters, self.distance_threshold)
         self._check_parameters(metric)
+        self.__dict__.pop("labels_", None)  # if this fit fails, new features must not meet old rows
         distances, fitted = read_distances(self, X, metric, self.categorical, n_threads)
         check_cut(self.n_clusters, self.distance_threshold, distances.n)
         self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))

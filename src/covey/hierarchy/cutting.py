@@ -8,6 +8,7 @@ from covey.kernels.hierarchy.cuts import pass_down
 
 MOST_CHOSEN = 200
 _ROWS_FOR_A_CLUSTER = 5
+_FEW_DISTINCT = 10  # so few distinct rows, if they repeat, are the clusters
 
 
 def children_of(tree: np.ndarray) -> np.ndarray:
@@ -40,11 +41,10 @@ def count_below(tree: np.ndarray, height: float) -> int:
 
 
 def clearest_count(tree: np.ndarray) -> int:
-    """The k at which the next merge is the most times higher than the last."""
-    most = min(MOST_CHOSEN, max((len(tree) + 1) // _ROWS_FOR_A_CLUSTER, 2), len(tree))
-    heights = np.maximum.accumulate(tree[:, 2])[::-1][:most]
-    if most < 2 or heights[0] == 0:
-        return 1 + int(heights.any())
-    if heights[-1] == 0:
-        return 1 + int(np.count_nonzero(heights))
-    return 2 + int(np.argmax(heights[:-1] / heights[1:]))
+    """The k with the clearest jump in height. Chance jumps shrink as k grows, so one counts for more there."""
+    heights = np.maximum.accumulate(tree[:, 2])[::-1]
+    n_distinct = 1 + int(np.count_nonzero(heights))
+    if n_distinct <= 2 or n_distinct <= min(_FEW_DISTINCT, len(tree) // 2):
+        return n_distinct
+    heights = heights[: min(MOST_CHOSEN, max((len(tree) + 1) // _ROWS_FOR_A_CLUSTER, 3), max(n_distinct // 2, 2))]
+    return 2 + int(np.argmax(-np.diff(np.log(heights)) * np.sqrt(np.arange(2, len(heights) + 1))))

@@ -11,6 +11,7 @@ from covey.kernels.distances import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQ
 from covey.kernels.hierarchy.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
 from covey.kernels.machine import aligned_zeros
 from covey.kernels.tile import TILE
+from covey.neighbours.tree import NORMS
 
 _UNIT_ROWS = "cosine", "pearson"
 SHARES_OF_SQUARE = {"sqeuclidean": 1.0} | dict.fromkeys(_UNIT_ROWS, 0.5)
@@ -34,6 +35,12 @@ class Measured(NamedTuple):
     def has_centres(self) -> bool:
         """Whether the mean of some points stands for them."""
         return self.metric.name in ("euclidean", *_UNIT_ROWS)
+
+    @property
+    def norm(self) -> str | None:
+        """A norm of the kd-tree that ranks pairs as the metric does."""
+        name = str(self.metric.name)
+        return name if name in NORMS else "euclidean" if name in SHARES_OF_SQUARE else None
 
     @property
     def work_per_pair(self) -> float:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey.hierarchy.distances import Distances, Measured
+from covey.hierarchy.distances import Distances, Given, Measured
 from covey.hierarchy.memory import affordable
 from covey.hierarchy.merges import in_given_order, lowest_first
 from covey.kernels.hierarchy.chains import follow_chain, new_chain
@@ -32,7 +32,8 @@ class _Matrix:
         rows = memory[-memory.ctypes.data % 64 // 8 :][: capacity * width].reshape(capacity, width)
         self.distances, self.forest, rule, self.scale = distances, new_forest(np.ones(n)), RULES.index(method), 1.0
         if rule >= MEDIAN:
-            self.scale = 2.0 ** min(300 - math.frexp(distances.rows(np.arange(1)).max())[1], 1000)
+            typical = distances.values if isinstance(distances, Given) else distances.rows(np.arange(1))
+            self.scale = 2.0 ** min(300 - math.frexp(typical.max())[1], 1000)
         slots = np.full(n, -1), np.arange(capacity, -1, -1)
         notes = np.zeros(n, np.intp), np.empty((n - 1, 3)), np.empty((1, width))
         self.cache = RowCache(rows, *slots, *notes, rule, self.scale, distances.source())
