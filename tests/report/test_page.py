@@ -74,7 +74,8 @@ def test_every_method_has_a_page(name, is_raw):
     model = build_estimator(name, k, random_state=0) if is_raw else covey.Segmenter(k or "auto", method=name)
     page = render(model.fit(table), table)
     assert f"<h1>{len(set(model.labels_) - {-1})} segment" in page
-    assert method.summary in page
+    assert method.summary in text_of(page)
+    assert is_raw or method.count_parameter or model.choice_.verdict in text_of(page)
     assert ('class="panel exhibit"' in page) == bool(method.exhibits)
     assert "example.com" not in text_of(page)
 

@@ -121,7 +121,7 @@ class Subject:
         found = self.segment_of(self.estimator.labels_)
         if len(found) < size:
             places, rows = places[~rows.is_outlier], rows.take(~rows.is_outlier)
-        if not np.array_equal(found, self.findings.labels[places]):
+        if len(found) != len(places) or ((found >= 0) & (found != self.findings.labels[places])).any():
             raise ValueError("The rows of the fit cannot be found again: give the same table, and an integer seed.")
         return places, rows
 

@@ -34,7 +34,7 @@ def percent(share: float) -> str:
 def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     """Whether the `k` segments are natural groups. `choice` is the evidence for a bare estimator, if it has none."""
     model, candidates = findings.model, candidates_of(choice or findings.model)
-    if findings.method.count_parameter is None:
+    if findings.is_raw and findings.method.count_parameter is None:
         return Verdict("unjudged", f"The method found {counted(k, 'segment')} by itself.", [])
     if not findings.is_raw:
         is_clear, text = model.choice_.is_clear, model.choice_.verdict
@@ -50,7 +50,9 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
         text = f"The rows show no clear gaps, so they stay together. The best cut has {candidates[0]['k']} segments."
     else:
         text = f"The rows show no clear gaps, so these {k} segments divide a continuum: they are not natural groups."
-    return Verdict("unjudged" if k == 1 or not candidates else "natural" if is_clear else "continuum", text, candidates)
+    if k == 1 or not (is_clear or candidates):
+        return Verdict("unjudged", text, candidates)
+    return Verdict("natural" if is_clear else "continuum", text, candidates)
 
 
 def comparison(profile: Profile) -> str:
