@@ -121,3 +121,11 @@ def test_a_category_that_passes_for_numbers_in_the_new_file():
     table.filter((pl.col("children") != "3 or more") | (pl.col("row") == 119)).write_csv("new.csv")
     run("predict m new.csv")
     assert pl.read_csv("labels.csv", infer_schema=False)["predicted"].to_list() == ["car"] * 80 + ["van"]
+
+
+def test_a_raw_fit_then_moved_columns():
+    Path("points.csv").write_text("id,x,y\n1,0,0\n2,0,1\n3,10,0\n4,10,1\n")
+    run("fit points.csv --raw -k 2 --ignore id --labels-only --out out")
+    pl.read_csv("points.csv")["y", "id", "x"].write_csv("new.csv")
+    run("predict out new.csv --labels-only")
+    assert Path("labels.csv").read_text() == Path("out/labels.csv").read_text()
