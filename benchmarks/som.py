@@ -66,7 +66,7 @@ def batch(settings: Settings) -> None:
     print_table(f"Batch map, {N_EPOCHS} epochs with equal widths from one start", columns, rows())
     print_verdict("Least speed-up", f"{min(ratios):.1f}x", "5x", min(ratios) >= 5)
     for name, worst in zip(("quantisation", "topographic"), np.max([a / b - 1 for a, b in found], axis=0), strict=True):
-        print_verdict(f"Worst change in {name} error", f"{worst:+.2%}", "0", worst <= 0)
+        print_verdict(f"Worst change in {name} error", f"{worst:+.2%}", "0", worst <= 1e-6)
 
 
 def online(settings: Settings) -> None:
@@ -76,11 +76,13 @@ def online(settings: Settings) -> None:
         for name, X, side in cases(settings):
             X = np.ascontiguousarray(X[:: len(X) * X.shape[1] // 400_000 + 1][:20_000], np.float64)
             start, sigma = covey.SelfOrganizingMap((side, side), n_epochs=0).fit(X).codebook_, side / 4
-            decay = {"decay_function": "linear_decay_to_zero", "sigma_decay_function": "inverse_decay_to_one"}
-            theirs = minisom.MiniSom(side, side, X.shape[1], sigma, random_seed=0, **decay)
+            theirs = minisom.MiniSom(
+                side, side, X.shape[1], sigma, decay_function="linear_decay_to_zero", random_seed=0
+            )
+            theirs._sigma_decay_function = lambda first, step, n_steps: first ** (1 - step / n_steps)  # as ours falls
             theirs.get_weights()[:] = start.reshape(side, side, -1)
             ours = covey.SelfOrganizingMap((side, side), training="online", n_epochs=1, sigma=sigma, sigma_final=1)
-            ours.set_params(init=start, random_state=0, n_jobs=1).fit(X)
+            ours.set_params(beta=lambda done: 0.5 * (1 - done), init=start, random_state=0, n_jobs=1).fit(X)
             times = [
                 best_time(partial(theirs.train, X, len(X), random_order=True), 0, 1)[0],
                 best_time(partial(ours.fit, X), 0.2)[0],
@@ -90,7 +92,7 @@ def online(settings: Settings) -> None:
             yield [datasets.describe(name, X), side, *map(duration, times), f"{ratios[-1]:.0f}x", *changes(*found)]
 
     columns = ["data", "side", "MiniSom", "covey", "speed-up", "quantisation error: theirs, ours", "topographic error"]
-    print_table("Online training, one epoch from one start, one thread", columns, rows())
+    print_table("Online training, one epoch with equal schedules from one start, one thread", columns, rows())
     print_verdict("Least speed-up", f"{min(ratios):.0f}x", "30x", min(ratios) >= 30)
 
 

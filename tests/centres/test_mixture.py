@@ -168,8 +168,9 @@ def test_firm_blurs_only_the_columns_that_go_flat():
     assert firm.covariances_[:, 0, 0] == pytest.approx([1, 1], abs=0.2)
 
 
-def test_the_search_is_not_lured_by_a_flat_component():
-    model = GaussianMixture(3, n_init=200, random_state=0).fit(IRIS)
+@pytest.mark.parametrize("reg_covar", ["auto", 0])
+def test_the_search_is_not_lured_by_a_flat_component(reg_covar):
+    model = GaussianMixture(3, n_init=200, reg_covar=reg_covar, random_state=0).fit(IRIS)
     assert -1.21 < model.score(IRIS) < -1.19
 
 

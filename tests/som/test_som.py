@@ -54,7 +54,7 @@ def test_scikit_learn_contract(estimator, check):
 
 
 @quick
-@given(grids, st.sampled_from([1, 3, 17, 40]), st.booleans())
+@given(grids, st.sampled_from([1, 3, 17, 60]), st.booleans())
 def test_batch_epochs_match_the_definition(grid, d, has_gaps):
     (X, codebook), weights, gaps = problem(grid, d, has_gaps), rng(3).integers(4, size=90), naive_map_distances(**grid)
     model = SelfOrganizingMap(**grid, init=codebook, n_epochs=3, sigma=1.2, sigma_final=0.3).fit(
@@ -122,7 +122,7 @@ def test_a_hexagonal_map_of_its_own_positions():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"shortcut": False}, {"init": "random"}, {"init": "sample"}]
+    [{}, {"init": "random"}, {"init": "sample"}]
     + [{"training": "online", "beta": beta} for beta in ("linear", "inverse", "exponential")],
     ids=str,
 )
@@ -130,6 +130,14 @@ def test_a_map_unfolds_over_a_square(options):
     model = SelfOrganizingMap((14, 14), random_state=0, **options).fit(SQUARE)
     assert model.quantization_error(SQUARE) < 0.033  # an even grid has 0.027
     assert model.topographic_error(SQUARE) < 0.06
+
+
+def test_the_shortcut_gives_as_good_a_map():
+    X = SQUARE @ rng(1).normal(size=(2, 100))
+    exact, quicker = (SelfOrganizingMap((14, 14), shortcut=on).fit(X) for on in (False, True))
+    assert not np.array_equal(exact.codebook_, quicker.codebook_)
+    assert quicker.quantization_error(X) == pytest.approx(exact.quantization_error(X), rel=0.02)
+    assert quicker.topographic_error(X) < exact.topographic_error(X) + 0.02
 
 
 def test_a_cylinder_closes_round_a_ring():

@@ -1,6 +1,7 @@
 """The Gaussian mixture's driver: its starts, its search, its number of components, and new rows."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.mixture_model import FLOOR, MixtureModel, Summit, column_scales
-from covey.centres.mixture_passes import Climb, Passes, has_matrices
+from covey.centres.mixture_passes import Climb, Passes, SingularCovariance, has_matrices
 from covey.centres.plan import Plan
 from covey.centres.starts import named_start
 from covey.engine.memory import MemorySource
@@ -115,7 +116,8 @@ def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summ
         assert plan.search is not None
         if plan.max_evaluations is None and plan.time_limit is None:
             budget.work_limit = plan.effort * min(_SEARCH_WORK[0] + _SEARCH_CLIMBS * first.work, _SEARCH_WORK[1])
-        plan.search.run(model, budget, plan.rng, [first])
+        with suppress(SingularCovariance):  # with reg_covar=0, a stray climb must not cost the good ones
+            plan.search.run(model, budget, plan.rng, [first])
     assert model.best is not None
     # Unless more climbs were asked for, a gain that one component's parameters would make by chance is no gain.
     chance = n_parameters(1, model.X.shape[1], model.covariance_type) / n_rows * (plan.max_evaluations is None)

@@ -26,6 +26,10 @@ _SINGULAR = (
 )
 
 
+class SingularCovariance(ValueError):
+    pass
+
+
 def has_matrices(covariance_type: str) -> bool:
     return covariance_type in ("full", "tied")
 
@@ -123,7 +127,7 @@ class Passes:
                 map_in_threads(lambda j: factorise(mixture, rounding, may_lift, j, j + 1), range(k), self._n_threads)
             )
         if not succeeded:
-            raise ValueError(_SINGULAR)
+            raise SingularCovariance(_SINGULAR)
 
     def from_labels(self, labels: np.ndarray, centres: np.ndarray, floors: np.ndarray) -> Mixture:
         """The mixture that fits a partition. `centres` are near its means."""

@@ -53,7 +53,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         "auto" is 20 in batch, and online as many as give each unit 200 rows.
     sigma, sigma_final : float or "auto", default="auto" and 0.7
         The deviation of the Gaussian neighbourhood, in units, at the first step and the last. It falls geometrically.
-        "auto" is a quarter of the longer side. A smaller `sigma_final` fits the rows closer, with a less orderly map.
+        "auto" is a quarter of the longer side, or half for a random start. A smaller `sigma_final` fits the rows
+        closer, with a less orderly map.
     learning_rate : float, default=0.5
         How far online training first moves a winner towards its row, from 0 to 1.
     beta : "linear", "inverse", "exponential", "constant" or callable, default="linear"
@@ -65,7 +66,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     settle : bool, default=False
         End with a pass that moves each unit to the mean of the rows that it wins.
     shortcut : bool, default=True
-        While sigma is 2.5 or more, let batch training seek winners only among units half a sigma apart.
+        While sigma is 2.5 or more, let batch training seek winners only among units half a sigma apart. It applies
+        to codebooks of 16,384 numbers or more.
     horizon : int or None, default=None
         The rows over which `partial_fit` runs through its schedule, and then keeps its last values. None is 50 a unit.
     random_state : int, Generator, RandomState or None, default=None
@@ -278,7 +280,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def _schedule(self, grid: Grid) -> Schedule:
         last = check.check_number("sigma_final", self.sigma_final)
-        first = max(grid.n_rows / 4, grid.n_columns / 4, last)
+        is_unordered = isinstance(self.init, str) and self.init != "pca"  # a narrower start often leaves it twisted
+        first = max(max(grid.n_rows, grid.n_columns) / (2 if is_unordered else 4), last)
         if self.sigma != "auto":
             first = check.check_number("sigma, unless it is 'auto',", self.sigma)
         if callable(self.beta):

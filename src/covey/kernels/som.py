@@ -8,7 +8,7 @@ from covey.kernels import simd
 from covey.kernels.compiler import helper, inlined, kernel
 from covey.kernels.exponential import LOG2_E, exp2
 from covey.kernels.machine import as_index, lowest_bit
-from covey.kernels.tile import TILE, pack_tile
+from covey.kernels.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 
 FAINTEST_PULL = -10.0  # in online training a unit stays put if the neighbourhood there is below 2 to this power
 SLICE = 16  # features averaged at once
@@ -30,6 +30,31 @@ class Places(NamedTuple):
     down: np.ndarray
     width: float  # the distance once round; very large if the map does not wrap that way
     height: float
+
+
+@kernel
+def find_winners(
+    values: np.ndarray,
+    scale: float,
+    no_shift: np.ndarray,
+    units: np.ndarray,
+    tile: np.ndarray,
+    start: int,
+    stop: int,
+    winners: np.ndarray,
+) -> None:
+    """For complete rows, by differences in their own dtype. `units` are scaled, and padded to panels with infinity."""
+    zero = simd.splat(0, tile.dtype, TILE)
+    for first in range(start, stop, TILE):
+        pack_tile(values, None, first, stop, scale, no_shift, tile)
+        least, numbers = zero + np.inf, zero
+        for panel in range(0, len(units), PANEL):
+            scores = score_panel(SQUARED_DIFFERENCE, tile, 0, units, None, panel)
+            lowest, places = scores[0], zero
+            for at in range(1, PANEL):
+                places, lowest = simd.where(lowest <= scores[at], places, zero + at), simd.minimum(lowest, scores[at])
+            numbers, least = simd.where(least <= lowest, numbers, places + panel), simd.minimum(least, lowest)
+        simd.store_clipped(winners, first, simd.convert(numbers, np.int32))
 
 
 @kernel
@@ -142,6 +167,18 @@ def _squared_gaps(positions: np.ndarray, first: int, winner: int, period: float)
     return gaps * gaps
 
 
+@inlined
+def _pull_with_gaps(tile: np.ndarray, pushes: Any, last_row: np.ndarray, row: np.ndarray, total: Any) -> Any:
+    for f in range(len(row)):
+        line = simd.load(tile, (f, 0), TILE)
+        if last_row[f] == last_row[f]:
+            line = simd.fma(line - last_row[f], pushes, line)
+            simd.store(tile, (f, 0), line)
+        if row[f] == row[f]:
+            total = simd.fma(line - row[f], line - row[f], total)
+    return total
+
+
 @kernel
 def learn_online(
     values: np.ndarray,
@@ -156,30 +193,36 @@ def learn_online(
 ) -> None:
     """Present the rows in `order`. `tiles` holds the units' scaled offsets from `origin`, TILE units to a tile.
 
-    One sweep over the tiles pulls them towards the last row and searches them for the next. `rows` has room for both.
+    One sweep over the tiles pulls them towards the last row and searches them for the next. `rows` is zeros for both.
     """
-    d, winner, zero = values.shape[1], 0, simd.splat(0, tiles.dtype, TILE)
+    d, winner, n_gaps, zero = values.shape[1], 0, 0, simd.splat(0, tiles.dtype, TILE)
     for step in range(len(order) + 1):
         row, last_row, i = rows[step & 1], rows[~step & 1], as_index(order[min(step, len(order) - 1)])
+        n_gaps, n_last_gaps = 0, n_gaps
         for f in range(d):
             row[f] = (values[i, f] - origin[f]) * scale
+            n_gaps += row[f] != row[f]
         rate, falloff = rates[max(step - 1, 0)] * (step > 0), -0.5 * LOG2_E / widths[max(step - 1, 0)] ** 2
         least, firsts = zero + np.inf, zero
         for t in range(len(tiles)):
             gaps = _squared_gaps(places.across, t * TILE, winner, places.width)
             exponents = (gaps + _squared_gaps(places.down, t * TILE, winner, places.height)) * falloff
-            unmoved = exponents <= FAINTEST_PULL
-            if step and unmoved != _EVERY_LANE:
-                pulls = simd.where(unmoved, 0.0, exp2(simd.maximum(exponents, FAINTEST_PULL)) * rate)
-                for f in range(d):
-                    if last_row[f] == last_row[f]:
-                        line = simd.load(tiles, (t, f, 0), TILE)
-                        simd.store(tiles, (t, f, 0), line - (line - last_row[f]) * pulls)
+            unmoved, tile = exponents <= FAINTEST_PULL, tiles[t]
             total = simd.where(simd.load(places.across, t * TILE, TILE) <= places.width, 0.0, zero + np.inf)
-            for f in range(d):
-                if row[f] == row[f]:
-                    difference = simd.load(tiles, (t, f, 0), TILE) - row[f]
+            if unmoved == _EVERY_LANE and not n_gaps:
+                for f in range(d):
+                    difference = simd.load(tile, (f, 0), TILE) - row[f]
                     total = simd.fma(difference, difference, total)
+            else:
+                pushes = simd.where(unmoved, 0.0, exp2(simd.maximum(exponents, FAINTEST_PULL)) * -rate)
+                if n_gaps or n_last_gaps:
+                    total = _pull_with_gaps(tile, pushes, last_row, row, total)
+                else:
+                    for f in range(d):
+                        line = simd.load(tile, (f, 0), TILE)
+                        line = simd.fma(line - last_row[f], pushes, line)
+                        simd.store(tile, (f, 0), line)
+                        total = simd.fma(line - row[f], line - row[f], total)
             firsts, least = simd.where(least <= total, firsts, zero + t * TILE), simd.minimum(total, least)
         lane = lowest_bit(least <= simd.least_of(least))
         winner = as_index(int(simd.lane(firsts, lane)) + lane)

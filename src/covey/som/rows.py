@@ -9,12 +9,13 @@ import numpy as np
 from covey.engine.memory import MemorySource
 from covey.engine.rows import central_rows, read_only
 from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.som import SLICE, Neighbourhood, move_units, scan_units
+from covey.kernels.som import SLICE, Neighbourhood, find_winners, move_units, scan_units
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
-from covey.kernels.tile import QUAD, TILE
+from covey.kernels.tile import PANEL, QUAD, TILE
 from covey.som.grid import Grid
 
 _LARGEST_VALUE = 1e280
+_NARROW_BYTES = 384  # for longer rows the engine's 16-bit products are quicker
 _WINNER_ALONE = Neighbourhood(np.empty(0), np.empty(0))
 
 
@@ -45,7 +46,9 @@ class MapRows:
             raise ValueError(
                 f"Input X contains {cause}, in row {row} (counting from 0). Set it to NaN or drop the row."
             )
-        self.magnitude = magnitude if points is None else max(magnitude, float(np.abs(points).max()))
+        exponent = math.frexp(magnitude if points is None else max(magnitude, float(np.abs(points).max())))[1]
+        self.scale = 2.0 ** (min(44 - exponent, 120) if X.dtype == np.float32 else min(460 - exponent, 1000))
+        """A power of two that keeps squares within the range of the dtype."""
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -68,10 +71,24 @@ class MapRows:
         run.label_only()
         return run.labels
 
+    def training_winners(self, codebook: np.ndarray) -> np.ndarray:
+        """As `winners`, but units that tie to within the dtype's rounding are equally good. Smooth maps have many."""
+        (n, d), k, dtype = self.X.shape, len(codebook), self.X.dtype
+        if self.has_gaps or d * dtype.itemsize > _NARROW_BYTES:
+            return self.winners(codebook)
+        units, winners = np.full((round_up(k, PANEL), d), np.inf, dtype), np.empty(n, np.int32)
+        np.multiply(codebook, self.scale, out=units[:k])
+
+        def fill(start: int, stop: int) -> None:
+            tile = aligned_zeros(d + QUAD, TILE, dtype)
+            find_winners(self.X, self.scale, np.zeros(d + QUAD, dtype), units, tile, start, stop, winners)
+
+        map_ranges(fill, n, k * dtype.itemsize * (0.002 + 0.0005 * d), self.n_threads)
+        return winners
+
     def scan(self, codebook: np.ndarray, keep_all: bool = False) -> Scan:
         """Measure every row against every unit, in float64. Keep the distances to all, or to the nearest."""
-        (n, d), k = self.X.shape, len(codebook)
-        scale = 1.0 if self.X.dtype == np.float32 else 2.0 ** min(460 - math.frexp(self.magnitude)[1], 1000)
+        (n, d), k, scale = self.X.shape, len(codebook), self.scale
         found = Scan(np.empty((2, n), np.int32), np.empty((k if keep_all else 1, n)))
         units, no_shift = np.multiply(codebook, scale, dtype=np.float64), np.zeros(d + QUAD, self.X.dtype)
 

@@ -22,7 +22,7 @@ BETAS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 KNOTS = np.linspace(0, 1, 1001)
 """The shares of training at which a learning rate is given. Straight lines join them."""
-_WIDE_SIGMA = 2.5
+_WIDE_SIGMA, _LARGE_CODEBOOK = 2.5, 2**14
 _PRODUCTS_A_CALL = 500_000_000  # Ctrl-C waits for them
 
 
@@ -43,11 +43,11 @@ def batch_epoch(rows: MapRows, grid: Grid, codebook: np.ndarray, sigma: float, s
 
     With `shortcut`, a wide neighbourhood's winners are sought among units half a sigma apart: it blurs what is finer.
     """
-    if shortcut and sigma >= _WIDE_SIGMA:
+    if shortcut and sigma >= _WIDE_SIGMA and codebook.size >= _LARGE_CODEBOOK:
         candidates = grid.spaced_units(sigma / 2).astype(np.int32)
-        winners = candidates[rows.winners(codebook[candidates])]
+        winners = candidates[rows.training_winners(codebook[candidates])]
     else:
-        winners = rows.winners(codebook)
+        winners = rows.training_winners(codebook)
     rows.move_units(codebook, winners, grid, sigma)
 
 
@@ -61,7 +61,7 @@ class OnlineMap:
         (self._k, d), dtype, n_lanes = codebook.shape, rows.X.dtype, round_up(grid.size, TILE)
         sample = central_rows(codebook)
         self._origin = sample[len(sample) // 2].astype(np.float64)
-        self._scale = 2.0 ** min((40 if dtype == np.float32 else 460) - math.frexp(rows.magnitude)[1], 1000)
+        self._scale = rows.scale
         positions, units = np.full((2, n_lanes), np.inf, dtype), np.zeros((n_lanes, d), dtype)
         positions[:, : self._k], units[: self._k] = grid.positions().T, (codebook - self._origin) * self._scale
         self._places = Places(positions[0], positions[1], *grid.periods)
@@ -83,7 +83,7 @@ class OnlineMap:
             rates = np.interp(done, KNOTS, self._schedule.rates)
             if self._strengths is not None:
                 rates = 1 - (1 - rates) ** self._strengths[picks]
-            steps, spare = (picks, rates, self._schedule.sigmas(done)), np.empty((2, X.shape[1]), X.dtype)
+            steps, spare = (picks, rates, self._schedule.sigmas(done)), np.zeros((2, X.shape[1]), X.dtype)
             learn_online(X, self._origin, self._scale, *steps, self._places, self._tiles, spare)
             self.n_steps += len(picks)
             yield self.n_steps
