@@ -97,11 +97,11 @@ def test_bad_input_names_its_cause(rows, options, weights, cause):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize(("n", "d"), [(6, 3), (30_000, 3), (5000, 40)])
+@pytest.mark.parametrize(("n", "d"), [(6, 3), (140_000, 3), (5000, 40)])
 @pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_values_that_are_not_finite_are_refused_everywhere(value, cause, n, d, form, metric):
     rows, _ = oracles.groups(n, d, 3)
-    model = KMeans(3, metric=metric, random_state=0).fit(form(rows))
+    model = KMeans(3, metric=metric, random_state=0, n_jobs=2).fit(form(rows[:50]))
     rows[n - 2, d - 1] = value
     for method in (model.predict, model.transform, model.score, model.fit):
         with pytest.raises(ValueError, match=f"{cause}, first in row {n - 2} "):

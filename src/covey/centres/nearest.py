@@ -9,8 +9,9 @@ from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, central_rows, is_plain, largest_magnitude, wrap_rows
 from covey.engine.run import MemoryRun
 from covey.kernels.scans import label_few_rows
+from covey.kernels.threads import map_in_threads
 
-_SLAB = 2**20  # rows labelled at once, which bounds the working memory
+_SLAB = 2**15  # rows that one thread labels at once, so that their working arrays stay in its cache
 _FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter is set up
 
 
@@ -49,14 +50,20 @@ def _label_slab(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
 
 def nearest_labels(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
     """The number of each row's nearest centre. Ties go to the lowest."""
-    if X.shape[0] <= _SLAB:
+    n, size = X.shape[0], max(_SLAB, centres.size // 4)  # each slab packs the centres again
+    if n <= 2 * size * n_threads:
         return _label_slab(X, centres, n_threads)
+    labels = np.empty(n, np.int32)
+
+    def label(start: int) -> None:
+        labels[start : start + size] = _label_slab(X[start : start + size], centres, 1)
+
     try:
-        slabs = [_label_slab(X[start : start + _SLAB], centres, n_threads) for start in range(0, X.shape[0], _SLAB)]
+        map_in_threads(label, range(0, n, size), n_threads)
     except ValueError:
         largest_magnitude(X)  # names the row by its place in all of X
         raise
-    return np.concatenate(slabs)
+    return labels
 
 
 def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from covey.engine.rows import Matrix, fetch_rows
 from covey.kernels import lloyd
 from covey.kernels.hartigan import move_rows
 from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.narrow import NarrowBounds
 from covey.kernels.rows import LANES, Rows
 from covey.kernels.sampling import draw_rows
 from covey.kernels.scans import measure_rows
@@ -107,6 +108,8 @@ class MemoryRun:
 
     def label_only(self) -> None:
         """Label the rows and keep no sums: the run can then be measured, but takes no steps."""
+        if isinstance(self._bounds, NarrowBounds):
+            self._bounds = self._bounds._replace(labels_only=True)
         self._run_steps(lloyd.LABEL, 1, 0.0)
 
     def move_rows(self) -> int:

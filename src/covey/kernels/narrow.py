@@ -27,6 +27,7 @@ from covey.kernels.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score
 
 MOST_FEATURES = 32
 MOST_CENTRES = 4096  # their numbers replace the lowest bits of the scores
+_EVERY_LANE = 2**TILE - 1
 
 
 class NarrowBounds(NamedTuple):
@@ -36,6 +37,7 @@ class NarrowBounds(NamedTuple):
     reach: np.ndarray  # for each cluster, the most that a row's bounds on its two distances add up to
     shifts: np.ndarray  # float32 scratch, like `blur`
     label_mask: int
+    labels_only: bool = False  # no step follows, so nothing else need be kept
 
 
 def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: int, scratch: None) -> None:
@@ -93,7 +95,10 @@ def assign(
     spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
     mask = bounds.label_mask
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR
-    end_of_moved = start
+    end_of_moved, most_blur = start, 0.0
+    in_place = bounds.labels_only and end == stop
+    for j in range(len(bounds.blur) if in_place else 0):
+        most_blur = max(most_blur, bounds.blur[j])
     for first in range(start, end, TILE):
         pack_tile(rows.values, doubtful, first, end, rows.filter_scale, rows.filter_shift, tile)
         # Scores are not negative, so their bits order like integers and can carry the centre's number.
@@ -106,7 +111,11 @@ def assign(
                 least = simd.minimum(least, key)
         near = simd.sqrt(simd.reinterpret(least & ~mask, np.float32))
         far = simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38))
-        simd.store(spans, (0, 0), simd.fma(far, 1 - error, near * (-1 - error)))
+        leads = simd.fma(far, 1 - error, near * (-1 - error))
+        if in_place and (simd.splat(2 * most_blur, np.float32, TILE) <= leads) == _EVERY_LANE:
+            simd.store_clipped(members.labels, first, least & mask)
+            continue
+        simd.store(spans, (0, 0), leads)
         simd.store(spans, (1, 0), (far + near) * (1 + error))
         simd.store(winners, (0, 0), least & mask)
         simd.store(winners, (1, 0), second & mask)
