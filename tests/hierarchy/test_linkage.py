@@ -65,7 +65,7 @@ def test_the_four_documents_of_the_lecture():
 
 
 @pytest.mark.parametrize("method", LINKAGES)
-@pytest.mark.parametrize(("n", "d"), [(2, 1), (3, 2), (33, 1), (257, 3), (200, 17), (1300, 2), (1100, 70)])
+@pytest.mark.parametrize(("n", "d"), [(2, 1), (3, 2), (33, 1), (257, 3), (200, 17), (90, 70), (1300, 2), (1600, 70)])
 def test_rows_give_scipys_tree(method, n, d):
     X = rng(n).normal(size=(n, d)) + 5 * rng(d).integers(3, size=(n, 1))
     assert_same_tree(covey.linkage(X, method), scipy_trees.linkage(X, method))
@@ -169,7 +169,7 @@ def test_units_and_origin_do_not_matter(method, d):
 
 @pytest.mark.parametrize("method", ["ward", "average", "single", "median"])
 def test_threads_do_not_change_the_tree(method):
-    X = rng(14).integers(4, size=(2500, 12))
+    X = rng(14).integers(4, size=(1700, 70))
     assert_array_equal(covey.linkage(X, method, n_jobs=1), covey.linkage(X, method, n_jobs=3))
 
 

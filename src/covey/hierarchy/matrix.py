@@ -10,10 +10,11 @@ from covey.hierarchy.merges import in_given_order, lowest_first
 from covey.kernels.hierarchy.chains import follow_chain, new_chain
 from covey.kernels.hierarchy.forest import SCAN, new_forest
 from covey.kernels.hierarchy.row_cache import CENTROID, MEDIAN, RULES, RowCache, adopt_rows, merge_closest_first
+from covey.kernels.hierarchy.sources import ABSENT
 from covey.kernels.machine import round_up
-from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
+from covey.kernels.threads import map_in_threads
 
-_ALL_AT_ONCE = 512  # rows
+_ALL_AT_ONCE = 1500  # rows; for so few, measuring each pair once beats saving memory
 _FETCHED = 256
 _PIECE_VALUES, _PIECE_WORK = 2**16, 3e8  # one thread's share of a fetch: it should stay in the cache, and end soon
 _CALL_WORK = 1e8  # Ctrl-C waits for a call
@@ -24,9 +25,11 @@ class _Matrix:
 
     def __init__(self, distances: Distances, method: str, n_threads: int) -> None:
         n, width = distances.n, round_up(distances.n, SCAN)
-        self.batch = n if n <= _ALL_AT_ONCE else _FETCHED
+        if (source := distances.source()).kind == ABSENT and n <= _ALL_AT_ONCE:
+            distances = Given(distances.square(n_threads), n)
+            source = distances.source()
         advice = "Ward and single linkage need almost none for rows of numbers; or give a connectivity, or a sample."
-        needs = 8 * width * min(n // 2 + 2 * self.batch, n), 8 * width * n
+        needs = 8 * width * min(n // 2 + 2 * _FETCHED, n), 8 * width * n
         capacity = affordable(*needs, f"{method.capitalize()} linkage of {n:,} rows", advice) // (8 * width)
         memory = np.empty(capacity * width + 8)  # only the slots that are used take room
         rows = memory[-memory.ctypes.data % 64 // 8 :][: capacity * width].reshape(capacity, width)
@@ -36,20 +39,18 @@ class _Matrix:
             self.scale = 2.0 ** min(300 - math.frexp(typical.max())[1], 1000)
         slots = np.full(n, -1), np.arange(capacity, -1, -1)
         notes = np.zeros(n, np.intp), np.empty((n - 1, 3)), np.empty((1, width))
-        self.cache = RowCache(rows, *slots, *notes, rule, self.scale, distances.source())
+        self.cache = RowCache(rows, *slots, *notes, rule, self.scale, source)
         self.n_threads = 1 if isinstance(distances, Measured) and callable(distances.metric.name) else n_threads
         work = n * (1 + distances.work_per_pair)
         self.piece = max(min(max(round_up(_PIECE_VALUES // n, 8), 32), int(_PIECE_WORK / work)), 1)
         self.steps_at_once = int(_CALL_WORK / work) + 1
-        if self.batch * work < 2 * WORTH_A_THREAD:
-            self.n_threads = 1
 
     def fetch(self, needed: int, in_hand: np.ndarray, delays: np.ndarray) -> None:
         """Fetch a row, and those with the least `delays` too. The rows `in_hand` are not dropped."""
         slots, is_single = self.cache.slots, self.forest.sizes == 1
         picks = np.flatnonzero(is_single & (slots < 0))
-        if len(picks) > self.batch:
-            picks = picks[np.argpartition(np.where(picks == needed, -np.inf, delays[picks]), self.batch)[: self.batch]]
+        if len(picks) > _FETCHED:
+            picks = picks[np.argpartition(np.where(picks == needed, -np.inf, delays[picks]), _FETCHED)[:_FETCHED]]
             if needed not in picks:
                 picks[0] = needed
         if (lacking := len(picks) + np.count_nonzero(slots >= 0) - len(self.cache.rows)) > 0:
