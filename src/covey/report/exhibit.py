@@ -10,10 +10,8 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from covey.estimators.validation import random_generator
 from covey.plot.findings import Findings, findings_of, names_of_columns
-from covey.segments.segmenter import NOISE_NAME, SAMPLE_CELLS, SAMPLE_ROWS
-from covey.segments.space import Rows
+from covey.segments.segmenter import NOISE_NAME
 from covey.segments.wording import show_number
 from covey.tables.frames import as_frame, as_numbers
 
@@ -59,14 +57,15 @@ class Subject:
     @property
     def fitted_rows(self) -> np.ndarray:
         """Each row's place in the input, ascending. Segmenter fits on a sample, and leaves extreme rows out."""
-        return np.arange(len(self.findings.labels)) if self.findings.is_raw else self._sample[0]
+        return np.arange(len(self.findings.labels)) if self.findings.is_raw else self.findings.model.fitted_rows_
 
     @cached_property
     def features(self) -> Any:
         """The rows as the estimator saw them: a matrix, or a frame for a method that takes categories."""
         data, takes = self.findings.data, self.findings.method.takes
         if not self.findings.is_raw:
-            return self.findings.model.space_.input_for(takes, self._sample[1])
+            space, sample = self.findings.model.space_, as_frame(data[self.fitted_rows])
+            return space.input_for(takes, space.place(sample, space.preparation.read(sample)))
         return as_numbers(data) if takes == "numbers" and isinstance(data, pl.DataFrame) else data
 
     @property
@@ -105,25 +104,6 @@ class Subject:
         cells = shown_rows(self.findings, self.fitted_rows[np.fromiter(rows, np.intp)])
         lines = zip(*(leading or {}).values(), cells.rows, strict=True)
         return Table([*(leading or {}), *cells.headings], [[*first, *rest] for *first, rest in lines])
-
-    @cached_property
-    def _sample(self) -> tuple[np.ndarray, Rows]:
-        """Segmenter keeps no rows, so its seed draws them again."""
-        model, (n_rows, width) = self.findings.model, self.findings.data.shape
-        size = min(n_rows, SAMPLE_ROWS, max(SAMPLE_CELLS // width, 5000))
-        places = np.arange(size)
-        if size < n_rows:
-            rng = random_generator(model.random_state)
-            rng.integers(2**31)
-            places = np.sort(rng.choice(n_rows, size, replace=False))
-        sample = as_frame(self.findings.data[places])
-        rows = model.space_.place(sample, model.space_.preparation.read(sample))
-        found = self.segment_of(self.estimator.labels_)
-        if len(found) < size:
-            places, rows = places[~rows.is_outlier], rows.take(~rows.is_outlier)
-        if len(found) != len(places) or ((found >= 0) & (found != self.findings.labels[places])).any():
-            raise ValueError("The rows of the fit cannot be found again: give the same table, and an integer seed.")
-        return places, rows
 
 
 def shown_rows(findings: Findings, places: np.ndarray) -> Table:

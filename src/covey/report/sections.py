@@ -38,10 +38,6 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
         return Verdict("unjudged", f"The method found {counted(k, 'segment')} by itself.", [])
     if not findings.is_raw:
         is_clear, text = model.choice_.is_clear, model.choice_.verdict
-        if k == 1 == model.n_clusters:
-            text = "You asked for one segment."
-        elif is_clear and k == model.n_clusters:
-            text = f"You asked for {k} segments, so no other number was tried. The table has natural groups."
     elif not candidates:
         is_clear, text = False, "The number of segments comes from the settings; no test was made for natural groups."
     elif is_clear := candidates[0]["clear"]:

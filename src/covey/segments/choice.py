@@ -158,7 +158,7 @@ def _is_nearly_clear(candidate: dict[str, Any]) -> bool:
 
 def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
     if k == 1:
-        return "The rows are too few or too alike to divide."
+        return "You asked for one segment." if was_given else "The rows are too few or too alike to divide."
     asked = f"You asked for {k} segments. " if was_given else ""
     if not evidence.clear:
         return (
@@ -167,6 +167,8 @@ def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
             + " With so few rows, real gaps could go unseen."
             * (evidence.n_rows < FEW_ROWS_A_SEGMENT * k)
         )
+    if was_given:
+        return f"You asked for {k} segments, so no other number was tried. The table has natural groups."
     others = [str(candidate["k"]) for candidate in evidence.candidates if candidate["k"] != k][:2]
     runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""
-    return f"{asked}The table has natural groups, and {k} segments fit them best.{runners_up}"
+    return f"The table has natural groups, and {k} segments fit them best.{runners_up}"

@@ -67,6 +67,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     Attributes
     ----------
+    fitted_rows_ : ndarray
+        The places of the rows that the method saw: a sample of a long table, without extreme rows.
     labels_ : ndarray of shape (n_rows,)
         Each row's segment, outliers included. Segment 0 is the largest; -1 is a density method's noise.
     outliers_ : ndarray of bool, of shape (n_rows,)
@@ -185,7 +187,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         else:
             numbers = number_as_before(labels, len(self.centres_), earlier, first_unused)
         self.numbering_ = np.where(self._is_segment, numbers, -1)
-        self.labels_ = self._numbered(labels)
+        self.labels_, self.fitted_rows_ = self._numbered(labels), places
 
         report(0.8, "Explaining the segments")
         steadiness = self._stability(rows, found, k is None, rng)

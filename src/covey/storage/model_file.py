@@ -13,7 +13,7 @@ from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
 from covey.tables.writing import replacing
 
-_ROW_RESULTS = ("labels_", "distances_", "outliers_")
+_ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")
 _SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
 """A method that has one of these predicts from it. Any other may need its rows and their labels."""
 
