@@ -36,6 +36,7 @@ SUITES = [
     "lu_jiang",
     "density",
     "tables",
+    "commands",
 ]
 
 
