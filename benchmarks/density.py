@@ -102,7 +102,7 @@ def hdbscan(settings: Settings) -> None:
     ours = covey.HDBSCAN(MIN_SAMPLES, n_jobs=settings.threads).fit_predict
     peers = {
         "hdbscan-rs": lambda X: peer("hdbscan_rs").HDBSCAN(min_cluster_size=MIN_SAMPLES).fit_predict(X),
-        # Its min_samples leaves out the row itself.
+        # Its min_samples leaves out the row itself, and above 30 features it is not exact.
         "fast_hdbscan": peer("fast_hdbscan")
         .HDBSCAN(min_cluster_size=MIN_SAMPLES, min_samples=MIN_SAMPLES - 1)
         .fit_predict,

@@ -22,7 +22,7 @@ def test_each_selected_cluster_carries_its_segments_number():
 def test_any_tree_is_drawn_with_few_branches(rows):
     figure = covey.plot.condensed_tree(covey.HDBSCAN().fit(rows))
     figure.savefig(io.BytesIO(), format="svg")
-    assert 1 <= len(figure.axes[0].collections[1].get_paths()) <= 121
+    assert 1 <= len(figure.axes[0].collections[1].get_paths()) <= 145
 
 
 def test_another_method_is_refused():

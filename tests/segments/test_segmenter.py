@@ -270,5 +270,5 @@ def test_bad_input_names_the_cause(table, settings, cause):
 def test_every_method_segments_a_table(method):
     table, truth = blobs(300)
     model = covey.Segmenter(3 if METHODS[method].count_parameter else "auto", method=method).fit(table)
-    assert agreement(truth, model.labels_) > 0.7
+    assert agreement(truth, model.labels_) > 0.9
     assert np.mean(model.predict(table) == model.labels_) > 0.9

@@ -23,7 +23,7 @@ def condensed_tree(model: Any) -> Figure:
     """Draw the clusters that HDBSCAN sees as the distance falls.
 
     A branch is as wide as the rows that it still holds. Selected clusters have their segments' colours and numbers.
-    Of a large tree, only the 120 or so largest branches are drawn apart.
+    Of a large tree, only the 120 largest branches and the 24 largest selected clusters are drawn apart.
 
     Parameters
     ----------
@@ -47,7 +47,9 @@ def _drawn_clusters(tree: CondensedTree) -> np.ndarray:
     is_large = tree.sizes > least
     has_large_sibling = np.bincount(tree.parents[1:], is_large[1:], len(numbers))[tree.parents] > 1
     is_selected = (tree.labels >= 0) & (tree.labels[tree.parents] < 0)
-    hosts = np.where((is_large & (has_large_sibling | is_selected)) | (numbers == 0), numbers, tree.parents)
+    is_drawn = (is_large & (has_large_sibling | is_selected)) | (numbers == 0)
+    is_drawn[numbers[is_selected][np.argsort(-tree.sizes[is_selected])[:MOST_NUMBERED]]] = True
+    hosts = np.where(is_drawn, numbers, tree.parents)
     while not np.array_equal(hosts[hosts], hosts):
         hosts = hosts[hosts]
     return hosts

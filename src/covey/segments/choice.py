@@ -12,11 +12,11 @@ from covey.evaluation.choosing import KChoice
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
 from covey.segments.splits import finest_clear_cut
-from covey.tables.preparation import Preparation
+from covey.tables.preparation import Preparation, standard_scores
 from covey.tables.relevance import Relevance
 
 MOST_SEGMENTS, MOST_TOPICS = 12, 20
-USEFUL_COUNTS = range(3, 9)
+USEFUL_COUNTS, HUMP_COUNTS = range(3, 9), range(2, 7)
 SMALL_SHARE, SMALL_SIZE = 0.03, 8
 MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
@@ -75,6 +75,19 @@ def choose_segments(
     )
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
+
+
+def with_valleys(space: Space, rows: Rows, seed: int, n_jobs: int | None) -> Space:
+    """Find where to cut each number into categories, so that no cut goes through one of its humps."""
+    preparation, valleys = space.preparation, []
+    sample = rows.readings.numbers[:: len(rows.features) // CHOOSING_ROWS + 1]
+    for scores, weight in zip(standard_scores(preparation.scales, sample)[0].T, preparation.weights, strict=False):
+        scores, centres = scores[np.isfinite(scores), None], np.empty(0)
+        if weight and len(np.unique(scores)) >= FEW_ROWS_A_SEGMENT:
+            evidence = choose_k(scores, HUMP_COUNTS, random_state=seed, n_jobs=n_jobs)
+            centres = np.sort(evidence.centres_for(evidence.k)[:, 0]) if evidence.clear else centres
+        valleys.append(tuple(((centres[1:] + centres[:-1]) / 2).tolist()))
+    return replace(space, valleys=tuple(valleys))
 
 
 def _are_unrelated_categories(preparation: Preparation) -> bool:

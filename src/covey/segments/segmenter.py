@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from covey.estimators import validation as check
 from covey.estimators.choosing import check_k_range
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
-from covey.segments.choice import Choice, choose_segments, segment_means
+from covey.segments.choice import Choice, choose_segments, segment_means, with_valleys
 from covey.segments.counting import own_choice, with_own_count
 from covey.segments.explanation import Sample, explain, profile_table
 from covey.segments.matching import number_as_before, number_by_size, stability
@@ -171,6 +171,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
         self.space_, self.choice_ = choose_segments(space, rows, ks, not self.weights, seed, self.n_jobs)
         if self.space_.preparation is not space.preparation:
             rows = self.space_.place(table[places], rows.readings)
+        if find_method(self.method).takes == "categories":
+            self.space_ = with_valleys(self.space_, rows, seed, self.n_jobs)
         report(0.4, "Clustering")
         if ks and len(ks) == 1 and self.choice_.k != ks[0]:
             self.choice_ = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)

@@ -35,6 +35,8 @@ class Space:
     preparation: Preparation
     vocabulary: Vocabulary | None = None
     """Set if rows are grouped by their texts. The other columns then only describe the segments."""
+    valleys: tuple[tuple[float, ...], ...] = ()
+    """For a method that takes categories: for each number, the standard scores between its humps, if it has any."""
 
     @property
     def metric(self) -> str:
@@ -58,7 +60,8 @@ class Space:
             if place >= n_numbers:
                 codes = rows.readings.codes[:, place - n_numbers]
             elif takes == "categories":
-                codes = _as_codes(scores[:, place], preparation.scales[place].step)
+                valleys = self.valleys[place] if self.valleys else ()
+                codes = _as_codes(scores[:, place], preparation.scales[place].step, valleys)
             else:
                 columns.append(pl.Series(str(place), scores[:, place] * preparation.weights[place], nan_to_null=True))
                 continue
@@ -66,9 +69,9 @@ class Space:
         return pl.DataFrame(columns)
 
 
-def _as_codes(scores: np.ndarray, step: float) -> np.ndarray:
-    """Low, medium and high; or the values themselves where they lie in a few wide steps, as codes and ratings do."""
-    bands = np.floor(scores / step) + 100 if step > WIDE_STEP else np.digitize(scores, THIRDS)
+def _as_codes(scores: np.ndarray, step: float, valleys: tuple[float, ...]) -> np.ndarray:
+    """The humps, or low, medium and high; or the values themselves if they lie in a few wide steps, as ratings do."""
+    bands = np.floor(scores / step) + 100 if step > WIDE_STEP else np.digitize(scores, valleys or THIRDS)
     return np.where(np.isnan(scores), MISSING, bands).astype(np.int16)
 
 
