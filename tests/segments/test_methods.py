@@ -77,6 +77,12 @@ def test_a_given_setting_decides_the_count_unless_a_count_is_given(method, setti
     assert covey.Segmenter(2, method=method, method_params=setting).fit(TABLE).n_clusters_ == 2
 
 
+def test_a_height_decides_where_a_tree_is_cut():
+    model = covey.Segmenter(method="agglomerative", method_params={"distance_threshold": 2.0}).fit(TABLE)
+    check_consistent(model, TABLE)
+    assert model.n_clusters_ > 3
+
+
 def test_stability_does_not_repeat_a_costly_search(monkeypatch):
     searches, fit = [], covey.KMeans.fit
     monkeypatch.setattr(covey.KMeans, "fit", lambda self, *given: searches.append(self.search) or fit(self, *given))
