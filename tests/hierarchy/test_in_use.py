@@ -74,5 +74,5 @@ def test_the_commands_fit_report_and_predict(method, raw, tmp_path):
 
 
 def test_compare():
-    table = covey.compare(X, METHODS, 4, n_runs=1, max_evaluations=1).table
+    table = covey.compare(X, METHODS, 4, cost="squares", n_runs=1, max_evaluations=1).table
     assert_allclose(table["median"], sum(75 * X[y == j].var(axis=0).sum() for j in range(4)))
