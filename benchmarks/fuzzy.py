@@ -35,6 +35,7 @@ def cases(settings: Settings) -> Iterator[tuple[str, np.ndarray, int, float]]:
 
 def equal_steps(settings: Settings) -> None:
     ratios = []
+    covey.FuzzyCMeans(2).fit(np.eye(3))  # loads the kernels
 
     def rows() -> Iterator[list[Any]]:
         for name, X, k, m in cases(settings):
@@ -42,7 +43,7 @@ def equal_steps(settings: Settings) -> None:
             shares = np.ascontiguousarray(memberships(X, start, m).T)
             cmeans = partial(peer("skfuzzy").cmeans, X.T, k, m, error=0, maxiter=N_STEPS, init=shares)
             model = covey.FuzzyCMeans(k, m=m, init=start, max_iter=N_STEPS, tol=0, n_jobs=settings.threads)
-            (theirs, found), (ours, _) = best_time(cmeans, 0.5, 1), best_time(partial(model.fit, X), 0.3)
+            (theirs, found), (ours, _) = best_time(cmeans, 0.5, 2), best_time(partial(model.fit, X), 0.5, 3)
             assert found[5] == model.n_iter_ == N_STEPS
             ratios.append(theirs / ours)
             gap = cost(X, model.cluster_centers_, m) / cost(X, found[0], m) - 1
