@@ -227,3 +227,15 @@ def test_no_time_at_all_still_gives_a_result(n_rows):
     X = rng(0).normal(size=(n_rows, 2))
     model = KMedoids(3, time_limit=1e-6).fit(X)
     assert model.inertia_ == pytest.approx(-model.score(X))
+
+
+@pytest.mark.parametrize("metric", ["pearson", "gower", "precomputed"])
+def test_saves_loads_and_predicts(metric, tmp_path):
+    X = rng(0).normal(size=(30, 3))
+    table = pd.DataFrame({"spend": np.r_[np.nan, X[1:, 0]], "plan": list("abc") * 10})
+    data = {"pearson": X, "gower": table, "precomputed": cdist(X, X)}[metric]
+    model = KMedoids(3, metric=metric, random_state=0).fit(data)
+    covey.save(model, tmp_path / "model.covey")
+    loaded = covey.load(tmp_path / "model.covey")
+    np.testing.assert_array_equal(loaded.predict(data), model.labels_)
+    assert repr(loaded.cluster_centers_) == repr(model.cluster_centers_)

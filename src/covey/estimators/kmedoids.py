@@ -129,6 +129,15 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClustere
         self._keep(fit)
         self.cluster_centers_ = copy(centres)
 
+    @property
+    def cluster_centers_(self) -> Any:
+        return np.array(self._cells, object) if isinstance(self._cells, list) else self._cells
+
+    @cluster_centers_.setter
+    def cluster_centers_(self, cells: Any) -> None:
+        # Unlike other models' centres, these may be None or hold text, which a model file keeps as a list.
+        self._cells = cells.tolist() if cells is not None and cells.dtype == object else cells
+
     def _check_init(self, X: np.ndarray, k: int) -> Init:
         if isinstance(self.init, str):
             return super()._check_init(X, k)
