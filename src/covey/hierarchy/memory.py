@@ -1,21 +1,12 @@
 """Refusing a job that cannot fit, before anything is allocated."""
 
-import os
-import sys
-
-_USABLE_SHARE = 0.85
-
-
-def _usable_bytes() -> int:
-    """Linux and macOS grant any allocation and kill the process later. Windows refuses it, and NumPy says how large."""
-    if sys.platform == "win32":
-        return sys.maxsize
-    return int(_USABLE_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+import psutil
 
 
 def affordable(least: int, most: int, job: str, advice: str) -> int:
     """The bytes to take for a job that needs `least` and could use `most`."""
-    if least > (usable := _usable_bytes()):
+    usable = psutil.virtual_memory().available  # the system would grant more, and kill the process later
+    if least > usable:
         raise MemoryError(
             f"{job} needs {least / 1e9:,.1f} GB of memory, and this machine can spare {usable / 1e9:,.1f} GB. {advice}"
         )

@@ -260,6 +260,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
         usual = clone(self.estimator_)
         defaults = type(usual)().get_params()
         usual.set_params(**{name: defaults[name] for name in _EFFORT_SETTINGS if name in defaults})
+        if hasattr(self.estimator_, "method_"):  # It would choose another way for fewer rows.
+            usual.set_params(method=self.estimator_.method_)
         if counts_itself:  # It would see other clusters in a much thinner sample.
             n_rows, n_rounds = len(found) * 9 // 10, 2
         else:
