@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import covey
@@ -74,25 +75,25 @@ def online(settings: Settings) -> None:
 
     def rows() -> Iterator[list[Any]]:
         for name, X, side in cases(settings):
-            X = np.ascontiguousarray(X[:: len(X) * X.shape[1] // 400_000 + 1][:20_000], np.float64)
+            X = np.random.default_rng(0).permutation(X)[: min(400_000 // X.shape[1], 20_000)].astype(np.float64)
             start, sigma = covey.SelfOrganizingMap((side, side), n_epochs=0).fit(X).codebook_, side / 4
             theirs = minisom.MiniSom(
                 side, side, X.shape[1], sigma, decay_function="linear_decay_to_zero", random_seed=0
             )
             theirs._sigma_decay_function = lambda first, step, n_steps: first ** (1 - step / n_steps)  # as ours falls
             theirs.get_weights()[:] = start.reshape(side, side, -1)
-            ours = covey.SelfOrganizingMap((side, side), training="online", n_epochs=1, sigma=sigma, sigma_final=1)
-            ours.set_params(beta=lambda done: 0.5 * (1 - done), init=start, random_state=0, n_jobs=1).fit(X)
-            times = [
-                best_time(partial(theirs.train, X, len(X), random_order=True), 0, 1)[0],
-                best_time(partial(ours.fit, X), 0.2)[0],
-            ]
+            ours = covey.SelfOrganizingMap((side, side), sigma=sigma, sigma_final=1, init=start, horizon=len(X))
+            ours.set_params(beta=lambda done: 0.5 * (1 - done), n_jobs=1)
+            seconds, ours = best_time(lambda blank=ours, X=X: clone(blank).partial_fit(X), 0.2)
+            times = [best_time(partial(theirs.train, X, len(X)), 0, 1)[0], seconds]
             ratios.append(times[0] / times[1])
             found = errors(X, ours.codebook_, side), errors(X, theirs.get_weights(), side)
             yield [datasets.describe(name, X), side, *map(duration, times), f"{ratios[-1]:.0f}x", *changes(*found)]
 
     columns = ["data", "side", "MiniSom", "covey", "speed-up", "quantisation error: theirs, ours", "topographic error"]
-    print_table("Online training, one epoch with equal schedules from one start, one thread", columns, rows())
+    print_table(
+        "Online training, one epoch in one order, with equal schedules from one start, one thread", columns, rows()
+    )
     print_verdict("Least speed-up", f"{min(ratios):.0f}x", "30x", min(ratios) >= 30)
 
 
