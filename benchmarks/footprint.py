@@ -36,7 +36,7 @@ def peak_memory(settings: Settings) -> None:
     )
 
 
-def first_fits() -> None:
+def first_fits(settings: Settings) -> None:
     baseline = min(python("import sklearn.cluster")[0] for _ in range(3))
     times = {}
     for d in (4, 64):
@@ -51,5 +51,5 @@ def first_fits() -> None:
 
 
 def run(settings: Settings) -> None:
-    first_fits()
+    first_fits(settings)
     peak_memory(settings)
