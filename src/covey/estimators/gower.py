@@ -3,28 +3,11 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from covey.engine.gower import gower_matrix
 from covey.estimators import validation as check
-from covey.estimators.mixed_columns import encode, find_categorical, split_columns
-
-
-def gower_points(X: Any, Y: Any = None, categorical: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of X and of Y as `engine.gower.gower_matrix` takes them. X gives the ranges and the categories."""
-    columns = split_columns(X)
-    is_categorical = find_categorical(columns, categorical)
-    table, categories = encode(columns, is_categorical)
-    points = others = table.matrix()
-    if Y is not None:
-        columns = split_columns(Y, columns.names)
-        if len(columns.cells) != len(is_categorical):
-            raise ValueError(f"X has {len(is_categorical)} columns, but Y has {len(columns.cells)}.")
-        others = encode(columns, is_categorical, categories)[0].matrix()
-    for f, column in enumerate(table.numbers):
-        least, most = np.fmin.reduce(column), np.fmax.reduce(column)
-        for matrix in (points,) if Y is None else (points, others):
-            matrix[:, f] = (matrix[:, f] - least) / (most - least) if most > least else np.sign(matrix[:, f] - least)
-    return points, others
+from covey.estimators.metrics import fit_metric, prepare_rows
 
 
 def gower_distances(X: Any, Y: Any = None, *, categorical: Any = None, n_jobs: int | None = None) -> np.ndarray:
@@ -49,7 +32,9 @@ def gower_distances(X: Any, Y: Any = None, *, categorical: Any = None, n_jobs: i
     >>> covey.gower_distances([[0, "a"], [5, "a"], [10, "b"]])[0].tolist()
     [0.0, 0.25, 1.0]
     """
-    distances = gower_matrix(*gower_points(X, Y, categorical), check.check_jobs(n_jobs))
+    fitted, points = fit_metric(holder := BaseEstimator(), X, "gower", categorical)
+    others = points if Y is None else prepare_rows(holder, Y, fitted)
+    distances = gower_matrix(points, others, check.check_jobs(n_jobs))
     if Y is None:
         np.fill_diagonal(distances, 0)
     return distances
