@@ -41,7 +41,7 @@ def _restart(source: MemorySource, plan: Plan) -> Fit:
 
 def default_work(source: MemorySource, k: int) -> float:
     """What `effort=1` spends: a few milliseconds, and then a small share of one classic run."""
-    return 2.8e6 + 1.5e4 * k + 28 * source.pass_work(k) + (3 * math.sqrt(k) + k / 4) * source.rows.values.size
+    return 2.5e6 + 1.5e4 * k + 25 * source.pass_work(k) + (2 * math.sqrt(k) + k / 4) * source.rows.values.size
 
 
 def _search_summary(source: MemorySource, plan: Plan, search: Search, budget: Budget) -> list[Solution]:

@@ -182,13 +182,16 @@ def _fit_raw(
     import numpy as np
     import polars as pl
 
+    from covey.segments.counting import with_own_count
     from covey.tables.frames import as_numbers
     from covey.tables.layout import column_names
 
     row = find_method(method)
     data = as_numbers(table) if row.takes == "numbers" else table
     k, found, remark, choice = None if n_clusters == "auto" else n_clusters, {}, "", None
-    if k is None and row.count_parameter:
+    if (own := with_own_count(method, parameters, has_count=bool(k or k_range))) is not None:
+        parameters = own
+    elif k is None:
         if row.takes != "numbers":
             raise ValueError(f"With --raw, the method {method} needs -k.")
         metric = "cosine" if parameters.get("metric") == "cosine" else "euclidean"
