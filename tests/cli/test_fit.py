@@ -181,3 +181,11 @@ def test_help_loads_nothing_slow():
         b"covey fit customers.csv"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
     )
+
+
+@pytest.mark.parametrize("raw", ["", "--raw"])
+def test_a_method_s_own_setting_decides_the_count(tmp_path, raw):
+    points = np.random.default_rng(0).normal(size=(90, 2)) + np.repeat([[0, 0], [30, 0], [0, 30]], 30, axis=0)
+    np.savetxt("points.csv", points, delimiter=",")
+    run(f"fit points.csv --method forel --set radius=1000 --labels-only --out out {raw}")
+    assert summary(tmp_path)["n_clusters"] == 1
