@@ -1,4 +1,4 @@
-"""Steps that the drivers of k-medians and of a user's own cost share."""
+"""Steps that the drivers of several centre models share."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from covey.centres.plan import Plan
 from covey.engine.rows import largest_magnitude
+from covey.engine.run import draw_indices
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution
 
 _LARGEST_VALUE = 1e280
 _MOST_SORTED_CELLS = 20_000
+_SCOUTS = 32
 
 
 def check_magnitude(X: np.ndarray) -> None:
@@ -30,6 +32,20 @@ def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.
         return X, weights
     distinct, places = np.unique(X, axis=0, return_inverse=True)
     return distinct, np.bincount(places.ravel(), weights)
+
+
+def stand_ins(
+    distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost.
+
+    `distances_to` takes some row numbers, and gives each row's distance to the nearest of them.
+    """
+    reaches = distances_to(draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng))
+    scores = reaches + (np.average(reaches, weights=weights) or 1)
+    scores /= scores.max()
+    rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
+    return rows, counts / scores[rows] * (weights @ scores / size)
 
 
 def run_search(

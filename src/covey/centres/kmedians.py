@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search
+from covey.centres.driving import counted_rows, run_search, stand_ins
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
@@ -120,7 +120,8 @@ def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     model = KMediansModel(rows, counts, plan, budget.out_of_time)
     searched, n_searched = model, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * plan.k)
     if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
-        searched = KMediansModel(*_sample(rows, counts, n_searched, plan.rng), plan, budget.out_of_time)
+        picks, shares = stand_ins(lambda scouts: assign(rows, rows[scouts], 1).distances, counts, n_searched, plan.rng)
+        searched = KMediansModel(rows[picks], shares, plan, budget.out_of_time)
     if plan.time_limit is None and plan.search is not None:
         budget.work_limit = plan.effort * (5e6 + 250 * searched.step_work(plan.k))
 
@@ -143,11 +144,3 @@ def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
         if (best_yet := model.best or searched.best) is None:
             raise
         raise Interrupted(fit_of(best_yet)) from None
-
-
-def _sample(X: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted rows that stand in for all. Far rows are drawn more often, so that a small, far group is not lost."""
-    distances = assign(X, X[draw_indices(weights, np.ones(len(X)), 32, rng)], 1).distances
-    scores = distances + (np.average(distances, weights=weights) or 1)
-    picks, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
-    return X[picks], counts / scores[picks]

@@ -79,8 +79,6 @@ def _suitable_size(n_affordable: float) -> int:
 
 
 def _plan_child(model: Model, population: list[Solution], rng: np.random.Generator) -> Callable[[], Solution]:
-    if not population:
-        return partial(model.found, rng)
     mutation, first, second = rng.random(3)
     mother = int(len(population) * first**2)  # as the better of two drawn at random, roughly
     if len(population) == 1 or mutation < _MUTATION_RATE:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covey.centres.driving import stand_ins
 from covey.centres.medoids.distances import BLOCK_VALUES, Measured, nearest
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
@@ -9,20 +10,13 @@ from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 
 _FIRST_JUDGES, _THINNING = 64, 6
-_SCOUTS = 32
 
 
 def sample_rows(
     distances: Measured, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost."""
     metric, points, _ = distances
-    scouts = points[draw_indices(weights, np.ones(len(points)), _SCOUTS, rng)]
-    reaches = nearest(metric, scouts, points, n_threads)[1]
-    scores = reaches + (np.average(reaches, weights=weights) or 1)
-    scores /= scores.max()
-    rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
-    return rows, counts / scores[rows] * (weights @ scores / size)
+    return stand_ins(lambda scouts: nearest(metric, points[scouts], points, n_threads)[1], weights, size, rng)
 
 
 def _summed(distances: Measured, rows: np.ndarray, judges: np.ndarray, weights: np.ndarray) -> np.ndarray:
