@@ -37,6 +37,12 @@ SUITES = [
     "density",
     "tables",
     "commands",
+    "files",
+    "streaming",
+    "cluster",
+    "gpu",
+    "sweep",
+    "first_runs",
 ]
 
 

@@ -95,11 +95,10 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are more clusters than rows.")
         init = self._check_init(X, k)
         search = self._check_search(given_centres=isinstance(init, np.ndarray))
-        automatic = isinstance(self.n_init, str) and self.n_init == "auto"
-        n_init = 1 if automatic else check.check_integer("n_init, unless it is 'auto',", self.n_init, 1)
+        n_init = check.check_auto_or(check.check_integer, "n_init", self.n_init, 1) or 1
         n_restarts = 1
         if not isinstance(init, np.ndarray):  # as in scikit-learn, weak seedings get ten starts
-            n_restarts = 10 if automatic and init != "k-means++" else n_init
+            n_restarts = 10 if check.is_auto(self.n_init) and init != "k-means++" else n_init
         return Plan(
             k=k,
             rng=check.random_generator(self.random_state),

@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +14,8 @@ from covey.engine.rows import FLOATS, Matrix, is_plain
 from covey.kernels.threads import thread_count
 
 MOST_ROWS = MOST_FEATURES = 2**31 - 1
+
+Number = TypeVar("Number", int, float)
 
 
 def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) -> Matrix:
@@ -79,6 +82,15 @@ def check_choice(name: str, value: Any, choices: Any) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
     return value
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_auto_or(check: Callable[..., Number], name: str, value: Any, *limits: Any) -> Number | None:
+    """None for "auto", and otherwise what `check` makes of the value."""
+    return None if is_auto(value) else check(f"{name}, unless it is 'auto',", value, *limits)
 
 
 def check_jobs(n_jobs: Any) -> int:
