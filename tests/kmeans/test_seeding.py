@@ -5,8 +5,8 @@ import oracles
 import pytest
 import scipy.sparse as sp
 
-from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
+from covey.engine.seeding import kmeans_plusplus
 
 FORMS = {"narrow": np.asarray, "wide": lambda X: np.pad(X, ((0, 0), (0, 40))), "sparse": sp.csr_array}
 

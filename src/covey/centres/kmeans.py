@@ -1,32 +1,40 @@
-"""The k-means driver: plain restarts, or a search that starts on a summary when the rows are many."""
+"""The k-means driver: plain restarts, or a search that starts on a summary or a sample when the rows are many."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from covey.centres.cosine import has_direction, unit_rows
 from covey.centres.kmeans_model import KMeansModel
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.starts import named_start
 from covey.centres.summary import summarise, summary_size
+from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.memory import MemorySource
+from covey.engine.protocol import Resident, Source
 from covey.engine.rows import Matrix, largest_magnitude
+from covey.engine.sharded import ShardedSource
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution
 
 _PROMOTED = 3  # solutions for the summary that are refined on all rows
+_SAMPLE_BYTES = 256 * 2**20
+_SAMPLE_SHARE_OF_TIME = 0.6
+_FINISH = 3  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
 
 
-def _starting_centres(source: MemorySource, plan: Plan) -> np.ndarray:
+def _starting_centres(source: Source, plan: Plan) -> np.ndarray:
     if isinstance(plan.init, str):
         return named_start(source, plan.k, plan.init, plan.rng)
     centres = plan.init(plan.rng) if callable(plan.init) else plan.init
     return unit_rows(centres) if source.spherical else centres
 
 
-def _restart(source: MemorySource, plan: Plan) -> Fit:
+def _restart(source: Source, plan: Plan) -> Fit:
     budget, best = plan.budget(math.inf, source.true_cost), None
     budget.evaluation_limit = plan.n_restarts
     while best is None or not budget.exhausted:
@@ -39,12 +47,7 @@ def _restart(source: MemorySource, plan: Plan) -> Fit:
     return best._replace(n_evaluations=budget.evaluations)
 
 
-def default_work(source: MemorySource, k: int) -> float:
-    """What `effort=1` spends: a few milliseconds, and then a small share of one classic run."""
-    return 2.5e6 + 1.5e4 * k + 25 * source.pass_work(k) + (2 * math.sqrt(k) + k / 4) * source.rows.values.size
-
-
-def _search_summary(source: MemorySource, plan: Plan, search: Search, budget: Budget) -> list[Solution]:
+def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget) -> list[Solution]:
     """The best solutions for a summary of the rows, or none if the rows are too few to need one."""
     affordable = budget.time_limit * 1e9 * source.n_threads / 4
     size = summary_size(source, plan.k, affordable)
@@ -55,23 +58,25 @@ def _search_summary(source: MemorySource, plan: Plan, search: Search, budget: Bu
     if summary.shape[0] < plan.k:
         return []
     part = budget.part(0.6)
-    part.work_limit = min(part.work_limit, 3 * default_work(summary, plan.k))
+    part.work_limit = min(part.work_limit, 3 * summary.default_work(plan.k))
     solutions = search.run(KMeansModel(summary, plan.k, plan.max_iter, plan.tol, part.out_of_time), part, plan.rng, [])
     budget.absorb(part)
     return solutions
 
 
-def _fit_of(source: MemorySource, model: KMeansModel, best: Solution, budget: Budget) -> Fit:
+def _fit_of(source: Resident, model: KMeansModel, best: Solution, budget: Budget) -> Fit:
     if model.best is not None and model.best[0] is best:
-        labels = model.best[1]
+        _, labels, sizes = model.best
     else:
-        labels = nearest_labels(source.X, best.centres, source.n_threads)
-    n_empty = int((np.bincount(labels, minlength=model.k) == 0).sum())
+        run = source.open(best.centres, lasting=False)
+        run.relabel()
+        labels, sizes = run.labels, run.sizes
+    n_empty = int((sizes == 0).sum())
     return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, n_empty)
 
 
-def _search(source: MemorySource, plan: Plan, search: Search) -> Fit:
-    budget = plan.budget(default_work(source, plan.k), source.true_cost)
+def _search(source: Resident, plan: Plan, search: Search) -> Fit:
+    budget = plan.budget(source.default_work(plan.k), source.true_cost)
     model = KMeansModel(source, plan.k, plan.max_iter, plan.tol, budget.out_of_time)
     try:
         given = [] if isinstance(plan.init, str) and plan.init == "k-means++" else [_starting_centres(source, plan)]
@@ -88,6 +93,45 @@ def _search(source: MemorySource, plan: Plan, search: Search) -> Fit:
             raise
         budget.record(model.best[0].cost)
         raise Interrupted(_fit_of(source, model, model.best[0], budget)) from None
+
+
+def _sample_size(source: ShardedSource, plan: Plan) -> int:
+    """A thousand rows for each cluster put its centre within about 0.1% of its best cost."""
+    (n, d), k = source.shape, plan.k
+    return int(max(min(1000 * max(k, 100), _SAMPLE_BYTES / (d * source.dtype.itemsize), n / 8), 40 * k))
+
+
+def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
+    """Search on a weighted sample, and finish with exact passes."""
+    budget = plan.budget(math.inf, source.true_cost)
+
+    def solve(sample: Resident) -> tuple[np.ndarray, float]:
+        seconds = max(_SAMPLE_SHARE_OF_TIME * (budget.time_limit - budget.seconds), 1e-3)
+        try:
+            fit = _search(sample, replace(plan, time_limit=plan.time_limit and seconds), search)
+        except Interrupted:
+            raise KeyboardInterrupt from None  # its labels are the sample's
+        budget.spend(evaluations=fit.n_evaluations)
+        return fit.centres, sample.true_cost(fit.cost)
+
+    centres, mean_cost = source.solve_on_sample(plan.k, _sample_size(source, plan), solve, plan.rng)
+    run, tolerance = source.open(centres), _FINISH * plan.tol / plan.effort * plan.k * mean_cost
+    n_iter = lloyd(run, plan.max_iter, tolerance, budget.out_of_time)
+    budget.spend(evaluations=1, cost=run.measure())
+    n_empty = int((run.sizes == 0).sum())
+    return Fit(run.centres, run.labels, run.measure(), n_iter, budget.history, budget.evaluations, n_empty)
+
+
+def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) -> Fit:
+    """Cluster rows wherever they live. `true_cost` turns the source's costs into those to report."""
+    if plan.search is None or plan.k == 1:
+        fit = _restart(source, plan)
+    elif isinstance(source, ShardedSource):
+        fit = _search_sample(source, plan, plan.search)
+    else:
+        fit = _search(cast(Resident, source), plan, plan.search)
+    history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
+    return fit._replace(cost=true_cost(fit.cost), history=history)
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:
@@ -109,13 +153,5 @@ def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool =
 
     given = plan.init if isinstance(plan.init, np.ndarray) and not cosine else None
     source = MemorySource(rows, weights, cosine, plan.n_threads, given)
-    fit = _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
-
-    def true_cost(cost: float) -> float:
-        return source.true_cost(cost) / (2 if cosine else 1) + aimless_cost
-
-    return fit._replace(
-        labels=fit.labels if rows is X else nearest_labels(X, fit.centres, plan.n_threads),
-        cost=true_cost(fit.cost),
-        history=[step._replace(cost=true_cost(step.cost)) for step in fit.history],
-    )
+    fit = fit_source(source, plan, lambda cost: source.true_cost(cost) / (2 if cosine else 1) + aimless_cost)
+    return fit if rows is X else fit._replace(labels=nearest_labels(X, fit.centres, plan.n_threads))

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from covey.centres.lloyd import lloyd, settle
 from covey.centres.merging import merge_down, work_for_merging
 from covey.centres.scoring import kmeans_problem
-from covey.centres.seeding import kmeans_plusplus
-from covey.engine.memory import MemorySource
+from covey.engine.protocol import Resident
 from covey.search.model import Solution
 from covey.search.trial import Problem
 
@@ -21,25 +21,23 @@ _SPARE = 6  # new centres that a founder or a child is offered, at the least
 class KMeansModel:
     """See `Model`. Every operator gathers more than k centres, lets them settle, and merges the cheapest pairs.
 
-    `best` is the best solution yet, with its labels, so that ending a search takes no further pass.
+    `best` is the best solution yet, with its labels and sizes, so that ending a search takes no further pass.
     """
 
-    def __init__(
-        self, source: MemorySource, k: int, max_iter: int, tol: float, out_of_time: Callable[[], bool]
-    ) -> None:
+    def __init__(self, source: Resident, k: int, max_iter: int, tol: float, out_of_time: Callable[[], bool]) -> None:
         self.k, self.max_iter, self.tol, self._out_of_time = k, max_iter, tol, out_of_time
         side_by_side = _SIDE_BY_SIDE[0] < source.pass_work(k) < _SIDE_BY_SIDE[1]
         self.n_parallel = source.n_threads if side_by_side else 1
         self.source = source.with_threads(max(1, source.n_threads // 2)) if side_by_side else source
         self._whole_source = source
-        self.best: tuple[Solution, np.ndarray] | None = None
+        self.best: tuple[Solution, Any, np.ndarray] | None = None
         self._lock = threading.Lock()
 
     def problem(self) -> Problem:
         return kmeans_problem(self.source, self.k, self._out_of_time)
 
     def found(self, rng: np.random.Generator) -> Solution:
-        pool, work = kmeans_plusplus(self.source, min(2 * self.k + _SPARE, self.source.shape[0]), rng)
+        pool, work = self.source.seeds(min(2 * self.k + _SPARE, self.source.shape[0]), rng)
         return self._reduce(pool, 2, work, rng)
 
     def refine(self, centres: np.ndarray) -> Solution:
@@ -61,7 +59,7 @@ class KMeansModel:
         del run  # its memory serves the refinement
         return self._refine(self.source, centres, work, rng)
 
-    def _refine(self, source: MemorySource, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
+    def _refine(self, source: Resident, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
         """Lloyd's steps, then Hartigan's moves, then Lloyd's steps again so that each label is the nearest centre."""
         run, tolerance = source.open(centres), self.tol * source.spread
         n_iter = settle(run, self.max_iter - 1, tolerance, self._out_of_time)
@@ -73,7 +71,7 @@ class KMeansModel:
         solution = Solution(run.centres, cost, work + run.work, n_iter, strays)
         with self._lock:
             if self.best is None or cost < self.best[0].cost:
-                self.best = solution, run.labels
+                self.best = solution, run.labels, run.sizes
         return solution
 
 

@@ -73,8 +73,7 @@ def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) ->
     run = source.open(centres, lasting=False)
     run.label_only()
     run.measure()
-    with np.errstate(over="ignore"):
-        return run.squared_distances / source.rows.scale / source.rows.scale
+    return run.read_out()[1]
 
 
 def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:

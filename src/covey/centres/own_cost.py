@@ -12,10 +12,10 @@ from covey.centres.manhattan import SortedColumns
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
-from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
 from covey.engine.rows import read_only
 from covey.engine.run import MemoryRun, draw_indices
+from covey.engine.seeding import kmeans_plusplus
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
 from covey.search.matched import crossed

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Plan:
 
 class Fit(NamedTuple):
     centres: np.ndarray
-    labels: np.ndarray
+    labels: Any
     cost: float
     n_iter: int
     history: list[Improvement]

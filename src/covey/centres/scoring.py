@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.cosine import unit_rows
+from covey.engine.cosine import unit_rows
 from covey.engine.memory import MemorySource
+from covey.engine.protocol import Resident
 from covey.engine.rows import Matrix, read_only
 from covey.kernels.centre_costs import LANES, population_costs
 from covey.kernels.machine import aligned_zeros
@@ -13,6 +14,7 @@ from covey.kernels.threads import WORTH_A_THREAD, map_ranges
 from covey.search.trial import Problem, one_by_one
 
 _MOST_GENES_IN_LANES = 4096  # more would not stay in the cache, and the engine's filter is quicker there anyway
+_ROWS_FOR_RANGE = 10_000
 
 
 def data_range(X: Matrix, k: int) -> np.ndarray:
@@ -44,9 +46,12 @@ def costs_in_lanes(
     return costs
 
 
-def kmeans_problem(source: MemorySource, k: int, out_of_time: Callable[[], bool]) -> Problem:
-    X, box = source.X, data_range(source.X, k)
-    is_ordinary = isinstance(X, np.ndarray) and not source.spherical and source.rows.scale == 1
+def kmeans_problem(source: Resident, k: int, out_of_time: Callable[[], bool]) -> Problem:
+    if isinstance(source, MemorySource):
+        X, is_ordinary = source.X, not (source.is_sparse or source.spherical) and source.rows.scale == 1
+    else:
+        X, is_ordinary = source.draw(min(source.shape[0], _ROWS_FOR_RANGE), np.random.default_rng(0)), False
+    box = data_range(X, k)
     if is_ordinary and box.shape[1] <= _MOST_GENES_IN_LANES:
         return Problem(costs_in_lanes(X, source.rows.weights, k, False, source.n_threads), box)
 

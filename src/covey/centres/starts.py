@@ -6,23 +6,24 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.constructive import CONSTRUCTIONS
-from covey.centres.cosine import unit_rows
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit
-from covey.centres.seeding import kmeans_plusplus
+from covey.engine.cosine import unit_rows
 from covey.engine.memory import MemorySource
+from covey.engine.protocol import Source
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.search.budget import Budget
 
 SEEDINGS = ("k-means++", "random", *CONSTRUCTIONS)
 
 
-def named_start(source: MemorySource, k: int, name: str, rng: np.random.Generator) -> np.ndarray:
+def named_start(source: Source, k: int, name: str, rng: np.random.Generator) -> np.ndarray:
     if name == "random":
         return source.draw(k, rng)
     if name == "k-means++":
-        return kmeans_plusplus(source, k, rng)[0]
+        return source.seeds(k, rng)[0]
+    assert isinstance(source, MemorySource)
     centres = CONSTRUCTIONS[name](source, k, rng)
     return unit_rows(centres) if source.spherical else centres
 

@@ -6,19 +6,19 @@ often larger than the differences between good optima.
 
 import numpy as np
 
-from covey.engine.memory import MemorySource
+from covey.engine.protocol import Resident
 
 
-def summary_size(source: MemorySource, k: int, affordable_work: float) -> int:
+def summary_size(source: Resident, k: int, affordable_work: float) -> int:
     """How many cells to use, or 0 if the rows should be searched as they are."""
-    if not isinstance(source.X, np.ndarray):  # the means of sparse rows are dense
+    if source.is_sparse:  # the means of sparse rows are dense
         return 0
     size = int(100 + 35 * k**0.7)
     size = int(size * min(1.0, affordable_work / source.pass_work(size)))
     return size if 3 * k <= size <= source.shape[0] / 4 else 0
 
 
-def summarise(source: MemorySource, size: int, rng: np.random.Generator) -> tuple[MemorySource, float]:
+def summarise(source: Resident, size: int, rng: np.random.Generator) -> tuple[Resident, float]:
     """Return at most `size` weighted means, and the work that they took."""
     rough = source.open(source.draw(size // 8 + 1, rng), lasting=False)
     rough.label_only()

@@ -1,16 +1,19 @@
 """A source whose rows are all in memory."""
 
 import copy
+import math
+from typing import Self
 
 import numpy as np
 
 from covey.engine import bounds
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, rewrap_rows, survey
 from covey.engine.run import MemoryRun
+from covey.engine.seeding import kmeans_plusplus
 
 
 class MemorySource:
-    """See `Source`. Weights are above zero. Rows of a `spherical` source have length 1, and so do its centres.
+    """See `Resident`. Weights are above zero.
 
     `far_points` are given centres, which may lie outside the range of the rows.
     """
@@ -33,30 +36,39 @@ class MemorySource:
         reach = 0.0 if far_points is None else largest_magnitude(far_points)
         self.rows, self.spread = survey(X, weights, not spherical, reach, n_threads)
 
-    def with_threads(self, n_threads: int) -> "MemorySource":
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    def with_threads(self, n_threads: int) -> Self:
         twin = copy.copy(self)
         twin.n_threads = n_threads
         return twin
 
     def subset(self, X: Matrix, weights: np.ndarray) -> "MemorySource":
-        """A source for weighted points that stand in for these rows, with its costs in the same units."""
         twin = copy.copy(self)
         twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
         twin._equal_weights = False
         return twin
 
     def pass_work(self, k: int) -> float:
-        """The work of a pass that skips nothing."""
         return bounds.rates(self.rows, self.shape[0], k).full_pass(self.shape[0], k)
 
+    def default_work(self, k: int) -> float:
+        """A few milliseconds, and then a small share of one classic run."""
+        return 2.5e6 + 1.5e4 * k + 25 * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
+
     def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
-        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting)
+        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self._weight_unit)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self._equal_weights:
             return fetch_rows(self.X, rng.choice(self.shape[0], count, replace=False))
         waits = rng.standard_exponential(self.shape[0]) / self.rows.weights  # the first to arrive are a weighted sample
         return fetch_rows(self.X, np.sort(np.argpartition(waits, count - 1)[:count]))
+
+    def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        return kmeans_plusplus(self, k, rng)
 
     def true_cost(self, cost: float) -> float:
         return cost / self.rows.scale / self.rows.scale * float(self._weight_unit)

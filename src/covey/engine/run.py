@@ -35,13 +35,20 @@ def draw_indices(weights: np.ndarray, scores: np.ndarray, count: int, rng: np.ra
 
 
 class MemoryRun:
-    """See `Run`. A run that is not `lasting` keeps the fewest bounds, because it takes a step or two at most."""
+    """See `ResidentRun`. A run that is not `lasting` keeps the fewest bounds, as it takes a step or two at most."""
 
     def __init__(
-        self, X: Matrix, rows: Rows, centres: np.ndarray, spherical: bool, n_threads: int, lasting: bool = True
+        self,
+        X: Matrix,
+        rows: Rows,
+        centres: np.ndarray,
+        spherical: bool,
+        n_threads: int,
+        lasting: bool = True,
+        weight_unit: float = 1.0,
     ) -> None:
         n, (k, d) = X.shape[0], centres.shape
-        self._X, self._rows, self._spherical = X, rows, spherical
+        self._X, self._rows, self._spherical, self._weight_unit = X, rows, spherical, weight_unit
         self.centres = centres.astype(X.dtype, order="C")
         self.work = 3.0 * CALL_WORK
         self._clusters = Clusters(self.centres, aligned_zeros(k, round_up(d, LANES), np.float64), np.zeros(k, TALLY))
@@ -107,7 +114,6 @@ class MemoryRun:
         return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty
 
     def label_only(self) -> None:
-        """Label the rows and keep no sums: the run can then be measured, but takes no steps."""
         if isinstance(self._bounds, NarrowBounds):
             self._bounds = self._bounds._replace(labels_only=True)
         self._run_steps(lloyd.LABEL, 1, 0.0)
@@ -140,7 +146,6 @@ class MemoryRun:
         return fetch_rows(self._X, draw_indices(self._rows.weights, self.squared_distances, count, rng))
 
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """As `draw`, but a row that would come up again and again comes up once and leaves its draws to others."""
         weights, distances = self._rows.weights, self.squared_distances
         masses, step = weights * distances, np.inf
         for _ in range(_MOST_CAPPINGS):
@@ -167,3 +172,19 @@ class MemoryRun:
         self._clusters.tally["changed"][clusters] = 0
         self._members.upper.fill(np.inf)
         self._packed = False
+
+    def follow(self, centres: np.ndarray) -> None:
+        shifts = np.subtract(centres, self.centres, dtype=np.float64) * self._rows.scale
+        squared_shifts = np.maximum(np.square(shifts).sum(axis=1), np.finfo(float).tiny)
+        self._clusters.tally["squared_shift"] = squared_shifts * shifts.any(axis=1)
+        self.centres[:] = centres
+
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        d, sizes = self.centres.shape[1], self.sizes
+        sums = self._clusters.sums[:, :d] / self._rows.scale + sizes[:, None] * self._rows.origin[:d]
+        return sums * self._weight_unit, sizes * self._weight_unit
+
+    def read_out(self) -> tuple[np.ndarray, np.ndarray]:
+        scale = self._rows.scale
+        with np.errstate(over="ignore"):
+            return self.labels, self.squared_distances if scale == 1 else self.squared_distances / scale / scale

@@ -1,6 +1,8 @@
 """What the estimators that describe clusters by centres have in common."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,9 +64,12 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
         """
         X = self._check_rows(X, reset=True)
         weights = check.check_weights(sample_weight, X.shape[0])
+        return self._fit_by(partial(self._fit_centres, X, weights), X)
+
+    def _fit_by(self, driver: Callable[[Plan], Fit], X: Matrix) -> Self:
         try:
             with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
-                fit = self._fit_centres(X, weights, self._plan(X, progress))
+                fit = driver(self._plan(X, progress))
         except Interrupted as interruption:
             self._keep(interruption.fit)
             raise KeyboardInterrupt from None
@@ -83,7 +88,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
                 f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "
                 "so some clusters are empty.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _check_k(self) -> int:

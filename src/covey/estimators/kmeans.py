@@ -1,7 +1,10 @@
 """The KMeans estimator."""
 
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -9,14 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres import nearest
-from covey.centres.cosine import has_direction, unit_rows
+from covey.centres.constructive import CONSTRUCTIONS
 from covey.centres.exact import UNPROVEN, fit_exact
-from covey.centres.kmeans import fit_kmeans
+from covey.centres.kmeans import fit_kmeans, fit_source
 from covey.centres.plan import Fit, Plan
 from covey.centres.starts import SEEDINGS
+from covey.engine.protocol import Placed
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.choosing import AutomaticK
+from covey.estimators.places import RowsInMemory, placed
+
+_ROWS_TO_CHOOSE_K = 20_000
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
@@ -60,6 +67,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         The values that `n_clusters="auto"` tries: see `choose_k`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
+    device : "cpu", "cuda", "cuda:N" or None, default=None
+        Where the passes run. None means where the rows are: on its card for a CUDA tensor, and otherwise the CPU.
 
     Attributes
     ----------
@@ -108,6 +117,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         metric: str = "euclidean",
         k_range: Any = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -124,58 +134,92 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         self.metric = metric
         self.k_range = k_range
         self.n_jobs = n_jobs
+        self.device = device
+
+    @property
+    def _cosine(self) -> bool:
+        return check.check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+
+    def _setting_that_needs_memory(self) -> str | None:
+        if self.search == "exact":
+            return "search='exact'"
+        if callable(self.init) or (isinstance(self.init, str) and self.init in CONSTRUCTIONS):
+            return f"init={self.init!r}"
+        return None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Ctrl-C raises KeyboardInterrupt as usual. If a search had a solution by then, the estimator is fitted with it.
+
+        Parameters
+        ----------
+        X : array-like, data frame, sparse matrix, path, Dask collection or tensor of shape (n_samples, n_features)
+            The rows to cluster. They are never changed. A path names a .npy, Parquet or CSV file or a folder of
+            them. Files and memory maps of over 256 MB are streamed, and Dask's rows stay on its workers.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many copies of the row, and zero as its absence.
+        """
+        check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        needs_memory = self._setting_that_needs_memory()
+        with placed(self, X, reset=True, stream_maps=not needs_memory) as rows:
+            self.proven_optimal_ = False
+            if isinstance(rows, RowsInMemory):
+                weights = check.check_weights(sample_weight, rows.X.shape[0])
+                return self._fit_by(partial(self._fit_centres, rows.X, weights), rows.X)
+            if needs_memory:
+                raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
+            return self._fit_by(partial(self._fit_placed, rows, sample_weight), rows)
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
-        check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        cosine = check.check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
-        plan = self._with_chosen_k(X, weights, plan, cosine)
-        self.proven_optimal_ = False
+        plan = self._with_chosen_k(X, weights, plan, self._cosine)
         if self.search != "exact":
-            return fit_kmeans(X, weights, plan, cosine)
+            return fit_kmeans(X, weights, plan, self._cosine)
         check.check_choice("metric, with search='exact',", self.metric, ("euclidean",))
         fit, self.proven_optimal_ = fit_exact(X, weights, plan)
         if not self.proven_optimal_:
-            warnings.warn(UNPROVEN, ConvergenceWarning, stacklevel=3)
+            warnings.warn(UNPROVEN, ConvergenceWarning, stacklevel=4)
         return fit
 
-    def _rows_and_centres(self, X: Any) -> tuple[Matrix, np.ndarray, int]:
+    def _fit_placed(self, rows: Placed, sample_weight: Any, plan: Plan) -> Fit:
+        given = plan.init if isinstance(plan.init, np.ndarray) and not self._cosine else None
+        source, sample = rows.source(sample_weight, self._cosine, given), None
+        if check.is_auto(self.n_clusters):
+            sample = source.draw(min(source.shape[0], _ROWS_TO_CHOOSE_K), plan.rng)
+        fit = fit_source(source, self._with_chosen_k(sample, None, plan, self._cosine), source.true_cost)
+        return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
+
+    @contextmanager
+    def _rows_and_centres(self, X: Any) -> Iterator[tuple[Any, np.ndarray]]:
         check_is_fitted(self, "cluster_centers_")
-        X, centres = self._check_rows(X, reset=False), self.cluster_centers_
+        centres = self.cluster_centers_
         if not is_plain(centres):  # users do assign their own
             centres = np.array(centres, np.float64, order="C", ndmin=2)
-        if centres.shape[1:] != X.shape[1:]:
-            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {X.shape[1]} features.")
-        return unit_rows(X) if self.metric == "cosine" else X, centres, check.check_jobs(self.n_jobs)
+        with placed(self, X, reset=False) as rows:
+            if centres.shape[1:] != rows.shape[1:]:
+                raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {rows.shape[1]} features.")
+            yield rows, centres
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the number of each row's nearest centre."""
-        centres = self.__dict__.get("cluster_centers_")
+        """Return the number of each row's nearest centre: lazily for Dask's rows, and on the card for a tensor's."""
         # One row takes a microsecond, so the usual case skips the checks that the kernel makes itself.
-        if self.metric == "euclidean" and "feature_names_in_" not in self.__dict__:
-            labels = nearest.few_labels(X, centres)
+        if self.metric == "euclidean" and self.device is None and "feature_names_in_" not in self.__dict__:
+            labels = nearest.few_labels(X, self.__dict__.get("cluster_centers_"))
             if labels is not None:
                 return labels
-        X, centres, n_threads = self._rows_and_centres(X)
-        labels = nearest.few_labels(X, centres)
-        return nearest.nearest_labels(X, centres, n_threads) if labels is None else labels
+        with self._rows_and_centres(X) as (rows, centres):
+            return rows.labels(centres, self._cosine)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distance to each centre: Euclidean, or 1 - cosine."""
-        X, centres, n_threads = self._rows_and_centres(X)
-        distances = nearest.distances_to(X, centres, n_threads)
-        if self.metric == "cosine":
-            distances = distances**2 / 2
-            distances[~has_direction(X)] = 1
-        return distances
+        with self._rows_and_centres(X) as (rows, centres):
+            return rows.distances(centres, self._cosine)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        X, centres, n_threads = self._rows_and_centres(X)
-        weights = check.check_weights(sample_weight, X.shape[0])
-        costs = nearest.nearest_squared_distances(X, centres, n_threads)
-        if self.metric == "cosine":
-            costs = np.where(has_direction(X), costs / 2, 1)
-        return -float(costs.sum() if weights is None else (costs * weights)[weights > 0].sum())
+        with self._rows_and_centres(X) as (rows, centres):
+            return -rows.cost(centres, sample_weight, self._cosine)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.pairs import Metric
 from covey.engine.rows import FLOATS, largest_magnitude, read_only, wrap_rows
 from covey.estimators import validation as check

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.distances import squared_distances
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, stored_values

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from covey.centres.cosine import has_direction, unit_rows
+from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.rows import Matrix, read_only, wrap_rows
 from covey.evaluation.partition import Partition, standard_frame
 from covey.kernels.machine import aligned_zeros

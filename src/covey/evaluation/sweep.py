@@ -13,8 +13,8 @@ import numpy as np
 
 from covey.centres.lloyd import lloyd
 from covey.centres.merging import merge_down
-from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
+from covey.engine.seeding import kmeans_plusplus
 
 _MOST_STEPS, _TOLERANCE = 40, 1e-4
 _N_STRAYS = 6

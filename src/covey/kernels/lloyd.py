@@ -90,6 +90,7 @@ def _end_step(clusters: Clusters, counters: np.ndarray, tolerance: float) -> Non
     squared_shift, n_empty, n_moved = 0.0, 0, 0
     for j in range(len(clusters.tally)):
         squared_shift += clusters.tally[j].squared_shift
+        clusters.tally[j].squared_shift = 0.0
         n_empty += clusters.tally[j].count == 0
     for at in range(CHUNK_MOVES, len(counters)):
         n_moved += counters[at]
@@ -150,7 +151,6 @@ def run_steps(
                 tally = clusters.tally[j]
                 if tally.lost_mass > _MOST_LOST * tally.mass or tally.lost_weight > _MOST_LOST * tally.weight:
                     _rebuild_sum(rows, clusters, members, j)
-                tally.squared_shift = 0.0
                 if tally.changed and action >= MOVE:
                     tally.changed = 0
                     tally.squared_shift = _move_centre(rows, clusters, j, action == MOVE_ON_SPHERE)

@@ -21,7 +21,7 @@ TALLY = np.dtype(
         ("lost_weight", "f8"),  # what has left since the sum was last built from nothing
         ("lost_mass", "f8"),
         ("squared_norm", "f8"),  # of the centre
-        ("squared_shift", "f8"),  # of the centre, in the last step
+        ("squared_shift", "f8"),  # of the centre, since the bounds were last loosened
         ("changed", "i8"),  # the members differ from those that placed the centre
     ]
 )

@@ -10,9 +10,9 @@ from covey.centres.fuzzy.passes import FuzzyRun, pass_work
 from covey.centres.merging import merge_down, work_for_merging
 from covey.centres.plan import Plan
 from covey.centres.scoring import data_range
-from covey.centres.seeding import kmeans_plusplus
 from covey.engine.memory import MemorySource
 from covey.engine.run import CALL_WORK, draw_indices
+from covey.engine.seeding import kmeans_plusplus
 from covey.search.model import Solution
 from covey.search.trial import Problem, one_by_one
 

@@ -6,12 +6,12 @@ behind and correct for that by rejection, so the seeds have the same distributio
 """
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from covey.engine import bounds
 from covey.engine.distances import distance_dtype, squared_distances, work_for_distances
-from covey.engine.memory import MemorySource
 from covey.engine.rows import fetch_rows
 from covey.engine.run import BATCH_WORK, CALL_WORK, draw_indices
 from covey.kernels.chance import new_stream
@@ -22,13 +22,16 @@ from covey.kernels.seeding import Seeding, add_seeds, pack_rows
 from covey.kernels.state import UNDERFLOW
 from covey.kernels.tile import PANEL, QUAD, TILE
 
+if TYPE_CHECKING:
+    from covey.engine.memory import MemorySource
+
 _PACKED_BYTES = 64 * 2**20  # beyond this, rows are packed only if that takes less memory than a pool would
 _CACHED_BYTES = 2**19  # a pool's distances take this, or a fifth of the data's size if that is more
 _LARGEST_POOL = 64
 _BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
 
 
-def kmeans_plusplus(source: MemorySource, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the seeds and the work that they took."""
     rows, (n, d) = source.rows, source.shape
     seeds = np.empty(k, np.intp)
@@ -42,7 +45,7 @@ def kmeans_plusplus(source: MemorySource, k: int, rng: np.random.Generator) -> t
 
 
 def _seed_packed(
-    source: MemorySource, seeds: np.ndarray, n_trials: int, rng: np.random.Generator
+    source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator
 ) -> tuple[float, bool]:
     """Return the work, and whether float32 was sharp enough for the distances that remain."""
     rows, (n, d) = source.rows, source.shape
@@ -68,7 +71,7 @@ def _seed_packed(
     return 5 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1] > _BLUR * squared_norm + UNDERFLOW
 
 
-def _seed_in_pools(source: MemorySource, seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:
+def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:
     rows, n, k, dtype = source.rows, source.shape[0], len(seeds), distance_dtype(source.rows)
     affordable = max(_CACHED_BYTES, rows.values.nbytes // 5) // (n * dtype.itemsize)
     most = max(round_up(n_trials, PANEL), min(affordable // PANEL * PANEL, _LARGEST_POOL))
