@@ -221,6 +221,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         with self._rows_and_centres(X) as (rows, centres):
             return -rows.cost(centres, sample_weight, self._cosine)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels hold the way to every row, and labels on a card could not be loaded without one."""
+        state = dict(super().__getstate__())
+        labels = state.get("labels_")
+        if hasattr(labels, "dask"):
+            del state["labels_"]
+        elif hasattr(labels, "cpu"):
+            state["labels_"] = state["labels_"].cpu().numpy()
+        return state
+
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
