@@ -55,13 +55,14 @@ def read_input(
     quiet: bool = False,
 ) -> tuple["pl.DataFrame", "pl.DataFrame"]:
     """A file's cells as given, for writing back, and the table that they mean. Remarks go to standard error."""
+    from covey.tables.formats import Hints
     from covey.tables.reading import read_cells
 
     with step(f"Reading {file.name}", quiet), ThreadPoolExecutor(1) as pool:
         if file.stat().st_size > LARGE_FILE_BYTES:
             # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
             pool.submit(import_module, "covey.estimators.kmeans")
-        found = read_cells(file, sheet=sheet, header=header, separator=separator, encoding=encoding)
+        found = read_cells(file, Hints(sheet, header, separator, encoding))
         table, notes = found.interpret(decimal, day_first)
     for remark in [] if quiet else notes:
         note(remark)

@@ -1,7 +1,7 @@
 """Taking a caller's table as a Polars frame, and finding its columns by name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from covey.tables.layout import column_names
-from covey.tables.spellings import apply_spellings, infer_spellings
+from covey.tables.spellings import Spelling, infer_spellings, parse_columns
 
 
 def as_frame(table: Any) -> pl.DataFrame:
@@ -93,27 +93,71 @@ def _plain(name: str) -> str:
 
 def parse_text(table: pl.DataFrame, force: bool = False) -> pl.DataFrame:
     """Parse the text columns that hold numbers or dates, and refuse any that can be read in two ways."""
+    return parse_columns(table, certain_spellings(table, force))
+
+
+def certain_spellings(table: pl.DataFrame, force: bool) -> dict[str, Spelling]:
     spellings = infer_spellings(table, force=force)
     for spelling in spellings.values():
         if spelling.doubt:
             raise ValueError(spelling.doubt)
-    return apply_spellings(table, spellings)[0]
+    return spellings
 
 
-def as_numbers(table: pl.DataFrame) -> np.ndarray:
-    """The table's cells as a matrix, for clustering as given. Names the first cell that is not a finite number."""
+def as_numbers(
+    table: pl.DataFrame, locate: Callable[[int], str] = "{:,}".format, widths: Mapping[str, int] | None = None
+) -> np.ndarray:
+    """The table's cells as a matrix, for clustering as given. Names the first cell that is not a finite number.
+
+    A column of lists counts as several, as many as `widths` says or as its first list has. `locate` words a row's
+    number, which counts from 1.
+    """
     table = parse_text(table, force=True)
     if table.width == 0:
         raise ValueError("No column is left to cluster.")
+    widths, kinds = list_widths(table) if widths is None else widths, set()
     for column in table:
-        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        kinds.add(kind := getattr(column.dtype, "inner", column.dtype))
+        if not (kind.is_numeric() or kind == pl.Boolean):
             raise ValueError(f"Column {column.name!r} does not hold numbers; --ignore it, or leave out --raw.")
-    dtype = pl.Float32 if set(table.dtypes) <= {pl.Float32, pl.Float16} else pl.Float64
-    matrix = table.cast(dtype).to_numpy(order="c")
+    dtype = pl.Float32 if kinds <= {pl.Float32, pl.Float16} else pl.Float64
+    if widths:
+        blocks = [_as_block(column, dtype, widths.get(column.name), locate) for column in table]
+        matrix = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+    else:
+        matrix = table.cast(dtype).to_numpy(order="c")
+    check_finite(matrix, lambda: number_names(table.columns, widths), locate)
+    return matrix
+
+
+def check_finite(matrix: np.ndarray, names: Callable[[], list[str]], locate: Callable[[int], str]) -> None:
     if not np.isfinite(matrix).all():
         row, place = np.argwhere(~np.isfinite(matrix))[0]
         found = "infinity" if np.isinf(matrix[row, place]) else "a missing or unreadable number (NaN)"
         raise ValueError(
-            f"Column {table.columns[place]!r} has {found} in data row {row + 1:,}; --raw needs every cell."
+            f"Column {names()[place]!r} has {found} in data row {locate(row + 1)}; --raw needs every cell."
         )
-    return matrix
+
+
+def list_widths(table: pl.DataFrame) -> dict[str, int]:
+    """The length of the first list in each column of lists."""
+    lists = (column.drop_nulls() for column in table if column.dtype in (pl.List, pl.Array))
+    return {column.name: len(column[0]) if len(column) else 1 for column in lists}
+
+
+def number_names(columns: Iterable[str], widths: Mapping[str, int]) -> list[str]:
+    """A name for each column of `as_numbers`: ``age``, ``vector[0]``, ``vector[1]``."""
+    spread = ([f"{name}[{place}]" for place in range(widths[name])] if name in widths else [name] for name in columns)
+    return [name for names in spread for name in names]
+
+
+def _as_block(column: pl.Series, dtype: Any, width: int | None, locate: Callable[[int], str]) -> np.ndarray:
+    if width is None:
+        return column.cast(dtype).to_numpy()[:, None]
+    lengths = (column.list if column.dtype == pl.List else column.arr).len().fill_null(0)
+    if len(odd := (lengths != width).arg_true()):
+        raise ValueError(
+            f"Column {column.name!r} has {lengths[odd[0]]} numbers in data row {locate(odd[0] + 1)}, and {width} in "
+            "its first; --raw needs equally many in every row."
+        )
+    return column.explode().cast(dtype).to_numpy().reshape(len(column), width)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,8 +13,13 @@ from covey.tables.numbers import MISSING_WORDS, parse_numbers
 HEAD_ROWS = 100
 MAX_ROWS_ABOVE = 30
 MAX_ROWS_BELOW = 10
+TOTALS_NOTE = "Left out the last row, which holds totals."
 _FIGURE = re.compile(r"\W{0,3}\d(?:[\d\W]|[eET](?=[-+\d]))*Z?")
 _TOTAL = re.compile(r"\W*((grand |sub)?total[es]?|sum(m[ae])?|gesamt|totaal|итого|合计|合計)\b", re.IGNORECASE)
+
+
+class NoRowsError(ValueError):
+    """A file holds no row. In a folder, that is no fault."""
 
 
 class Layout(NamedTuple):
@@ -28,7 +34,7 @@ def find_layout(head: list[list[str]], header: bool | None = None) -> Layout:
     rows = [[cell.strip() for cell in row] for row in head]
     filled = [index for index, row in enumerate(rows) if any(row) and not _is_comment(row)]
     if not filled:
-        raise ValueError("the table has no rows")
+        raise NoRowsError("the table has no rows")
     lower = [rows[index] for index in filled[len(filled) // 2 :]]
     figures = _figure_columns(lower)
     top = _top_row(rows, filled, figures, lower)
@@ -147,55 +153,86 @@ def column_names(header: list[str]) -> list[str]:
 
 def trim(body: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[str]]:
     """Name the columns, and leave out empty rows, empty unnamed columns, repeated headers, totals and footnotes."""
-    notes = list(layout.notes)
-    kept = [(name, column) for name, column in zip(layout.names, body, strict=True) if name or not _blank(column).all()]
-    if not kept:
-        return pl.DataFrame(), notes
-    names = column_names([name for name, _ in kept])
-    body = pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, kept, strict=True)])
+    body, notes = without_footnotes(body)
+    kept = filled_columns(body, layout)
+    body = named(data_rows(body, layout), layout, kept)
+    if body.height >= 3 and is_totals(body[-1], [body]):
+        return body.head(-1), [*layout.notes, *notes, TOTALS_NOTE]
+    return body, [*layout.notes, *notes]
 
-    is_empty = _blank(body.to_series(0))
-    for column in body:
-        if is_empty.any():
-            is_empty &= _blank(column)
-    n_rows = _rows_above_footnotes(body, is_empty)
-    if not is_empty[n_rows:].all():
-        notes.append("Left out the notes under the table.")
-    body = body.head(n_rows).filter(~is_empty.head(n_rows))
 
-    if body.width > 1 and all(name and column.dtype == pl.String for name, column in kept):
-        is_header = pl.all_horizontal(pl.nth(place) == name for place, (name, _) in enumerate(kept)).fill_null(False)
-        if (body.to_series(0) == kept[0][0]).any():
-            body = body.filter(~is_header)
-    if _ends_in_totals(body):
-        notes.append("Left out the last row, which holds totals.")
-        body = body.head(-1)
-    return body, notes
+def filled_columns(body: pl.DataFrame, layout: Layout) -> set[int]:
+    """The places of the columns that have a name or a cell."""
+    pairs = enumerate(zip(layout.names, body, strict=True))
+    return {
+        place for place, (name, column) in pairs if name or not (_blank(column[:10]).all() and _blank(column).all())
+    }
+
+
+def named(body: pl.DataFrame, layout: Layout, kept: set[int]) -> pl.DataFrame:
+    names = column_names([layout.names[place] for place in sorted(kept)])
+    return pl.DataFrame([body.to_series(place).alias(name) for place, name in zip(sorted(kept), names, strict=True)])
+
+
+def data_rows(body: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """All but the empty rows and the repeats of the header. It may be any stretch of a table."""
+    is_left_out = _is_empty(body)
+    titled = [(name, column) for name, column in zip(layout.names, body, strict=True) if name]
+    if len(titled) > 1 and all(column.dtype == pl.String for _, column in titled):
+        is_left_out |= _all(column.eq_missing(name) for name, column in titled)
+    return body.filter(~is_left_out) if is_left_out.any() else body
+
+
+def _is_empty(body: pl.DataFrame) -> pl.Series:
+    return _all(map(_blank, body))
+
+
+def _all(masks: Iterator[pl.Series]) -> pl.Series:
+    """Where every mask is true. Later ones are not computed once the answer is nowhere."""
+    both = next(masks)
+    while both.any() and (mask := next(masks, None)) is not None:
+        both &= mask
+    return both
 
 
 def _blank(column: pl.Series) -> pl.Series:
     return ~column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_null()
 
 
-def _rows_above_footnotes(body: pl.DataFrame, is_empty: pl.Series) -> int:
+def without_footnotes(body: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """A footnote is a lone text in the first column, after a gap or marked as a comment."""
-    n_rows = body.height
-    for index in range(body.height - 1, max(body.height - 1 - MAX_ROWS_BELOW, 0), -1):
-        row = ["" if cell is None else str(cell).strip() for cell in body.row(index)]
-        if any(row[1:]) or _is_figure(row[0]) or (body.width == 1 and row[0] and not _is_comment(row)):
+    filled = [column for column in body if not _blank(column.tail(HEAD_ROWS)).all()]
+    if not filled:
+        return body, []
+    tail = pl.DataFrame(filled).tail(MAX_ROWS_BELOW + 1)
+    n_rows, is_empty = tail.height, _is_empty(tail)
+    for index in range(tail.height - 1, 0, -1):
+        row = ["" if cell is None else str(cell).strip() for cell in tail.row(index)]
+        if any(row[1:]) or _is_figure(row[0]) or (tail.width == 1 and row[0] and not _is_comment(row)):
             break
         if is_empty[index] or (_is_comment(row) and is_empty[index + 1 : n_rows].all()):
             n_rows = index
-    return n_rows
+    notes = [] if is_empty[n_rows:].all() else ["Left out the notes under the table."]
+    return body.head(body.height - tail.height + n_rows), notes
 
 
-def _ends_in_totals(body: pl.DataFrame) -> bool:
-    """The last row is labelled as a total, and holds a column's sum: a firm called Total is still a row."""
-    if body.height < 3 or not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in body.row(-1)):
+def is_totals(last: pl.DataFrame, parts: Iterable[pl.DataFrame]) -> bool:
+    """The last row is labelled as a total, and holds a column's sum: a firm called Total is still a row.
+
+    `parts` make up the table, that row included. They are read only if the row has such a label.
+    """
+    if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in last.row(0)):
         return False
-    for column in body:
-        for decimal in ".,":
-            values = parse_numbers(column.cast(pl.String), decimal)
-            if values[-1] and values.count() > 2 and abs(values.head(-1).sum() / values[-1] - 1) < 1e-3:
-                return True
-    return False
+    readings = {
+        (column.name, mark): value
+        for column in last
+        for mark in ".,"
+        if (value := parse_numbers(column.cast(pl.String), mark)[0])
+    }
+    sums, counts = dict.fromkeys(readings, 0.0), dict.fromkeys(readings, 0)
+    for part in parts:
+        for name, mark in readings:
+            values = parse_numbers(part[name].cast(pl.String), mark)
+            sums[name, mark] += float(values.sum())
+            counts[name, mark] += values.count()
+    return any(counts[key] > 2 and abs(sums[key] / total - 2) < 1e-3 for key, total in readings.items())

@@ -1,7 +1,8 @@
-"""Work on a long table's columns side by side. Polars runs one column's step on one core, without the GIL."""
+"""Work on a long table's columns or pieces side by side. Polars runs a column's step on one core, without the GIL."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MIN_ROWS = 100_000
+MOST_AHEAD = 4
 
 
 def map_columns(job: Callable[[Item], Result], items: Iterable[Item], n_rows: int) -> list[Result]:
@@ -16,3 +18,16 @@ def map_columns(job: Callable[[Item], Result], items: Iterable[Item], n_rows: in
         return list(map(job, items))
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         return list(pool.map(job, items))
+
+
+def map_ahead(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Results in order, only a few of which are in memory at once."""
+    n_threads = min(pl.thread_pool_size(), MOST_AHEAD)
+    with ThreadPoolExecutor(n_threads) as pool:
+        running = deque[Future[Result]]()
+        for item in items:
+            running.append(pool.submit(job, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -15,6 +15,8 @@ from covey.tables.parallel import map_columns
 SAMPLE_CELLS = 1000
 MIN_READABLE_SHARE = 0.9
 MAX_SCALE_POINTS = 12
+FEW_CELLS = 5
+_MARK_OR_ZERO, _CODE = r"^0\d|\d[.,]\d", r"^0\d+$"
 
 
 class Spelling(NamedTuple):
@@ -80,20 +82,50 @@ def infer_spellings(
 
 def apply_spellings(table: pl.DataFrame, spellings: dict[str, Spelling]) -> tuple[pl.DataFrame, list[str]]:
     """The table with those columns parsed, and a note on each that has cells which could not be read."""
-    names, notes = [name for name, spelling in spellings.items() if not spelling.doubt], []
-    columns = map_columns(lambda name: spellings[name].parse(table[name]), names, table.height)
-    for name, values in zip(names, columns, strict=True):
-        cells, spelling = table[name], spellings[name]
+    parsed = parse_columns(table, spellings)
+    lost = unreadable_rows(table, parsed).items()
+    return parsed, [unreadable_note(name, spellings[name], f"{rows[0] + 1:,}", len(rows)) for name, rows in lost]
+
+
+def parse_columns(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFrame:
+    names = [name for name in table.columns if name in spellings and not spellings[name].doubt]
+    return table.with_columns(map_columns(lambda name: spellings[name].parse(table[name]), names, table.height))
+
+
+def strip_text(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+
+
+def unreadable_rows(table: pl.DataFrame, parsed: pl.DataFrame) -> dict[str, pl.Series]:
+    """For each column that has some, the rows whose cell holds something, but no number or date."""
+    found = {}
+    for cells, values in zip(table, parsed, strict=True):
         if values.null_count() > cells.null_count():
             lost = (values.is_null() & cells.is_not_null()).arg_true()
-            lost = lost.filter(~is_missing(cells.gather(lost)))
-            if len(lost):
-                notes.append(
-                    f"Column {name!r} has no {'date' if spelling.formats else 'number'} in data row {lost[0] + 1:,}"
-                    + (f" and {len(lost) - 1:,} more; they count" if len(lost) > 1 else "; it counts")
-                    + " as missing."
-                )
-    return table.with_columns(columns), notes
+            found[cells.name] = lost.filter(~is_missing(cells.gather(lost)))
+    return {name: rows for name, rows in found.items() if len(rows)}
+
+
+def unreadable_note(name: str, spelling: Spelling, first_row: str, n_rows: int) -> str:
+    return (
+        f"Column {name!r} has no {'date' if spelling.formats else 'number'} in data row {first_row}"
+        + (f" and {n_rows - 1:,} more; they count" if n_rows > 1 else "; it counts")
+        + " as missing."
+    )
+
+
+def specimens(table: pl.DataFrame, n_rows: int) -> pl.DataFrame:
+    """Rows from which `infer_spellings` learns what it would from this part of a table: some at random, some rare."""
+    texts = table.select(pl.col(pl.String))
+    rows = [np.random.default_rng(table.height).choice(texts.height, min(n_rows, texts.height), replace=False)]
+    for cells in texts:
+        if cells.count() < len(cells) / 10:
+            rows.append(cells.is_not_null().arg_true().head(FEW_CELLS).to_numpy())
+        if cells.drop_nulls().head(FEW_CELLS).cast(pl.Int64, strict=False).count():
+            places = cells.str.contains(_MARK_OR_ZERO).arg_true()
+            is_code = cells.gather(places).str.contains(_CODE)
+            rows += [places.filter(is_code).head(1).to_numpy(), places.filter(~is_code).head(FEW_CELLS).to_numpy()]
+    return texts[np.unique(np.concatenate(rows))]
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -117,8 +149,8 @@ def _number_readings(
         return {}
     if sample.cast(pl.Int64, strict=False).null_count() == 0:
         # The sample may have missed the few cells that have a mark or a leading zero.
-        rare = cells.filter(cells.str.contains(r"^0\d|\d[.,]\d"))
-        if not force and rare.str.contains(r"^0\d+$").any():
+        rare = cells.filter(cells.str.contains(_MARK_OR_ZERO))
+        if not force and rare.str.contains(_CODE).any():
             return {}
         if len(rare) == 0:
             return {None: Spelling(decimal or ".")}

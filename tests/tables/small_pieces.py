@@ -1,0 +1,17 @@
+"""Limits so low that a file of a few hundred rows is read as a large one is."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from covey.tables import arrays, blocks, opening
+
+
+@contextmanager
+def small_pieces(size=4096):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "CHUNK_BYTES", size)
+        patch.setattr(blocks, "BLOCK_BYTES", size)
+        patch.setattr(opening, "WHOLE_BYTES", size)
+        patch.setattr(opening, "LARGE_BYTES", size)
+        yield
