@@ -33,6 +33,13 @@ def is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_SET and X.flags.c_contiguous and X.size > 0
 
 
+def as_floats(X: np.ndarray, n_threads: int) -> np.ndarray:
+    """A C-ordered copy, in float64 unless it is float32."""
+    copy = np.empty(X.shape, X.dtype if X.dtype in _FLOAT_SET else np.float64)
+    map_ranges(lambda start, stop: np.copyto(copy[start:stop], X[start:stop]), len(X), 1 + X.shape[1] / 2, n_threads)
+    return copy
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that kernels cannot write to. Memory maps and frames give such arrays, so all inputs share one type."""
     view = array.view(np.ndarray)

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from covey.engine.rows import FLOATS, Matrix, is_plain
+from covey.engine.rows import FLOATS, Matrix, as_floats, is_plain
 from covey.kernels.threads import thread_count
 
 MOST_ROWS = MOST_FEATURES = 2**31 - 1
@@ -18,22 +19,57 @@ MOST_ROWS = MOST_FEATURES = 2**31 - 1
 Number = TypeVar("Number", int, float)
 
 
+def _plain_numbers(X: Any) -> tuple[Matrix, list[str] | None] | None:
+    """The values and column names of an array, CSR matrix or frame of plain numbers. None for anything else."""
+    if type(X) is np.ndarray or type(X) in (sp.csr_array, sp.csr_matrix):
+        return (X, None) if X.ndim == 2 and X.dtype.kind in "fiub" else None
+    if is_polars_dataframe(X) and all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes)):
+        return X.to_numpy(), X.columns
+    if is_pandas_dataframe(X) and all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes)):
+        names = X.columns.tolist()
+        if X.columns.is_unique and all(type(name) is str for name in names):
+            return X.to_numpy(), names
+    return None
+
+
+def _accepts_features(estimator: Any, n_features: int, names: list[str] | None, reset: bool) -> bool:
+    """Set the estimator's features, or say whether these are the ones that it was fitted on."""
+    if reset:
+        estimator.n_features_in_ = n_features
+        vars(estimator).pop("feature_names_in_", None)
+        if names is not None:
+            estimator.feature_names_in_ = np.array(names, object)
+        return True
+    fitted = getattr(estimator, "feature_names_in_", None)
+    fitted_names = None if fitted is None else list(fitted)
+    return n_features == getattr(estimator, "n_features_in_", None) and names == fitted_names
+
+
+def _quickly_checked(estimator: Any, X: Any, reset: bool, accept_sparse: bool) -> Matrix | None:
+    """The usual inputs, or None. scikit-learn's checks take longer than a small fit, so they get only the rest."""
+    if (plain := _plain_numbers(X)) is None:
+        return None
+    X, names = plain
+    is_dense = isinstance(X, np.ndarray)
+    if 0 in X.shape or not (is_dense or accept_sparse) or not _accepts_features(estimator, X.shape[1], names, reset):
+        return None
+    if is_plain(X) or not is_dense:
+        return X
+    return as_floats(X, check_jobs(getattr(estimator, "n_jobs", None)))
+
+
 def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) -> Matrix:
     """Return a C-ordered float array or a canonical CSR matrix, and set or check the estimator's features.
 
     It does not look for NaN or infinity, which the engine finds in passing: see `engine.rows.largest_magnitude`.
     """
-    if (
-        is_plain(X)
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == estimator.n_features_in_)
-    ):
-        estimator.n_features_in_ = X.shape[1]  # scikit-learn's checks take longer than a small fit
+    if accept_sparse and sp.issparse(X) and X.dtype not in FLOATS and X.dtype.kind != "c":
+        X = X.astype(np.float64)  # first, as repeated entries of a small integer type would overflow their sum
+    if (checked := _quickly_checked(estimator, X, reset, accept_sparse)) is not None:
+        X = checked
+    elif np.ma.is_masked(X):
+        raise ValueError("Input X has masked values, which stand for NaN. Fill them or drop their rows.")
     else:
-        if np.ma.is_masked(X):
-            raise ValueError("Input X has masked values, which stand for NaN. Fill them or drop their rows.")
-        if accept_sparse and sp.issparse(X) and X.dtype not in FLOATS and X.dtype.kind != "c":
-            X = X.astype(np.float64)  # first, as repeated entries of a small integer type would overflow their sum
         options = {"dtype": list(FLOATS), "order": "C", "ensure_all_finite": False}
         X = validate_data(estimator, X, reset=reset, accept_sparse=accept_sparse and "csr", **options)
     if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
