@@ -13,10 +13,11 @@ from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.starts import named_start
 from covey.centres.summary import summarise, summary_size
-from covey.engine.cosine import has_direction, unit_rows
+from covey.engine.cosine import unit_rows
+from covey.engine.counted import check_enough, counted
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Resident, Source
-from covey.engine.rows import Matrix, largest_magnitude
+from covey.engine.rows import Matrix
 from covey.engine.sharded import ShardedSource
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution
@@ -42,7 +43,7 @@ def _restart(source: Source, plan: Plan) -> Fit:
         n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
         cost = run.measure()
         if best is None or cost < best.cost:
-            best = Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, int((run.sizes == 0).sum()))
+            best = Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, sizes=run.sizes)
         budget.spend(run.work, 1, cost)
     return best._replace(n_evaluations=budget.evaluations)
 
@@ -71,8 +72,7 @@ def _fit_of(source: Resident, model: KMeansModel, best: Solution, budget: Budget
         run = source.open(best.centres, lasting=False)
         run.relabel()
         labels, sizes = run.labels, run.sizes
-    n_empty = int((sizes == 0).sum())
-    return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, n_empty)
+    return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, sizes=sizes)
 
 
 def _search(source: Resident, plan: Plan, search: Search) -> Fit:
@@ -118,8 +118,7 @@ def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
     run, tolerance = source.open(centres), _FINISH * plan.tol / plan.effort * plan.k * mean_cost
     n_iter = lloyd(run, plan.max_iter, tolerance, budget.out_of_time)
     budget.spend(evaluations=1, cost=run.measure())
-    n_empty = int((run.sizes == 0).sum())
-    return Fit(run.centres, run.labels, run.measure(), n_iter, budget.history, budget.evaluations, n_empty)
+    return Fit(run.centres, run.labels, run.measure(), n_iter, budget.history, budget.evaluations, sizes=run.sizes)
 
 
 def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) -> Fit:
@@ -131,27 +130,15 @@ def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) 
     else:
         fit = _search(cast(Resident, source), plan, plan.search)
     history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
-    return fit._replace(cost=true_cost(fit.cost), history=history)
+    return fit._replace(cost=true_cost(fit.cost), history=history, n_empty=int((fit.sizes == 0).sum()))
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:
     """Cluster the rows. Under `cosine` the cost is the weighted sum of 1 - cosine, and centres have length 1."""
-    kept = None if weights is None else weights > 0
-    aimless_cost = 0.0
-    if cosine:
-        X = unit_rows(X)
-        aimed = has_direction(X)
-        aimless_cost = float((~aimed).sum() if weights is None else weights[~aimed].sum())
-        kept = aimed if kept is None else kept & aimed
-    rows = X
-    if kept is not None and not kept.all():
-        if kept.sum() < plan.k:
-            cause = "have a weight above zero" + (" and are not all zeros" if cosine else "")
-            raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {kept.sum()} {cause}.")
-        largest_magnitude(X)  # a bad value is named by its row in all of X
-        rows, weights = X[kept], None if weights is None else weights[kept]
-
+    rows = counted(X, weights, cosine)
+    check_enough(rows.X.shape[0], plan.k, cosine)
     given = plan.init if isinstance(plan.init, np.ndarray) and not cosine else None
-    source = MemorySource(rows, weights, cosine, plan.n_threads, given)
-    fit = fit_source(source, plan, lambda cost: source.true_cost(cost) / (2 if cosine else 1) + aimless_cost)
-    return fit if rows is X else fit._replace(labels=nearest_labels(X, fit.centres, plan.n_threads))
+    source = MemorySource(rows.X, rows.weights, cosine, plan.n_threads, given)
+    fit = fit_source(source, plan, lambda cost: (source.true_cost(cost) + rows.cost_of_others) / (2 if cosine else 1))
+    labels = fit.labels if rows.X is rows.every_row else nearest_labels(rows.every_row, fit.centres, plan.n_threads)
+    return fit._replace(labels=labels, sizes=fit.sizes * source.weight_unit)

@@ -50,6 +50,7 @@ class Fit(NamedTuple):
     history: list[Improvement]
     n_evaluations: int
     n_empty: int = 0  # clusters without a row, as when there are too few distinct rows
+    sizes: np.ndarray = np.empty(0)  # the weight in each cluster, from drivers that keep it
 
 
 class Interrupted(KeyboardInterrupt):

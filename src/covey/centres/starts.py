@@ -10,9 +10,10 @@ from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit
 from covey.engine.cosine import unit_rows
+from covey.engine.counted import check_enough, counted
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Source
-from covey.engine.rows import Matrix, largest_magnitude
+from covey.engine.rows import Matrix
 from covey.search.budget import Budget
 
 SEEDINGS = ("k-means++", "random", *CONSTRUCTIONS)
@@ -36,12 +37,8 @@ def fit_once(
     build: Callable[[MemorySource], tuple[np.ndarray, int]],
 ) -> Fit:
     """`build` returns centres and a count of iterations. Each row then goes to its nearest centre."""
-    budget, rows = Budget(), X
-    if weights is not None and not weights.all():
-        largest_magnitude(X)  # a bad value is named by its row in all of X
-        rows, weights = X[weights > 0], weights[weights > 0]
-        if len(weights) < (k or 1):
-            raise ValueError(f"n_clusters={k} needs as many rows, but only {len(weights)} have a weight above zero.")
+    budget, (rows, weights, *_) = Budget(), counted(X, weights, spherical=False)
+    check_enough(rows.shape[0], k or 1, spherical=False)
     source = MemorySource(rows, weights, n_threads=n_threads)
     centres, n_iter = build(source)
     run = source.open(centres, lasting=False)

@@ -33,3 +33,10 @@ def unit_rows(X: Matrix) -> Matrix:
 def has_direction(unit: Matrix) -> np.ndarray:
     """Which unit rows are not all zeros. A row of zeros has cosine 0 with every centre."""
     return _squared_norms(unit) > 0
+
+
+def centres_from(sums: np.ndarray, sizes: np.ndarray, old: np.ndarray, spherical: bool) -> np.ndarray:
+    """The clusters' means, or on a sphere their directions. A cluster that has none keeps its old centre."""
+    centres, moves = old.copy(), sums.any(axis=1) if spherical else sizes > 0
+    centres[moves] = unit_rows(sums[moves]) if spherical else sums[moves] / sizes[moves, None]
+    return centres

@@ -27,12 +27,12 @@ class MemorySource:
         far_points: np.ndarray | None = None,
     ) -> None:
         self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
-        self._weight_unit, self._equal_weights = 1.0, weights is None
+        self.weight_unit, self._equal_weights = 1.0, weights is None
         if weights is None:
             weights = np.ones(X.shape[0])
         elif not 1e-6 < weights.max() < 1e6:
-            self._weight_unit = 2.0 ** (np.frexp(weights.max())[1] - 1)
-            weights = weights / self._weight_unit
+            self.weight_unit = 2.0 ** (np.frexp(weights.max())[1] - 1)
+            weights = weights / self.weight_unit
         reach = 0.0 if far_points is None else largest_magnitude(far_points)
         self.rows, self.spread = survey(X, weights, not spherical, reach, n_threads)
 
@@ -59,7 +59,7 @@ class MemorySource:
         return 2.5e6 + 1.5e4 * k + 25 * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
 
     def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
-        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self._weight_unit)
+        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self._equal_weights:
@@ -71,4 +71,4 @@ class MemorySource:
         return kmeans_plusplus(self, k, rng)
 
     def true_cost(self, cost: float) -> float:
-        return cost / self.rows.scale / self.rows.scale * float(self._weight_unit)
+        return cost / self.rows.scale / self.rows.scale * float(self.weight_unit)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.engine.chunks import Chunk, naming_bad_rows
-from covey.engine.cosine import has_direction, unit_rows
+from covey.engine.counted import Counted, counted
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Opener, ResidentRun
 from covey.engine.rows import largest_magnitude
@@ -69,15 +69,6 @@ def pick_rows(
     return picked, weights[picked] / np.minimum(chances[picked], 1)
 
 
-class _Counted(NamedTuple):
-    """The rows that count: those with a weight above zero and, on a sphere, a direction."""
-
-    X: np.ndarray
-    weights: np.ndarray | None
-    cost_of_others: float
-    every_row: np.ndarray
-
-
 class Shard:
     """A shard that may `keep` its rows also keeps a run's labels and bounds, so that later passes skip most rows."""
 
@@ -86,27 +77,18 @@ class Shard:
     ) -> None:
         self.chunk, self.start, self._weights = chunk, start, weights
         self._spherical, self._keep, self._opener = spherical, keep, opener
-        self._kept_rows: _Counted | None = None
+        self._kept_rows: Counted | None = None
         self._kept_run: tuple[ResidentRun, float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept_rows": None, "_kept_run": None}
 
-    def _rows(self) -> _Counted:
+    def _rows(self) -> Counted:
         if self._kept_rows is not None:
             return self._kept_rows
-        X, weights, cost = self.chunk.read(), self._weights, 0.0
-        counts = np.ones(len(X), bool) if weights is None else weights > 0
+        X = self.chunk.read()
         with naming_bad_rows(X, *self.chunk.origin):
-            if self._spherical:
-                X = unit_rows(X)
-                aimed = has_direction(X)
-                cost = 2.0 * float((~aimed).sum() if weights is None else weights[~aimed].sum())
-                counts &= aimed
-            rows = _Counted(X, weights, cost, X)
-            if not counts.all():
-                largest_magnitude(X)
-                rows = _Counted(X[counts], None if weights is None else weights[counts], cost, X)
+            rows = counted(X, self._weights, self._spherical)
         self._kept_rows = rows if self._keep else None
         return rows
 
@@ -117,7 +99,7 @@ class Shard:
             source = self._opener(X, weights, self._spherical, n_threads, centres.astype(np.float64) * _HEADROOM)
         return source.open(centres, lasting)
 
-    def _labelled(self, rows: _Counted, centres: np.ndarray, n_threads: int) -> ResidentRun:
+    def _labelled(self, rows: Counted, centres: np.ndarray, n_threads: int) -> ResidentRun:
         kept, self._kept_run, magnitude = self._kept_run, None, largest_magnitude(centres)
         if kept is None or kept[0].centres.shape != centres.shape or magnitude > kept[1]:
             kept = self._open(rows.X, rows.weights, centres, n_threads, self._keep), magnitude * _HEADROOM

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from covey.engine.chunks import Chunk
-from covey.engine.cosine import unit_rows
+from covey.engine.cosine import centres_from
+from covey.engine.counted import check_enough
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Opener, Resident, Steps
 from covey.engine.rows import largest_magnitude
@@ -65,9 +66,10 @@ class LocalShards:
         spherical: bool,
         n_threads: int,
         opener: Opener = MemorySource,
+        keeps_labels: bool = True,
     ) -> None:
         starts = [0, *itertools.accumulate(chunk.n_rows for chunk in chunks)]
-        self._n_rows, self._n_threads = starts[-1], n_threads
+        self._n_rows, self._n_threads, self._keeps_labels = starts[-1], n_threads, keeps_labels
         self._shards = [
             Shard(chunk, start, None if weights is None else weights[start:stop], spherical, False, opener)
             for chunk, (start, stop) in zip(chunks, itertools.pairwise(starts), strict=True)
@@ -76,8 +78,8 @@ class LocalShards:
     def ask(self, question: Question, *arguments: Any) -> Any:
         return ask_all(self._shards, self._n_threads, question, *arguments)
 
-    def new_labels(self) -> np.ndarray:
-        return np.empty(self._n_rows, np.int32)
+    def new_labels(self) -> np.ndarray | None:
+        return np.empty(self._n_rows, np.int32) if self._keeps_labels else None
 
 
 class Sample(NamedTuple):
@@ -122,8 +124,7 @@ class ShardedSource:
             if sum(len(part.rows) for part in picks) >= least or share > 3:  # by then every row is picked
                 break
             share *= 8
-        if not picks:
-            raise ValueError("Every row has a weight of zero" + (" or is all zeros." if self.spherical else "."))
+        check_enough(len(picks), 1, self.spherical)
         _, rows, weights, costs = zip(*sorted(picks, key=lambda part: part.start), strict=True)
         sample = Sample(np.concatenate(rows), np.concatenate(weights), math.fsum(costs))
         magnitude = largest_magnitude(sample.rows)
@@ -132,9 +133,7 @@ class ShardedSource:
         return sample
 
     def _resident(self, sample: Sample, k: int) -> Resident:
-        if len(sample.rows) < k:
-            cause = "have a weight above zero" + (" and are not all zeros" if self.spherical else "")
-            raise ValueError(f"n_clusters={k} needs as many rows, but only {len(sample.rows)} {cause}.")
+        check_enough(len(sample.rows), k, self.spherical)
         return self._opener(sample.rows, sample.weights, self.spherical, self._n_threads, None)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -188,9 +187,7 @@ class ShardedRun:
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
         sums, old = self._tally(measured=False).sums, self.centres
-        moves = sums.any(axis=1) if self._spherical else self.sizes > 0
-        self.centres, self._cost = old.copy(), None
-        self.centres[moves] = unit_rows(sums[moves]) if self._spherical else sums[moves] / self.sizes[moves, None]
+        self.centres, self._cost = centres_from(sums, self.sizes, old, self._spherical), None
         squared_shift = np.square(np.subtract(self.centres, old, dtype=np.float64)).sum()
         return Steps(1, bool(squared_shift <= tolerance), int((self.sizes == 0).sum()))
 

@@ -94,9 +94,9 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     def _check_k(self) -> int:
         return check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
 
-    def _plan(self, X: Matrix, progress: Progress | None) -> Plan:
+    def _plan(self, X: Matrix, progress: Progress | None, is_whole: bool = True) -> Plan:
         k = self._check_k()
-        if k > X.shape[0]:
+        if k > X.shape[0] and is_whole:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are more clusters than rows.")
         init = self._check_init(X, k)
         search = self._check_search(given_centres=isinstance(init, np.ndarray))

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres import nearest
+from covey.centres.batches import Batches
 from covey.centres.constructive import CONSTRUCTIONS
 from covey.centres.exact import UNPROVEN, fit_exact
 from covey.centres.kmeans import fit_kmeans, fit_source
@@ -75,6 +76,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. Ties go to the lowest number.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The total weight of each cluster's rows.
     inertia_ : float
         The cost of the returned centres over all rows, summed in float64.
     n_iter_ : int
@@ -180,7 +183,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         fit, self.proven_optimal_ = fit_exact(X, weights, plan)
         if not self.proven_optimal_:
             warnings.warn(UNPROVEN, ConvergenceWarning, stacklevel=4)
-        return fit
+        return fit._replace(sizes=np.bincount(fit.labels, weights, plan.k))
 
     def _fit_placed(self, rows: Placed, sample_weight: Any, plan: Plan) -> Fit:
         given = plan.init if isinstance(plan.init, np.ndarray) and not self._cosine else None
@@ -189,6 +192,39 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
             sample = source.draw(min(source.shape[0], _ROWS_TO_CHOOSE_K), plan.rng)
         fit = fit_source(source, self._with_chosen_k(sample, None, plan, self._cosine), source.true_cost)
         return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Move the centres to suit one more batch of rows as well as all before, those of an earlier `fit` included.
+
+        The batches may come in any order, even one cluster after another: a bounded sample of the rows is kept, and
+        searched from time to time. A cluster's number can change when that happens. With `search="lloyd"` or an array
+        for `init` the centres are plain running means. Afterwards `labels_` and `inertia_` are this batch's.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The first batch needs at least `n_clusters` rows.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+        """
+        if self.device not in (None, "cpu") or self.search == "exact" or check.is_auto(self.n_clusters):
+            raise ValueError("partial_fit runs on the CPU, and needs a number for n_clusters and a search but 'exact'.")
+        centres = self.__dict__.get("cluster_centers_")
+        X = self._check_rows(X, reset=centres is None)
+        if centres is not None and len(centres) != self._check_k():
+            raise ValueError(f"The model has {len(centres)} centres, but n_clusters={self.n_clusters}. Call fit.")
+        X = X if centres is None else X.astype(centres.dtype, copy=False)
+        weights = check.check_weights(sample_weight, X.shape[0])
+        batches = self.__dict__.get("_batches") or Batches(centres, self.__dict__.get("cluster_sizes_"))
+        plan = self._plan(X, None, is_whole=centres is None)
+        self._keep(batches.add(X, weights, plan, self._cosine))
+        self.proven_optimal_, self._batches = False, batches
+        return self
+
+    def _keep(self, fit: Fit) -> None:
+        self.cluster_sizes_ = fit.sizes.copy()
+        self.__dict__.pop("_batches", None)
+        super()._keep(fit)
 
     @contextmanager
     def _rows_and_centres(self, X: Any) -> Iterator[tuple[Any, np.ndarray]]:

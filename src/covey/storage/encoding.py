@@ -15,8 +15,8 @@ from covey.storage.consistency import inconsistency
 from covey.storage.generators import generator_state
 from covey.tables.frames import as_frame
 
-LOCAL_SETTINGS = ("memory", "_metadata_request")
-"""Neither saved nor loaded. `memory` names a folder from which a refit would unpickle."""
+LOCAL_SETTINGS = ("memory", "_metadata_request", "_batches")
+"""Neither saved nor loaded. `memory` names a folder from which a refit would unpickle, and `_batches` holds rows."""
 
 
 class Encoder:

@@ -83,7 +83,8 @@ class RowsOnCluster:
         except ValueError:
             blocks = zip(self._X.chunks[0], self._X.to_delayed().ravel(), self._origins, strict=True)
             chunks = [Chunk(size, partial(block.compute, scheduler="sync"), *origin) for size, block, origin in blocks]
-            shards = LocalShards(chunks, None if weights is None else weights.compute(), cosine, self._n_threads)
+            weights = None if weights is None else weights.compute()
+            shards = LocalShards(chunks, weights, cosine, self._n_threads, keeps_labels=False)
         else:
             from covey.engine.cluster import ClusterShards
 
