@@ -3,37 +3,20 @@
 from importlib import import_module
 from typing import Any
 
+from covey.methods import METHODS
+
 __version__ = "0.1.0"
 
 # Each name loads on first use: scikit-learn and Numba take a second to import, and `covey --help` needs neither.
-_HOMES = {
-    "AgglomerativeClustering": "estimators.agglomerative",
-    "AutomataClustering": "estimators.automata",
-    "CentroidClustering": "estimators.centroid",
-    "DBSCAN": "estimators.dbscan",
-    "DivisiveClustering": "estimators.divisive",
-    "FarthestPairClustering": "estimators.constructive",
-    "Forel": "estimators.constructive",
-    "FuzzyCMeans": "estimators.fuzzy",
-    "GaussianMixture": "estimators.mixture",
+_HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "GeneticSearch": "search.genetic",
-    "GridClustering": "estimators.grid",
-    "HDBSCAN": "estimators.hdbscan",
     "HybridSearch": "search.hybrid",
     "KChoice": "evaluation.choosing",
-    "KMeans": "estimators.kmeans",
-    "KMedians": "estimators.kmedians",
-    "KMedoids": "estimators.kmedoids",
-    "KModes": "estimators.prototypes",
-    "KPrototypes": "estimators.prototypes",
-    "MaximinClustering": "estimators.constructive",
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "estimators.network",
     "Segmenter": "segments.segmenter",
-    "SelfOrganizingMap": "estimators.som",
     "SwarmSearch": "search.swarm",
     "TableClassifier": "classification.classifier",
-    "ThresholdClustering": "estimators.constructive",
     "calinski_harabasz_score": "estimators.scores",
     "choose_k": "estimators.choosing",
     "compare": "comparison.comparing",

@@ -1,19 +1,18 @@
 """The one table of clustering methods, which the commands and `Segmenter` read.
 
-To add a method, export its estimator from `covey` and add a row here. Rows name their estimators and do not import
+A row here also exports its estimator from `covey`. Rows name their estimators and do not import
 them, so that `covey --help` can list the methods without loading scikit-learn or Numba.
 """
 
 from collections.abc import Mapping
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-import covey
-
 
 class Method(NamedTuple):
-    estimator: str
-    """The class's name in `covey`."""
+    path: str
+    """The estimator's module within `covey`, and its class."""
     summary: str
     """A few words for `--help`."""
     count_parameter: str | None = "n_clusters"
@@ -23,48 +22,77 @@ class Method(NamedTuple):
     defaults: Mapping[str, Any] = MappingProxyType({})
     """Parameters that the commands and `Segmenter` set unless the user does."""
     exhibits: str | None = None
-    """The module in `covey.report.exhibits` that shows what is particular to the method."""
+    """The module within `covey` whose `exhibits` shows, in the report, what is particular to the method."""
+
+    @property
+    def home(self) -> str:
+        return self.path.rpartition(".")[0]
+
+    @property
+    def estimator(self) -> str:
+        return self.path.rpartition(".")[2]
 
 
 METHODS = {
-    "kmeans": Method("KMeans", "compact groups round their means"),
-    "kmedians": Method("KMedians", "groups round their medians, which outliers barely move"),
-    "kmedoids": Method("KMedoids", "groups round their most central rows", exhibits="medoids"),
-    "fuzzy": Method("FuzzyCMeans", "overlapping groups, with degrees of membership", exhibits="uncertain"),
-    "kmodes": Method("KModes", "groups round their most common categories", takes="categories"),
-    "kprototypes": Method("KPrototypes", "groups round their means and most common categories", takes="mixed"),
+    "kmeans": Method("estimators.kmeans.KMeans", "compact groups round their means"),
+    "kmedians": Method("estimators.kmedians.KMedians", "groups round their medians, which outliers barely move"),
+    "kmedoids": Method(
+        "estimators.kmedoids.KMedoids", "groups round their most central rows", exhibits="report.exhibits.medoids"
+    ),
+    "fuzzy": Method(
+        "estimators.fuzzy.FuzzyCMeans",
+        "overlapping groups, with degrees of membership",
+        exhibits="report.exhibits.uncertain",
+    ),
+    "kmodes": Method("estimators.prototypes.KModes", "groups round their most common categories", takes="categories"),
+    "kprototypes": Method(
+        "estimators.prototypes.KPrototypes", "groups round their means and most common categories", takes="mixed"
+    ),
     "gmm": Method(
-        "GaussianMixture",
+        "estimators.mixture.GaussianMixture",
         "overlapping ellipses of any size and tilt",
         "n_components",
         defaults={"reg_covar": "firm"},
-        exhibits="uncertain",
+        exhibits="report.exhibits.uncertain",
     ),
     "som": Method(
-        "SelfOrganizingMap",
+        "estimators.som.SelfOrganizingMap",
         "regions of a map on which neighbours are alike",
         defaults={"lattice": "hexagonal"},
-        exhibits="som",
+        exhibits="report.exhibits.som",
     ),
-    "centroid": Method("CentroidClustering", "groups with the least sum of straight-line distances"),
-    "automata": Method("AutomataClustering", "groups peeled off by learning automata"),
-    "agglomerative": Method("AgglomerativeClustering", "a tree of groups, merged from single rows", exhibits="tree"),
-    "divisive": Method("DivisiveClustering", "a tree of groups, split from the whole", exhibits="tree"),
-    "threshold": Method("ThresholdClustering", "a new group for each row far from all before"),
-    "maximin": Method("MaximinClustering", "groups round the rows farthest apart"),
-    "farthest-pair": Method("FarthestPairClustering", "groups grown inwards from the edge"),
-    "forel": Method("Forel", "spheres that drift to dense places"),
+    "centroid": Method(
+        "estimators.centroid.CentroidClustering", "groups with the least sum of straight-line distances"
+    ),
+    "automata": Method("estimators.automata.AutomataClustering", "groups peeled off by learning automata"),
+    "agglomerative": Method(
+        "estimators.agglomerative.AgglomerativeClustering",
+        "a tree of groups, merged from single rows",
+        exhibits="report.exhibits.tree",
+    ),
+    "divisive": Method(
+        "estimators.divisive.DivisiveClustering",
+        "a tree of groups, split from the whole",
+        exhibits="report.exhibits.tree",
+    ),
+    "threshold": Method("estimators.constructive.ThresholdClustering", "a new group for each row far from all before"),
+    "maximin": Method("estimators.constructive.MaximinClustering", "groups round the rows farthest apart"),
+    "farthest-pair": Method("estimators.constructive.FarthestPairClustering", "groups grown inwards from the edge"),
+    "forel": Method("estimators.constructive.Forel", "spheres that drift to dense places"),
     "dbscan": Method(
-        "DBSCAN", "dense regions of any shape, and noise", None, defaults={"eps": "auto", "min_samples": "auto"}
+        "estimators.dbscan.DBSCAN",
+        "dense regions of any shape, and noise",
+        None,
+        defaults={"eps": "auto", "min_samples": "auto"},
     ),
     "hdbscan": Method(
-        "HDBSCAN",
+        "estimators.hdbscan.HDBSCAN",
         "regions of any shape and density, and noise",
         None,
         defaults={"min_cluster_size": "auto"},
-        exhibits="condensed",
+        exhibits="report.exhibits.condensed",
     ),
-    "grid": Method("GridClustering", "dense cells joined to their neighbours", None),
+    "grid": Method("estimators.grid.GridClustering", "dense cells joined to their neighbours", None),
 }
 DEFAULT_METHOD = "kmeans"
 
@@ -90,7 +118,7 @@ def build_estimator(
     ``random_state`` and ``n_jobs``, go only to methods that have them.
     """
     method = find_method(name)
-    estimator = getattr(covey, method.estimator)()
+    estimator = getattr(import_module(f"covey.{method.home}"), method.estimator)()
     known = estimator.get_params(deep=False)
     chosen = {key: value for key, value in where_taken.items() if key in known} | dict(method.defaults)
     if n_clusters is not None:

@@ -21,8 +21,9 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_
 
 
 @functools.cache
-def _digest_of_sources() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+def _digest_of_sources(folder: Path) -> str:
+    """Of the shared kernels, and of the package that holds this one if that is another."""
+    sources = sorted({*Path(__file__).parent.rglob("*.py"), *folder.rglob("*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -54,7 +55,8 @@ class _Cache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = (_digest_of_sources(), numba.config.BOUNDSCHECK)
+        folder = Path(function.__code__.co_filename).parent
+        self._cache_file._source_stamp = (_digest_of_sources(folder), numba.config.BOUNDSCHECK)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

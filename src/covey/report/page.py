@@ -74,7 +74,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
-        exhibits=import_module(f"covey.report.exhibits.{module}").exhibits(Subject(findings)) if module else [],
+        exhibits=import_module(f"covey.{module}").exhibits(Subject(findings)) if module else [],
     )
 
 
