@@ -31,6 +31,7 @@ _HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "save": "storage.model_file",
     "silhouette_samples": "estimators.scores",
     "silhouette_score": "estimators.scores",
+    "write_report": "report.page",
 }
 
 __all__ = sorted(_HOMES)

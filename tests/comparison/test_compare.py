@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 import sklearn.cluster
+from cli.running import run
 from scipy.stats import kruskal
 from sklearn.metrics import silhouette_score
 from typer.testing import CliRunner
@@ -168,3 +169,13 @@ def test_the_command_prints_and_writes_the_ranking(tmp_path, monkeypatch):
     assert (tmp_path / "out/convergence.png").read_bytes().startswith(b"\x89PNG")
     assert CliRunner().invoke(app, "compare out/runs.csv -o out").exit_code == 2
     assert CliRunner().invoke(app, "compare pairs.csv -k 0").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("cost", "expected"), [("squares", 1), ("silhouette", 1 - silhouette_score(PAIRS, [0, 0, 1, 1]))]
+)
+def test_the_command_ranks_by_a_named_cost(tmp_path, monkeypatch, cost, expected):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("pairs.csv", PAIRS, delimiter=",")
+    run(f"compare pairs.csv -k 2 --raw -m kmeans,kmedians --runs 1 --evaluations 3 --cost {cost} -o out")
+    assert pl.read_csv("out/runs.csv")["cost"].to_list() == pytest.approx([expected, expected])

@@ -1,8 +1,11 @@
+from importlib import import_module
+
 import numpy as np
 import polars as pl
 import pytest
 
 import covey
+from covey.methods import METHODS
 from covey.plot.style import literal, new_axes
 from covey.report.exhibit import Subject
 from covey.tables.example import example_table
@@ -37,3 +40,14 @@ def test_dollars_are_never_mathematics():
     figure, axes = new_axes()
     axes.set_title(literal(r"$\nonsense{$ and \$5"))
     figure.draw_without_rendering()
+
+
+@pytest.mark.parametrize("method", [name for name, row in METHODS.items() if row.exhibits])
+def test_a_loaded_segmenter_gets_the_same_exhibits(method, tmp_path):
+    table = example_table(300)
+    model = covey.Segmenter(method=method).fit(table)
+    covey.save(model, tmp_path / "model.covey")
+    exhibits = import_module(f"covey.report.exhibits.{METHODS[method].exhibits}").exhibits
+    fitted, loaded = (exhibits(Subject.of(each, table)) for each in (model, covey.load(tmp_path / "model.covey")))
+    assert fitted
+    assert [each._replace(figure=None) for each in loaded] == [each._replace(figure=None) for each in fitted]

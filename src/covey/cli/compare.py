@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -14,6 +14,10 @@ from covey.cli.printing import print_table
 _METHODS_HELP = (
     "What to compare: methods as in `covey fit`, searches of k-means (memetic, genetic, swarm, hybrid, lloyd, exact), "
     "or METHOD:SEARCH. Repeat it, or separate with commas. By default, the searches but exact, and automata."
+)
+_COST_HELP = (
+    "What ranks the runs: squares (squared distances to the clusters' means), silhouette, or auto, which takes the "
+    "entries' own objective if they share one."
 )
 _FILES = "comparison.json", "convergence.png", "runs.csv"
 
@@ -27,6 +31,7 @@ def compare(
     runs: Annotated[int, Option(min=1, metavar="N", help="Seeds for each method.")] = 10,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each run. By default 0.1 or more.")] = None,
     evaluations: Annotated[int | None, Option(min=1, metavar="N", help="A repeatable limit, instead of time.")] = None,
+    cost: Annotated[Literal["auto", "squares", "silhouette"], Option(metavar="NAME", help=_COST_HELP)] = "auto",
     out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help=f"Write {', '.join(_FILES)} here.")] = None,
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
     seed: options.Seed = 0,
@@ -51,6 +56,7 @@ def compare(
       covey compare customers.csv --out comparison
       covey compare points.csv -k 20 --raw -m genetic,swarm,lloyd --runs 30 --time-limit 0.5
       covey compare points.npy -k 8 -m kmedians:genetic,kmedians:swarm --evaluations 200
+      covey compare customers.csv -m kmeans,gmm,agglomerative --cost squares
     """
     from covey.tables.frames import as_numbers
     from covey.tables.writing import check_outputs, replacing, write_table
@@ -71,6 +77,7 @@ def compare(
             n_runs=runs,
             time_limit=time_limit,
             max_evaluations=evaluations,
+            cost=cost,
             prepare=not raw and covey.Segmenter(weights=options.settings(weight, "--weight"), **columns),
             random_state=seed,
             n_jobs=threads,

@@ -44,6 +44,15 @@ def write_report(
         What the rows are, such as their file's name.
     choice : KChoice or None, default=None
         What `covey.choose_k` returned, if it gave a bare estimator its number of clusters.
+
+    Examples
+    --------
+    >>> import covey, pathlib, tempfile
+    >>> from covey.tables.example import example_table
+    >>> table, path = example_table(500), pathlib.Path(tempfile.mkdtemp()) / "report.html"
+    >>> covey.write_report(covey.Segmenter().fit(table), table, path, title="March customers")
+    >>> "March customers" in path.read_text(encoding="utf-8")
+    True
     """
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm"):
@@ -57,8 +66,6 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
     findings = findings_of(model, X)
     k = int(np.count_nonzero(np.bincount(findings.labels + 1)[1:]))
     verdict, view, module = sections.verdict_on(findings, k, choice), view_of(findings), findings.method.exhibits
-    if not findings.is_raw and not hasattr(model, "labels_"):
-        module = None  # A saved Segmenter lacks the results for each row that exhibits draw on.
     return template().render(
         title=title,
         version=covey.__version__,

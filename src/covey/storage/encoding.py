@@ -59,7 +59,9 @@ class Encoder:
             raise ValueError(f"Cannot save the model: {place}.{fault} does not fit its other attributes.")
         parameters = {name: value for name, value in model.get_params(deep=False).items() if name not in LOCAL_SETTINGS}
         attributes = {
-            name: value for name, value in vars(model).items() if name not in parameters and may_set(type(model), name)
+            name: value
+            for name, value in vars(model).items()
+            if name not in parameters and may_set(type(model), name) and not hasattr(value, "__dask_graph__")
         }
         return {
             "type": "estimator",
@@ -101,6 +103,8 @@ class Encoder:
                 return {"type": "scalar", "dtype": value.dtype.name, "value": self.encode(plain, place)}
             case np.random.Generator() | np.random.RandomState():
                 return {"type": "random", "state": self.encode(generator_state(value), place)}
+        if type(value).__module__.partition(".")[0] == "torch":  # a tensor or a device
+            return self.encode(value.numpy(force=True) if hasattr(value, "numpy") else str(value), place)
         if sp.issparse(value) and value.ndim == 2:
             rows = value.tocsr()
             parts = self._each([rows.data, rows.indices, rows.indptr], place)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.methods import find_method
 from covey.storage.archive import FileFault, damaged, read_archive, write_archive
 from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
@@ -22,7 +23,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write one of covey's estimators to a file of JSON and arrays, which `load` reads in this and any later release.
 
     An earlier file is replaced only once the new one is whole. A `Segmenter` is saved without its results for each
-    row (`labels_`, `distances_` and `outliers_`), which `assign` gives again; other estimators keep every attribute.
+    row (`labels_`, `distances_` and `outliers_`), which `assign` gives again; other estimators keep every attribute,
+    but for labels that are a Dask array, which saving would have to compute.
 
     Parameters
     ----------
@@ -80,6 +82,8 @@ def _without_rows(segmenter: Any) -> Any:
     trimmed = copy.copy(segmenter)
     for name in _ROW_RESULTS:
         vars(trimmed).pop(name, None)
+    if hasattr(segmenter, "fitted_rows_") and find_method(segmenter.method).exhibits:  # They name rows by place.
+        trimmed.fitted_rows_ = segmenter.fitted_rows_.astype(np.uint32)
     if any(hasattr(getattr(trimmed, "estimator_", None), name) for name in _SUMMARIES):
         trimmed.estimator_ = copy.copy(trimmed.estimator_)
         trimmed.estimator_.labels_ = np.empty(0, np.intp)  # Some take its absence to mean that they are not fitted.

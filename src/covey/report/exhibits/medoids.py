@@ -8,8 +8,8 @@ _MOST_SHOWN = 50
 
 
 def exhibits(subject: Subject) -> list[Exhibit]:
-    medoids, labels = subject.estimator.medoid_indices_, subject.estimator.labels_
-    used = np.unique(labels)
+    medoids = subject.estimator.medoid_indices_
+    used = np.flatnonzero(np.isin(subject.segment_of(np.arange(len(medoids))), subject.segments[subject.segments >= 0]))
     segments = subject.segment_of(used)
     order = segments.argsort()[:_MOST_SHOWN]
     text = "Each segment is built round one real row, its medoid: the one with the least total distance to the others."
