@@ -16,6 +16,7 @@ from covey.estimators import validation as check
 from covey.estimators.places.chunks import RowsInChunks
 from covey.estimators.places.cluster import RowsOnCluster, on_cluster
 from covey.estimators.places.memory import RowsInMemory
+from covey.gpu.card import card_for, on_host
 
 __all__ = ["RowsInMemory", "on_cluster", "placed"]
 
@@ -43,10 +44,23 @@ def _check_features(estimator: Any, rows: ChunkedRows | Placed, reset: bool) -> 
     validate_data(estimator, header, reset=reset, skip_check_array=True)
 
 
+def _on_card(estimator: Any, X: Any, reset: bool, card: Any, n_threads: int) -> Placed:
+    from covey.estimators.places.card import is_ready, on_card
+
+    if not is_ready(X):
+        return on_card(check.check_rows(estimator, X, reset), card, estimator.n_clusters, n_threads)
+    if 0 in X.shape:
+        raise ValueError(f"X has shape {tuple(X.shape)}, but needs at least one row and one feature.")
+    rows = on_card(X, card, estimator.n_clusters, n_threads)
+    _check_features(estimator, rows, reset)
+    return rows
+
+
 @contextmanager
 def placed(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) -> Iterator[Any]:
     """Yield `X` as `RowsInMemory` or something `Placed`, and set or check the estimator's features."""
     n_threads, device = check.check_jobs(estimator.n_jobs), estimator.device
+    card = None if _is_dask(X) else card_for(device, X)
     with ExitStack() as stack:
         if isinstance(X, str | os.PathLike):
             from covey.tables.chunks import numeric_chunks
@@ -62,11 +76,11 @@ def placed(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) -> Ite
                 raise ValueError(f"Dask's rows are clustered on the workers' processors. Leave out device={device!r}.")
             _check_features(estimator, X, reset)
             yield X
-        elif device not in (None, "cpu"):
-            raise ValueError(f"device must be None or 'cpu', got {device!r}.")
+        elif card is not None:
+            yield _on_card(estimator, X, reset, card, n_threads)
         elif isinstance(X, ChunkedRows):
             _check_features(estimator, X, reset)
             is_small = X.shape[0] * X.n_features * X.dtype.itemsize <= STREAMED_BYTES
             yield RowsInMemory(gathered(X), n_threads) if is_small else RowsInChunks(X, n_threads)
         else:
-            yield RowsInMemory(check.check_rows(estimator, X, reset), n_threads)
+            yield RowsInMemory(check.check_rows(estimator, on_host(X), reset), n_threads)

@@ -1,0 +1,64 @@
+"""Finding the card that a `device` names. This imports PyTorch only when it is asked to."""
+
+import os
+import re
+import sys
+from typing import Any
+
+from covey.extras import import_extra
+
+_INSTEAD = "or set device='cpu' to use the processor."
+_OLDEST = (8, 0)  # Triton's limit
+
+
+def is_tensor(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def on_host(X: Any) -> Any:
+    """A tensor's values as a NumPy array, and anything else as it is."""
+    if not is_tensor(X):
+        return X
+    return (X.float() if str(X.dtype) == "torch.bfloat16" else X).numpy(force=True)
+
+
+def card_for(device: Any, X: Any) -> Any:
+    """The `torch.device` that is to work on `X`, or None for the processor. A tensor is never moved between cards."""
+    home = X.device if is_tensor(X) and X.is_cuda else None
+    if str(device) == "cpu" or (device is None and home is None):
+        return None
+    named = re.fullmatch(r"cuda(?::(\d+))?", "cuda" if device is None else str(device))
+    if named is None:
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or a card such as 'cuda:1', got {device!r}.")
+    index = None if named[1] is None else int(named[1])
+    if home is not None and index not in (None, home.index):
+        raise ValueError(f"X is on {home}, but device={device!r}. Leave out device, or give X.to({str(device)!r}).")
+    card = _find(index if home is None else home.index)
+    import_extra("triton", "gpu")
+    return card
+
+
+def _find(index: int | None) -> Any:
+    torch = import_extra("torch", "gpu")
+    if os.environ.get("TRITON_INTERPRET") == "1" and not torch.cuda.is_available():
+        return torch.device("cpu")  # Triton's interpreter, which tests ask for
+    if torch.version.cuda is None:
+        raise RuntimeError(
+            f"device='cuda' needs an NVIDIA GPU, and PyTorch {torch.__version__} was built without CUDA. "
+            f"Install a CUDA build of PyTorch on a machine with such a card, {_INSTEAD}"
+        )
+    if not torch.cuda.is_available():
+        raise RuntimeError(
+            f"device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            f"{_INSTEAD}"
+        )
+    index = torch.cuda.current_device() if index is None else index
+    if index >= (count := torch.cuda.device_count()):
+        raise ValueError(f"device='cuda:{index}' names no GPU. The last one here is 'cuda:{count - 1}'.")
+    card = torch.cuda.get_device_properties(index)
+    if (card.major, card.minor) < _OLDEST:
+        raise RuntimeError(
+            f"The GPU {card.name} has compute capability {card.major}.{card.minor}, and Triton needs 8.0. "
+            f"Use a newer card, {_INSTEAD}"
+        )
+    return torch.device("cuda", index)

@@ -1,0 +1,53 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007) on a card, many seeds to a round.
+
+Each seed is the best of a few candidates drawn by squared distance. A card cannot wait for one seed at a time, so a
+round holds many such contests. A winner is kept if the round's earlier winners leave it most of its gain.
+"""
+
+import math
+
+import numpy as np
+import torch
+
+from covey.gpu.sampling import draw_indices
+
+_MOST_DISTANCES = 2**26  # in one round
+_MOST_TRIALS = 8
+_KEPT_GAIN = 0.75
+_BLUR = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
+_ROUND_WORK = 300_000
+
+
+def _squared_distances(points: torch.Tensor, norms: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
+    return torch.addmm(norms, points[chosen], points.T, alpha=-2).add_(norms[chosen, None]).clamp_(min=0)
+
+
+def choose_seeds(
+    points: torch.Tensor, weights: torch.Tensor, k: int, rng: np.random.Generator
+) -> tuple[torch.Tensor, float, float]:
+    """Return the numbers of k of these float64 points, which lie round the origin, their cost, and the work."""
+    m, d = points.shape
+    n_trials = min(2 + int(math.log(k)), _MOST_TRIALS)
+    norms = points.square().sum(1) * (1 - _BLUR)
+    seeds = [draw_indices(weights, rng.random(1))]
+    nearest, n_seeds, work = _squared_distances(points, norms, seeds[0])[0], 1, _ROUND_WORK / 2
+    while n_seeds < k:
+        masses = weights * nearest
+        if not masses.any():  # there are fewer distinct points than seeds
+            seeds.append(draw_indices(weights, rng.random(k - n_seeds)))
+            break
+        n_contests = max(min(k - n_seeds, 1 + n_seeds, _MOST_DISTANCES // (m * n_trials)), 1)
+        candidates = draw_indices(masses, rng.random(n_contests * n_trials))
+        distances = _squared_distances(points, norms, candidates)
+        gains = (nearest - distances).clamp_(min=0).mul_(weights)
+        totals, places = gains.sum(1).view(n_contests, n_trials).max(1)
+        winners = places + torch.arange(0, len(candidates), n_trials, device=points.device)
+
+        gains = gains[winners]
+        gains[1:] -= gains.cummax(0).values[:-1]
+        winners = winners[gains.clamp_(min=0).sum(1) >= _KEPT_GAIN * totals]
+        nearest = torch.minimum(nearest, distances[winners].amin(0))
+        seeds.append(candidates[winners])
+        n_seeds += len(winners)
+        work += _ROUND_WORK + len(candidates) * m * (0.04 + 5e-5 * d)
+    return torch.cat(seeds), float((weights * nearest).sum()), work

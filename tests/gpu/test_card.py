@@ -1,0 +1,72 @@
+"""Choosing a card, with PyTorch's answers mocked."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import covey
+from covey.gpu.card import card_for
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """The compute capability of each card."""
+    capabilities = []
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(capabilities))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda at: SimpleNamespace(name="X", major=capabilities[at], minor=0)
+    )
+    return capabilities
+
+
+def fit(device="cuda"):
+    return covey.KMeans(2, device=device).fit(np.eye(3))
+
+
+def test_a_missing_gpu_is_an_error(cards, monkeypatch):
+    with pytest.raises(RuntimeError, match=r"PyTorch finds none.*device='cpu'"):
+        fit()
+    with pytest.raises(RuntimeError, match="PyTorch finds none"):
+        fit("cpu").set_params(device="cuda").predict(np.eye(3))
+    monkeypatch.setattr(torch.version, "cuda", None)
+    with pytest.raises(RuntimeError, match="built without CUDA"):
+        fit()
+
+
+@pytest.mark.parametrize("module", ["torch", "triton"])
+def test_a_missing_extra_is_an_error(cards, monkeypatch, module):
+    cards.append(9)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"needs {module}.*\[gpu\]"):
+        fit()
+
+
+def test_a_device_names_a_card(cards):
+    cards += [9, 8, 7]
+    assert card_for("cuda", None) == torch.device("cuda:0")
+    assert card_for(torch.device("cuda:1"), None) == torch.device("cuda:1")
+    assert card_for(torch.device("cpu"), None) is None
+    with pytest.raises(RuntimeError, match=r"capability 7\.0"):
+        fit("cuda:2")
+    with pytest.raises(ValueError, match="last one here is 'cuda:2'"):
+        fit("cuda:3")
+    with pytest.raises(ValueError, match="device must be"):
+        fit("gpu")
+
+
+def test_a_tensor_stays_on_its_card(cards):
+    class OnSecondCard(torch.Tensor):
+        is_cuda, device = True, torch.device("cuda:1")
+
+    cards += [9, 9]
+    tensor = OnSecondCard()
+    assert card_for(None, tensor) == card_for("cuda", tensor) == tensor.device
+    with pytest.raises(ValueError, match="X is on cuda:1"):
+        card_for("cuda:0", tensor)
