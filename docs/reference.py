@@ -13,14 +13,11 @@ from sklearn.base import BaseEstimator
 
 import covey
 import covey.plot
-import covey.report
 from covey.cli import app
 from covey.methods import METHODS
 
 PUBLIC = {
-    f"{package.__name__}.{name}": getattr(package, name)
-    for package in (covey, covey.plot, covey.report)
-    for name in package.__all__
+    f"{package.__name__}.{name}": getattr(package, name) for package in (covey, covey.plot) for name in package.__all__
 }
 
 

@@ -33,6 +33,7 @@ from covey.estimators.som import SelfOrganizingMap as SelfOrganizingMap
 from covey.evaluation.choosing import KChoice as KChoice
 from covey.images.colours import reduce_colours as reduce_colours
 from covey.images.regions import find_regions as find_regions
+from covey.report.page import write_report as write_report
 from covey.search.genetic import GeneticSearch as GeneticSearch
 from covey.search.hybrid import HybridSearch as HybridSearch
 from covey.search.memetic import MemeticSearch as MemeticSearch
