@@ -23,6 +23,10 @@ class Method(NamedTuple):
     """Parameters that the commands and `Segmenter` set unless the user does."""
     exhibits: str | None = None
     """The module within `covey` whose `exhibits` shows, in the report, what is particular to the method."""
+    text_metric: str = "cosine"
+    """The metric for texts, if the method takes one. They are rows of length 1, so "euclidean" ranks pairs alike."""
+    chosen_by_size: tuple[str, ...] = ()
+    """Parameters whose "auto" depends on the number of rows. A refit on fewer takes the fitted ``name_`` instead."""
 
     @property
     def home(self) -> str:
@@ -69,11 +73,13 @@ METHODS = {
         "estimators.agglomerative.AgglomerativeClustering",
         "a tree of groups, merged from single rows",
         exhibits="report.exhibits.tree",
+        text_metric="euclidean",
     ),
     "divisive": Method(
         "estimators.divisive.DivisiveClustering",
         "a tree of groups, split from the whole",
         exhibits="report.exhibits.tree",
+        chosen_by_size=("method",),
     ),
     "threshold": Method("estimators.constructive.ThresholdClustering", "a new group for each row far from all before"),
     "maximin": Method("estimators.constructive.MaximinClustering", "groups round the rows farthest apart"),

@@ -4,13 +4,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from covey.tables import arrays, blocks, opening
+from covey.engine import chunks
+from covey.tables import blocks, opening
 
 
 @contextmanager
 def small_pieces(size=4096):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "CHUNK_BYTES", size)
+        patch.setattr(chunks, "CHUNK_BYTES", size)
         patch.setattr(blocks, "BLOCK_BYTES", size)
         patch.setattr(opening, "WHOLE_BYTES", size)
         patch.setattr(opening, "LARGE_BYTES", size)

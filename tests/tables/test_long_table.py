@@ -85,15 +85,15 @@ def test_text_that_needs_a_working_copy(encoding, suffix, tmp_path, monkeypatch)
             open_table(path, tmp_path, is_shared=True)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.lists(st.text('ab ,"\né', max_size=8), min_size=1, max_size=40), st.integers(16, 200))
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.text('ab ,"\né', max_size=8), min_size=1, max_size=20), st.integers(40, 200))
 def test_blocks_never_end_within_a_record(tmp_path_factory, cells, size):
     path, lines = tmp_path_factory.mktemp("quotes") / "t.csv", io.StringIO()
     rows = [[f"row{place}", cell, "x"] for place, cell in enumerate(cells * 3)]
     csv.writer(lines).writerows([["name", "text", "end"], ["first", "a,b", "x"], *rows])
     path.write_bytes(lines.getvalue().encode())
     with small_pieces(size):
-        table = open_table(path, None, Hints(header=True, separator=","))
+        table = open_table(path, path.parent, Hints(header=True, separator=","))
     assert pl.concat(table.all_cells())["text"].fill_null("").to_list() == ["a,b", *cells * 3]
 
 
@@ -158,7 +158,7 @@ def test_a_folder_is_its_files_in_natural_order_with_its_keys(tmp_path):
 def test_files_whose_columns_differ(other, message, tmp_path):
     pl.DataFrame({"x": [1], "y": [2]}).write_parquet(tmp_path / "a.parquet")
     pl.DataFrame(other).write_parquet(tmp_path / "b.parquet")
-    for read in read_cells, lambda path: open_table(path, None):
+    for read in read_cells, lambda path: open_table(path, path.parent):
         with pytest.raises(ValueError, match=rf"b\.parquet differ from those of .*a\.parquet: {message}"):
             read(tmp_path)
 

@@ -1,6 +1,7 @@
 """The `covey` command. Each subcommand has a module, which imports what is slow to load only when it runs."""
 
 import gc
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -42,6 +43,7 @@ def main() -> None:
     # Imports make millions of objects that stay alive. Scanning them, then and at exit, takes a fifth of a small job.
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0002)  # A thread that is importing must hand the GIL back soon.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that working copies are removed
     try:
         app(prog_name="covey")
     finally:

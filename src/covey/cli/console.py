@@ -64,7 +64,7 @@ def reporting_bad_input(command: Callable[..., None]) -> Callable[..., None]:
                 command(*arguments, **options)
         except BrokenPipeError:
             raise
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, ImportError) as error:
             has_path = isinstance(error, OSError) and error.filename is not None
             note(f"Error: {error.filename}: {error.strerror}." if has_path else f"Error: {error}")  # type: ignore[union-attr]
             raise typer.Exit(BAD_INPUT) from error

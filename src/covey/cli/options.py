@@ -1,19 +1,15 @@
 """Options that several commands share, and the reading of their values."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from covey.cli.console import note, step
-
 if TYPE_CHECKING:
     import polars as pl
 
-LARGE_FILE_BYTES = 20_000_000
+MODEL, REPORT, SUMMARY = "model.covey", "report.html", "summary.json"
 
 
 def _reading(*names: str, help: str, **settings: Any) -> Any:
@@ -24,9 +20,10 @@ def _columns(help: str, metavar: str = "COLUMNS") -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel="Columns (repeat an option, or separate with commas)")
 
 
-File = Annotated[Path, Argument(help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file; it may be gzipped.")]
+File = Annotated[Path, Argument(help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file, or a folder of them.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to cluster on. By default, all cores.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="Run k-means on a GPU: cuda, or cuda:1 for the second.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only errors and warnings.")]
 LabelsOnly = Annotated[bool, Option("--labels-only", help="Write the labels without the input's columns.")]
 
@@ -55,23 +52,19 @@ def read_input(
     quiet: bool = False,
 ) -> tuple["pl.DataFrame", "pl.DataFrame"]:
     """A file's cells as given, for writing back, and the table that they mean. Remarks go to standard error."""
+    from covey.cli.source import read_source
     from covey.tables.formats import Hints
-    from covey.tables.reading import read_cells
 
-    with step(f"Reading {file.name}", quiet), ThreadPoolExecutor(1) as pool:
-        if file.stat().st_size > LARGE_FILE_BYTES:
-            # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
-            pool.submit(import_module, "covey.estimators.kmeans")
-        found = read_cells(file, Hints(sheet, header, separator, encoding))
-        table, notes = found.interpret(decimal, day_first)
-    for remark in [] if quiet else notes:
-        note(remark)
-    return found.cells, table
+    source = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
+    return source.cells, source.table
 
 
 def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
     """Whether to cluster the numbers as given, which rules out the options that prepare columns."""
-    raw = raw or ".npy" in map(str.lower, file.suffixes)
+    from covey.tables.folders import list_members
+    from covey.tables.formats import format_of
+
+    raw = raw or format_of(list_members(file)[0][0].path) == ".npy"
     if raw and any(column_options):
         raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
     return raw
@@ -91,6 +84,14 @@ def named_columns(values: list[str] | None, present: list[str]) -> list[str]:
             else:
                 names.append(name)
     return list(dict.fromkeys(find_columns(names, present)))
+
+
+def roles(present: list[str], **values_by_option: list[str] | None) -> dict[str, Any]:
+    """The parameters for options such as --categorical, in which 'all' alone means the columns that no other names."""
+    return {
+        option: "all" if values == ["all"] else named_columns(values, present)
+        for option, values in values_by_option.items()
+    }
 
 
 def settings(values: list[str] | None, option: str) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """`covey predict`: label new rows with a saved model."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,6 +29,7 @@ def predict(
     ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help=_IGNORE_HELP)] = None,
     quiet: options.Quiet = False,
     threads: options.Threads = None,
+    device: options.Device = None,
     sheet: options.Sheet = None,
     header: options.Header = None,
     separator: options.Separator = None,
@@ -42,31 +45,55 @@ def predict(
       covey predict model.covey march.xlsx --out labels.xlsx --accept-changes
       covey predict model.covey vectors.npy -o labels.parquet --labels-only
     """
-    from covey.tables.writing import check_capacity, check_outputs, replacing, with_labels, write_table
+    from covey.cli.source import open_source
+    from covey.tables.formats import Hints
+    from covey.tables.writing import check_capacity, check_outputs, replacing, write_parts
 
-    model = model / "model.covey" if model.is_dir() else model
+    model = model / options.MODEL if model.is_dir() else model
     check_outputs([out], [model, file])
     check_capacity(out, 0, 0)
     with step("Loading the model", quiet):
-        from covey.cli.labelling import label_rows, use_threads
+        from covey.cli.labelling import labelled_parts, use_machine
 
         fitted = covey.load(model)
-        use_threads(fitted, threads)
-    cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
-    check_capacity(out, cells.height, 4 + cells.width * (not labels_only))
-    with step("Labelling the rows", quiet):
-        labels = label_rows(fitted, cells, table.drop(options.named_columns(ignore, table.columns)), accept_changes)
-    with step("Writing", quiet), replacing(out.parent, [model, file]) as scratch:
-        write_table(labels if labels_only else with_labels(cells, labels), scratch / out.name)
+        use_machine(fitted, threads, device)
+    with open_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet) as source:
+        n_rows, present = source.table.height, source.table.columns
+        check_capacity(out, n_rows, 4 + len(present) * (not labels_only))
+        ignored, tally = options.named_columns(ignore, present), _Tally()
+        with step("Labelling the rows", quiet) as progress:
+            parts = labelled_parts(fitted, source, ignored, accept_changes, labels_only)
+
+            def counted() -> Iterator["pl.DataFrame"]:
+                for labels, part in parts:
+                    tally.add(labels)
+                    progress(tally.sizes.total() / n_rows, "Labelling the rows")
+                    yield part
+
+            with replacing(out.parent, [model, file]) as scratch:
+                write_parts(counted(), scratch / out.name)
     if not quiet:
-        _print_counts(labels)
-        print(printable(f"Wrote {labels.height:,} row{'s' * (labels.height != 1)} to {out}"))
+        tally.print()
+        print(printable(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {out}"))
 
 
-def _print_counts(labels: "pl.DataFrame") -> None:
-    keys = [name for name in ("cluster", "cluster_name", "predicted") if name in labels.columns]
-    counts = labels.group_by(keys).len().sort(keys)
-    print_table([*keys, "rows>"], ((*key, f"{n:,} ({n / labels.height:.0%})") for *key, n in counts.iter_rows()))
-    if "outlier" in labels.columns and (n_outliers := labels["outlier"].sum()):
-        kind = "any segment" if "cluster" in keys else "those learned from"
-        print(f"{n_outliers:,} of {labels.height:,} rows are unlike {kind}; the outlier column marks them.")
+class _Tally:
+    """How many rows have had each label."""
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []
+        self.sizes, self.n_outliers = Counter[tuple[Any, ...]](), 0
+
+    def add(self, labels: "pl.DataFrame") -> None:
+        self.keys = [name for name in ("cluster", "cluster_name", "predicted") if name in labels.columns]
+        self.sizes.update({tuple(key): n for *key, n in labels.group_by(self.keys).len().iter_rows()})
+        self.n_outliers += int(labels["outlier"].sum()) if "outlier" in labels.columns else 0
+
+    def print(self) -> None:
+        total = self.sizes.total()
+        print_table(
+            [*self.keys, "rows>"], ((*key, f"{n:,} ({n / total:.0%})") for key, n in sorted(self.sizes.items()))
+        )
+        if self.n_outliers:
+            kind = "any segment" if "cluster" in self.keys else "those learned from"
+            print(f"{self.n_outliers:,} of {total:,} rows are unlike {kind}; the outlier column marks them.")

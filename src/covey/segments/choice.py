@@ -32,6 +32,14 @@ class Choice(NamedTuple):
     """Why this k, in plain sentences."""
     evidence: KChoice | None
 
+    def with_sample(self, n_sampled: int, n_rows: int) -> "Choice":
+        """The same, with a verdict that says what comes from a sample, if anything does."""
+        remark = (
+            f" Sizes and outliers count all {n_rows:,} rows. The number of segments and their names, profiles, rules "
+            f"and stability come from a random sample of {n_sampled:,}."
+        )
+        return self._replace(verdict=self.verdict + remark * (n_sampled < n_rows))
+
 
 def _labels(features: np.ndarray, centres: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
     return KMeans(len(centres), init=centres, **settings).fit(features).labels_

@@ -24,8 +24,21 @@ def with_own_count(method: str, parameters: Mapping[str, Any] | None, has_count:
     return given | {name: None} if is_decided else None
 
 
-def own_choice(method: str, found: np.ndarray, n_found: int, stabilities: np.ndarray, usual: Choice) -> Choice:
-    """`found` are the rows' labels, and `n_found` the clusters that the method saw. `usual` is k-means's choice."""
+def final_choice(
+    usual: Choice, method: str, k: int | None, found: np.ndarray, n_found: int, stabilities: np.ndarray
+) -> Choice:
+    """What is said once the method has run. `usual` is k-means's choice, and `k` is None if the method made its own.
+
+    `found` are the rows' labels, and `n_found` the clusters that the method saw.
+    """
+    if k is None:
+        return _own_choice(method, found, n_found, stabilities, usual)
+    if n_found != k:
+        return usual._replace(k=n_found, verdict=f"{usual.verdict} The method {method} filled {n_found} of the {k}.")
+    return usual
+
+
+def _own_choice(method: str, found: np.ndarray, n_found: int, stabilities: np.ndarray, usual: Choice) -> Choice:
     k, noise = len(np.unique(found[found >= 0])), float(np.mean(found < 0))
     if n_found == 0:
         return Choice(1, False, f"The method {method} found no dense group, so all the rows form one segment.", None)

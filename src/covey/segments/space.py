@@ -42,6 +42,10 @@ class Space:
     def metric(self) -> str:
         return "euclidean" if self.vocabulary is None else "cosine"
 
+    @property
+    def n_features(self) -> int:
+        return len(self.preparation.owners) if self.vocabulary is None else self.vocabulary.axes.shape[1]
+
     def place(self, table: pl.DataFrame, readings: Readings) -> Rows:
         """`readings` are what the preparation read from these rows of `table`."""
         encoded = self.preparation.encode(readings) if self.vocabulary is None else self.vocabulary.encode(table)

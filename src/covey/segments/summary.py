@@ -17,6 +17,7 @@ def summarise(model: "Segmenter") -> dict[str, Any]:
         "sizes": [segment.size for segment in model.segments_],
         "clear": model.choice_.is_clear,
         "verdict": model.choice_.verdict,
+        "n_fitted_rows": len(model.fitted_rows_),
         "n_outliers": int(model.outliers_.sum()),
         "segments": [
             {

@@ -1,10 +1,6 @@
 """Matrices in files, which are mapped into memory a slice at a time: .npy files, and scratch files."""
 
-import errno
-import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
@@ -13,10 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 
-from covey.engine.chunks import CHUNK_BYTES, Chunk
+from covey.engine.chunks import Chunk, chunk_rows, float_type
+from covey.tables.disk import scratch_file
 from covey.tables.layout import column_names
-
-_TEMP_ON_DISK = "/var/tmp"
 
 
 class Header(NamedTuple):
@@ -32,17 +27,13 @@ class Header(NamedTuple):
         return np.asarray(np.memmap(path, self.dtype, "r", self.offset, self.shape, self.order)[start:stop])
 
     def spans(self) -> list[tuple[int, int]]:
-        return spans(self.shape[0], self.shape[1] * np.dtype(float_type(self.dtype)).itemsize)
+        return spans(self.shape[0], self.shape[1] * float_type(self.dtype).itemsize)
 
 
 def spans(n_rows: int, row_bytes: float) -> list[tuple[int, int]]:
     """The start and the end of each chunk."""
-    step = max(int(CHUNK_BYTES / max(row_bytes, 1)), 1)
+    step = chunk_rows(max(int(row_bytes), 1), np.dtype(np.uint8))
     return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-
-
-def float_type(dtype: np.dtype) -> type[np.floating]:
-    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
 
 def read_header(file: BinaryIO, size: int) -> Header:
@@ -63,29 +54,6 @@ def read_header(file: BinaryIO, size: int) -> Header:
 def array_cells(array: np.ndarray) -> pl.DataFrame:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return pl.from_numpy(array, column_names([""] * array.shape[1]), orient="row")
-
-
-@contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A folder for large files, which goes when the block ends. It is on a disk: /tmp is often in memory."""
-    if parent is None and "TMPDIR" not in os.environ and os.access(_TEMP_ON_DISK, os.W_OK):
-        parent = Path(_TEMP_ON_DISK)
-    with tempfile.TemporaryDirectory(prefix=".covey-", dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(os.path.abspath(folder))
-
-
-@contextmanager
-def scratch_file(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
-    """A new file in a scratch folder, open for writing."""
-    descriptor, name = tempfile.mkstemp(dir=folder)
-    try:
-        with open(descriptor, "wb") as file:
-            yield file, Path(name)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        advice = "Free some space, or set TMPDIR to a folder on another disk"
-        raise OSError(error.errno, f"The disk has no room for a working copy of the rows. {advice}", folder) from error
 
 
 def store(matrices: Iterable[np.ndarray], folder: Path) -> list[Chunk]:

@@ -3,22 +3,23 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
-from covey.engine.chunks import Chunk, ChunkedRows
-from covey.tables.arrays import scratch_folder, store
+from covey.engine.chunks import Chunk, ChunkedRows, naming_bad_rows
+from covey.tables.arrays import store
+from covey.tables.disk import scratch_folder
 from covey.tables.formats import NO_HINTS, Hints
 from covey.tables.frames import as_numbers, find_columns, list_widths, number_names
 from covey.tables.layout import column_names
-from covey.tables.long_table import LongTable, read_piece
+from covey.tables.long_table import LongTable
 from covey.tables.opening import open_table
 from covey.tables.parallel import map_ahead
-from covey.tables.pieces import Piece
-from covey.tables.spellings import Spelling
 
 
 @contextmanager
@@ -46,17 +47,48 @@ def numeric_chunks(
     """
     with scratch_folder() as scratch:
         table = open_table(Path(path), scratch, hints, is_shared=in_place)
-        yield number_chunks(table, columns, in_place)
+        names = [name for name in table.columns if name not in table.keys]
+        yield table_numbers(table.select(find_columns(columns or names, table.columns)), in_place).rows
 
 
-def number_chunks(table: LongTable, columns: Sequence[str] | None = None, in_place: bool = False) -> ChunkedRows:
-    """As `numeric_chunks`, for a table that is open. `feature_names` is None for lists and for unnamed columns."""
-    names = table.drop(table.keys).columns if columns is None else find_columns(columns, table.columns)
-    first, schema = table.pieces[0], pl.Schema({name: table.schema[name] for name in names})
-    spellings = table.with_numbers(names).spellings
-    head = table[np.arange(1)] if first.matrix else read_piece(first, schema, spellings)
-    widths = list_widths(head := head.select(names))
-    dtype, n_features = as_numbers(head, first.locate).dtype, len(number_names(names, widths))
+@dataclass(frozen=True)
+class Numbers:
+    """A matrix on disk with named columns. Like a `LongTable`, it gives a frame for an array of row numbers."""
+
+    is_on_disk: ClassVar = True
+    rows: ChunkedRows
+    columns: list[str]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, places: np.ndarray) -> pl.DataFrame:
+        return pl.from_numpy(self.take(places), self.columns, orient="row")
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        """These rows, in the order asked."""
+        taken, start = np.empty((len(places), self.rows.n_features), self.rows.dtype), 0
+        for chunk in self.rows.chunks:
+            if (is_own := (places >= start) & (places < start + chunk.n_rows)).any():
+                matrix = chunk.read()
+                taken[is_own] = matrix[places[is_own] - start]
+                if not np.isfinite(taken[is_own]).all():
+                    with naming_bad_rows(matrix, *chunk.origin):
+                        raise ValueError("A value is not finite.")
+            start += chunk.n_rows
+        return taken
+
+
+def table_numbers(table: LongTable, in_place: bool = False) -> Numbers:
+    """All the table's columns as numbers. The chunks have `feature_names` unless columns are unnamed or are lists."""
+    table, first = table.with_numbers(table.columns), table.pieces[0]
+    head = table[np.arange(1)] if first.matrix else table.reader(first)()
+    widths = list_widths(head)
+    names, dtype = number_names(table.columns, widths), as_numbers(head, first.locate).dtype
 
     is_mapped = first.matrix is not None and not set(names) & set(table.keys)
     if is_mapped:
@@ -64,17 +96,17 @@ def number_chunks(table: LongTable, columns: Sequence[str] | None = None, in_pla
         places = slice(None) if names == own else np.array([own.index(name) for name in names])
         reads = [partial(_mapped, piece.matrix, places, dtype) for piece in table.pieces]  # type: ignore[arg-type]
     else:
-        reads = [partial(_parsed, piece, schema, spellings, widths) for piece in table.pieces]
+        reads = [partial(_parsed, table.reader(piece), piece.locate, widths) for piece in table.pieces]
     chunks = [Chunk(p.n_rows, read, p.file, p.first_row) for p, read in zip(table.pieces, reads, strict=True)]
-    if not (is_mapped or in_place or table.scratch is None):
+    if not (is_mapped or in_place):
         chunks = store(map_ahead(lambda chunk: chunk.read(), chunks), table.scratch)
     is_named = not widths and names != column_names([""] * len(names))
-    return ChunkedRows(chunks, n_features, dtype, names if is_named else None)
+    return Numbers(ChunkedRows(chunks, len(names), dtype, names if is_named else None), names)
 
 
 def _mapped(matrix: Callable[[], np.ndarray], places: slice | np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.ascontiguousarray(matrix()[:, places], dtype)
 
 
-def _parsed(piece: Piece, schema: pl.Schema, spellings: dict[str, Spelling], widths: dict[str, int]) -> np.ndarray:
-    return as_numbers(read_piece(piece, schema, spellings), piece.locate, widths)
+def _parsed(read: Callable[[], pl.DataFrame], locate: Callable[[int], str], widths: dict[str, int]) -> np.ndarray:
+    return as_numbers(read(), locate, widths)

@@ -13,7 +13,12 @@ from covey.tables.spellings import Spelling, infer_spellings, parse_columns
 
 
 def as_frame(table: Any) -> pl.DataFrame:
-    """A Polars frame from a Polars or pandas frame, an Arrow table, a dict of columns, rows, or a list of texts."""
+    """A Polars frame from a Polars or pandas frame, an Arrow table, a dict of columns, rows, or a list of texts.
+
+    A table on disk stays there. It has `columns` and a `shape`, and gives a frame for an array of row numbers.
+    """
+    if getattr(type(table), "is_on_disk", False):
+        return table
     if isinstance(table, pl.LazyFrame):
         return as_frame(table.collect())
     if isinstance(table, pl.DataFrame):

@@ -1,11 +1,11 @@
 """A table that stays on disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -17,15 +17,11 @@ from covey.tables.pieces import Piece
 from covey.tables.spellings import Spelling, parse_columns, strip_text, unreadable_note, unreadable_rows
 
 
-def read_piece(piece: Piece, schema: pl.Schema, spellings: dict[str, Spelling]) -> pl.DataFrame:
-    """What these columns of a piece mean. It needs no `LongTable`, so a worker is sent none."""
-    return strip_text(parse_columns(piece.cells(schema), spellings))
-
-
 @dataclass(frozen=True)
 class LongTable:
     """It has a frame's `columns` and `shape`, and gives a frame for an array of row numbers. See `open_table`."""
 
+    is_on_disk: ClassVar = True
     pieces: list[Piece]
     schema: pl.Schema
     """The cells as given."""
@@ -35,8 +31,10 @@ class LongTable:
     notes: list[str]
     keys: list[str]
     """The columns that come from the names of folders."""
-    scratch: Path | None
+    scratch: Path
     """A folder for working copies."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers make the passes of k-means."""
     unreadable: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
     """For a piece's place and a column, the first row that `meaning` could not read, and how many there were."""
 
@@ -65,7 +63,10 @@ class LongTable:
         return self.height
 
     def __getitem__(self, rows: np.ndarray) -> pl.DataFrame:
-        return strip_text(parse_columns(self.cells_at(rows), self.spellings))
+        return self.interpret(self.cells_at(rows))
+
+    def interpret(self, cells: pl.DataFrame) -> pl.DataFrame:
+        return strip_text(parse_columns(cells, self.spellings))
 
     def cells_at(self, rows: np.ndarray) -> pl.DataFrame:
         """These rows as given, in the order asked. Each piece that holds one is read once."""
@@ -91,6 +92,10 @@ class LongTable:
             self.unreadable[place, name] = piece.locate(rows[0] + 1), len(rows)
         return strip_text(parsed)
 
+    def reader(self, piece: Piece) -> Callable[[], pl.DataFrame]:
+        """A function that gives what a piece means, and can be sent to a worker without the rest of the table."""
+        return partial(_read_piece, piece, self.schema, self.spellings)
+
     def unreadable_notes(self) -> list[str]:
         """A remark on each column that `meaning` has found other words in."""
         found: dict[str, list[tuple[str, int]]] = {}
@@ -101,16 +106,18 @@ class LongTable:
             for name, each in found.items()
         ]
 
-    def all_cells(self, columns: Iterable[str] | None = None) -> Iterator[pl.DataFrame]:
-        schema = self.schema if columns is None else {name: self.schema[name] for name in columns}
-        return map_ahead(lambda piece: piece.cells(schema), self.pieces)
+    def all_cells(self) -> Iterator[pl.DataFrame]:
+        return map_ahead(lambda piece: piece.cells(self.schema), self.pieces)
 
-    def drop(self, names: Iterable[str]) -> Self:
-        names = set(names)
-        return replace(self, schema=pl.Schema({name: kind for name, kind in self.schema.items() if name not in names}))
+    def select(self, names: Iterable[str]) -> Self:
+        return replace(self, schema=pl.Schema({name: self.schema[name] for name in names}))
 
     def with_numbers(self, names: Iterable[str]) -> Self:
         """The table with one spelling for each of these columns, which must be read as numbers or dates."""
         spelled = {name for name, spelling in self.spellings.items() if not spelling.doubt}
         texts = self.specimens.select(name for name in names if name in self.specimens.schema and name not in spelled)
         return replace(self, spellings=self.spellings | certain_spellings(strip_text(texts), force=True))
+
+
+def _read_piece(piece: Piece, schema: pl.Schema, spellings: dict[str, Spelling]) -> pl.DataFrame:
+    return strip_text(parse_columns(piece.cells(schema), spellings))

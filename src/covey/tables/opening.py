@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from covey.tables import blocks, formats, pieces
-from covey.tables.arrays import scratch_file
+from covey.tables.disk import scratch_file
 from covey.tables.folders import Member, conformed, list_members, shared_schema
 from covey.tables.formats import NO_HINTS, Hints
 from covey.tables.layout import NoRowsError
@@ -31,10 +31,6 @@ def unpacked_bytes(path: Path) -> float:
     return sum(map(_unpacked_bytes, list_members(path)[0]))
 
 
-def is_large(path: Path) -> bool:
-    return unpacked_bytes(path) > LARGE_BYTES
-
-
 def _unpacked_bytes(member: Member) -> float:
     size = member.path.stat().st_size
     if formats.is_zipped(member.path):
@@ -46,7 +42,7 @@ def _unpacked_bytes(member: Member) -> float:
     return n_rows * row_bytes
 
 
-def open_table(path: Path, scratch: Path | None, hints: Hints = NO_HINTS, is_shared: bool = False) -> LongTable:
+def open_table(path: Path, scratch: Path, hints: Hints = NO_HINTS, is_shared: bool = False) -> LongTable:
     """Survey a table without holding it. Text is read through once, to count and check its rows.
 
     `scratch` is a folder for working copies, which must outlast the table. With `is_shared`, other machines will read

@@ -96,7 +96,7 @@ def _matrix_cells(matrix: Callable[[], np.ndarray]) -> pl.DataFrame:
 
 def leave_whole(member: Member, hints: Hints) -> Cut:
     """One piece, for a file that can be read only from its start."""
-    cells, notes, usual_decimal = read_file(member, hints)
+    cells, notes, usual_decimal, *_ = read_file(member, hints)
     piece = Piece(member.name, 0, cells.height, partial(_whole_cells, member, hints))
     return Cut([piece], cells.schema, notes, usual_decimal)
 

@@ -1,7 +1,7 @@
 """From a table to a matrix in which distance means difference. Fitted on a sample, applied a chunk at a time."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple, Self
@@ -11,6 +11,7 @@ import polars as pl
 
 from covey.tables.frames import find_columns, match_columns, parse_text
 from covey.tables.levels import MISSING, Levels, fit_levels
+from covey.tables.long_table import LongTable
 from covey.tables.parallel import map_columns
 from covey.tables.relevance import Relevance, judge_columns
 from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column
@@ -36,6 +37,14 @@ class Readings(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Readings":
         return Readings(self.numbers[rows], self.codes[rows])
+
+    def blank(self, places: Sequence[int]) -> "Readings":
+        """The same, with the numbers at these places missing."""
+        if not places:
+            return self
+        numbers = self.numbers.copy(order="F")
+        numbers[:, places] = np.nan
+        return Readings(numbers, self.codes)
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,15 @@ class Preparation:
         map_columns(fill, range(len(found)), table.height)
         return Readings(numbers, codes)
 
+    def settled(self, table: LongTable, names: Mapping[str, str] | None = None) -> LongTable:
+        """The table with one spelling for each column that `read` takes as numbers, whatever a piece holds.
+
+        `names` says what the table's columns will be called by then.
+        """
+        names = names or {name: name for name in table.columns}
+        numbers = match_columns([scale.name for scale in self.scales], list(names.values()))
+        return table.with_numbers(name for name, own in names.items() if own in numbers)
+
     def encode(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
         """The rows' features, and which rows are outliers: they have an extreme value, or no value that counts."""
         scores, is_outlier = standard_scores(self.scales, readings.numbers)
@@ -133,17 +151,19 @@ class Preparation:
         return np.concatenate(blocks, axis=1, out=np.empty((len(scores), len(self.owners))))
 
     def without_changes(self, readings: Readings, accept: bool = False) -> Readings:
+        return readings.blank(self.check_changes(readings, accept))
+
+    def check_changes(self, readings: Readings, accept: bool = False) -> list[int]:
         """Raise `ChangedColumnError` if a column that counts has plainly changed its units or meaning, unless `accept`.
 
-        A changed column of numbers that does not count is blanked, so that it makes no row an outlier.
+        Returns the places of the changed numbers that do not count. Blank those, so that they make no row an outlier.
         """
         missing_before = {column.name: column.missing_share for column in self.columns}
-        numbers, n_numbers = readings.numbers, len(self.scales)
+        numbers, n_numbers, blanked = readings.numbers, len(self.scales), []
         for place, (name, weight) in enumerate(zip(self.names, self.weights, strict=True)):
             if not weight:
                 if place < n_numbers and self.scales[place].drift(numbers[:, place])[1]:
-                    numbers = numbers.copy(order="F") if numbers is readings.numbers else numbers
-                    numbers[:, place] = np.nan
+                    blanked.append(place)
                 continue
             if accept:
                 continue
@@ -161,7 +181,7 @@ class Preparation:
                     f"Column {name!r} seems to have changed its units or meaning since the fit: {change}. "
                     "Correct it, or go on with --accept-changes (accept_changes=True in Python)."
                 )
-        return Readings(numbers, readings.codes)
+        return blanked
 
 
 def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:

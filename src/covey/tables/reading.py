@@ -30,6 +30,18 @@ class TableFile(NamedTuple):
     notes: list[str]
     usual_decimal: str | None = None
     """The decimal mark that the file's format implies, for numbers that do not show theirs."""
+    keys: Sequence[str] = ()
+    """The columns that come from the names of folders."""
+    files: Sequence[tuple[str, int]] = ()
+    """Each file's name and number of rows."""
+
+    def locate(self, number: int) -> str:
+        """Words for a row, counted from 1."""
+        for name, n_rows in self.files:
+            if number <= n_rows:
+                return f"{number:,} of {name}"
+            number -= n_rows
+        return f"{number:,}"
 
     def interpret(self, decimal: str | None = None, day_first: bool | None = None) -> tuple[pl.DataFrame, list[str]]:
         """The table with its numbers and dates parsed, and all remarks on reading it."""
@@ -84,7 +96,9 @@ def read_cells(path: str | os.PathLike[str], hints: Hints = NO_HINTS) -> TableFi
     schema = shared_schema(members, [file.cells.schema for file in files])
     cells = pl.concat(conformed(file.cells, schema, member.keys) for member, file in zip(members, files, strict=True))
     notes += dict.fromkeys(note for file in files for note in file.notes)
-    return TableFile(cells, notes, shared_decimal([file.usual_decimal for file in files]))
+    keys = [key for key in members[0].keys if key not in files[0].cells.schema]
+    sizes = [(member.name, file.cells.height) for member, file in zip(members, files, strict=True)]
+    return TableFile(cells, notes, shared_decimal([file.usual_decimal for file in files]), keys, sizes)
 
 
 def read_members(path: Path, read: Callable[[Member], Found]) -> tuple[list[Member], list[Found], list[str]]:

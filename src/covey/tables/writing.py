@@ -5,16 +5,19 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from covey.tables.disk import naming_full_disk
 from covey.tables.layout import column_names
 from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
+PARQUET_GROUP_ROWS, PARQUET_GROUP_BYTES = 2**17, 16 * 2**20
 _FORMULA_START = r"^(?:\s*[-+=@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+] ?\p{Sc}?[\d.,'\s]*(?:\d[eE][-+]?\d+)?\s?[%\p{Sc}]?|-+|-(?i:inf|infinity))\s*$"
 
@@ -29,7 +32,8 @@ def replacing(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         raise ValueError(f"{folder} is a file, not a folder for the results.")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".covey-", dir=folder) as scratch:
-        yield Path(scratch)
+        with naming_full_disk(folder, "the results", "write them to another disk"):
+            yield Path(scratch)
         written = sorted(Path(scratch).iterdir())
         check_outputs([folder / path.name for path in written], inputs)
         for path in written:
@@ -44,6 +48,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise ValueError(f"{output} is a folder, so it cannot be written as a file.")
         if output.exists() and any(output.samefile(path) for path in inputs):
             raise ValueError(f"Writing {output} would overwrite the input; give another --out.")
+        if any(output.resolve().is_relative_to(path.resolve()) for path in inputs if path.is_dir()):
+            raise ValueError(f"{output} would be read with the input folder next time; give an --out outside it.")
 
 
 def check_capacity(path: Path, n_rows: int, n_columns: int) -> None:
@@ -67,20 +73,50 @@ def with_labels(cells: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
 def write_table(table: pl.DataFrame, path: Path) -> None:
     """Write in the format of the path's suffix, such that no text runs as a formula. Use it inside `replacing`."""
     check_capacity(path, *table.shape)
+    write_parts([table], path)
+
+
+def write_parts(parts: Iterable[pl.DataFrame], path: Path) -> None:
+    """As `write_table`, for a table that comes a stretch at a time. Only a workbook is held whole."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        pl.DataFrame([_with_plain_numbers(column) for column in table]).write_parquet(path)
+        _write_parquet(parts, path)
     elif suffix == ".xlsx":
-        _write_workbook(pl.DataFrame([_with_plain_numbers(_flat(column)) for column in table]), path)
+        table = pl.DataFrame(map(_flat, pl.concat(parts)))
+        _write_workbook(table.cast(_number_types(table, table.columns)), path)
     else:
-        names = column_names(_inert(pl.Series(table.columns)).to_list())
-        inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), table, table.height))
-        inert.columns = names
-        inert.write_csv(path, separator="\t" if suffix == ".tsv" else ",")
+        with path.open("wb") as file:
+            for place, part in enumerate(parts):
+                inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), part, part.height))
+                inert.columns = column_names(_inert(pl.Series(part.columns)).to_list())
+                inert.write_csv(file, include_header=place == 0, separator="\t" if suffix == ".tsv" else ",")
+
+
+def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
+    """Which text can become numbers is known only at the end, so the parts wait on disk until then."""
+    parts = iter(parts)
+    if len(first := list(islice(parts, 2))) == 1:
+        first[0].cast(_number_types(first[0], first[0].columns)).write_parquet(path)
+        return
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        files, types, texts, group_rows = [], dict[Any, Any](), set[str](), PARQUET_GROUP_ROWS
+        for place, part in enumerate(chain(first, parts)):
+            files.append(Path(folder) / f"{place}.arrow")
+            part.write_ipc(files[-1], compression="lz4")
+            open_names = [column.name for column in part if column.name not in texts and column.count()]
+            found = _number_types(part, open_names)
+            texts |= set(open_names) - set(found)
+            types |= {name: kind for name, kind in found.items() if types.get(name) != pl.Float64}
+            group_rows = min(group_rows, 1 + int(PARQUET_GROUP_BYTES * part.height / max(part.estimated_size(), 1)))
+        numbers = {name: kind for name, kind in types.items() if name not in texts}
+        pl.scan_ipc(files, glob=False).cast(numbers).sink_parquet(path, row_group_size=group_rows)
 
 
 def _flat(column: pl.Series) -> pl.Series:
     """A column that a spreadsheet can hold."""
+    if column.dtype in (pl.List, pl.Array) and column.dtype.inner.is_numeric():  # type: ignore[attr-defined]
+        numbers = column.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null")).list.join(", ")
+        return ("[" + numbers + "]").alias(column.name)
     if column.dtype.is_nested() or column.dtype == pl.Binary:
         texts = [
             None if cell is None else json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list()
@@ -100,14 +136,19 @@ def _inert(column: pl.Series) -> pl.Series:
     return column.clone().scatter(places, "'" + column.gather(places)) if len(places) else column
 
 
-def _with_plain_numbers(column: pl.Series) -> pl.Series:
+def _number_types(table: pl.DataFrame, names: list[str]) -> dict[Any, Any]:
     """Text becomes numbers only where that loses nothing: no leading zero, no digit, no difference between cells."""
-    if column.dtype != pl.String or not column.count():
-        return column
-    if not (column.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$") & (column.str.len_bytes() <= 15)).all():
-        return column
-    numbers = column.cast(pl.Float64 if column.str.contains(".", literal=True).any() else pl.Int64)
-    return numbers if numbers.n_unique() == column.n_unique() else column
+    types = {}
+    for column in (table[name] for name in names):
+        if column.dtype == pl.String and column.count() and _are_plain(column.head(100)) and _are_plain(column):
+            kind = pl.Float64 if column.str.contains(".", literal=True).any() else pl.Int64
+            if column.cast(kind).n_unique() == column.n_unique():
+                types[column.name] = kind
+    return types
+
+
+def _are_plain(cells: pl.Series) -> bool:
+    return (cells.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$") & (cells.str.len_bytes() <= 15)).all()
 
 
 def _write_workbook(table: pl.DataFrame, path: Path) -> None:

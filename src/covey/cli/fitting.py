@@ -1,0 +1,102 @@
+"""The two ways in which `covey fit` clusters: a table into segments, or its cells as given."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+import covey
+from covey.cli.source import Source
+from covey.evaluation.choosing import KChoice
+from covey.methods import build_estimator, find_method
+from covey.segments.counting import with_own_count
+from covey.segments.passes import fit_chunks
+from covey.segments.summary import summarise
+from covey.tables.chunks import Numbers, table_numbers
+from covey.tables.frames import as_numbers, list_widths, number_names
+from covey.tables.layout import column_names
+from covey.tables.preparation import ChangedColumnError
+
+CHOOSING_ROWS = 20_000
+
+
+class Fitted(NamedTuple):
+    model: Any
+    rows: Any
+    """What the model was fitted on."""
+    labels_at: Callable[[slice], pl.DataFrame]
+    """The columns to add to a stretch of the rows."""
+    summary: dict[str, Any]
+    choice: KChoice | None = None
+
+
+def fit_segments(model: Any, source: Source, earlier: Any, progress: Any) -> Fitted:
+    try:
+        model.fit(source.table, previous=earlier, progress=progress)
+    except ChangedColumnError as error:
+        change = str(error).rpartition(" Correct it")[0]
+        raise ValueError(f"{change} Correct it, or leave out --previous.") from error
+    return Fitted(model, source.table, model.assignments_at, summarise(model))
+
+
+def fit_raw(
+    source: Source,
+    ignored: list[str],
+    k: int | None,
+    k_range: tuple[int, int] | None,
+    method: str,
+    parameters: dict[str, Any],
+    shared: dict[str, Any],
+) -> Fitted:
+    """Cluster the cells as given. `shared` are the settings that a method gets only if it has them."""
+    takes_numbers = find_method(method).takes == "numbers"
+    table = source.table.select(name for name in source.table.columns if name not in ignored)
+    data, names = _numbers(table, source) if takes_numbers else (table, [])
+    choice = None
+    if (own := with_own_count(method, parameters, has_count=bool(k or k_range))) is not None:
+        parameters = own
+    elif k is None:
+        if not takes_numbers:
+            raise ValueError(f"With --raw, the method {method} needs -k.")
+        metric = "cosine" if parameters.get("metric") == "cosine" else "euclidean"
+        choice = covey.choose_k(_fair_sample(data, shared["random_state"]), k_range, metric=metric, **shared)
+        k = choice.best_cut if k_range else choice.k
+
+    model = build_estimator(method, k, parameters, **shared)
+    if isinstance(data, Numbers):
+        fit_chunks(model, data.rows, table.scheduler)
+        labels = model.labels_
+    else:
+        labels = np.asarray(model.fit_predict(data))
+    if names != column_names([""] * len(names)):
+        model.feature_names_in_ = np.array(names, object)  # `covey predict` finds them by name.
+        if not source.is_long:
+            data = table if names == table.columns else pl.from_numpy(data, names, orient="row")
+    return Fitted(
+        model, data, lambda rows: pl.DataFrame({"cluster": labels[rows]}), _summary(model, labels, choice), choice
+    )
+
+
+def _numbers(table: Any, source: Source) -> tuple[Any, list[str]]:
+    if source.is_long:
+        numbers = table_numbers(table, in_place=table.scheduler is not None)
+        return numbers, numbers.columns
+    return as_numbers(table, source.locate), number_names(table.columns, list_widths(table))
+
+
+def _fair_sample(data: np.ndarray | Numbers, seed: int) -> np.ndarray:
+    if isinstance(data, np.ndarray):
+        return data
+    return data.take(np.sort(np.random.default_rng(seed).choice(len(data), min(len(data), CHOOSING_ROWS), False)))
+
+
+def _summary(model: Any, labels: np.ndarray, choice: KChoice | None) -> dict[str, Any]:
+    sizes, cost = np.bincount(labels + 1)[1:], getattr(model, "inertia_", None)
+    n_found = int(np.count_nonzero(sizes))
+    verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"
+    verdict += "." if cost is None else f", at a cost of {cost:.7g}."
+    if choice is not None and not choice.clear:
+        verdict += f" There are no clear clusters; the best cut of the continuum is -k {choice.best_cut}."
+    evidence = {} if choice is None else {"clear": choice.clear, "candidates": choice.candidates}
+    return {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **evidence}

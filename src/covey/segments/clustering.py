@@ -1,0 +1,68 @@
+"""Running the method on a table's sample: its clusters, which of them become segments, and how stable they are."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from covey.methods import find_method
+from covey.segments.matching import number_by_size, stability
+from covey.segments.space import Rows, Space
+
+MOST_SEGMENTS = 200
+STABILITY_ROWS, STABILITY_ROUNDS = 2000, 5
+TWIG_SHARE, MOST_TWIGS = 0.01, 100
+_EFFORT_SETTINGS = ("search", "time_limit", "effort", "verbose")
+
+
+def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
+    """Fit the estimator and return its labels. A tree is cut until `k` branches are more than twigs, which get -1."""
+    found = np.asarray(estimator.fit_predict(X), np.intp)
+    if k is None or not hasattr(estimator, "recut"):
+        return found
+    least = min(max(TWIG_SHARE * len(found), 3), len(found) / (4 * k))
+    for count in range(k, min(k + MOST_TWIGS, len(found)) + 1):
+        labels = estimator.cut(count)
+        if np.count_nonzero(is_branch := np.bincount(labels) >= least) == k:
+            estimator.recut(count)
+            return np.where(is_branch[labels], labels, -1)
+    return found
+
+
+def segment_clusters(method: str, found: np.ndarray) -> np.ndarray:
+    """For each of the method's labels, whether it becomes a segment. If there are none, label 0 stands for all rows."""
+    sizes = np.bincount(found[found >= 0])
+    if find_method(method).count_parameter and np.count_nonzero(sizes) > MOST_SEGMENTS:
+        raise ValueError(
+            f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "
+            "segments can be explained. Loosen its setting, give a number of segments, or use --raw."
+        )
+    return (sizes > 0) & (number_by_size(found, len(sizes)) < MOST_SEGMENTS) if len(sizes) else np.ones(1, bool)
+
+
+def cluster_stability(
+    method: str, fitted: Any, space: Space, rows: Rows, found: np.ndarray, k: int | None, rng: np.random.Generator
+) -> np.ndarray:
+    """For each label, how well it comes back on part of the rows. `k` is None if the method found it itself."""
+    row, n_found = find_method(method), len(np.unique(found[found >= 0]))
+    defaults = type(fitted)().get_params()
+    settings = {name: defaults[name] for name in _EFFORT_SETTINGS if name in defaults}
+    settings |= {name: getattr(fitted, f"{name}_") for name in row.chosen_by_size}
+    if k is None:  # It would see other clusters in a much thinner sample.
+        n_rows, n_rounds = len(found) * 9 // 10, 2
+    else:
+        n_rows, n_rounds = min(len(found) * 2 // 3, max(STABILITY_ROWS, 40 * n_found)), STABILITY_ROUNDS
+        settings[str(row.count_parameter)] = k
+
+    def recluster(chosen: np.ndarray) -> np.ndarray:
+        # The fit on all the rows has said what is to be said. Fewer may be too few for the method's settings.
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            usual = clone(fitted).set_params(**settings)
+            return find_clusters(usual, space.input_for(row.takes, rows.take(chosen)), k)
+        return np.full(len(chosen), -1)
+
+    if n_rows < max(n_found, 2):
+        return np.zeros(found.max() + 1)
+    return stability(found, recluster, n_rows, n_rounds, rng)

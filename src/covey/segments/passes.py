@@ -1,0 +1,96 @@
+"""Passes over all of a table's rows, in memory or on disk, a chunk at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from covey.engine.chunks import Chunk, ChunkedRows
+from covey.estimators.kmeans import KMeans
+from covey.estimators.places import on_cluster
+from covey.segments.space import Rows, Space
+from covey.tables.arrays import store
+from covey.tables.long_table import LongTable
+from covey.tables.parallel import map_ahead
+from covey.tables.preparation import Readings
+
+CHUNK_CELLS = 500_000
+
+
+def all_rows(space: Space, table: pl.DataFrame | LongTable, blanked: Sequence[int] = ()) -> Iterator[Rows]:
+    """The table's rows in the space, in order. The `blanked` numbers count as missing."""
+
+    def read(frame: pl.DataFrame) -> tuple[pl.DataFrame, Readings]:
+        return frame, space.preparation.read(frame).blank(blanked)
+
+    parts: Iterable[tuple[pl.DataFrame, Readings]]
+    if isinstance(table, LongTable):
+        parts = map_ahead(lambda place: read(table.meaning(place)), range(len(table.pieces)))
+    else:
+        parts = [read(table)]
+    return rows_in_chunks(space, parts)
+
+
+def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, Readings]]) -> Iterator[Rows]:
+    step = max(CHUNK_CELLS // space.n_features, 1000)
+    slices = (
+        (frame.slice(start, step), readings.take(slice(start, start + step)))
+        for frame, readings in parts
+        for start in range(0, frame.height, step)
+    )
+    return map_ahead(lambda each: space.place(*each), slices)
+
+
+def fit_chunks(estimator: KMeans, rows: ChunkedRows, scheduler: str | None, wants_labels: bool = True) -> None:
+    """Fit here, or on the workers of a Dask scheduler. `labels_` is then an array in this process, if it is wanted."""
+    with nullcontext(rows) if scheduler is None else on_cluster(rows, scheduler) as placed:
+        estimator.fit(placed)
+        estimator.labels_ = np.asarray(estimator.labels_ if wants_labels else [], np.int32)
+
+
+def finish_exactly(estimator: KMeans, space: Space, table: LongTable) -> Iterator[Rows]:
+    """Move centres that were found on a sample by Lloyd's steps over all rows but the extreme ones.
+
+    Returns what `all_rows` would, from a working copy and so without readings.
+    """
+    masks = []
+
+    def features() -> Iterator[np.ndarray]:
+        for rows in all_rows(space, table):
+            masks.append(rows.is_outlier)
+            yield rows.features
+
+    stored = store(features(), table.scratch)
+    is_extreme = np.concatenate(masks)
+    if table.scheduler is None:
+        chunks = stored
+    else:
+        chunks = [Chunk(piece.n_rows, partial(_features, space, table.reader(piece))) for piece in table.pieces]
+    ordinary = [
+        chunk._replace(n_rows=int(np.sum(~mask)), read=partial(_without, chunk.read, np.flatnonzero(mask)))
+        for chunk, mask in _beside(chunks, is_extreme)
+    ]
+    centres = estimator.cluster_centers_
+    if sum(chunk.n_rows for chunk in ordinary) >= len(centres):
+        exact: Any = clone(estimator).set_params(init=centres, search="lloyd", n_init="auto", time_limit=None)
+        fit_chunks(exact, ChunkedRows(ordinary, space.n_features, centres.dtype), table.scheduler, wants_labels=False)
+        estimator.cluster_centers_, estimator.inertia_ = exact.cluster_centers_, exact.inertia_
+    unread = Readings(np.empty((0, 0)), np.empty((0, 0)))
+    return (Rows(unread, chunk.read(), mask) for chunk, mask in _beside(stored, is_extreme))
+
+
+def _beside(chunks: list[Chunk], values: np.ndarray) -> Iterator[tuple[Chunk, np.ndarray]]:
+    return zip(chunks, np.split(values, np.cumsum([chunk.n_rows for chunk in chunks])[:-1]), strict=True)
+
+
+def _features(space: Space, read: Callable[[], pl.DataFrame]) -> np.ndarray:
+    frame = read()
+    return space.place(frame, space.preparation.read(frame)).features
+
+
+def _without(read: Callable[[], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    return np.delete(read(), rows, axis=0) if len(rows) else read()

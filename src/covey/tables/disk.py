@@ -1,0 +1,48 @@
+"""Room on the disk: working copies that go when they are done with, and what is said when there is none."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+_TEMP_ON_DISK = "/var/tmp"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class FullDiskError(OSError):
+    """Its message says what to do."""
+
+
+@contextmanager
+def naming_full_disk(folder: Path, what: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except FullDiskError:
+        raise
+    except (OSError, pl.exceptions.PolarsError) as error:
+        # Polars keeps the system's words, but not its number.
+        if not any(os.strerror(number) in str(error) for number in _NO_ROOM):
+            raise
+        raise FullDiskError(f"There is no room for {what} in {folder}; free some space, or {remedy}.") from error
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder for large files, which goes when the block ends. It is on a disk: /tmp is often in memory."""
+    parent = _TEMP_ON_DISK if "TMPDIR" not in os.environ and os.access(_TEMP_ON_DISK, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="covey-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(os.path.abspath(folder))
+
+
+@contextmanager
+def scratch_file(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file in a scratch folder, open for writing."""
+    with naming_full_disk(folder.parent, "a working copy of the rows", "set TMPDIR to a folder on another disk"):
+        descriptor, name = tempfile.mkstemp(dir=folder)
+        with open(descriptor, "wb") as file:
+            yield file, Path(name)
