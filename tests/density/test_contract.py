@@ -1,14 +1,20 @@
 """What the three density methods have in common."""
 
+import pickle
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
+from covey.density import measured
+from covey.neighbours.searching import Finder
 
 MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]
 
@@ -56,3 +62,29 @@ def test_threads_saving_and_later_changes_to_the_input_change_nothing(model, tmp
     np.testing.assert_array_equal(one.labels_, many.labels_)
     covey.save(one, tmp_path / "model.covey")
     np.testing.assert_array_equal(covey.load(tmp_path / "model.covey").predict(rows), one.labels_)
+
+
+@pytest.mark.parametrize("model", [*MODELS, covey.AgglomerativeClustering(3)], ids=repr)
+def test_predict_builds_its_tree_once_for_each_fit(model, monkeypatch):
+    X = make_blobs(900, centers=3, cluster_std=0.4, random_state=1)[0]
+    model, built, prepare = clone(model).fit(X), [], Finder.__init__
+    size = len(pickle.dumps(model))
+    monkeypatch.setattr(Finder, "__init__", lambda *given: built.append(prepare(*given)))
+    assert [model.predict(row[None])[0] for row in X[:9]] == model.labels_[:9].tolist()
+    assert len(built) == 1
+    assert len(pickle.dumps(model)) == size
+    np.testing.assert_array_equal(model.fit(-X[::-1]).predict(-X[::-1]), model.labels_)
+    alive, model = weakref.ref(model), None
+    assert alive() is None
+
+
+@pytest.mark.parametrize("model", [covey.DBSCAN(0.02), covey.HDBSCAN(9)], ids=repr)
+@pytest.mark.parametrize("has_room", [True, False])
+def test_blocks_and_memory_change_nothing(model, has_room, monkeypatch):
+    X = make_blobs(300, centers=5, center_box=(10, 40), random_state=2)[0]
+    expected = clone(model).set_params(metric="precomputed").fit_predict(cdist(X, X, "canberra"))
+    monkeypatch.setattr(measured, "_BLOCK_CELLS", 8000)
+    monkeypatch.setattr(measured, "_LEAST_STRIP", 64)
+    monkeypatch.setattr(measured, "is_modest", lambda n_bytes: has_room)
+    assert expected.max() > 1
+    np.testing.assert_array_equal(clone(model).set_params(metric="canberra").fit_predict(X), expected)

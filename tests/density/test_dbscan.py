@@ -5,12 +5,15 @@ import scipy.sparse as sp
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from neighbours.ways import both_ways  # noqa: F401
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import radius_neighbors_graph
 
 import covey
+
+pytestmark = pytest.mark.usefixtures("both_ways")
 
 
 def blobs(n, d):
@@ -154,3 +157,18 @@ def test_the_automatic_radius_leaves_one_cloud_whole_and_parts_copies():
 def test_bad_input_names_its_cause(settings, X, cause):
     with pytest.raises(ValueError, match=cause):
         covey.DBSCAN(**settings).fit(X)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_copies(weighted):
+    rng = np.random.default_rng(0)
+    X = blobs(900, 2)[(900 * rng.random(4000) ** 4).astype(int)]
+    check_against_scikit_learn(X, rng.integers(3, size=len(X)) if weighted else None, eps=0.25, min_samples=9)
+
+
+@pytest.mark.parametrize("d", [2, 9, 40])
+def test_the_automatic_radius_gives_what_that_radius_gives(d):
+    chosen = covey.DBSCAN("auto").fit(X := blobs(500, d).round(1))
+    given = covey.DBSCAN(chosen.eps_).fit(X)
+    np.testing.assert_array_equal(chosen.labels_, given.labels_)
+    np.testing.assert_array_equal(chosen.core_sample_indices_, given.core_sample_indices_)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from sklearn.datasets import make_blobs, make_circles
+from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from covey.density import cell_size
+from covey.neighbours import every_pair
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])
@@ -51,3 +53,19 @@ def test_copies_one_row_and_no_dense_cell():
 def test_bad_settings_name_their_cause(name):
     with pytest.raises(ValueError, match=name):
         covey.GridClustering(**{name: 0}).fit([[0.0]])
+
+
+def test_the_defaults_suit_a_few_hundred_rows():
+    samples = [make_moons(300, noise=0.06, random_state=seed) for seed in range(10, 20)]
+    samples += [make_blobs(200, centers=[[0, 0], [9, 0], [0, 9]], random_state=seed) for seed in range(10, 20)]
+    assert np.mean([adjusted_rand_score(y, covey.GridClustering().fit_predict(X)) for X, y in samples]) > 0.95
+
+
+@pytest.mark.parametrize("d", [2, 5])
+def test_parts_and_many_cells_change_nothing(d, monkeypatch):
+    X, model = np.random.default_rng(d).normal(size=(1200, d)), covey.GridClustering(d / 8, min_samples=3, max_axes=d)
+    expected = model.fit_predict(X)
+    monkeypatch.setattr(cell_size, "_PLACED_AT_ONCE", 100)
+    monkeypatch.setattr(every_pair, "_MOST_WORK", 0)
+    np.testing.assert_array_equal(model.fit_predict(X), expected)
+    np.testing.assert_array_equal(model.predict(X), expected)

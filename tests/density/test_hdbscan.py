@@ -3,6 +3,7 @@ import pytest
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from neighbours.ways import both_ways  # noqa: F401
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
@@ -10,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 import covey
+
+pytestmark = pytest.mark.usefixtures("both_ways")
 
 
 def blobs(n, d):

@@ -174,7 +174,7 @@ def test_auto_finds_clear_groups_and_recut_moves_the_cut(make):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "canberra"])
 @pytest.mark.parametrize("by_tree", [False, True])
 def test_predict_takes_the_nearest_fitted_row(metric, by_tree, monkeypatch):
-    monkeypatch.setattr(labelling, "_WORTH_A_TREE", (0, 0 if by_tree else np.inf))
+    monkeypatch.setattr(labelling, "_WORTH_A_TREE", (0 if by_tree else np.inf,) * 2)
     X, new = rng(5).normal(size=(300, 3)), rng(6).normal(size=(1500, 3))
     if metric == "manhattan":  # ties go to the first row
         X, new = np.round(5 * X), np.round(5 * new)

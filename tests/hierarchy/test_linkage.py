@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import covey
-from covey.hierarchy import matrix, ward
+from covey.hierarchy import matrix, single, ward
 from covey.hierarchy.agglomerating import LINKAGES
 from covey.hierarchy.merges import lowest_first
 
 rng = np.random.default_rng
-WARD_WAYS = ward.by_boxes, partial(ward.by_shortlists, n_left=1)
+WARD_WAYS = ward.by_scanning, partial(ward.by_boxes, n_threads=2), partial(ward.by_shortlists, n_threads=2, n_left=1)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def assert_same_tree(tree, expected, rtol=1e-9):
 
 
 def ward_by(way, X):
-    pairs, costs = way(X, np.ones(len(X)), np.zeros(len(X)), 2)
+    pairs, costs = way(X, np.ones(len(X)), np.zeros(len(X)))
     return lowest_first(pairs, np.sqrt(costs))
 
 
@@ -138,7 +138,7 @@ HARD_FOR_WARD = {
 
 
 @pytest.mark.parametrize("name", HARD_FOR_WARD)
-def test_both_ways_to_ward_agree_with_scipy(name):
+def test_all_ways_to_ward_agree_with_scipy(name):
     X = HARD_FOR_WARD[name]()
     expected = scipy_trees.linkage(X, "ward")
     for way in WARD_WAYS:
@@ -201,3 +201,14 @@ def test_a_square_matrix_of_distances_taken_for_rows_is_pointed_out():
     X = rng(15).normal(size=(9, 2))
     with pytest.warns(UserWarning, match="metric='precomputed'"):
         covey.linkage(cdist(X, X), "average")
+
+
+def test_single_linkage_of_many_copies():
+    X = rng(16).normal(size=(300, 2))[rng(17).integers(300, size=2000)]
+    assert_allclose(scipy_trees.cophenet(covey.linkage(X)), scipy_trees.cophenet(scipy_trees.linkage(X)))
+
+
+def test_single_linkage_with_no_room_for_the_matrix(monkeypatch):
+    monkeypatch.setattr(single, "is_modest", lambda n_bytes: False)
+    X = rng(18).uniform(size=(70, 3))
+    assert_same_tree(covey.linkage(X, "single", "canberra"), scipy_trees.linkage(X, "single", "canberra"))

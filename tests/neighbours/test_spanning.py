@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from neighbours.ways import both_ways  # noqa: F401
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist, squareform
 
 from covey.neighbours.searching import Searcher
 from covey.neighbours.spanning import linkage_from_edges, reachability_tree, spanning_tree
-from covey.neighbours.tree import build_tree, true_distances
+from covey.neighbours.tree import build_tree, scaled, true_distances
 
+pytestmark = pytest.mark.usefixtures("both_ways")
 SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
 
 
@@ -21,7 +23,7 @@ def check_tree(X, min_samples, norm="euclidean"):
     distances = cdist(X, X, SCIPY_NAMES[norm])
     cores = np.sort(distances, axis=1)[:, min_samples - 1]
     reach = np.maximum(distances, np.maximum.outer(cores, cores))
-    edges, found_cores = reachability_tree(X, min_samples, 2, norm)
+    edges, found_cores = reachability_tree(scaled(X, norm), min_samples, 2)
     np.testing.assert_allclose(found_cores, cores, rtol=1e-12)
     np.testing.assert_allclose(edges.weights, reach[tuple(edges.ends.T)], rtol=1e-12)
     np.testing.assert_allclose(edges.weights, linkage(squareform(reach, checks=False), "single")[:, 2], rtol=1e-12)
@@ -80,7 +82,7 @@ def test_a_missing_value_is_named():
 def test_other_rows_find_their_neighbours_however_far_they_lie(d):
     X, others = blobs(500, d), blobs(90, d, seed=1)
     others[3] = 1e25
-    tree = build_tree(X, 1)
+    tree = build_tree(scaled(X), 1)
     fourth, _ = Searcher(tree, 1).nearest(4, queries=others)
     expected = np.sort(cdist(others, X), axis=1)[:, 3]
     np.testing.assert_allclose(true_distances(tree, fourth), expected, rtol=1e-12)

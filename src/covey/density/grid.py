@@ -1,19 +1,21 @@
 """Grid clustering: rows are counted in cells, and dense cells that touch are joined."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 
+from covey.density.cell_size import DENSE_SHARE, choose_cell_size, occupied, typical
+from covey.density.dbscan import flooded
 from covey.density.normed import PLAIN, NormedRegion
-from covey.density.region import closest_labels, numbered_by_first_row
-from covey.engine.rows import largest_magnitude, read_only
-from covey.kernels.cells import EMPTY, number_rows
+from covey.density.region import Labeller, numbered_by_first_row
+from covey.engine.copies import numbered_rows
+from covey.engine.rows import largest_magnitude
 from covey.kernels.condensing import NOISE
+from covey.kernels.flooding import CONTESTED
+from covey.kernels.threads import map_in_threads
 
-_FEWEST_CELLS = 10  # along the longest axis
-_DENSE_SHARE = 0.3  # of the weight in a typical row's cell
-_FARTHEST_CELL = 1e100
 _PROJECTED_AT_ONCE = 2**20
 
 
@@ -30,34 +32,18 @@ class Grid(NamedTuple):
         parts = np.array_split(X, X.size // _PROJECTED_AT_ONCE + 1)
         return np.concatenate([(part - self.origin) @ self.axes.T for part in parts])
 
+    def occupied(self, X: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the cells that hold rows, and each row's number among them."""
+        if self.axes is None:
+            return occupied(X, self.cell_size, n_threads, self.origin)
+        return occupied(self.offsets(X), self.cell_size, n_threads)
+
 
 class Cells(NamedTuple):
     """The dense cells."""
 
     places: np.ndarray
     labels: np.ndarray
-
-
-def _places(offsets: np.ndarray, cell_size: float) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        places = offsets / cell_size
-    places += 0.5
-    return np.floor(places, out=places).clip(-_FARTHEST_CELL, _FARTHEST_CELL, out=places)
-
-
-def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each row that equal rows share, and each number's first row."""
-    n, words = len(values), read_only(np.add(values, 0.0, dtype=np.float64, order="C").view(np.uint64))  # no -0.0
-    table, firsts = np.full(2 << n.bit_length(), EMPTY, np.int32), np.empty(n, np.int32)
-    numbers = np.empty(n, np.intp)
-    return numbers, firsts[: number_rows(words, table, firsts, numbers)]
-
-
-def _typical(totals: np.ndarray) -> float:
-    """The total of the cell that holds the median row."""
-    ordered = np.sort(totals)
-    running = np.cumsum(ordered)
-    return float(ordered[np.searchsorted(running, running[-1] / 2)])
 
 
 def _main_axes(offsets: np.ndarray, n_axes: int) -> np.ndarray:
@@ -71,39 +57,48 @@ def _main_axes(offsets: np.ndarray, n_axes: int) -> np.ndarray:
     return axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
 
 
-def _choose_cell_size(offsets: np.ndarray) -> float:
-    """Shrink the cells until a typical row shares its cell with few others; more rows allow steadier counts."""
-    n, d = offsets.shape
-    wanted, size = max(3.0, 0.4 * n**0.4), float(max(np.ptp(column) for column in offsets.T)) / _FEWEST_CELLS
-    for _ in range(200):
-        crowd = _typical(np.bincount(_numbered(_places(offsets, size or 1.0))[0]))
-        if crowd <= 1.2 * wanted:
-            break
-        size *= (wanted / crowd) ** (1 / d)
-    return size or 1.0
+def _median(column: np.ndarray, weights: np.ndarray | None) -> float:
+    if weights is None:
+        return np.partition(column, (len(column) - 1) // 2)[(len(column) - 1) // 2]
+    return np.quantile(column, 0.5, method="inverted_cdf", weights=weights)
 
 
-def lay_grid(X: np.ndarray, cell_size: float | None, max_axes: int) -> Grid:
-    """Lay a grid over the distinct rows, so that copies of a row act as its weight does."""
-    distinct = X.take(_numbered(X)[1], axis=0)
-    origin = np.array([np.partition(column, len(column) // 2)[len(column) // 2] for column in distinct.T], np.float64)
+def lay_grid(X: np.ndarray, weights: np.ndarray | None, cell_size: float | None, max_axes: int, n_threads: int) -> Grid:
+    """Copies of a row act as its weight does: they move the origin, and neither the axes nor the size."""
+    medians = map_in_threads(lambda f: _median(X[:, f], weights), range(X.shape[1]), n_threads if len(X) > 10**5 else 1)
+    origin = np.array(medians, np.float64)
+    if cell_size and X.shape[1] <= max_axes:
+        return Grid(origin, None, cell_size)
+    X = X if weights is None else X[weights > 0]
+    distinct = X.take(numbered_rows(X)[1], axis=0)
     grid = Grid(origin, _main_axes(distinct - origin, max_axes) if X.shape[1] > max_axes else None, 1.0)
-    return grid._replace(cell_size=cell_size or _choose_cell_size(grid.offsets(distinct)))
+    return grid._replace(cell_size=cell_size or choose_cell_size(grid.offsets(distinct), n_threads))
 
 
 def join_cells(
     grid: Grid, X: np.ndarray, weights: np.ndarray | None, least_weight: float | None, n_threads: int
 ) -> tuple[np.ndarray, Cells, float]:
     """The rows' labels, the dense cells, and their least weight, which is chosen if it is None."""
-    places, numbers = _occupied(grid, X)
+    places, numbers = grid.occupied(X, n_threads)
     totals = np.bincount(numbers, weights)
-    least_weight = least_weight or max(_DENSE_SHARE * _typical(totals), _lone_weight(totals, weights))
-    dense = places[totals >= least_weight * (1 - 1e-12)]
-    if not len(dense):
-        return np.full(len(X), NOISE, np.intp), Cells(dense, np.empty(0, np.intp)), least_weight
-    dense = dense[np.lexsort(dense.T[::-1])]  # so that the order of the rows decides neither a number nor a tie
-    cells = Cells(dense, numbered_by_first_row(NormedRegion(dense, "chebyshev", PLAIN, n_threads).connect(1.0)))
-    return _label_cells(cells, places, n_threads)[numbers], cells, least_weight
+    least_weight = least_weight or max(DENSE_SHARE * typical(totals), _lone_weight(totals, weights))
+    order = np.lexsort(places.T[::-1])  # so that the order of the rows decides neither a number nor a tie
+    labels = np.empty(len(places), np.intp)
+    labels[order], cells = _join(places.take(order, axis=0), totals[order] >= least_weight * (1 - 1e-12), n_threads)
+    return labels[numbers], cells, least_weight
+
+
+def _join(places: np.ndarray, is_dense: np.ndarray, n_threads: int) -> tuple[np.ndarray, Cells]:
+    dense, labels = places[is_dense], np.full(len(places), NOISE, np.intp)
+    if (bits := NormedRegion(places, "chebyshev", PLAIN, n_threads).neighbours(1.0)) is not None:
+        labels = flooded(bits, is_dense)
+    elif len(dense):
+        parts = NormedRegion(dense, "chebyshev", PLAIN, n_threads).connect(1.0)
+        labels[is_dense], labels[~is_dense] = numbered_by_first_row(parts), CONTESTED
+    cells = Cells(dense, labels[is_dense])
+    if (is_open := labels == CONTESTED).any():
+        labels[is_open] = CellLabeller(cells, n_threads).label(places[is_open])
+    return labels, cells
 
 
 def _lone_weight(totals: np.ndarray, weights: np.ndarray | None) -> float:
@@ -111,25 +106,24 @@ def _lone_weight(totals: np.ndarray, weights: np.ndarray | None) -> float:
     return float(min(2 * (1 if weights is None else min(1, weights[weights > 0].min())), totals.max()))
 
 
-def _occupied(grid: Grid, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that hold rows, and each row's place among them."""
-    places = _places(grid.offsets(X), grid.cell_size)
-    numbers, firsts = _numbered(places)
-    return places[firsts], numbers
-
-
-def _label_cells(cells: Cells, places: np.ndarray, n_threads: int) -> np.ndarray:
+class CellLabeller:
     """A cell that touches a dense one goes with the nearest."""
-    order, labels = np.arange(cells.labels.max(initial=NOISE) + 1), np.full(len(places), NOISE, np.intp)
-    touching, straight = (NormedRegion(cells.places, norm, PLAIN, n_threads) for norm in ("chebyshev", "manhattan"))
-    near = np.flatnonzero(closest_labels(touching, cells.labels, order, places, np.arange(len(places)), 1.0)[0] >= 0)
-    labels[near] = closest_labels(straight, cells.labels, order, places, near)[0]
-    return labels
+
+    def __init__(self, cells: Cells, n_threads: int) -> None:
+        def within(norm: str, reach: float) -> Labeller:
+            region = NormedRegion(cells.places, norm, PLAIN, n_threads)
+            return Labeller(region, cells.labels, np.arange(cells.labels.max() + 1), reach)
+
+        n_axes = cells.places.shape[1]
+        self._nearest = within("euclidean", math.sqrt(n_axes))
+        self._touching = within("chebyshev", 1.0) if n_axes > 3 else None  # with fewer, all within a diagonal touch
+
+    def label(self, places: np.ndarray) -> np.ndarray:
+        labels = self._nearest.label(places)[0]
+        return labels if self._touching is None else np.where(self._touching.label(places)[0] >= 0, labels, NOISE)
 
 
-def look_up(grid: Grid, cells: Cells, X: np.ndarray, n_threads: int) -> np.ndarray:
+def look_up(grid: Grid, labeller: CellLabeller, X: np.ndarray, n_threads: int) -> np.ndarray:
     """The label of each row's cell."""
-    if cells.places.shape != (len(cells.labels), grid.offsets(X[:1]).shape[1]):  # the kernels check no bounds
-        raise ValueError("The model's stored cells do not fit its other attributes; fit it again.")
-    places, numbers = _occupied(grid, X)
-    return _label_cells(cells, places, n_threads)[numbers]
+    places, numbers = grid.occupied(X, n_threads)
+    return labeller.label(places)[numbers]

@@ -1,4 +1,4 @@
-"""Rows under a norm, or under a distance that grows with one: every question goes to the kd-tree."""
+"""Rows under a norm, or under a distance that grows with one: questions go to the kd-tree, unless the rows are few."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from covey.kernels.radius import MIXED, UNDECIDED, Closest, Join, Weigh
+from covey.density.region import Find
+from covey.kernels.radius import MIXED, UNDECIDED, Join, Weigh
 from covey.kernels.spanning import Edges, fill_roots
-from covey.neighbours.searching import Searcher
-from covey.neighbours.spanning import span_searcher
-from covey.neighbours.tree import build_tree, in_row_order, node_ranges, reduced_distance, true_distances
+from covey.neighbours.every_pair import are_few, neighbour_bits
+from covey.neighbours.searching import Finder, Searcher
+from covey.neighbours.spanning import reachability_tree
+from covey.neighbours.tree import build_tree, in_row_order, reduced_distance, scaled, true_distances
 
+_NEARBY = 1 + np.arange(-8, 9) * 2.0**-53
 _FIRST_PATIENCE, _ENDLESS = 48, 2**31 - 1  # nodes
 
 
@@ -41,10 +44,11 @@ class NormedRegion:
         self.source, self.norm, self.warp, self.n_threads = source, norm, warp, n_threads
         self.rows = np.arange(len(source)) if rows is None else rows
         self._points = source if rows is None else source.take(rows, axis=0)
+        self._scaled = scaled(self._points, norm)
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(build_tree(self._points, self.n_threads, self.norm), self.n_threads)
+        return Searcher(build_tree(self._scaled, self.n_threads), self.n_threads)
 
     def take(self, rows: np.ndarray) -> Self:
         if np.array_equal(rows, np.arange(len(self.rows))):
@@ -55,13 +59,16 @@ class NormedRegion:
         return self._points
 
     def _distances(self, reduced: Any) -> Any:
-        return self.warp.from_norm(true_distances(self._searcher.tree, reduced))
+        return self.warp.from_norm(true_distances(self._scaled, reduced))
 
     def _limit(self, eps: float) -> float:
         """The greatest reduced distance that rounds to `eps` or less."""
         with np.errstate(over="ignore"):
-            nearby = reduced_distance(self._searcher.tree, self.warp.to_norm(eps)) * (1 + np.arange(-8, 9) * 2.0**-53)
+            nearby = reduced_distance(self._scaled, self.warp.to_norm(eps)) * _NEARBY
             return float(nearby[self._distances(nearby) <= eps].max(initial=nearby[0]))
+
+    def neighbours(self, eps: float) -> np.ndarray | None:
+        return neighbour_bits(self._scaled, self._limit(eps), self.n_threads) if are_few(*self._points.shape) else None
 
     def weigh(self, eps: float, weights: np.ndarray, enough: float) -> np.ndarray:
         searcher = self._searcher
@@ -80,16 +87,18 @@ class NormedRegion:
         fill_roots(task.parents)
         return in_row_order(searcher.tree, task.parents)
 
-    def closest(self, queries: Any, picks: np.ndarray, ranks: np.ndarray, eps: float) -> tuple[np.ndarray, np.ndarray]:
-        searcher = self._searcher
-        ranks, found = ranks.take(searcher.tree.order), (np.empty(len(picks), np.int32), np.empty(len(picks)))
-        task = Closest(self._limit(eps), ranks, node_ranges(searcher.tree, ranks), *found)
-        searcher.run_for(task, queries.take(picks, axis=0), 1)
-        return found[0], self._distances(np.maximum(found[1], 0))
+    def finder(self, ranks: np.ndarray, eps: float) -> Find:
+        finder, limit = Finder(self._searcher, ranks), self._limit(eps)
 
-    def core_distances(self, queries: Any, picks: np.ndarray, min_samples: int) -> np.ndarray:
-        return self._distances(self._searcher.nearest(min_samples, queries=queries.take(picks, axis=0))[0])
+        def find(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found, reduced = finder.find(queries, limit)
+            return found, self._distances(np.maximum(reduced, 0))
+
+        return find
+
+    def core_distances(self, queries: Any, min_samples: int) -> np.ndarray:
+        return self._distances(self._searcher.nearest(min_samples, queries=queries)[0])
 
     def span(self, min_samples: int, alpha: float) -> tuple[Edges, np.ndarray]:
-        edges, cores = span_searcher(self._searcher, min_samples, alpha)
+        edges, cores = reachability_tree(self._scaled, min_samples, self.n_threads, alpha)
         return Edges(edges.ends, self.warp.from_norm(edges.weights)), self.warp.from_norm(cores)

@@ -10,8 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from covey.density.dbscan import Cores, dbscan, dbscan_from_tree
 from covey.density.hdbscan import condensed
 from covey.density.region import Region
+from covey.kernels.spanning import Edges
 
 _SIZEABLE = 0.01  # of the rows
 _LEAST_COVER = 0.5
@@ -37,13 +39,22 @@ def _knee(cores: np.ndarray) -> float:
     return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]) if len(curve) else 0.0
 
 
-def choose_radius(region: Region, min_samples: int, weights: np.ndarray | None) -> float:
-    if weights is not None:  # a weight counts as copies, of which a core distance sees at most `min_samples`
-        region = region.take(np.arange(len(weights)).repeat(np.ceil(weights.clip(max=min_samples)).astype(np.intp)))
-    n = len(region.rows)
-    if n < 2:
-        return 1.0
-    edges, cores = region.span(min(min_samples, n), 1.0)
+def dbscan_at_chosen_radius(region: Region, min_samples: int, weights: np.ndarray | None) -> tuple[float, Cores]:
+    if weights is None and len(region.rows) >= max(min_samples, 2):
+        edges, cores = region.span(min_samples, 1.0)
+        eps = _choose_radius(edges, cores, min_samples)
+        return eps, dbscan_from_tree(region, eps, edges, cores)
+    # A weight counts as copies, of which a core distance sees at most `min_samples`.
+    counts = 1 if weights is None else np.ceil(weights.clip(max=min_samples)).astype(np.intp)
+    rows = np.arange(len(region.rows)).repeat(counts)
+    eps = (
+        _choose_radius(*region.take(rows).span(min(min_samples, len(rows)), 1.0), min_samples) if len(rows) > 1 else 1.0
+    )
+    return eps, dbscan(region, eps, min_samples, weights)
+
+
+def _choose_radius(edges: Edges, cores: np.ndarray, min_samples: int) -> float:
+    n = len(cores)
     lengths = edges.weights[(edges.weights > 0) & (edges.weights < np.inf)]
     if not len(lengths):
         return 1.0

@@ -1,5 +1,6 @@
 """What the density methods ask of their rows, whichever way those are measured, and how they number clusters."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -7,12 +8,13 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from covey.kernels.condensing import NOISE
-from covey.kernels.radius import UNRANKED
 from covey.kernels.spanning import Edges
+
+Find = Callable[[Any], tuple[np.ndarray, np.ndarray]]
 
 
 class Region(Protocol):
-    """Some rows and the distance between them. Queries are the rows `picks` of a matrix in the form of `source`."""
+    """Some rows and the distance between them. Queries are a matrix in the form of `source`."""
 
     source: Any
     rows: np.ndarray
@@ -20,16 +22,19 @@ class Region(Protocol):
 
     def take(self, rows: np.ndarray) -> Self: ...
 
+    def neighbours(self, eps: float) -> np.ndarray | None:
+        """A bit for each pair within `eps`, as `kernels.flooding` takes them; or None if that is no quick way."""
+
     def weigh(self, eps: float, weights: np.ndarray, enough: float) -> np.ndarray:
         """The weight within `eps` of each row, its own included. Counting may stop at `enough`."""
 
     def connect(self, eps: float) -> np.ndarray:
         """A number below that of the rows for each of them, shared by those that steps of at most `eps` join."""
 
-    def closest(self, queries: Any, picks: np.ndarray, ranks: np.ndarray, eps: float) -> tuple[np.ndarray, np.ndarray]:
-        """The least rank among each query's closest rows, or UNRANKED if none is within `eps`; and their distance."""
+    def finder(self, ranks: np.ndarray, eps: float) -> Find:
+        """Gives the least rank among each query's closest rows, or UNRANKED beyond `eps`; and their distance."""
 
-    def core_distances(self, queries: Any, picks: np.ndarray, min_samples: int) -> np.ndarray:
+    def core_distances(self, queries: Any, min_samples: int) -> np.ndarray:
         """From each query to its `min_samples`-th nearest row."""
 
     def span(self, min_samples: int, alpha: float) -> tuple[Edges, np.ndarray]:
@@ -54,31 +59,35 @@ def numbered_by_first_row(groups: np.ndarray) -> np.ndarray:
     return numbers[groups]
 
 
-def precedence(region: Region, labels: np.ndarray) -> np.ndarray:
+def precedence(points: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
     """The clusters in the order in which they win a row that is equally close to several.
 
-    Row order must not decide, so the cluster with the least row by its values comes first, or else the largest.
+    Row order must not decide, so the cluster with the least of the `points` comes first, or else the largest.
     """
-    members, points = np.flatnonzero(labels >= 0), region.coordinates()
-    sizes = np.bincount(labels[members])
+    members = (labels >= 0).nonzero()[0]
+    own = labels[members]
+    sizes = np.bincount(own)
     if points is None or len(sizes) < 2:
-        return np.argsort(-sizes, kind="stable")
+        return (-sizes).argsort(kind="stable")
+    keys = []
     for column in points.T:
-        least, values, own = np.full(len(sizes), np.inf), column[members], labels[members]
-        np.minimum.at(least, own, values.astype(np.float64, copy=False))
-        members = members[values == least[own]]
-        if len(members) == len(sizes):
+        least, values = np.full(len(sizes), np.inf), column[members].astype(np.float64, copy=False)
+        np.minimum.at(least, own, values)
+        keys.append(least)
+        if len(set(least.tolist())) == len(least):
             break
-    firsts = members[np.unique(labels[members], return_index=True)[1]]
-    return np.lexsort(points[firsts].T[::-1])
+        members, own = members[is_least := values == least[own]], own[is_least]
+    return np.lexsort(keys[::-1])
 
 
-def closest_labels(
-    region: Region, labels: np.ndarray, order: np.ndarray, queries: Any, picks: np.ndarray, eps: float = np.inf
-) -> tuple[np.ndarray, np.ndarray]:
-    """The label of each query's closest row within `eps`, or NOISE, and its distance. Ties go by `order`."""
-    if not len(picks) or not len(order):
-        return np.full(len(picks), NOISE, np.intp), np.full(len(picks), np.inf)
-    ranks = np.append(np.argsort(order), len(order)).astype(np.int32)
-    found, distances = region.closest(queries, picks, ranks[labels], eps)
-    return np.append(order, NOISE)[np.where(found == UNRANKED, len(order), found)], distances
+class Labeller:
+    """Gives a query the label of its closest row within `eps`, or NOISE. Ties go by `order`, a `precedence`."""
+
+    def __init__(self, region: Region, labels: np.ndarray, order: np.ndarray, eps: float = np.inf) -> None:
+        self.region, self._labels = region, np.append(order, NOISE)
+        self._find = region.finder(np.append(order.argsort(), len(order)).astype(np.int32)[labels], eps)
+
+    def label(self, queries: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The labels, and the distances to those rows."""
+        ranks, distances = self._find(queries)
+        return self._labels.take(ranks, mode="clip"), distances

@@ -7,8 +7,15 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from covey.engine.gower import gower_matrix
-from covey.engine.rows import read_only
-from covey.kernels.distances import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES, fill_distances, mirror_rows
+from covey.engine.rows import read_only, wrap_rows
+from covey.kernels.distances import (
+    ROOT_OF_SQUARES,
+    SUM_OF_ABSOLUTES,
+    SUM_OF_SQUARES,
+    fill_distances,
+    fill_tiles,
+    mirror_rows,
+)
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
 from covey.kernels.tile import PANEL, QUAD, TILE
@@ -25,6 +32,30 @@ _PACKED_BYTES = 2**17
 _BLOCK_HEIGHT = 256
 _BLOCK_WORK = 1e7  # Ctrl-C waits for the block in hand
 _MIRRORED_ABOVE = 1.5  # work for a pair, above which copying its mirror image is quicker than finding it again
+
+_EVERYDAY = 1e-9, 1e18  # magnitudes that surely need no scale
+
+
+def safe_scale(X: np.ndarray, magnitude: float) -> float:
+    """A power of two that keeps the squares of values up to `magnitude` in range. It is 1 for all but extreme data."""
+    return 1.0 if _EVERYDAY[0] < magnitude < _EVERYDAY[1] else wrap_rows(X[:1], np.ones(1), None, magnitude).scale
+
+
+def as_tiles(points: np.ndarray) -> np.ndarray:
+    """C-ordered float64 points as a (tiles, features, TILE) array, a point in each lane and NaN after the last."""
+    n_tiles, d = -(-len(points) // TILE), points.shape[1]
+    tiles = aligned_zeros(n_tiles * d, TILE, np.float64).reshape(n_tiles, d, TILE)
+    fill_tiles(read_only(points), tiles)
+    return tiles
+
+
+def checked_distances(block: np.ndarray) -> np.ndarray:
+    """What a library or a user's function has measured, with no rounding left below zero."""
+    least = block.min(initial=0)
+    if not (least >= -1e-12 and block.max(initial=0) < np.inf):
+        flaw = block[~(np.isfinite(block) & (block >= -1e-12))][0]
+        raise ValueError(f"The metric gave {flaw} for two rows, which is not a distance (finite, and 0 or more).")
+    return np.maximum(block, 0) if least < 0 else block
 
 
 class Metric(NamedTuple):
@@ -112,9 +143,4 @@ class Metric(NamedTuple):
     def _plain_block(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         if self.name == "gower":
             return gower_matrix(np.ascontiguousarray(points), np.ascontiguousarray(others), 1)
-        block = cdist(read_only(points), read_only(others), self.name)
-        if not (is_distance := np.isfinite(block) & (block >= -1e-12)).all():  # 1 - cosine can round to just below 0
-            raise ValueError(
-                f"The metric gave {block[~is_distance][0]} for two rows. Distances must be finite, and zero or more."
-            )
-        return np.maximum(block, 0)
+        return checked_distances(cdist(read_only(points), read_only(others), self.name))

@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_memory
 
 from covey.estimators import validation as check
-from covey.estimators.metrics import check_metric
-from covey.estimators.trees import TreeClusterer, read_distances, require_centres
+from covey.estimators.metrics import WHITENED_METRICS, check_metric
+from covey.estimators.trees import TreeClusterer, read_input, require_centres
 from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate
 from covey.hierarchy.connected import bridges, edges_of
 from covey.hierarchy.distances import Distances
@@ -48,11 +48,11 @@ def linkage(
     >>> covey.linkage([[0], [2], [7]], "average").tolist()
     [[0.0, 1.0, 2.0, 2.0], [2.0, 3.0, 6.0, 3.0]]
     """
-    metric, n_threads = check_metric(metric), check.check_jobs(n_jobs)
+    metric, n_threads = check_metric(metric, WHITENED_METRICS), check.check_jobs(n_jobs)
     if not sp.issparse(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 1:
         metric = "precomputed"
     _check_linkage("method", method, metric, takes_distances=True)
-    distances, _ = read_distances(BaseEstimator(), X, metric, categorical, n_threads)
+    distances = read_input(BaseEstimator(), X, metric, categorical, n_threads).distances
     return agglomerate(distances, method, None, n_threads)
 
 

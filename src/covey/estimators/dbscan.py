@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from covey.density.dbscan import dbscan
-from covey.density.radius import choose_radius, steady_count
-from covey.density.region import closest_labels
+from covey.density.radius import dbscan_at_chosen_radius, steady_count
+from covey.density.region import Labeller
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer, takes_missing_values
+
+_USUAL_MIN_SAMPLES = 5
 
 
 class DBSCAN(DensityClusterer):
@@ -85,21 +87,22 @@ class DBSCAN(DensityClusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. Weights count towards `min_samples`. A row of weight zero can still be a core row."""
-        is_auto = isinstance(self.eps, str) and self.eps == "auto"
-        eps = math.inf if is_auto or self.eps == math.inf else check.check_number("eps, unless it is 'auto',", self.eps)
+        eps = math.inf if self.eps == math.inf else check.check_auto_or(check.check_number, "eps", self.eps)
+        min_samples = check.check_auto_or(check.check_integer, "min_samples", self.min_samples, 1)
         n_threads = check.check_jobs(self.n_jobs)
         ruler, X = self._fit_ruler(X, n_threads, self.p)
         if not takes_missing_values(ruler):
             largest_magnitude(X)
         weights, region = check.check_weights(sample_weight, X.shape[0]), ruler.region(X, n_threads)
-        if isinstance(self.min_samples, str) and self.min_samples == "auto":
-            min_samples = steady_count(X.shape[0] if weights is None else weights.sum()) if is_auto else 5
+        if eps is None:
+            min_samples = min_samples or steady_count(X.shape[0] if weights is None else weights.sum())
+            eps, found = dbscan_at_chosen_radius(region, min_samples, weights)
         else:
-            min_samples = check.check_integer("min_samples, unless it is 'auto',", self.min_samples, 1)
-        eps = choose_radius(region, min_samples, weights) if is_auto else eps
-        self.labels_, self.core_sample_indices_, self._precedence = dbscan(region, eps, min_samples, weights)
-        self._ruler, self.eps_, self.min_samples_, self.n_clusters_ = ruler, eps, min_samples, len(self._precedence)
-        cores = self.core_sample_indices_
+            min_samples = min_samples or _USUAL_MIN_SAMPLES
+            found = dbscan(region, eps, min_samples, weights)
+        self.labels_, self._precedence, self.n_clusters_ = found.labels, found.order, len(found.order)
+        self._ruler, self.eps_, self.min_samples_ = ruler, eps, min_samples
+        self.core_sample_indices_ = cores = found.is_core.nonzero()[0]
         if ruler.is_precomputed:
             self.components_ = np.empty((len(cores), 0))
         else:
@@ -117,6 +120,9 @@ class DBSCAN(DensityClusterer):
             largest_magnitude(X)
         if not len(cores):
             return np.full(X.shape[0], -1, np.intp)
-        region, queries = self._region_of_fitted(cores, self.components_, X), self._ruler.embedded(X)
-        picks = np.arange(X.shape[0])
-        return closest_labels(region, self.labels_[cores], self._precedence, queries, picks, self.eps_)[0]
+
+        def build() -> Labeller:
+            region = self._region_of_fitted(cores, self.components_, X)
+            return Labeller(region, self.labels_[cores], self._precedence, self.eps_)
+
+        return self._labeller(build, self.components_, self.eps_).label(self._ruler.embedded(X))[0]

@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import squareform
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import pairwise_distances
+from sklearn.utils.validation import validate_data
 
 from covey.density.measured import GraphRegion, MeasuredRegion
 from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion
-from covey.density.region import Region
-from covey.engine.rows import largest_magnitude
+from covey.density.region import Labeller, Region
+from covey.engine.pairs import checked_distances
+from covey.engine.rows import largest_magnitude, read_only
 from covey.estimators import validation as check
+from covey.estimators.keeping import kept
 from covey.estimators.metrics import (
+    BOOLEAN_METRICS,
     METRICS,
+    WHITENED_METRICS,
     FittedMetric,
+    InfiniteDistanceError,
     check_distances_to_fitted,
     check_precomputed,
     fit_metric,
@@ -31,8 +38,7 @@ _NORMED = {
 }
 _POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "correlation": "pearson", "p": "minkowski"}
-_MORE_METRICS = ("haversine", "minkowski", "mahalanobis", "seuclidean", "nan_euclidean", "matching")
-_BOOLEAN_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_MORE_METRICS = ("haversine", "minkowski", "nan_euclidean", "matching")
 _SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
 _MOST_FEATURES_MADE_DENSE, _MOST_CELLS_MADE_DENSE = 128, 2**22
 
@@ -54,17 +60,15 @@ class Ruler(NamedTuple):
         return isinstance(self.name, str) and self.name in _NORMED and not (self.settings or self.is_sparse)
 
     def measure(self, these: Any, those: Any) -> np.ndarray:
+        """See `density.measured.Measure`."""
         if self.gower is not None:
-            return self.gower.metric.between(these, those)
+            return self.gower.metric.between(these, these if those is None else those)
         name = "correlation" if self.name == "pearson" else self.name
-        if name in (*_BOOLEAN_METRICS, "jaccard"):
-            these, those = these.astype(bool), those.astype(bool)
-        else:
-            these, those = (rows.astype(np.float64, copy=False) for rows in (these, those))
-        distances = pairwise_distances(these, those, metric=name, **self.settings)
-        if not (is_distance := np.isfinite(distances) & (distances >= -1e-12)).all():
-            raise ValueError(f"The metric gave {distances[~is_distance][0]} for two rows, which is not a distance.")
-        return distances.clip(0)
+        dtype = bool if name in BOOLEAN_METRICS else np.float64
+        these, those = (None if rows is None else rows.astype(dtype, copy=False) for rows in (these, those))
+        if those is None and name in WHITENED_METRICS:
+            those = these  # each block would otherwise get a scale of its own
+        return checked_distances(pairwise_distances(these, those, metric=name, **self.settings))
 
     def embedded(self, X: Any) -> Any:
         """The rows as the region takes them."""
@@ -75,10 +79,10 @@ class Ruler(NamedTuple):
     def region(self, X: Any, n_threads: int, directly: bool = False) -> Region:
         """`directly` measures every pair by the metric itself, and never by a norm that stands in for it."""
         if self.is_precomputed:
-            return GraphRegion(_with_zero_diagonal(X), None) if sp.issparse(X) else MeasuredRegion(X, None)
+            return GraphRegion(X, None) if sp.issparse(X) else MeasuredRegion(X, None, n_threads)
         if self.is_normed and not (directly and _NORMED[str(self.name)][1] is not PLAIN):
             return NormedRegion(self.embedded(X), *_NORMED[str(self.name)], n_threads)
-        return MeasuredRegion(X, self.measure)
+        return MeasuredRegion(X, self.measure, 1 if callable(self.name) else n_threads)
 
 
 def _on_the_sphere(X: np.ndarray) -> np.ndarray:
@@ -92,13 +96,6 @@ def _on_the_sphere(X: np.ndarray) -> np.ndarray:
     return np.c_[np.cos(latitudes) * np.cos(longitudes), np.cos(latitudes) * np.sin(longitudes), np.sin(latitudes)]
 
 
-def _with_zero_diagonal(graph: Any) -> Any:
-    entries, diagonal = graph.tocoo(), np.arange(graph.shape[0])
-    off = entries.row != entries.col
-    places = np.r_[entries.row[off], diagonal], np.r_[entries.col[off], diagonal]
-    return sp.csr_array((np.r_[entries.data[off], np.zeros(len(diagonal))], places), graph.shape)
-
-
 def _check_graph(estimator: Any, X: Any, reset: bool) -> Any:
     graph = check.check_rows(estimator, X, reset)
     largest_magnitude(graph)
@@ -109,6 +106,19 @@ def _check_graph(estimator: Any, X: Any, reset: bool) -> Any:
     return graph
 
 
+def _check_matrix(estimator: Any, X: Any, n_threads: int) -> np.ndarray:
+    """As `check_precomputed`, but infinity stands for rows that are never neighbours."""
+    try:
+        return check_precomputed(estimator, X, n_threads)
+    except InfiniteDistanceError:
+        X = squareform(X, checks=False) if np.ndim(X) == 1 else X
+        D = np.asarray(X, np.float64)
+        farthest = 2 * D.max(initial=1, where=np.isfinite(D))
+        capped = check_precomputed(None, np.minimum(D, farthest), n_threads)
+        validate_data(estimator, X, skip_check_array=True)
+        return read_only(np.where(capped == farthest, np.inf, capped))
+
+
 class DensityClusterer(ClusterMixin, BaseEstimator):
     """Takes `metric`, `metric_params` and scikit-learn's `algorithm` and `leaf_size`, which change nothing."""
 
@@ -117,6 +127,7 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
     algorithm: str
     leaf_size: int
     n_jobs: int | None
+    labels_: np.ndarray
     _ruler: Ruler
 
     def _named_ruler(self, power: float | None) -> Ruler:
@@ -126,7 +137,7 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
             raise ValueError(f"metric_params must be a dict or None, got {self.metric_params!r}.")
         name, settings = self.metric, dict(self.metric_params or {})
         if not callable(name):
-            known = (*METRICS, *_MORE_METRICS, *_BOOLEAN_METRICS)
+            known = (*METRICS, *WHITENED_METRICS, *_MORE_METRICS)
             name = _ALIASES.get(name, name) if isinstance(name, str) else name
             check.check_choice("metric, unless it is a function of two rows,", name, known)
         if name == "minkowski":
@@ -141,7 +152,7 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         """Check the rows and set the features. Values that are not finite are the caller's to find."""
         ruler = self._named_ruler(power)
         if ruler.is_precomputed:
-            return ruler, _check_graph(self, X, True) if sp.issparse(X) else check_precomputed(self, X, n_threads)
+            return ruler, _check_graph(self, X, True) if sp.issparse(X) else _check_matrix(self, X, n_threads)
         if ruler.name == "gower":
             fitted, X = fit_metric(self, X, "gower", ruler.settings.get("categorical"))
             return ruler._replace(gower=fitted), X
@@ -154,7 +165,11 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         if self._ruler.is_precomputed:
-            return _check_graph(self, X, False) if sp.issparse(X) else check_distances_to_fitted(self, X)
+            return (
+                _check_graph(self, X, False)
+                if sp.issparse(X)
+                else check_distances_to_fitted(self, X, allow_infinity=True)
+            )
         if self._ruler.gower is not None:
             return prepare_rows(self, X, self._ruler.gower)
         X = check.check_rows(self, X, reset=False)
@@ -163,10 +178,15 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
     def _region_of_fitted(self, rows: np.ndarray, points: Any, queries: Any) -> Region:
         """Some of the fitted rows, to measure new ones against: by their numbers if the distances are precomputed."""
         if self._ruler.is_precomputed:
-            return (GraphRegion if sp.issparse(queries) else MeasuredRegion)(queries, None, rows)
+            return (GraphRegion if sp.issparse(queries) else MeasuredRegion)(queries, None, rows=rows)
         if points.ndim != 2 or points.shape != (len(rows), queries.shape[1]):  # the kernels check no bounds
             raise ValueError("The model's stored rows do not fit its other attributes; fit it again.")
         return self._ruler.region(points, check.check_jobs(self.n_jobs))
+
+    def _labeller(self, build: Callable[[], Labeller], *sources: Any) -> Labeller:
+        if self._ruler.is_precomputed:
+            return build()
+        return kept(self, build, self.labels_, self.n_jobs, *sources)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from covey.density.grid import join_cells, lay_grid, look_up
+from covey.density.grid import CellLabeller, join_cells, lay_grid, look_up
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
+from covey.estimators.keeping import kept
 
 _LARGEST_VALUE = 1e300
 
@@ -24,7 +25,8 @@ class GridClustering(ClusterMixin, BaseEstimator):
     ----------
     cell_size : float or "auto", default="auto"
         The length of a cell's edge. "auto" shrinks the cells until a typical row shares its cell with about
-        0.4 n ** 0.4 distinct rows. Smaller cells part closer clusters; larger ones hold thin clusters together.
+        0.4 n ** 0.4 distinct rows; up to 3,000 rows, it then takes the nearby size whose clusters agree best with those
+        of the others. Smaller cells part closer clusters; larger ones hold thin clusters together.
     min_samples : float or "auto", default="auto"
         The rows, or the weight, that make a cell dense. "auto" is 30% of what a typical row's cell holds.
     max_axes : int, default=3
@@ -63,11 +65,12 @@ class GridClustering(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. A weight counts as that many copies of its row, and zero as none."""
-        cell_size, least_weight = (_unless_auto(name, getattr(self, name)) for name in ("cell_size", "min_samples"))
+        cell_size = check.check_auto_or(check.check_number, "cell_size", self.cell_size)
+        least_weight = check.check_auto_or(check.check_number, "min_samples", self.min_samples)
         max_axes, n_threads = check.check_integer("max_axes", self.max_axes, 1), check.check_jobs(self.n_jobs)
         X = self._check_rows(X, reset=True)
         weights = check.check_weights(sample_weight, len(X))
-        self._grid = lay_grid(X if weights is None else X[weights > 0], cell_size, max_axes)
+        self._grid = lay_grid(X, weights, cell_size, max_axes, n_threads)
         self.labels_, self._cells, self.min_samples_ = join_cells(self._grid, X, weights, least_weight, n_threads)
         self.cell_size_, self.n_clusters_ = self._grid.cell_size, int(self.labels_.max()) + 1
         return self
@@ -75,15 +78,16 @@ class GridClustering(ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's cell, or -1."""
         check_is_fitted(self, "labels_")
-        return look_up(self._grid, self._cells, self._check_rows(X, reset=False), check.check_jobs(self.n_jobs))
+        X, cells = self._check_rows(X, reset=False), self._cells
+        if cells.places.shape != (len(cells.labels), self._grid.offsets(X[:1]).shape[1]):  # the kernels check no bounds
+            raise ValueError("The model's stored cells do not fit its other attributes; fit it again.")
+        if not len(cells.labels):
+            return np.full(len(X), -1, np.intp)
+        n_threads = check.check_jobs(self.n_jobs)
+        return look_up(self._grid, kept(self, lambda: CellLabeller(cells, n_threads), cells, n_threads), X, n_threads)
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)
         if (magnitude := largest_magnitude(X)) > _LARGEST_VALUE:
             raise ValueError(f"Input X contains {magnitude:.3g} in magnitude, so large that its range would overflow.")
         return X
-
-
-def _unless_auto(name: str, value: Any) -> float | None:
-    is_auto = isinstance(value, str) and value == "auto"
-    return None if is_auto else check.check_number(f"{name}, unless it is 'auto',", value)

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from covey.density.hdbscan import Selection, cut_at, hdbscan
 from covey.density.measured import MeasuredRegion
 from covey.density.radius import sizeable
-from covey.density.region import closest_labels, precedence
+from covey.density.region import Labeller, precedence
 from covey.engine.rows import stored_values
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer, Ruler, takes_missing_values
+from covey.neighbours.spanning import lightest_first
 
 INFINITE, MISSING = -2, -3
 _MOST_AUTOMATIC_SAMPLES = 15
@@ -122,7 +123,7 @@ class HDBSCAN(DensityClusterer):
         edges = region.span(min_samples, alpha)[0]
         if ruler.is_precomputed and "max_distance" in ruler.settings:
             edges.weights[edges.weights == np.inf] = check.check_number("max_distance", ruler.settings["max_distance"])
-            edges = type(edges)(*(each[np.argsort(edges.weights)] for each in edges))
+            edges = lightest_first(edges)
         found = hdbscan(edges, least_size, selection)
 
         self.probabilities_ = np.where(labels == MISSING, np.nan, 0.0)
@@ -149,11 +150,9 @@ class HDBSCAN(DensityClusterer):
 
     def _sizes(self, n_rows: int) -> tuple[int, int]:
         """The least size of a cluster, and `min_samples`."""
-        if isinstance(self.min_cluster_size, str) and self.min_cluster_size == "auto":
-            least_size, min_samples = sizeable(n_rows), min(sizeable(n_rows), _MOST_AUTOMATIC_SAMPLES, n_rows)
-        else:
-            name = "min_cluster_size, unless it is 'auto',"
-            least_size = min_samples = check.check_integer(name, self.min_cluster_size, 2)
+        given = check.check_auto_or(check.check_integer, "min_cluster_size", self.min_cluster_size, 2)
+        least_size = given or sizeable(n_rows)
+        min_samples = given or min(least_size, _MOST_AUTOMATIC_SAMPLES, n_rows)
         if self.min_samples is not None:
             min_samples = check.check_integer("min_samples", self.min_samples, 1)
         if n_rows < max(2, min_samples):
@@ -179,8 +178,7 @@ class HDBSCAN(DensityClusterer):
     def _medoid(self, X: Any, strengths: np.ndarray) -> int:
         if self._ruler.name == "euclidean" and not self._ruler.is_sparse:
             X = X - X[0]  # scikit-learn's products lose the digits of rows far from the origin
-        region = MeasuredRegion(X, self._ruler.measure)
-        return int(np.concatenate([block @ strengths for _, block in region.blocks(X, region.rows)]).argmin())
+        return int(MeasuredRegion(X, self._ruler.measure).map_lines(lambda block: block @ strengths, X).argmin())
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the label of each row's closest fitted row, or -1 if it is too isolated for that cluster.
@@ -189,16 +187,23 @@ class HDBSCAN(DensityClusterer):
         With precomputed distances, a line of X holds a new row's distance to each fitted row.
         """
         check_is_fitted(self, "labels_")
-        X, fitted = self._new_rows(X), self.labels_[self.labels_ >= -1]
+        X = self._new_rows(X)
         labels, finite = _unusable_labels(X, self._ruler)
         if not len(finite) or not self.n_clusters_:
             return labels
-        region = self._region_of_fitted(np.arange(len(fitted)), self._points, X)
-        queries, picks = self._ruler.embedded(X if len(finite) == len(labels) else X[finite]), np.arange(len(finite))
-        found, distances = closest_labels(region, fitted, precedence(region, fitted), queries, picks)
-        picks = picks[(found >= 0) & (distances > 0)]
+
+        def build() -> Labeller:
+            fitted = self.labels_[self.labels_ >= -1]
+            region = self._region_of_fitted(np.arange(len(fitted)), self._points, X)
+            return Labeller(region, fitted, precedence(region.coordinates(), fitted))
+
+        labeller = self._labeller(build, self._points)
+        queries = self._ruler.embedded(X if len(finite) == len(labels) else X[finite])
+        found, distances = labeller.label(queries)
+        picks = np.flatnonzero((found >= 0) & (distances > 0))
         if len(picks):
-            cores = region.core_distances(queries, picks, check.check_integer("min_samples", self._min_samples, 1))
+            min_samples = check.check_integer("min_samples", self._min_samples, 1)
+            cores = labeller.region.core_distances(queries[picks], min_samples)
             found[picks[np.maximum(cores, distances[picks] / self.alpha) > self._reaches[found[picks]]]] = -1
         labels[finite] = found
         return labels

@@ -1,5 +1,6 @@
 """The `metric` parameter: checking it or a precomputed matrix, and preparing rows for `engine.pairs.Metric`."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,20 +12,31 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from covey.engine.cosine import has_direction, unit_rows
-from covey.engine.pairs import Metric
-from covey.engine.rows import FLOATS, largest_magnitude, read_only, wrap_rows
+from covey.engine.pairs import Metric, safe_scale
+from covey.engine.rows import FLOATS, largest_magnitude, read_only
 from covey.estimators import validation as check
 from covey.estimators.mixed_columns import encode, find_categorical, split_columns
 from covey.kernels.distances import compare_halves
 from covey.kernels.threads import map_in_threads
 
-_SCIPY_METRICS = ("chebyshev", "canberra", "braycurtis", "hamming", "jaccard")
-METRICS = ("euclidean", "manhattan", "cosine", "pearson", "gower", "sqeuclidean", *_SCIPY_METRICS, "precomputed")
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "correlation": "pearson"}
+BOOLEAN_METRICS = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+WHITENED_METRICS = ("seuclidean", "mahalanobis")
+_SCIPY_METRICS = ("sqeuclidean", "chebyshev", "canberra", "braycurtis", "hamming", *BOOLEAN_METRICS)
+METRICS = ("euclidean", "manhattan", "cosine", "pearson", "gower", *_SCIPY_METRICS, "precomputed")
+_ALIASES = {
+    **dict.fromkeys(("l2", "minkowski"), "euclidean"),
+    **dict.fromkeys(("l1", "cityblock"), "manhattan"),
+    "correlation": "pearson",
+    "matching": "hamming",
+}
 _FLOAT32_MAGNITUDES = 2.0**-20, 2.0**50  # whose squares, and those of their small differences, fit float32
 _LARGEST_VALUE, _LARGEST_SQUARED = 1e280, 1e145
 _ASYMMETRY = {4: 1e-3, 8: 1e-6}  # by item size: what distances found by matrix products may lose
 _CHECKED_AT_ONCE = 512
+
+
+class InfiniteDistanceError(ValueError):
+    """Only the density methods can use such distances."""
 
 
 class GowerColumns(NamedTuple):
@@ -66,14 +78,28 @@ class FittedMetric(NamedTuple):
 
     metric: Metric
     columns: GowerColumns | None = None
+    whitening: np.ndarray | None = None
+    """For WHITENED_METRICS: the mean row, then a factor for each column or a matrix, after which they are Euclidean."""
 
 
-def check_metric(metric: Any) -> str | Callable[..., Any]:
-    """A function as it is, or the name in METRICS."""
+def check_metric(metric: Any, more: tuple[str, ...] = ()) -> str | Callable[..., Any]:
+    """A function as it is, or the name in METRICS or `more`."""
     if callable(metric):
         return metric
     name = _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
-    return check.check_choice("metric, unless it is a function of two rows,", name, METRICS)
+    return check.check_choice("metric, unless it is a function of two rows,", name, METRICS + more)
+
+
+def takes_all_rows(metric: Any) -> bool:
+    """Whether this is a function from a matrix of rows to their matrix of distances, and not one of two rows."""
+    if not callable(metric):
+        return False
+    try:
+        signature = inspect.signature(metric)
+        signature.bind(None)
+    except (TypeError, ValueError):  # it needs more arguments, or does not say
+        return False
+    return all(each.kind != each.VAR_POSITIONAL for each in signature.parameters.values())
 
 
 def fit_metric(estimator: Any, X: Any, metric: Any, categorical: Any = None) -> tuple[FittedMetric, np.ndarray]:
@@ -81,7 +107,7 @@ def fit_metric(estimator: Any, X: Any, metric: Any, categorical: Any = None) -> 
 
     For any metric but "precomputed". The rows may be X itself: never change them.
     """
-    name = check_metric(metric)
+    name = check_metric(metric, WHITENED_METRICS)
     if name == "gower":
         columns = split_columns(X)
         validate_data(estimator, X, skip_check_array=True)
@@ -94,7 +120,10 @@ def fit_metric(estimator: Any, X: Any, metric: Any, categorical: Any = None) -> 
         raise ValueError(f"categorical is for metric='gower', but metric is {metric!r}.")
     X = check.check_rows(estimator, X, reset=True, accept_sparse=False)
     magnitude = largest_magnitude(X)
-    fitted = Metric(name, wrap_rows(X[:1], np.ones(1), None, magnitude).scale if name == "euclidean" else 1.0)
+    if name in WHITENED_METRICS:
+        whitening = _whitening(X, name)
+        return FittedMetric(Metric("euclidean"), None, whitening), _whitened(X, whitening)
+    fitted = Metric(name, safe_scale(X, magnitude) if name == "euclidean" else 1.0)
     return FittedMetric(fitted), _prepared(X, fitted, magnitude)
 
 
@@ -103,7 +132,26 @@ def prepare_rows(estimator: Any, X: Any, fitted: FittedMetric) -> np.ndarray:
     if fitted.columns is not None:
         return fitted.columns.points(X)
     X = check.check_rows(estimator, X, reset=False, accept_sparse=False)
+    X = X if fitted.whitening is None else _whitened(X, fitted.whitening)
     return _prepared(X, fitted.metric, largest_magnitude(X))
+
+
+def _whitening(X: np.ndarray, name: Any) -> np.ndarray:
+    mean, spreads = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64, ddof=min(len(X) - 1, 1))
+    if not (is_sound := (spreads > 0) & (spreads < np.inf)).all():
+        column = is_sound.argmin()
+        raise ValueError(f"metric={name!r} divides by the spread of column {column}, which is {spreads[column]}.")
+    if name == "seuclidean":
+        return np.stack([mean, 1 / spreads])
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(X.T)))
+    if variances[0] < 1e-12:
+        raise ValueError("metric='mahalanobis' needs more rows than columns, and no column that follows from others.")
+    return np.vstack([mean, axes / np.sqrt(variances) / spreads[:, None]])
+
+
+def _whitened(X: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    centred = X - whitening[0]
+    return centred * whitening[1] if len(whitening) == 2 else centred @ whitening[1:]
 
 
 def _prepared(X: np.ndarray, metric: Metric, magnitude: float) -> np.ndarray:
@@ -134,15 +182,24 @@ def _as_floats(D: Any) -> np.ndarray:
     return check_array(D, dtype=list(FLOATS), ensure_2d=False, ensure_all_finite=False)
 
 
-def _check_entries(D: np.ndarray) -> None:
+def _rounding(D: np.ndarray) -> float:
+    """What a distance near 0 may be off by, as in `1 - cosine_similarity(X)`."""
+    return _ASYMMETRY[D.itemsize] * abs(float(np.median(D[:: len(D) // 16 + 1 if D.ndim == 2 else len(D) // 999 + 1])))
+
+
+def _checked_entries(D: np.ndarray) -> np.ndarray:
+    """D itself, or a copy in which what has rounded to below 0 is 0."""
     if D.min() >= 0 and D.max() < np.inf:
-        return
-    place = np.unravel_index(np.argmin(np.isfinite(D) & (D >= 0)), D.shape)
+        return D
+    is_sound = np.isfinite(D)
+    if is_sound.all() and (is_sound := -_rounding(D) <= D).all():
+        return np.maximum(D, 0)
+    place = np.unravel_index(np.argmin(is_sound), D.shape)
     where = f"row {place[0]}, column {place[1]}" if D.ndim == 2 else f"position {place[0]}"
     if D[place] < 0:
         raise ValueError(f"Negative values in data: the precomputed distances have {D[place]} in {where} (from 0).")
-    cause = "NaN" if np.isnan(D[place]) else "infinity"
-    raise ValueError(f"The precomputed distances contain {cause}, first in {where} (counting from 0).")
+    cause, error = ("NaN", ValueError) if np.isnan(D[place]) else ("infinity", InfiniteDistanceError)
+    raise error(f"The precomputed distances contain {cause}, first in {where} (counting from 0).")
 
 
 def check_condensed(D: Any) -> tuple[np.ndarray, int]:
@@ -153,8 +210,7 @@ def check_condensed(D: Any) -> tuple[np.ndarray, int]:
         raise ValueError(
             f"metric='precomputed' needs a square matrix, or n(n-1)/2 distances as from pdist, got shape {D.shape}."
         )
-    _check_entries(D)
-    return D, n
+    return _checked_entries(D), n
 
 
 def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: bool = False) -> np.ndarray:
@@ -167,7 +223,7 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
     if D.ndim == 1:
         given = D = squareform(check_condensed(D)[0])
     if D.shape[0] != D.shape[1]:
-        _check_entries(D)
+        _checked_entries(D)
         raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {D.shape}.")
     if estimator is not None:
         validate_data(estimator, given, skip_check_array=True)
@@ -178,7 +234,7 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
 
     are_distances, is_symmetric = np.all(map_in_threads(compare, range(0, n, _CHECKED_AT_ONCE), n_threads), axis=0)
     if not are_distances:
-        _check_entries(D)
+        return check_precomputed(None, _checked_entries(D), n_threads, allow_asymmetry)
     row = int(D.diagonal().argmax())
     if D[row, row] > _ASYMMETRY[D.itemsize] * lines[row].max():
         raise ValueError(
@@ -191,11 +247,12 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
         return read_only(np.ascontiguousarray(D.T))
     i = max(range(n), key=lambda i: np.abs(D[i] - D[:, i]).max())
     j = np.abs(D[i] - D[:, i]).argmax()
+    if abs(D[i, j] - D[j, i]) <= _rounding(D):
+        return read_only(np.maximum(lines, lines.T, order="C"))
     raise ValueError(f"The precomputed matrix is not symmetric: [{i}, {j}] is {D[i, j]}, but [{j}, {i}] is {D[j, i]}.")
 
 
-def check_distances_to_fitted(estimator: Any, D: Any) -> np.ndarray:
+def check_distances_to_fitted(estimator: Any, D: Any, allow_infinity: bool = False) -> np.ndarray:
     """For `predict` with metric="precomputed": a line for each new row, with its distance to each fitted row."""
     D = check.check_rows(estimator, D, reset=False, accept_sparse=False)
-    _check_entries(D)
-    return D
+    return D if allow_infinity and D.min() >= 0 else _checked_entries(D)

@@ -23,7 +23,8 @@ def _rows(X: Any) -> Matrix:
 
 
 def _labels(labels: Any, n_rows: int) -> np.ndarray:
-    labels = column_or_1d(labels, input_name="labels")
+    if type(labels) is not np.ndarray or labels.ndim != 1:  # scikit-learn's check takes longer than a small score
+        labels = column_or_1d(labels, input_name="labels")
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but there are {len(labels):,} labels.")
     if labels.dtype.kind in "fO" and any(label is None or label != label for label in set(labels.tolist())):
@@ -123,11 +124,11 @@ def silhouette_score(
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:
     """Return the variance between clusters over that within them, each per degree of freedom. Higher is better."""
-    X = _rows(X)
+    X = check.check_rows(BaseEstimator(), X, reset=True)
     return indices.calinski_harabasz(X, _partition(labels, X.shape[0]))
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
     """Return the mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
-    X = _rows(X)
+    X = check.check_rows(BaseEstimator(), X, reset=True)
     return indices.davies_bouldin(X, _partition(labels, X.shape[0]))

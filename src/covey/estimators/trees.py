@@ -3,7 +3,7 @@
 import math
 import numbers
 import warnings
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from covey.estimators import metrics
 from covey.estimators import validation as check
+from covey.estimators.keeping import kept
 from covey.hierarchy import cutting
 from covey.hierarchy.distances import Distances, Given, Measured
-from covey.hierarchy.labelling import nearest_rows
+from covey.hierarchy.labelling import NearestRows
 
 
 def _looks_like_distances(X: Any) -> bool:
@@ -24,22 +25,52 @@ def _looks_like_distances(X: Any) -> bool:
     return not values.diagonal().any() and values[0, 1:].min() > 0 and np.allclose(values[0], values[:, 0], atol=0)
 
 
-def read_distances(
-    estimator: Any, X: Any, metric: Any, categorical: Any, n_threads: int
-) -> tuple[Distances, metrics.FittedMetric | None]:
-    """Check the input and set the estimator's features. Precomputed distances have no fitted metric."""
-    if metric != "precomputed":
-        fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
-        if fitted.columns is None and _looks_like_distances(X):
-            message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
-            warnings.warn(message, stacklevel=3)
-        return Measured(fitted.metric, np.ascontiguousarray(points, np.float64)), fitted
+class TreeInput(NamedTuple):
+    """Precomputed distances have no fitted metric and no points."""
+
+    distances: Distances
+    metric: metrics.FittedMetric | None = None
+    points: np.ndarray | None = None
+
+
+def read_input(estimator: Any, X: Any, metric: Any, categorical: Any, n_threads: int) -> TreeInput:
+    """Check the input and set the estimator's features."""
+    if metric == "precomputed":
+        return TreeInput(_given(estimator, X, n_threads))
+    fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
+    if fitted.columns is None and _looks_like_distances(X):
+        message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
+        warnings.warn(message, stacklevel=3)
+    points = np.ascontiguousarray(points, np.float64)
+    if metrics.takes_all_rows(metric):
+        matrix = metrics.check_precomputed(None, _all_distances(metric, points.copy()), n_threads)
+        return TreeInput(Given(matrix, len(matrix)), fitted, points)
+    return TreeInput(Measured(fitted.metric, points), fitted, points)
+
+
+def _given(estimator: Any, X: Any, n_threads: int) -> Given:
     if getattr(X, "ndim", None) == 1 or (isinstance(X, list | tuple) and np.ndim(X) == 1):
         values, estimator.n_features_in_ = metrics.check_condensed(X)
         vars(estimator).pop("feature_names_in_", None)
-        return Given(np.ascontiguousarray(values), estimator.n_features_in_), None
+        return Given(np.ascontiguousarray(values), estimator.n_features_in_)
     values = metrics.check_precomputed(estimator, X, n_threads)
-    return Given(values, len(values)), None
+    return Given(values, len(values))
+
+
+def _all_distances(function: Any, points: np.ndarray) -> np.ndarray:
+    matrix = np.asarray(function(points))
+    if matrix.shape != (len(points), len(points)):
+        raise ValueError(
+            f"A metric that takes one argument must give a square matrix of distances for {len(points):,} rows, "
+            f"but it gave the shape {matrix.shape}. Any other metric takes two rows."
+        )
+    return matrix
+
+
+def _nearest_by_matrices(function: Any, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    parts = np.array_split(points, len(points) // max(len(fitted), 256) + 1)
+    blocks = (_all_distances(function, np.r_[part, fitted])[: len(part), len(part) :] for part in parts)
+    return np.concatenate([block.argmin(axis=1) for block in blocks])
 
 
 def require_centres(metric: Any, what: str, instead: str) -> None:
@@ -86,14 +117,14 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
             With metric="precomputed", a square matrix of distances, or a condensed one as from SciPy's `pdist`.
         y : ignored
         """
-        metric, n_threads = metrics.check_metric(self.metric), check.check_jobs(self.n_jobs)
+        metric, n_threads = metrics.check_metric(self.metric, metrics.WHITENED_METRICS), check.check_jobs(self.n_jobs)
         check_cut(self.n_clusters, self.distance_threshold)
         self._check_parameters(metric)
         self.__dict__.pop("labels_", None)  # if this fit fails, new features must not meet old rows
-        distances, fitted = read_distances(self, X, metric, self.categorical, n_threads)
+        distances, fitted, points = read_input(self, X, metric, self.categorical, n_threads)
         check_cut(self.n_clusters, self.distance_threshold, distances.n)
         self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
-        self.metric_, self.rows_ = fitted, distances.points.copy() if isinstance(distances, Measured) else None
+        self.metric_, self.rows_ = fitted, None if points is None else points.copy()
         return self.recut(self.n_clusters, distance_threshold=self.distance_threshold)
 
     def _count_below(self, height: float) -> int:
@@ -143,8 +174,11 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         if self.metric_ is None or self.rows_ is None:
             return self.labels_[metrics.check_distances_to_fitted(self, X).argmin(axis=1)]
         points = np.ascontiguousarray(metrics.prepare_rows(self, X, self.metric_), np.float64)
+        if metrics.takes_all_rows(self.metric_.metric.name):
+            return self.labels_[_nearest_by_matrices(self.metric_.metric.name, points, self.rows_)]
         fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
-        return self.labels_[nearest_rows(points, fitted, check.check_jobs(self.n_jobs))]
+        nearest = kept(self, lambda: NearestRows(fitted, check.check_jobs(self.n_jobs)), self.rows_, self.n_jobs)
+        return self.labels_[nearest.find(points)]
 
     @property
     def children_(self) -> np.ndarray:

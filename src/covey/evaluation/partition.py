@@ -1,6 +1,6 @@
 """Rows divided into clusters, and the sums over them that every index needs."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,33 +8,43 @@ import scipy.sparse as sp
 from covey.engine.rows import Matrix, largest_magnitude
 
 
+def _renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct labels in order, each row's place among them, and their counts. Small integers need no sort."""
+    if labels.dtype.kind != "i" or not len(labels) or labels.min() < -1 or labels.max() > 2 * len(labels):
+        return np.unique(labels, return_inverse=True, return_counts=True)
+    steps = np.add(labels, 1, dtype=np.intp)
+    counts = np.bincount(steps)
+    used = counts.nonzero()[0]
+    return (used - 1).astype(labels.dtype), (np.cumsum(counts > 0) - 1).take(steps), counts[used]
+
+
 class Partition:
     """Labels of any kind, renumbered from 0 so that no cluster is empty. Weights are above zero."""
 
     def __init__(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self.names, self.labels, self.counts = np.unique(labels, return_inverse=True, return_counts=True)
+        self.names, self.labels, self.counts = _renumbered(labels)
         self.weights = np.ones(len(labels)) if weights is None else weights
         self.sizes = np.bincount(self.labels, self.weights)
         self.k = len(self.sizes)
 
-    @cached_property
-    def _members(self) -> sp.csc_array:
-        n = len(self.labels)
-        return sp.csc_array((self.weights, self.labels, np.arange(n + 1)), (self.k, n))
-
     def sums(self, X: Matrix) -> np.ndarray:
         """The weighted sum of each cluster's rows."""
-        sums = self._members.astype(X.dtype, copy=False) @ X
+        n = len(self.labels)
+        sums = sp.csc_array((self.weights.astype(X.dtype, copy=False), self.labels, np.arange(n + 1)), (self.k, n)) @ X
         return sums.toarray() if sp.issparse(sums) else sums
 
     def means(self, X: Matrix) -> np.ndarray:
         return self.sums(X) / self.sizes[:, None]
 
 
+def standard_scale(X: Matrix) -> float:
+    """A power of two that brings all values below 1. Raises if any is not finite."""
+    return 2.0 ** min(-math.frexp(largest_magnitude(X))[1], 1000)
+
+
 def standard_frame(X: Matrix) -> Matrix:
     """A float64 copy, moved to the origin if dense and scaled so that no square overflows. No index sees a change."""
-    scale = 2.0 ** min(-np.frexp(largest_magnitude(X))[1], 1000)
-    X = X.astype(np.float64)
+    scale, X = standard_scale(X), X.astype(np.float64)
     X *= scale
     if isinstance(X, np.ndarray):
         X -= np.clip(0, X.min(axis=0), X.max(axis=0))  # no value grows, so none loses digits

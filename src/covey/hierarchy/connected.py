@@ -1,13 +1,11 @@
 """Linkage in which only clusters that a graph joins may merge."""
 
-import itertools
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from covey.engine.capacity import require_memory
 from covey.hierarchy.distances import Distances
-from covey.hierarchy.memory import require_memory
 from covey.hierarchy.merges import in_given_order, lowest_first, padded
 from covey.kernels.hierarchy.forest import new_forest
 from covey.kernels.hierarchy.graph import Graph, link_edges, merge_along_edges
@@ -16,7 +14,6 @@ from covey.kernels.hierarchy.row_cache import RULES
 _EDGES_AT_ONCE = 2**21  # between checks for Ctrl-C
 _BLOCK_VALUES = 2**22
 _BYTES_FOR_AN_EDGE = 120
-_MEASURED_AT_ONCE = 128
 
 
 def edges_of(graph: sp.csr_array) -> np.ndarray:
@@ -46,16 +43,6 @@ def bridges(distances: Distances, components: np.ndarray, n_threads: int) -> np.
     return np.concatenate(found)
 
 
-def _lengths(distances: Distances, edges: np.ndarray) -> np.ndarray:
-    """Measured in small blocks, since a metric has no quick way with a single pair."""
-    lengths = np.empty(len(edges))
-    size = 1 if distances.work_per_pair > 1000 else _MEASURED_AT_ONCE
-    for start, stop in itertools.pairwise([*range(0, len(edges), size), len(edges)]):
-        firsts, lines = np.unique(edges[start:stop, 0], return_inverse=True)
-        lengths[start:stop] = distances.block(firsts, edges[start:stop, 1])[lines, np.arange(stop - start)]
-    return lengths
-
-
 def _merge(edges: np.ndarray, lengths: np.ndarray, centres: np.ndarray, method: str) -> tuple[np.ndarray, np.ndarray]:
     n, owners = len(centres), edges.ravel().copy()
     lists = owners, np.empty_like(owners), np.full(n, -1)
@@ -77,7 +64,7 @@ def connected_by_centres(points: np.ndarray, scale: float, edges: np.ndarray, me
 
 def connected_by_distances(distances: Distances, edges: np.ndarray, method: str) -> np.ndarray:
     """Single, complete, average or weighted linkage over the lengths of the edges of a connected graph."""
-    lengths, n = _lengths(distances, edges), distances.n
+    lengths, n = distances.paired(edges), distances.n
     if method != "single":
         return in_given_order(*_merge(edges, lengths, np.empty((n, 0)), method))
     order = np.argsort(lengths, kind="stable")

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from covey.engine.pairs import Metric
+from covey.engine.pairs import Metric, as_tiles
 from covey.engine.rows import read_only
 from covey.kernels.distances import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES
 from covey.kernels.hierarchy.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
-from covey.kernels.machine import aligned_zeros
 from covey.kernels.tile import TILE
+from covey.neighbours.every_pair import condensed_starts
 from covey.neighbours.tree import NORMS
 
 _UNIT_ROWS = "cosine", "pearson"
@@ -20,6 +20,7 @@ _FORMULAS = {"euclidean": ROOT_OF_SQUARES, "manhattan": SUM_OF_ABSOLUTES} | dict
     SHARES_OF_SQUARE, SUM_OF_SQUARES
 )
 _FEW_FEATURES = 64  # with more, reading all points for each row takes longer than making rows in blocks
+_IN_A_BLOCK, _GAPS_AT_ONCE = 128, 2**18
 _NO_SOURCE = Source(ABSENT, read_only(np.empty((0, 0))), 0, 1.0)
 
 
@@ -52,15 +53,34 @@ class Measured(NamedTuple):
     def block(self, picks: np.ndarray, others: np.ndarray, n_threads: int = 1) -> np.ndarray:
         return self.metric.between(self.points[picks], self.points[others], n_threads)
 
+    def paired(self, pairs: np.ndarray) -> np.ndarray:
+        """The distance between the two rows of each pair."""
+        if self.norm is None:
+            parts = np.array_split(pairs, len(pairs) if callable(self.metric.name) else len(pairs) // _IN_A_BLOCK + 1)
+            return np.concatenate([self._paired_in_a_block(part) for part in parts])
+        parts = np.array_split(pairs, len(pairs) * self.points.shape[1] // _GAPS_AT_ONCE + 1)
+        return np.concatenate([self._paired_by_norm(part) for part in parts])
+
+    def _paired_in_a_block(self, pairs: np.ndarray) -> np.ndarray:
+        firsts, lines = np.unique(pairs[:, 0], return_inverse=True)
+        return self.block(firsts, pairs[:, 1])[lines, np.arange(len(pairs))]
+
+    def _paired_by_norm(self, pairs: np.ndarray) -> np.ndarray:
+        gaps = self.points.take(pairs[:, 0], axis=0) - self.points.take(pairs[:, 1], axis=0)
+        if self.norm != "euclidean":
+            return np.linalg.norm(gaps, 1 if self.norm == "manhattan" else np.inf, axis=1)
+        gaps *= self.metric.scale
+        squares, share = np.einsum("ij,ij->i", gaps, gaps), SHARES_OF_SQUARE.get(str(self.metric.name))
+        return np.sqrt(squares) / self.metric.scale if share is None else share * squares
+
     def square(self, n_threads: int) -> np.ndarray:
         return self.metric.among(self.points, n_threads)
 
     def source(self) -> Source:
-        (n, d), name = self.points.shape, self.metric.name
+        d, name = self.points.shape[1], self.metric.name
         if callable(name) or name not in _FORMULAS or d > _FEW_FEATURES:
             return _NO_SOURCE
-        tiles = aligned_zeros(-(-n // TILE) * d, TILE, np.float64)
-        tiles.reshape(-1, d, TILE)[np.arange(n) // TILE, :, np.arange(n) % TILE] = self.points * self.metric.scale
+        tiles = as_tiles(self.points * self.metric.scale).reshape(-1, TILE)
         return Source(_FORMULAS[name], read_only(tiles), d, SHARES_OF_SQUARE.get(name, 1 / self.metric.scale))
 
 
@@ -85,6 +105,11 @@ class Given(NamedTuple):
         if self.values.ndim == 1:
             return self.rows(picks)[:, others]
         return self.values[np.ix_(picks, others)].astype(np.float64, copy=False)
+
+    def paired(self, pairs: np.ndarray) -> np.ndarray:
+        i, j = pairs.min(axis=1), pairs.max(axis=1)
+        lengths = self.values[i, j] if self.values.ndim == 2 else self.values[condensed_starts(self.n)[i] + j]
+        return lengths.astype(np.float64, copy=False)
 
     def square(self, n_threads: int) -> np.ndarray:
         return np.ascontiguousarray(squareform(self.values) if self.values.ndim == 1 else self.values, np.float64)

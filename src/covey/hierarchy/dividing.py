@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from covey.engine.capacity import require_memory
 from covey.engine.rows import read_only
 from covey.hierarchy.distances import Distances, Given
-from covey.hierarchy.memory import require_memory
 from covey.hierarchy.merges import lowest_first
 from covey.kernels.hierarchy.bisecting import N_NOTES, split_by_means
 from covey.kernels.hierarchy.diana import Splitting, split_by_splinters

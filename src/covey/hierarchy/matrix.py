@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
+from covey.engine.capacity import affordable
+from covey.hierarchy.centres import cheapest_first
 from covey.hierarchy.distances import Distances, Given, Measured
-from covey.hierarchy.memory import affordable
 from covey.hierarchy.merges import in_given_order, lowest_first
 from covey.kernels.hierarchy.chains import follow_chain, new_chain
 from covey.kernels.hierarchy.forest import SCAN, new_forest
-from covey.kernels.hierarchy.row_cache import CENTROID, MEDIAN, RULES, RowCache, adopt_rows, merge_closest_first
+from covey.kernels.hierarchy.row_cache import CENTROID, MEDIAN, RULES, RowCache, adopt_rows
 from covey.kernels.hierarchy.sources import ABSENT
-from covey.kernels.machine import round_up
+from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.threads import map_in_threads
 
 _ALL_AT_ONCE = 1500  # rows; for so few, measuring each pair once beats saving memory
@@ -31,8 +32,7 @@ class _Matrix:
         advice = "Ward and single linkage need almost none for rows of numbers; or give a connectivity, or a sample."
         needs = 8 * width * min(n // 2 + 2 * _FETCHED, n), 8 * width * n
         capacity = affordable(*needs, f"{method.capitalize()} linkage of {n:,} rows", advice) // (8 * width)
-        memory = np.empty(capacity * width + 8)  # only the slots that are used take room
-        rows = memory[-memory.ctypes.data % 64 // 8 :][: capacity * width].reshape(capacity, width)
+        rows = aligned_zeros(capacity, width, np.float64)  # only the slots that are used take room
         self.distances, self.forest, rule, self.scale = distances, new_forest(np.ones(n)), RULES.index(method), 1.0
         if rule >= MEDIAN:
             typical = distances.values if isinstance(distances, Given) else distances.rows(np.arange(1))
@@ -84,19 +84,10 @@ def _by_chain(matrix: _Matrix, n: int) -> None:
             matrix.fetch(needed, in_hand, cache.rows[slot] if slot >= 0 else matrix.distances.rows(in_hand[-1:])[0])
 
 
-def _closest_first(matrix: _Matrix, n: int) -> None:
-    bounds, partners, partner_sizes = np.full((1, round_up(n, SCAN)), np.inf), np.zeros(n, np.intp), np.full(n, -1.0)
-    bounds[0, :n] = -np.inf
-    while matrix.forest.n_merges[0] < n - 1:
-        state = matrix.cache, matrix.forest, bounds, partners, partner_sizes
-        if (needed := merge_closest_first(*state, matrix.steps_at_once)) >= 0:
-            matrix.fetch(needed, bounds.argmin(axis=1), bounds[0])
-
-
 def matrix_linkage(distances: Distances, method: str, n_threads: int) -> np.ndarray:
     matrix = _Matrix(distances, method, n_threads)
     if matrix.cache.rule in (MEDIAN, CENTROID):
-        _closest_first(matrix, distances.n)
+        cheapest_first(matrix.cache, matrix.forest, matrix.steps_at_once, matrix.fetch)
         return in_given_order(matrix.forest.pairs, matrix.heights())
     _by_chain(matrix, distances.n)
     return lowest_first(matrix.forest.pairs, matrix.heights())

@@ -5,7 +5,8 @@ import numpy as np
 from covey.engine.rows import central_rows
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import LANES
-from covey.neighbours.spanning import Edges, linkage_from_edges
+from covey.kernels.spanning import Edges
+from covey.neighbours.spanning import linkage_from_edges
 
 
 def in_given_order(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
@@ -15,7 +16,7 @@ def in_given_order(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
 
 def lowest_first(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """For merges that come after those below them, and are no lower. Ties keep their order."""
-    order = np.argsort(heights)
+    order = heights.argsort()
     ordered = heights[order]
     if (ordered[1:] == ordered[:-1]).any():
         order = np.argsort(heights, kind="stable")  # several times slower
@@ -24,10 +25,10 @@ def lowest_first(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
 
 def near_origin(points: np.ndarray, scale: float) -> np.ndarray:
     """Scaled points, with each column moved to its median if that rounds nothing: means of timestamps keep digits."""
-    points, sample = points * scale, central_rows(points) * scale
+    points = points * scale
+    sample = central_rows(points)
     origin = sample[len(sample) // 2]
-    for_moving = np.flatnonzero(np.abs(origin) > 16 * (sample[len(sample) * 3 // 4] - sample[len(sample) // 4]))
-    for f in for_moving[origin[for_moving] != 0]:
+    for f in (abs(origin) > 16 * (sample[len(sample) * 3 // 4] - sample[len(sample) // 4])).nonzero()[0]:
         if np.array_equal((moved := points[:, f] - origin[f]) + origin[f], points[:, f]):
             points[:, f] = moved
     return points

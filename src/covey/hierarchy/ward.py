@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from covey.engine.rows import central_rows
+from covey.hierarchy.centres import by_scanning
 from covey.hierarchy.merges import lowest_first, padded
 from covey.kernels.hierarchy import boxes, shortlists
 from covey.kernels.hierarchy.chains import new_chain, sweep_boxes, sweep_lists
@@ -12,11 +13,12 @@ from covey.kernels.hierarchy.forest import new_forest
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
 from covey.kernels.tile import TILE
-from covey.neighbours.tree import build_tree
+from covey.neighbours.tree import build_tree, scaled
 
 _FEW_FEATURES = 4
 _REBUILDING = (3000, 8), (300, 3)  # for few features and more: above this many clusters, once this many times fewer
-_SCANNED_WORK = 2**20  # below this many pairs times features, a tree is quickest however little it prunes
+_SCANNED_VALUES, _SCANNED_FOR_A_FEATURE = 40_000, 400  # up to these, it is quickest to scan all clusters
+_LAST_SCANNED_WORK = 2**23  # pairs times features
 _MERGES_AT_ONCE = 2**14  # between checks for Ctrl-C
 _LEAST_SEARCHES, _SEARCHES_FOR_A_MERGE = 256, 8
 
@@ -40,7 +42,7 @@ def by_boxes(points: np.ndarray, sizes: np.ndarray, tops: np.ndarray, n_threads:
     rows, pairs, costs = np.arange(len(points)), [], []
     worth_rebuilding, shrinkage = _REBUILDING[points.shape[1] > _FEW_FEATURES]
     while True:
-        tree, n = build_tree(points, n_threads, leaf_size=boxes.WIDTH), len(points)
+        tree, n = build_tree(scaled(points), n_threads, boxes.WIDTH), len(points)
         rows, forest = rows.take(tree.order), new_forest(sizes.take(tree.order), tops.take(tree.order))
         space = _boxes_for(tree.nodes, tree.points if tree.scale == 1 else points[tree.order], forest.sizes)
         n_merges, chain, turn = n - (n // shrinkage if n > worth_rebuilding else 1), new_chain(n), (0, 1.0)
@@ -60,7 +62,7 @@ def by_shortlists(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `by_boxes`. Sweeps merge all that the lists allow, and between them the clusters that are stuck search.
 
-    The last `n_left` clusters or fewer go to `by_boxes`.
+    The last `n_left` clusters or fewer go to `by_scanning`.
     """
     centres, n = padded(points), len(points)
     entries = np.zeros((n, shortlists.LENGTH), shortlists.ENTRY)
@@ -85,7 +87,7 @@ def by_shortlists(
         n_before, live = len(live), live[forest.sizes[live] > 0]
         allowance = max(_LEAST_SEARCHES, _SEARCHES_FOR_A_MERGE * (n_before - len(live)))
     if len(live) > 1:
-        pairs, costs = by_boxes(centres[live, : points.shape[1]], sizes[live], tops[live], n_threads)
+        pairs, costs = by_scanning(centres[live, : points.shape[1]], sizes[live], tops[live])
         forest.pairs[-len(costs) :], forest.costs[-len(costs) :] = live[pairs], costs
     return forest.pairs, forest.costs
 
@@ -106,9 +108,11 @@ def _search(
 def ward_linkage(points: np.ndarray, scale: float, n_threads: int) -> np.ndarray:
     """`points` are multiplied by `scale` already."""
     n, d = points.shape
-    clusters, n_scanned = (points, np.ones(n), np.zeros(n), n_threads), math.isqrt(_SCANNED_WORK // d) + 1
-    if d <= _FEW_FEATURES or n <= 2 * n_scanned or math.log2(n) > 1.5 * d + 3:
-        pairs, costs = by_boxes(*clusters)
+    clusters = points, np.ones(n), np.zeros(n)
+    if n <= min(_SCANNED_VALUES // d, _SCANNED_FOR_A_FEATURE * d):
+        pairs, costs = by_scanning(*clusters)
+    elif d <= _FEW_FEATURES or math.log2(n) > 1.5 * d + 3:
+        pairs, costs = by_boxes(*clusters, n_threads)
     else:
-        pairs, costs = by_shortlists(*clusters, n_scanned)
+        pairs, costs = by_shortlists(*clusters, n_threads, math.isqrt(_LAST_SCANNED_WORK // d) + 1)
     return lowest_first(pairs, np.sqrt(costs) / scale)

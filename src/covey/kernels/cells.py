@@ -1,4 +1,4 @@
-"""Numbering distinct rows in linear time, with a hash table."""
+"""Placing rows in the cells of a grid, and numbering distinct rows in linear time with a hash table."""
 
 import numpy as np
 
@@ -6,6 +6,16 @@ from covey.kernels.compiler import kernel
 from covey.kernels.machine import as_index
 
 EMPTY = -1
+_FARTHEST_CELL = 1e100
+
+
+@kernel
+def fill_places(values: np.ndarray, origin: np.ndarray, cell_size: float, out: np.ndarray) -> None:
+    """Cell (0, 0...) is centred on `origin`."""
+    for i in range(len(values)):
+        for f in range(values.shape[1]):
+            place = np.floor((values[i, f] - origin[f]) / cell_size + 0.5)
+            out[i, f] = min(max(place, -_FARTHEST_CELL), _FARTHEST_CELL)
 
 
 @kernel

@@ -97,6 +97,13 @@ def fill_distances(
                         simd.store_clipped(out, at, simd.convert(score * factor, out.dtype))
 
 
+@kernel
+def fill_tiles(points: np.ndarray, tiles: np.ndarray) -> None:
+    for i in range(len(tiles) * TILE):
+        for f in range(points.shape[1]):
+            tiles[i // TILE, f, i % TILE] = points[i, f] if i < len(points) else np.nan
+
+
 @inlined
 def _transpose_square(matrix: np.ndarray, top: int, left: int, square: np.ndarray) -> None:
     """Copy the square at `[top, left]`, transposed, with zeros past the matrix's edge."""

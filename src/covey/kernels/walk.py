@@ -86,7 +86,7 @@ def just_below(values: Any) -> Any:
 
 
 @inlined
-def _with_gap(norm: int, total: Any, gap: Any) -> Any:
+def with_gap(norm: int, total: Any, gap: Any) -> Any:
     if norm == EUCLIDEAN:
         return total + gap * gap
     return total + simd.absolute(gap) if norm == MANHATTAN else simd.maximum(total, simd.absolute(gap))
@@ -98,7 +98,7 @@ def _box_distances(tree: Tree, lanes: Lanes, node: int) -> Any:
     for f in range(tree.lower.shape[1]):
         line = simd.load(lanes.tile, (f, 0), TILE)
         inside = simd.minimum(simd.maximum(line, tree.lower[node, f]), tree.upper[node, f])
-        total = _with_gap(tree.norm, total, line - inside)
+        total = with_gap(tree.norm, total, line - inside)
     return total
 
 
@@ -106,7 +106,7 @@ def _scan_directly(direct: Direct, tree: Tree, task: Any, lanes: Lanes, start: i
     for at in range(start, stop):
         j, distances = as_index(at), simd.splat(0, np.float64, TILE)
         for f in range(tree.points.shape[1]):
-            distances = _with_gap(tree.norm, distances, simd.load(lanes.tile, (f, 0), TILE) - tree.points[j, f])
+            distances = with_gap(tree.norm, distances, simd.load(lanes.tile, (f, 0), TILE) - tree.points[j, f])
         hits = (distances <= limits) & _wanted(task, lanes, j)
         if hits:
             limits = _meet(task, lanes, j, hits, distances, limits)

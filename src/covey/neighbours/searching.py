@@ -11,14 +11,17 @@ from covey.kernels.kdtree import EUCLIDEAN, Tree
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.nearest import Lists, Nearest, Ranked
 from covey.kernels.products import ENCODED_AT_ONCE, Scratch, errors
+from covey.kernels.radius import Closest
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
 from covey.kernels.walk import Direct, Lanes, Sieve, encode_points, walk
-from covey.neighbours.tree import build_tree
+from covey.neighbours.every_pair import MOST_SCANNED_FEATURES, are_few
+from covey.neighbours.tree import build_tree, node_ranges, scaled
 
 MOST_DIRECT_FEATURES = 6
 _LONGEST_RANGE = 2e7  # rough nanoseconds: Ctrl-C waits for the range in hand
 _LONGEST_SORTED, _MOST_AT_ONCE = 64, 2**13
+_WORTH_SORTING = 256  # points; among fewer, a tile of scattered queries is no slower
 _NOTHING = np.empty(0)
 
 
@@ -29,7 +32,9 @@ class Searcher:
         self.tree, self.n_threads = tree, n_threads
         n, d = tree.points.shape
         self.everyone = np.arange(n, dtype=np.int32)
-        self.sifts = tree.norm == EUCLIDEAN and d > MOST_DIRECT_FEATURES
+        # Few rows are scanned directly, so that their distances round as they do without a tree.
+        most_direct = MOST_SCANNED_FEATURES if are_few(n, d) else MOST_DIRECT_FEATURES
+        self.sifts = tree.norm == EUCLIDEAN and d > most_direct
         if self.sifts:
             sample, magnitude = central_rows(tree.points), max(tree.upper[0].max(), -tree.lower[0].min())
             self._rows = wrap_rows(tree.points, _NOTHING, sample[len(sample) // 2], magnitude)._replace(scale=1.0)
@@ -74,7 +79,10 @@ class Searcher:
 
     def run_for(self, task: Any, queries: np.ndarray, room: int) -> None:
         """Walk with all of some other rows, which are in the units of the input and in any order."""
-        order = build_tree(queries, self.n_threads, leaf_size=TILE).order
+        if len(queries) > TILE and len(self.everyone) > _WORTH_SORTING:
+            order = build_tree(scaled(queries), self.n_threads, TILE).order
+        else:
+            order = np.arange(len(queries), dtype=np.int32)
         with np.errstate(over="ignore"):
             self.run(task, order, room, np.multiply(queries, self.tree.scale, dtype=np.float64, order="C"))
 
@@ -93,3 +101,17 @@ class Searcher:
         if not is_short:
             run(Ranked(rank, ranked), room=2 * rank + 1)
         return ranked, lists
+
+
+class Finder:
+    """Finds the least rank among the points that are closest to a query. Each row of the tree's input has a rank."""
+
+    def __init__(self, searcher: Searcher, ranks: np.ndarray) -> None:
+        self._searcher, self._ranks = searcher, ranks.take(searcher.tree.order)
+        self._rank_ranges = node_ranges(searcher.tree, self._ranks)
+
+    def find(self, queries: np.ndarray, limit: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """The ranks, which are UNRANKED where no point is within `limit`, and the reduced distances."""
+        found = np.empty(len(queries), np.int32), np.empty(len(queries))
+        self._searcher.run_for(Closest(limit, self._ranks, self._rank_ranges, *found), queries, 1)
+        return found

@@ -4,19 +4,18 @@ It is Boruvka's algorithm (1926) on the kd-tree. Each point keeps a short list o
 others, so a round searches only for the points whose floor is below the lightest edge known to their component.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from covey.engine.copies import many_copies
 from covey.kernels.kdtree import EUCLIDEAN
 from covey.kernels.nearest import Foreign, Lists
 from covey.kernels.spanning import Edges, Heads, fill_linkage, join_components, list_doubtful, offer_heads, renew_heads
 from covey.kernels.threads import map_ranges
+from covey.neighbours.every_pair import are_few, span_few
 from covey.neighbours.searching import Searcher
-from covey.neighbours.tree import build_tree, in_row_order, node_ranges, true_distances
-
-__all__ = ["Edges", "linkage_from_edges", "reachability_tree", "span_lines", "span_searcher", "spanning_tree"]
+from covey.neighbours.tree import Scaled, build_tree, in_row_order, node_ranges, scaled, true_distances
 
 
 class _Listing(NamedTuple):
@@ -31,28 +30,39 @@ _LONGEST_LIST = 12
 
 def spanning_tree(X: np.ndarray, n_threads: int, norm: str = "euclidean") -> Edges:
     """The n - 1 edges between rows, lightest first. `norm` is "euclidean", "manhattan" or "chebyshev"."""
-    return reachability_tree(X, 1, n_threads, norm)[0]
+    if are_few(*X.shape) or (copies := many_copies(X)) is None:
+        return reachability_tree(scaled(X, norm), 1, n_threads)[0]
+    numbers, firsts = copies
+    ends, weights = reachability_tree(scaled(X.take(firsts, axis=0), norm), 1, n_threads)[0]
+    originals = firsts[numbers]
+    repeats = np.flatnonzero(originals != np.arange(len(X))).astype(np.int32)
+    ends = np.concatenate([np.column_stack([originals[repeats], repeats]), firsts[ends]])
+    return Edges(ends, np.concatenate([np.zeros(len(repeats)), weights]))
 
 
-def reachability_tree(
-    X: np.ndarray, min_samples: int, n_threads: int, norm: str = "euclidean"
-) -> tuple[Edges, np.ndarray]:
+def reachability_tree(rows: Scaled, min_samples: int, n_threads: int, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
     """The spanning tree under mutual reachability (Campello and others, 2013), and each row's core distance.
 
     The core distance is that to the `min_samples`-th nearest row, counting the row itself. An edge weighs its length
-    or the core distance of either end, whichever is greatest.
+    divided by `alpha`, or the core distance of either end, whichever is greatest.
     """
-    return span_searcher(Searcher(build_tree(X, n_threads, norm), n_threads), min_samples)
+    stretch = alpha**2 if rows.norm == EUCLIDEAN else alpha
+    span = span_few if are_few(*rows.points.shape) else _span_many
+    edges, cores = span(rows, min_samples, stretch, n_threads)
+    ends, weights = lightest_first(edges)
+    return Edges(ends, true_distances(rows, weights) / alpha), true_distances(rows, cores)
 
 
-def span_searcher(searcher: Searcher, min_samples: int, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
-    """As `reachability_tree`, on a tree that is built already, and with the edges' lengths divided by `alpha`."""
-    tree = searcher.tree
+def lightest_first(edges: Edges) -> Edges:
+    ranking = edges.weights.argsort()
+    return Edges(edges.ends.take(ranking, axis=0), edges.weights.take(ranking))
+
+
+def _span_many(rows: Scaled, min_samples: int, stretch: float, n_threads: int) -> tuple[Edges, np.ndarray]:
+    searcher = Searcher(build_tree(rows, n_threads), n_threads)
     cores, lists = searcher.nearest(min_samples, min(max(_listing(searcher).first, min_samples + 1), _LONGEST_LIST))
-    edges = _boruvka(searcher, lists, cores * (alpha**2 if tree.norm == EUCLIDEAN else alpha))
-    ranking = np.argsort(edges.weights)
-    ends, weights = tree.order.take(edges.ends.take(ranking, axis=0)), edges.weights.take(ranking)
-    return Edges(ends, true_distances(tree, weights) / alpha), in_row_order(tree, true_distances(tree, cores))
+    ends, weights = _boruvka(searcher, lists, cores * stretch)
+    return Edges(searcher.tree.order.take(ends), weights), in_row_order(searcher.tree, cores)
 
 
 def _listing(searcher: Searcher) -> _Listing:
@@ -82,37 +92,12 @@ def _boruvka(searcher: Searcher, lists: Lists, cores: np.ndarray) -> Edges:
         lightest.weights[resting] = 0
         doubtful = spare[: list_doubtful(lists.floors, components, lightest.weights, spare)]
         if len(doubtful):
-            task = Foreign(
-                n_relisted,
-                lists,
-                components,
-                node_ranges(tree, components),
-                cores,
-                core_ranges,
-                lightest.weights,
-                slack,
-            )
+            ranges = node_ranges(tree, components)
+            task = Foreign(n_relisted, lists, components, ranges, cores, core_ranges, lightest.weights, slack)
             searcher.run(task, doubtful, n_relisted + 1)
             heads.points[doubtful] = doubtful
             offer(doubtful)
         count = join_components(lightest, resting, components, sizes, spare, edges)
-    return edges
-
-
-def span_lines(line: Callable[[int], np.ndarray], cores: np.ndarray) -> Edges:
-    """Prim's algorithm (1957), for a distance that no tree helps with. `line(i)` measures from row i to every row.
-
-    The edges weigh their mutual reachability, which is their length if `cores` are zeros. They are in no order.
-    """
-    n, newest = len(cores), 0
-    edges = Edges(np.empty((n - 1, 2), np.int32), np.empty(n - 1))
-    floors, lightest, partners = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int32)
-    for step in range(n - 1):
-        floors[newest] = lightest[newest] = np.inf
-        weights = np.maximum(line(newest), floors).clip(cores[newest])
-        partners[weights < lightest] = newest
-        newest = int(np.minimum(lightest, weights, out=lightest).argmin())
-        edges.ends[step], edges.weights[step] = (partners[newest], newest), lightest[newest]
     return edges
 
 

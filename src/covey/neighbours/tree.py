@@ -1,8 +1,11 @@
 """The kd-tree."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from covey.engine.rows import largest_magnitude, read_only, wrap_rows
+from covey.engine.pairs import safe_scale
+from covey.engine.rows import largest_magnitude, read_only
 from covey.kernels.kdtree import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NODE, Tree, fill_boxes, fill_ranges, split_nodes
 from covey.kernels.threads import map_in_threads
 
@@ -10,22 +13,33 @@ NORMS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
 _SMALL_SUBTREE, _LARGE_SUBTREE = 2**12, 2**16  # rows that one call splits
 
 
+class Scaled(NamedTuple):
+    """Rows as a `Tree` holds them, but in their own order."""
+
+    points: np.ndarray
+    norm: int
+    scale: float
+
+
+def scaled(X: np.ndarray, norm: str = "euclidean") -> Scaled:
+    """`norm` is a key of NORMS. Raises if a value is not finite."""
+    values = np.ascontiguousarray(X, np.float64)
+    scale = safe_scale(values, largest_magnitude(values))
+    return Scaled(read_only(values if scale == 1 else values * scale), NORMS[norm], scale)
+
+
 def leaf_size_for(n_features: int) -> int:
     """Boxes prune less and cost more as features are added, so the leaves grow."""
     return 16 if n_features <= 4 else 32 if n_features <= 12 else 64 if n_features <= 32 else 128
 
 
-def build_tree(X: np.ndarray, n_threads: int, norm: str = "euclidean", leaf_size: int | None = None) -> Tree:
-    """Build a tree on a float64 copy of the rows. Raises if a value is not finite.
-
-    `norm` is a key of NORMS, and `leaf_size` a power of two from 8 up.
-    """
-    values = np.ascontiguousarray(X, np.float64)
-    (n, d), scale = values.shape, wrap_rows(values, values[:0, 0], None, largest_magnitude(values)).scale
-    values, leaf_size = read_only(values if scale == 1 else values * scale), leaf_size or leaf_size_for(d)
+def build_tree(rows: Scaled, n_threads: int, leaf_size: int | None = None) -> Tree:
+    """Build a tree on a copy of the rows. `leaf_size` is a power of two from 8 up."""
+    values, (n, d) = rows.points, rows.points.shape
+    leaf_size = leaf_size or leaf_size_for(d)
     nodes, keys = np.zeros(_count_nodes(n, leaf_size), NODE), np.empty(n)
     corners = np.empty((2, len(nodes), d))
-    tree = Tree(np.empty((n, d)), np.arange(n, dtype=np.int32), nodes, corners[0], corners[1], NORMS[norm], scale)
+    tree = Tree(np.empty((n, d)), np.arange(n, dtype=np.int32), nodes, corners[0], corners[1], rows.norm, rows.scale)
     starts, stops, rights = nodes["start"], nodes["stop"], nodes["right"]
     stops[0], most = n, min(max(n // 4, _SMALL_SUBTREE), _LARGE_SUBTREE)
 
@@ -67,11 +81,11 @@ def in_row_order(tree: Tree, values: np.ndarray) -> np.ndarray:
     return restored
 
 
-def true_distances(tree: Tree, reduced: np.ndarray) -> np.ndarray:
+def true_distances(rows: Scaled | Tree, reduced: np.ndarray) -> np.ndarray:
     """Distances in the input's units, from those that the walk compares."""
-    return (np.sqrt(reduced) if tree.norm == EUCLIDEAN else reduced) / tree.scale
+    return (np.sqrt(reduced) if rows.norm == EUCLIDEAN else reduced) / rows.scale
 
 
-def reduced_distance(tree: Tree, distance: float) -> float:
-    scaled = distance * tree.scale
-    return scaled * scaled if tree.norm == EUCLIDEAN else scaled
+def reduced_distance(rows: Scaled, distance: float) -> float:
+    length = distance * rows.scale
+    return length * length if rows.norm == EUCLIDEAN else length

@@ -8,24 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.kernels.compiler import by_type, inlined, kernel
-from covey.kernels.hierarchy.boxes import Boxes, merge_in_boxes, nearest_in_boxes
+from covey.kernels.compiler import inlined, kernel
+from covey.kernels.hierarchy.boxes import Boxes
 from covey.kernels.hierarchy.forest import NO_NEARER, UNKNOWN, Forest, record_merge
-from covey.kernels.hierarchy.row_cache import RowCache, get_row, merge_rows, nearest_in_row
-from covey.kernels.hierarchy.shortlists import AWAITED, FREE, WAITING, Shortlists, merge_lists, nearest_on_list
-
-Space = RowCache | Shortlists | Boxes
-
-_nearest = by_type({RowCache: nearest_in_row, Shortlists: nearest_on_list, Boxes: nearest_in_boxes}, inline=True)
-"""A cluster's nearest and its cost, if that is under a limit."""
-_merge = by_type({RowCache: merge_rows, Shortlists: merge_lists, Boxes: merge_in_boxes}, inline=True)
-
-
-def _always(space: Space, forest: Forest, a: int) -> bool:
-    return True
-
-
-_is_at_hand = by_type({RowCache: get_row, Shortlists: _always, Boxes: _always}, inline=True)
+from covey.kernels.hierarchy.shortlists import AWAITED, FREE, WAITING, Shortlists
+from covey.kernels.hierarchy.spaces import Space, is_at_hand, merge, nearest
 
 
 class Chain(NamedTuple):
@@ -53,20 +40,20 @@ def _follow(space: Space, forest: Forest, chain: Chain, start: int, last_merge: 
     while chain.length[0] and forest.n_merges[0] < last_merge:
         top = chain.length[0] - 1
         a, limit = chain.links[top], chain.costs[top]
-        b, cost = _nearest(space, forest, a, limit)
+        b, cost = nearest(space, forest, a, limit)
         if b == UNKNOWN:
             return a
         if b != NO_NEARER and not chain.is_link[b]:  # only rounding can lead back into the chain
             _push(chain, b, cost)
             continue
         b = chain.links[top - 1]
-        if not _is_at_hand(space, forest, b):
+        if not is_at_hand(space, forest, b):
             return b
         chain.is_link[a] = chain.is_link[b] = False
         chain.length[0] = top - 1
         if forest.sizes[b] >= forest.sizes[a]:
             a, b = b, a
-        _merge(space, forest, a, b)
+        merge(space, forest, a, b)
         record_merge(forest, a, b, max(limit, forest.tops[a], forest.tops[b]))
         if top == 1 and goes_on:
             _push(chain, a, np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import helper, inlined, kernel
-from covey.kernels.hierarchy.forest import SCAN, UNKNOWN, Forest, first_least, record_merge
+from covey.kernels.hierarchy.forest import SCAN, UNKNOWN, Forest, first_least
 from covey.kernels.hierarchy.sources import ABSENT, Source, make_row
 from covey.kernels.machine import as_index, prefetch
 
@@ -92,6 +92,13 @@ def _drop_row(cache: RowCache, a: int) -> None:
 
 
 @inlined
+def release_row(cache: RowCache, forest: Forest, a: int) -> None:
+    """A single row is made again sooner than it replays the merges that it would miss."""
+    if forest.sizes[a] == 1 and cache.source.kind != ABSENT:
+        _drop_row(cache, a)
+
+
+@inlined
 def nearest_in_row(cache: RowCache, forest: Forest, a: int, limit: float) -> tuple[int, float]:
     if not get_row(cache, forest, a):
         return UNKNOWN, limit
@@ -123,31 +130,3 @@ def merge_rows(cache: RowCache, forest: Forest, a: int, b: int) -> None:
     cache.mixes[merge, 0], cache.mixes[merge, 1], cache.mixes[merge, 2] = share_a, share_b, constant
     cache.n_replayed[a] = merge + 1
     _drop_row(cache, b)
-
-
-@kernel
-def merge_closest_first(
-    cache: RowCache, forest: Forest, bounds: np.ndarray, partners: np.ndarray, partner_sizes: np.ndarray, n_steps: int
-) -> int:
-    """Merge in order of cost, for the rules under which a merge can make others cheaper (Müllner, 2011).
-
-    Every pair costs at least the bound of the member that was scanned last. Return a row that is missing, or -1.
-    """
-    for _ in range(n_steps):
-        if forest.n_merges[0] == len(forest.costs):
-            break
-        a, cost = first_least(bounds, 0, np.inf)
-        b = partners[a]
-        if not get_row(cache, forest, a):
-            return a
-        if forest.sizes[b] == partner_sizes[a]:
-            if not get_row(cache, forest, b):
-                return b
-            merge_rows(cache, forest, a, b)
-            record_merge(forest, a, b, cost)
-            bounds[0, b] = np.inf
-        partners[a], bounds[0, a] = nearest_in_row(cache, forest, a, np.inf)
-        partner_sizes[a] = forest.sizes[partners[a]]
-        if forest.sizes[a] == 1 and cache.source.kind != ABSENT:
-            _drop_row(cache, a)
-    return -1

@@ -15,7 +15,7 @@ SQUARE, CONDENSED, ABSENT = -1, -2, -3
 
 class Source(NamedTuple):
     kind: int  # one of the above, or a formula of `kernels.distances`
-    values: np.ndarray  # the matrix, with one line if it is condensed; or tiles of the points, a line for each feature
+    values: np.ndarray  # the matrix, with one line if it is condensed; or the points' tiles, one below another
     n_features: int
     factor: float
 

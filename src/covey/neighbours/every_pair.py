@@ -1,0 +1,102 @@
+"""Neighbours and spanning trees without a kd-tree: of rows too few to repay one, or from distances that are given."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from covey.engine.pairs import Metric, as_tiles
+from covey.engine.rows import read_only
+from covey.kernels.every_pair import TILE_BITS, Frontier, Lines, Points, fill_cores, fill_neighbours, grow_tree
+from covey.kernels.flooding import WORD_BITS
+from covey.kernels.kdtree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
+from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.spanning import Edges
+from covey.kernels.threads import map_ranges
+from covey.kernels.tile import TILE
+from covey.neighbours.tree import Scaled
+
+MOST_SCANNED_FEATURES = 32  # with more, it is quicker to fill the matrix of distances and read that
+_MOST_WORK, _MOST_WIDE_ROWS = 2e8, 512
+_LONGEST_SORTED = 64
+_REDUCED = {EUCLIDEAN: Metric("sqeuclidean"), MANHATTAN: Metric("manhattan"), CHEBYSHEV: Metric("chebyshev")}
+_PAIRS_AT_ONCE = 2**23  # between checks for Ctrl-C
+
+
+def are_few(n_rows: int, n_features: int) -> bool:
+    """Whether to measure every pair is as quick as a kd-tree, which also takes ten times as long to compile."""
+    if n_features > MOST_SCANNED_FEATURES:
+        return n_rows <= _MOST_WIDE_ROWS
+    return n_rows <= min(1000 + 250 * n_features, math.sqrt(_MOST_WORK / (n_features + 4)))
+
+
+def no_bits(n_rows: int) -> np.ndarray:
+    """A matrix for `kernels.flooding`."""
+    return np.zeros((n_rows, -(-n_rows // WORD_BITS)), np.int64)
+
+
+def put_bits(bits: np.ndarray, top: int, left: int, block: np.ndarray) -> None:
+    """Copy in a block of booleans. `left` is a multiple of 8."""
+    packed = np.packbits(block, axis=1, bitorder="little")
+    bits.view(np.uint8)[top : top + len(block), left // 8 : left // 8 + packed.shape[1]] = packed
+
+
+def neighbour_bits(rows: Scaled, limit: float, n_threads: int) -> np.ndarray:
+    """Which pairs are within a reduced distance."""
+    (n, d), bits = rows.points.shape, no_bits(len(rows.points))
+    if d > MOST_SCANNED_FEATURES:
+        put_bits(bits, 0, 0, _REDUCED[rows.norm].among(rows.points, n_threads) <= limit)
+    else:
+        points, words = Points(rows.points, as_tiles(rows.points), rows.norm), bits.view(TILE_BITS)
+        map_ranges(partial(fill_neighbours, points, limit, words), n, n * 0.03 * (d + 1), n_threads)
+    return bits
+
+
+def span_few(rows: Scaled, min_samples: int, stretch: float, n_threads: int) -> tuple[Edges, np.ndarray]:
+    """The reduced edges in no order, with the core distances times `stretch` as their floors; and those distances."""
+    (n, d), cores = rows.points.shape, np.zeros(len(rows.points))
+    if d > MOST_SCANNED_FEATURES or min_samples > _LONGEST_SORTED:
+        matrix = _REDUCED[rows.norm].among(rows.points, n_threads)
+        cores = np.partition(matrix, min_samples - 1)[:, min_samples - 1].copy() if min_samples > 1 else cores
+        return span_given(matrix, cores * stretch), cores
+    points = Points(rows.points, as_tiles(rows.points), rows.norm)
+
+    def fill(start: int, stop: int) -> None:
+        fill_cores(points, aligned_zeros(min_samples, TILE, np.float64), start, stop, cores)
+
+    if min_samples > 1:
+        map_ranges(fill, n, n * 0.03 * (d + min_samples), n_threads)
+    return _prim(lambda newest: points, cores * stretch, n), cores
+
+
+def condensed_starts(n_rows: int) -> np.ndarray:
+    """In the order of SciPy's `pdist`, the distance from row i to a later row j is at `starts[i] + j`."""
+    rows = np.arange(n_rows)
+    return rows * (2 * n_rows - 3 - rows) // 2 - 1
+
+
+def span_given(distances: np.ndarray, cores: np.ndarray) -> Edges:
+    """The spanning tree, in no order, from a C-ordered square or condensed matrix. `cores` are the edges' floors."""
+    n = len(cores)
+    starts = np.arange(0, n * n, n) if distances.ndim == 2 else condensed_starts(n)
+    lines = Lines(read_only(distances.reshape(-1)), starts, distances.ndim == 1)
+    return _prim(lambda newest: lines, cores, _PAIRS_AT_ONCE // n + 1)
+
+
+def span_lines(line: Callable[[int], np.ndarray], cores: np.ndarray) -> Edges:
+    """As `span_given`, where `line(i)` measures from row i to every row."""
+    starts = np.zeros(len(cores), np.intp)
+    return _prim(lambda newest: Lines(read_only(np.ascontiguousarray(line(newest))), starts, False), cores, 1)
+
+
+def _prim(source_for: Callable[[int], Points | Lines], cores: np.ndarray, n_steps: int) -> Edges:
+    n, width = len(cores), round_up(len(cores), TILE)
+    floors, lightest, line = room = aligned_zeros(3, width, np.float64)
+    room[:2], floors[:n] = np.inf, cores
+    frontier = Frontier(np.arange(width, dtype=np.int32), floors, lightest, np.full(width, n - 1, np.int32), line)
+    edges = Edges(np.empty((n - 1, 2), np.int32), np.empty(n - 1))
+    for start in range(0, n - 1, n_steps):
+        source = source_for(int(frontier.rows[n - 1 - start]))
+        grow_tree(source, cores, frontier, start, min(start + n_steps, n - 1), edges)
+    return edges
