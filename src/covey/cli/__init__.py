@@ -1,5 +1,6 @@
 """The `covey` command. Each subcommand has a module, which imports what is slow to load only when it runs."""
 
+import functools
 import gc
 import signal
 import sys
@@ -11,6 +12,7 @@ import typer
 import covey
 from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
+from covey.kernels import notice
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -22,8 +24,20 @@ COMMANDS: list[Callable[..., None]] = [
     image.image,
     example.example,
 ]
+
+
+def _heeding_quiet(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        if options.get("quiet"):
+            notice.where = "nowhere"
+        command(**options)
+
+    return run
+
+
 for command in COMMANDS:
-    app.command(no_args_is_help=True)(reporting_bad_input(command))
+    app.command(no_args_is_help=True)(reporting_bad_input(_heeding_quiet(command)))
 
 
 def _show_version(wanted: bool) -> None:
@@ -44,6 +58,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0002)  # A thread that is importing must hand the GIL back soon.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that working copies are removed
+    notice.where = "anywhere"
     try:
         app(prog_name="covey")
     finally:

@@ -1,8 +1,7 @@
-"""The one home of covey's Numba policy: options, caching, and the notice that a kernel is compiling."""
+"""The one home of covey's Numba policy: options and caching."""
 
 import functools
 import hashlib
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -12,7 +11,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import overload, register_jitable
+
+from covey.kernels.notice import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,12 +27,6 @@ def _digest_of_sources(folder: Path) -> str:
     """Of the shared kernels, and of the package that holds this one if that is another."""
     sources = sorted({*Path(__file__).parent.rglob("*.py"), *folder.rglob("*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("covey: compiling for this processor. It takes a few seconds, once.", file=sys.stderr, flush=True)
 
 
 @functools.cache
@@ -59,14 +55,15 @@ class _Cache(FunctionCache):
         self._cache_file._source_stamp = (_digest_of_sources(folder), numba.config.BOUNDSCHECK)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba would also load its whole compiler, which takes a quarter of a second
         try:
-            compiled = super().load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             compiled = None
             with suppress(OSError):
                 self.flush()
         if compiled is None:
-            _announce_compiling()
+            announce_compiling()
             self._began = clock()
         return compiled
 
