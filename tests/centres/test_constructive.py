@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.centres import constructive
+from covey.engine.memory import MemorySource
 from covey.methods import build_estimator
 
 NAMES = list(constructive.CONSTRUCTIONS)
@@ -87,6 +88,41 @@ def test_duplicates_and_weightless_rows(estimator):
 def test_serves_as_an_init(init):
     for model in covey.KMeans(4, search="lloyd", n_init=1), covey.KMeans(4), covey.AutomataClustering(4):
         assert adjusted_rand_score(GROUPS, model.set_params(init=init, random_state=0).fit_predict(SQUARE)) == 1
+
+
+def plain_chains(X, ratio):
+    distances, rest, means = cdist(X, X), list(range(len(X))), []
+    usual = np.quantile(np.sort(distances)[:, 1], 0.75, method="lower")
+    while rest:
+        chain = [rest.pop(distances[np.ix_(rest, rest)].max(axis=1).argmax())]
+        while rest:
+            link, row = min((distances[row, chain].min(), row) for row in rest)
+            onward = min((distances[row, other] for other in rest if other != row), default=np.inf)
+            if link > ratio * max(usual, onward):
+                break
+            chain.append(row)
+            rest.remove(row)
+        means.append(X[chain].mean(axis=0))
+    return np.array(means)
+
+
+@pytest.mark.parametrize("ratio", [0.7, 1.2, 2])
+def test_farthest_pair_equals_the_plain_rule(ratio):
+    source = MemorySource(CLOUD[:80])
+    assert constructive.farthest_pair_centres(source, None, None, ratio) == pytest.approx(plain_chains(source.X, ratio))
+
+
+def test_a_sphere_goes_on_where_one_call_left_it(monkeypatch):
+    whole = covey.Forel(1.5).fit(CLOUD).cluster_centers_
+    monkeypatch.setattr(constructive, "_VALUES_A_CALL", 1)
+    assert np.array_equal(covey.Forel(1.5).fit(CLOUD).cluster_centers_, whole)
+
+
+@pytest.mark.parametrize("estimator", CLASSES)
+def test_a_sample_of_many_rows_keeps_a_tiny_far_group(estimator):
+    X = np.r_[np.tile(SQUARE, (200, 1)), np.full((3, 2), 5000.0)]
+    labels = estimator(n_clusters=5, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(np.r_[np.tile(GROUPS, 200), 4, 4, 4], labels) == 1
 
 
 def test_farthest_pair_samples_many_rows(monkeypatch):

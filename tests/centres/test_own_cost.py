@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -14,7 +15,7 @@ def squares(X, centres, sample_weight=1):
 
 
 @pytest.mark.filterwarnings("ignore:X has only")
-@parametrize_with_checks([CentroidClustering(effort=0.02)])
+@parametrize_with_checks([CentroidClustering()])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -59,6 +60,27 @@ def test_reaches_centres_that_are_neither_means_nor_medians():
 def test_the_default_cost_finds_fermats_point():
     model = CentroidClustering(1, random_state=0).fit([[-1, 0], [1, 0], [0, 5]])
     np.testing.assert_allclose(model.cluster_centers_, [[0, 3**-0.5]], atol=1e-4)
+
+
+@pytest.mark.parametrize("search", SEARCHES, ids=repr)
+@pytest.mark.parametrize(("n_copies", "scale", "weight"), [(1, 1, 1), (1, 1e-150, 1e9), (300, 1, 1)])
+def test_the_default_cost_ends_on_geometric_medians(search, n_copies, scale, weight):
+    rows, weights = np.tile(X, (n_copies, 1)), np.tile(np.linspace(1, 3, len(X)), n_copies)
+    model = CentroidClustering(3, search=search, tol=1e-7, random_state=0).fit(rows * scale, None, weights * weight)
+    centres = model.cluster_centers_ / scale
+
+    def total(flat):
+        return weights @ cdist(rows, flat.reshape(3, 2)).min(axis=1)
+
+    assert model.inertia_ == model.history_[-1] == pytest.approx(total(centres) * scale * weight, rel=1e-9, abs=0)
+    assert minimize(total, centres.ravel()).fun == pytest.approx(total(centres), rel=1e-5)
+
+
+def test_the_default_cost_rests_on_a_heavy_row_and_leaves_a_light_one():
+    rows, start = [[0, 0], [4, 1], [4, -1]], np.zeros((1, 2))
+    heavy, light = (CentroidClustering(1, init=start).fit(rows, None, [weight, 1, 1]) for weight in (2, 1))
+    assert heavy.cluster_centers_.tolist() == [[0, 0]]
+    assert light.cluster_centers_[0] == pytest.approx([4 - 3**-0.5, 0], abs=0.05)
 
 
 def test_weights_reach_the_cost():

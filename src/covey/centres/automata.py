@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from covey.centres.constructive import enough_rows, exactly, mean_of, part_of, sample_of
+from covey.centres.constructive import enough_rows, exactly, part_of, sample_of
 from covey.centres.lloyd import lloyd
 from covey.engine.memory import MemorySource
 from covey.engine.run import MemoryRun
@@ -21,6 +21,7 @@ _KEPT_SHARE = 0.9  # the least overlap of a cluster with its start, under derive
 _PEELED_SHARE = 1 / 10  # of the clusters still wanted, between one start and the next
 _FLICKER = 0.005  # the band keeps up to this share of a large cluster moving for ever
 _START_STEPS, _FRESH_STARTS = 10, 3
+_SAME_COST = 1e-4  # divisions this near in cost are taken for one
 _FIRST_TEMPERATURE, _HOT_SHARE = 0.1, 0.5
 
 
@@ -30,6 +31,12 @@ class Rules(NamedTuple):
     thresholds: tuple[float, float] | None
     use_means: bool
     annealing: bool
+
+
+def _mean_of(source: MemorySource, rows: np.ndarray) -> np.ndarray:
+    """Of the rows in a mask."""
+    weights = source.rows.weights * rows
+    return ((weights / weights.sum()) @ source.X).astype(source.X.dtype)
 
 
 def _thresholds(ratios: np.ndarray, weights: np.ndarray, members: np.ndarray) -> tuple[float, float]:
@@ -47,7 +54,7 @@ def adapt(source: MemorySource, members: np.ndarray, rules: Rules, rng: np.rando
     (n, d), rows = source.shape, source.rows
     if isinstance(rows, DenseRows):  # sums about the cluster's own mean keep its small distances precise
         rows = rows._replace(origin=np.zeros_like(rows.origin))
-        rows.origin[:d] = mean_of(source, members)
+        rows.origin[:d] = _mean_of(source, members)
     states = np.where(members, np.int32(1), np.int32(-1))
     collective = Collective(
         states, members.astype(np.uint8), np.empty(n), aligned_zeros(2, round_up(d, LANES), np.float64)
@@ -75,6 +82,17 @@ def _settled(source: MemorySource, centres: np.ndarray) -> tuple[float, MemoryRu
     return run.measure(), run
 
 
+def _cheapest(source: MemorySource, starts: list[np.ndarray]) -> tuple[MemoryRun, bool]:
+    """The best of these divisions once settled, and whether there were several and all of one cost."""
+    (least, best), most = _settled(source, starts[0]), -math.inf
+    for centres in starts[1:]:
+        cost, run = _settled(source, centres)
+        most = max(most, least, cost)
+        if cost < least:
+            least, best = cost, run
+    return best, least <= most <= least * (1 + _SAME_COST)
+
+
 def _clearest_first(source: MemorySource, run: MemoryRun) -> np.ndarray:
     """Rank clusters by the squared distance to the next centre over their spread: halves and doubles come last."""
     filled = np.flatnonzero(run.sizes > 0)
@@ -95,7 +113,8 @@ def peel(
 ) -> tuple[np.ndarray, int]:
     """Separate one cluster after another from the rows that remain. Return their means and the most iterations taken.
 
-    Every few clusters `construct` divides the remaining rows afresh, and the cheapest division goes on.
+    Every few clusters `construct` divides the remaining rows afresh, and the cheapest division goes on. Once
+    all the divisions agree, every cluster that is left is peeled off from that one.
     """
     k, rest, peeled, n_iter = len(start), source, list[np.ndarray](), 0
     while 1 < len(start) <= rest.shape[0]:
@@ -104,15 +123,16 @@ def peel(
             sample = sample_of(rest, enough_rows(len(start)), rng)
             starts += [construct(sample, min(len(start), sample.shape[0])) for _ in range(_FRESH_STARTS)]
             starts = [centres for centres in starts if len(centres) == len(start)]
-        run = min((_settled(rest, centres) for centres in starts), key=lambda pair: pair[0])[1]
-        labels, chosen = run.labels, _clearest_first(rest, run)[: math.ceil(_PEELED_SHARE * len(start))]
+        run, do_agree = _cheapest(rest, starts)
+        n_chosen = len(start) - 1 if do_agree else math.ceil(_PEELED_SHARE * len(start))
+        labels, chosen = run.labels, _clearest_first(rest, run)[:n_chosen]
         for cluster in chosen:
             given = labels == cluster
             if not given.any():  # an earlier cluster took all of its rows
                 peeled.append(run.centres[cluster])
                 continue
             members, steps = adapt(rest, given, rules, rng)
-            peeled.append(mean_of(rest, members))
+            peeled.append(_mean_of(rest, members))
             n_iter = max(n_iter, steps)
             # Rows that the automata let go would draw the next start to this emptied region, so they wait too.
             left = ~(members | given)
@@ -120,4 +140,4 @@ def peel(
                 return exactly(source, np.array(peeled), k), n_iter
             rest, labels = part_of(rest, left), labels[left]
         start = np.delete(run.centres, chosen, axis=0)
-    return exactly(source, np.array([*peeled, mean_of(rest, np.arange(rest.shape[0]))]), k), n_iter
+    return exactly(source, np.array([*peeled, _mean_of(rest, np.ones(rest.shape[0], bool))]), k), n_iter

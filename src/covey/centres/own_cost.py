@@ -3,22 +3,23 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
-from covey.centres.driving import counted_rows, run_search
+from covey.centres.constructive import measured
+from covey.centres.driving import run_search
 from covey.centres.manhattan import SortedColumns
+from covey.centres.means import label_means
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
+from covey.centres.weber import WeberModel, towards_medians, weighted_source
 from covey.engine.memory import MemorySource
 from covey.engine.rows import read_only
-from covey.engine.run import MemoryRun, draw_indices
-from covey.engine.seeding import kmeans_plusplus
+from covey.engine.run import MemoryRun
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
-from covey.search.matched import crossed
 from covey.search.model import Solution
 from covey.search.objective import guarded_costs
 from covey.search.trial import Problem, Trial
@@ -27,88 +28,57 @@ _CALL = 1e6  # the work of one call of the cost. Its true time is unknown, so bu
 _SHARE_FOR_SEARCH = 0.6
 
 
-class OwnCostModel:
+class OwnCostModel(WeberModel):
     """See `Model`. The cost has no formula for a best centre, so the usual ones are tried and kept while they help.
 
     Every call of the cost goes through `record`, which therefore holds the best centres and the true counts.
     """
 
-    n_parallel = 1
-
     def __init__(self, source: MemorySource, record: Trial, plan: Plan) -> None:
-        self._source, self._record, self._plan, self.k = source, record, plan, plan.k
+        super().__init__(source, plan, record.budget.out_of_time)
+        self._record = record
         self._columns = SortedColumns(source.X, source.rows.weights, source.n_threads)
 
     def problem(self) -> Problem:
         return replace(self._record.problem, costs=self._record.score)
 
-    def seeds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        seeds = kmeans_plusplus(self._source, min(count, self._source.shape[0]), rng)[0]
-        return np.resize(seeds, (count, seeds.shape[1]))
-
-    def found(self, rng: np.random.Generator) -> Solution:
-        return self.refine(self.seeds(self.k, rng))
-
-    def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:
-        return self.refine(crossed(mother.centres, father.centres, 0.5, rng))
-
-    def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
-        centres, distances = parent.centres.copy(), _measured(self._source, parent.centres).squared_distances
-        scores = distances if distances.any() and rng.random() < 0.7 else np.ones_like(distances)
-        centres[rng.integers(len(centres))] = self._source.X[draw_indices(self._source.rows.weights, scores, 1, rng)[0]]
-        return self.refine(centres)
-
-    def refine(self, centres: np.ndarray) -> Solution:
+    def refine(self, centres: np.ndarray, share_of_tol: float = 1.0) -> Solution:
         began, centres = self._record.budget.evaluations, centres.astype(np.float64)
-        cost, n_iter, moves = self._cost_of(centres), 0, [self._means, self._medians, self._geometric_medians]
-        while moves and n_iter < self._plan.max_iter and not self._record.budget.out_of_time():
-            moved, n_iter = moves[0](_measured(self._source, centres)), n_iter + 1
+        cost, n_iter, run = self._cost_of(centres), 0, None
+        moves: list[Callable[[MemoryRun], np.ndarray]] = [
+            self._means,
+            self._medians,
+            partial(towards_medians, self._source),
+        ]
+        while moves and n_iter < self._plan.max_iter and not self._out_of_time():
+            run = run or measured(self._source, centres)
+            moved, n_iter = moves[0](run), n_iter + 1
             before, after = cost, cost if np.array_equal(moved, centres) else self._cost_of(moved)
             if after < before:
-                centres, cost = moved, after
-            if not (after < before and before - after >= self._plan.tol * abs(after)):
+                centres, cost, run = moved, after, None
+            if not (after < before and before - after >= share_of_tol * self._plan.tol * abs(after)):
                 moves.pop(0)
         return Solution(centres, cost, _CALL * (self._record.budget.evaluations - began), n_iter)
 
     def _cost_of(self, centres: np.ndarray) -> float:
         return self._record.score(centres.reshape(1, -1)).item()
 
-    def _means(self, run: MemoryRun, pulls: np.ndarray | float = 1.0) -> np.ndarray:
-        X, weights, centres = self._source.X, self._source.rows.weights * pulls, run.centres.copy()
-        sizes = np.bincount(run.labels, weights, len(centres))
-        shares = sp.csc_array((weights / sizes[run.labels], run.labels, np.arange(len(X) + 1)), (len(centres), len(X)))
-        centres[sizes > 0] = (shares @ X)[sizes > 0]
-        return centres
+    def _means(self, run: MemoryRun) -> np.ndarray:
+        means = label_means(self._source.X, self._source.rows.weights, run.labels, self.k)
+        return np.where(np.bincount(run.labels, minlength=self.k)[:, None], means, run.centres)
 
     def _medians(self, run: MemoryRun) -> np.ndarray:
         sizes = np.bincount(run.labels, self._source.rows.weights, self.k)
         return self._columns.medians(run.labels.astype(np.int32), sizes, run.centres)
 
-    def _geometric_medians(self, run: MemoryRun) -> np.ndarray:
-        """One step of Weiszfeld's iteration."""
-        distances = np.sqrt(run.squared_distances)
-        return self._means(run, 1 / np.maximum(distances / (distances.mean() or 1), 1e-3))
 
-
-def _measured(source: MemorySource, centres: np.ndarray) -> MemoryRun:
-    run = source.open(centres, lasting=False)
-    run.label_only()
-    run.measure()
-    return run
-
-
-def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Callable[..., float] | None) -> Fit:
-    """Search for the centres of least cost. Without a `cost`, that is the sum of Euclidean distances."""
-    rows, counts = counted_rows(X.astype(np.float64, copy=False), weights, plan.k)
-    given = plan.init if isinstance(plan.init, np.ndarray) else None
-    source, shape = MemorySource(rows, counts, n_threads=plan.n_threads, far_points=given), (plan.k, X.shape[1])
-    view, extras = read_only(X), {} if weights is None else {"sample_weight": read_only(weights)}
+def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Callable[..., float]) -> Fit:
+    """Search for the centres of least cost."""
+    source, shape = weighted_source(X, weights, plan), (plan.k, X.shape[1])
+    rows, view, extras = source.X, read_only(X), {} if weights is None else {"sample_weight": read_only(weights)}
 
     def cost_of(member: np.ndarray) -> float:
-        if cost is not None:
-            return cost(view, member.reshape(shape), **extras)
-        distances = np.sqrt(_measured(source, member.reshape(shape)).squared_distances) / source.rows.scale
-        return float((counts * distances).sum())
+        return cost(view, member.reshape(shape), **extras)
 
     calls = Budget(seconds=plan.time_limit or math.inf)
     record = Trial(Problem(guarded_costs(cost_of, False, calls), data_range(rows, plan.k)), calls)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from covey.centres.automata import Rules, peel
+from covey.centres.constructive import enough_rows, sample_of
 from covey.centres.lloyd import lloyd
 from covey.centres.plan import Fit, Plan
 from covey.centres.starts import SEEDINGS, fit_once, named_start
@@ -33,7 +34,8 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
     init : str, array of shape (n_clusters, n_features) or callable, default="k-means++"
         The first division, which up to ten Lloyd steps then settle: "k-means++", "random", "threshold", "maximin",
         "farthest-pair", "forel", or as for `KMeans`. A named method also divides the remaining rows afresh, three
-        times, whenever a tenth of their clusters have been peeled off, the best separated first. The cheapest goes on.
+        times, whenever a tenth of their clusters have been peeled off, the best separated first. The cheapest goes on,
+        and serves to the end if all four agree.
     memory_depth : int, default=2
         The states for each alternative. From the deepest it takes this many punishments to change sides.
     max_iter : int, default=80
@@ -49,7 +51,9 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
         The paper gives no formula. Here a row defies its automaton with probability exp(-s m / t) / 4s, where s is the
         depth of its state and m how far h lies outside the thresholds, as a share. t falls from 0.1 to 0 halfway.
     refine : bool, default=True
-        Finish with k-means. Otherwise the centres are the means of the clusters as they were peeled off.
+        Finish with k-means on all rows. The automata then work on a weighted sample of 4,000 rows, or 400 for each
+        cluster if that is more. Otherwise every row has one, and the centres are the means of the clusters as they
+        were peeled off.
     random_state : int, Generator, RandomState or None, default=None
     n_jobs : int or None, default=None
         Threads. None means every usable core.
@@ -127,11 +131,14 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
             k = choose(X, weights, None, False, rng, plan.n_threads, None).k
 
         def build(source: MemorySource) -> tuple[np.ndarray, int]:
+            rows = sample_of(source, enough_rows(k), rng) if self.refine else source
+            if rows.shape[0] < k:  # a few rows hold nearly all the weight
+                rows = source
             if isinstance(init, str):
                 construct = partial(named_start, name=init, rng=rng)
-                centres, n_iter = peel(source, construct(source, k), construct, rules, rng)
+                centres, n_iter = peel(rows, construct(rows, k), construct, rules, rng)
             else:
-                centres, n_iter = peel(source, init(rng) if callable(init) else init, None, rules, rng)
+                centres, n_iter = peel(rows, init(rng) if callable(init) else init, None, rules, rng)
             if self.refine:
                 run = source.open(centres)
                 lloyd(run, _REFINING_STEPS, _REFINING_TOLERANCE * source.spread)

@@ -8,6 +8,7 @@ import numpy as np
 from covey.centres.nearest import nearest_labels
 from covey.centres.own_cost import fit_own_cost
 from covey.centres.plan import Fit, Plan
+from covey.centres.weber import fit_weber
 from covey.estimators import validation as check
 from covey.estimators.dense_centres import DenseCentreClusterer
 
@@ -24,13 +25,15 @@ class CentroidClustering(DenseCentreClusterer):
     cost : callable, optional
         ``cost(X, centres)`` returns a number to minimise, for a read-only array of all the rows and one of shape
         (n_clusters, n_features). If `fit` gets weights, so does the cost, as the keyword `sample_weight`. NaN never
-        wins, and an error passes on. By default it is the sum of Euclidean distances to the nearest centres.
+        wins, and an error passes on. By default it is the sum of Euclidean distances to the nearest centres, whose
+        best centres are geometric medians. That needs no gradients, and a large input is searched on a sample.
     init, n_init, max_iter, search, time_limit, random_state, n_jobs, verbose
         As for `KMeans`. The cost is called from one thread.
     tol : float, default=1e-4
         A refinement gives up a kind of move once it lowers the cost by less than this share.
     effort : float, default=1
         Multiplies the calls of the cost: about 2,000 and 500 more for each cluster, and as few as 300 on large data.
+        Without a `cost`, it multiplies the work of the search.
 
     Attributes
     ----------
@@ -40,7 +43,7 @@ class CentroidClustering(DenseCentreClusterer):
     inertia_ : float
         The cost of the returned centres.
     n_iter_, history_, n_evaluations_, n_evaluations_to_best_
-        As for `KMeans`. An evaluation is one call of the cost.
+        As for `KMeans`. An evaluation is one call of your cost, or without one a refined set of centres.
 
     Examples
     --------
@@ -83,7 +86,9 @@ class CentroidClustering(DenseCentreClusterer):
         self.cost = cost
 
     def _fit_centres(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-        if self.cost is not None and not callable(self.cost):
+        if self.cost is None:
+            return fit_weber(X, weights, plan)
+        if not callable(self.cost):
             raise ValueError(f"cost must be a function cost(X, centres), got {self.cost!r}.")
         return fit_own_cost(X, weights, plan, self.cost)
 

@@ -5,6 +5,7 @@ The crossover is that of HG-means (Gribel and Vidal, 2019).
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ USUAL_MUTATION_RATE = 0.5
 _AT_ONCE = 2  # births between looks at the budget; fixed, so that the number of threads never changes a result
 _SHARE_FOR_FOUNDERS = 0.3
 _MATCHING_WORK = 20_000
+_UNANIMOUS = 4, 0.2  # solutions, and share of the work, after which a single optimum is taken for the only one
 
 
 def matched(centres: np.ndarray, to: np.ndarray) -> np.ndarray:
@@ -95,15 +97,30 @@ class Nursery:
 
     def __init__(self, model: Model, budget: Budget, rng: np.random.Generator, n_generations: int | None) -> None:
         self.model, self.budget, self.rng, self._n_generations = model, budget, rng, n_generations
+        self._first: Solution | None = None
+        self._n_alike, self._last_work = 0.0, 0.0
+
+    @property
+    def _is_over(self) -> bool:
+        """Under a limit on work, also when another birth would pass it, or when all have found one optimum."""
+        budget = self.budget
+        is_unanimous = self._n_alike >= _UNANIMOUS[0] and budget.work >= _UNANIMOUS[1] * budget.work_limit
+        return budget.exhausted or is_unanimous or budget.work + self._last_work >= budget.work_limit
+
+    def _note(self, solution: Solution) -> None:
+        self._first, self._last_work = self._first or solution, solution.work
+        self._n_alike = self._n_alike + 1 if are_clones(solution, self._first) else -math.inf
 
     def generations(self) -> Iterator[int]:
         numbers = itertools.count() if self._n_generations is None else range(self._n_generations)
-        return itertools.takewhile(lambda _: not self.budget.exhausted, numbers)
+        return itertools.takewhile(lambda _: not self._is_over, numbers)
 
     def founders(self, starts: list[Solution], size: int | None) -> list[Solution]:
         """The first population. Without a stated size, a small budget gets a small one."""
+        for start in starts:
+            self._note(start)
         founders = sorted(starts, key=_cost)[:size] or self._deliver([self.model.found])
-        while (wanted := (size or USUAL_SIZE) - len(founders)) > 0 and not self.budget.exhausted:
+        while (wanted := (size or USUAL_SIZE) - len(founders)) > 0 and not self._is_over:
             if size is None and len(founders) > 1 and self.budget.share_spent > _SHARE_FOR_FOUNDERS:
                 break
             founders += self._deliver([self.model.found] * min(wanted, _AT_ONCE))
@@ -112,7 +129,7 @@ class Nursery:
     def bear(self, births: list[Birth]) -> list[Solution]:
         """The results of these births in order, or of as many as the budget allows."""
         born: list[Solution] = []
-        while len(born) < len(births) and not self.budget.exhausted:
+        while len(born) < len(births) and not self._is_over:
             born += self._deliver(births[len(born) : len(born) + _AT_ONCE])
         return born
 
@@ -123,6 +140,7 @@ class Nursery:
         born = map_in_threads(lambda job: job(), jobs, self.model.n_parallel)
         for solution in born:
             self.budget.spend(solution.work + _MATCHING_WORK, 1, solution.cost)
+            self._note(solution)
         return born
 
 
