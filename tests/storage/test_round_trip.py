@@ -173,3 +173,10 @@ def test_an_interrupted_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         covey.save(covey.KMeans(), tmp_path / "model.covey")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("ends", [(-1, 127), (0, 128), (-129, -3), (0, 2**15), (-(2**63), 2**63 - 1)], ids=str)
+def test_many_integers_take_few_bytes_and_come_back_as_they_were(ends, path):
+    numbers = np.resize(np.array(ends, np.int64), (100, 500))
+    assert_same(again(holding(numbers), path).held_, numbers)
+    assert path.stat().st_size < 60_000 or ends != (-1, 127)

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities, standard_scale
@@ -132,7 +133,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
         check_is_fitted(self, "coefs_")
-        X = validate_data(self, X, dtype=_DTYPES, reset=False)
+        X = check.check_rows(self, X, reset=False, accept_sparse=False)
+        largest_magnitude(X)  # refuses NaN and infinity
         return probabilities(X, self.mean_, self.scale_, self.coefs_, self.intercepts_)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Colour reduction: k-means on a picture's distinct colours, each weighted by its pixels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from covey.estimators.kmeans import KMeans
 from covey.images.pixels import MOST_GROUPS, Painting, bands, check_pixels, largest_first
 
 _N_COLOURS = 2**24
+_MOST_SORTED = 500_000  # pixels; for more, a table of every colour is quicker than a sort
 
 
 def reduce_colours(pixels: Any, n_colours: int = 16, *, random_state: Any = 0, **settings: Any) -> Painting:
@@ -39,11 +41,13 @@ def reduce_colours(pixels: Any, n_colours: int = 16, *, random_state: Any = 0, *
     """
     k = check.check_integer("The number of colours", n_colours, 1, MOST_GROUPS)
     rgb, opacity = check_pixels(pixels)
-    totals = np.zeros(_N_COLOURS)
+    keys, places_in = _colour_table(rgb)
+    totals = np.zeros(len(keys))
     for band in bands(rgb):
-        np.add.at(totals, _keys(rgb[band]).ravel(), 1.0 if opacity is None else opacity[band].ravel() / 255)
-    keys = np.flatnonzero(totals > 0)
-    colours, weights = np.column_stack([keys >> 16, keys >> 8 & 255, keys & 255]).astype(np.float32), totals[keys]
+        np.add.at(totals, places_in(band).ravel(), 1.0 if opacity is None else opacity[band].ravel() / 255)
+    seen = np.flatnonzero(totals > 0)
+    found = seen if isinstance(keys, range) else keys[seen]
+    colours, weights = np.column_stack([found >> 16, found >> 8 & 255, found & 255]).astype(np.float32), totals[seen]
 
     palette, groups = colours, np.arange(len(colours))
     if len(colours) > k:
@@ -51,13 +55,21 @@ def reduce_colours(pixels: Any, n_colours: int = 16, *, random_state: Any = 0, *
         palette = model.cluster_centers_.round()
         groups = nearest_labels(colours, palette, check.check_jobs(model.n_jobs))
     order, numbers = largest_first(groups, weights, len(palette))
-    by_key, labels = np.zeros(_N_COLOURS, numbers.dtype), np.empty(rgb.shape[:2], numbers.dtype)
-    by_key[keys] = numbers[groups]
+    by_place, labels = np.zeros(len(keys), numbers.dtype), np.empty(rgb.shape[:2], numbers.dtype)
+    by_place[seen] = numbers[groups]
     for band in bands(rgb):
-        labels[band] = by_key.take(_keys(rgb[band]))
+        labels[band] = by_place.take(places_in(band))
     if opacity is not None:
         labels[opacity == 0] = 0  # Their hidden colours must not show in the result.
     return Painting(labels, palette[order].astype(np.uint8))
+
+
+def _colour_table(rgb: np.ndarray) -> tuple[np.ndarray | range, Callable[[slice], np.ndarray]]:
+    """Rising keys that include all of the picture's, and a function that gives a band's places among them."""
+    if rgb[..., 0].size > _MOST_SORTED:
+        return range(_N_COLOURS), lambda band: _keys(rgb[band])
+    keys, places = np.unique(_keys(rgb), return_inverse=True)
+    return keys, places.reshape(rgb.shape[:2]).__getitem__
 
 
 def _keys(rgb: np.ndarray) -> np.ndarray:

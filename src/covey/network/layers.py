@@ -8,7 +8,7 @@ from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.network import BLOCK, Workspace, squared_errors
 from covey.kernels.threads import map_ranges
 
-_CHUNK_CELLS = 1 << 18  # float64 temporaries stay this small, whatever the number of rows
+_CHUNK_CELLS = 1 << 15  # float64 temporaries stay in the cache, whatever the number of rows
 _FARTHEST = 1e6  # standard deviations; further out every unit is saturated, and float32 could overflow
 
 
@@ -53,7 +53,7 @@ class Shape(NamedTuple):
 
 
 def _chunks(n_rows: int, width: int) -> list[slice]:
-    size = max(1, _CHUNK_CELLS // width)
+    size = max(64, _CHUNK_CELLS // width)
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
@@ -71,8 +71,11 @@ def standard_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _standardised(X: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scores = X.astype(np.float64)
     with np.errstate(over="ignore"):
-        return ((X - mean) / scale).clip(-_FARTHEST, _FARTHEST)
+        scores -= mean
+        scores /= scale
+    return scores.clip(-_FARTHEST, _FARTHEST, out=scores)
 
 
 def probabilities(
@@ -81,10 +84,11 @@ def probabilities(
     """Each row's probability of each class, in float64."""
     result = np.empty((len(X), len(biases[1])))
     for chunk in _chunks(len(X), max(matrices[0].shape)):
-        hidden = np.tanh(_standardised(X[chunk], mean, scale) @ matrices[0] + biases[0])
-        scores = hidden @ matrices[1] + biases[1]
-        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-        result[chunk] = shares / shares.sum(axis=1, keepdims=True)
+        hidden = matrices[0].T @ _standardised(X[chunk], mean, scale).T  # NumPy is quickest along the many rows
+        hidden += biases[0][:, None]
+        scores = matrices[1].T @ np.tanh(hidden, out=hidden) + biases[1][:, None]
+        shares = np.exp(scores - scores.max(axis=0))
+        result[chunk] = (shares / shares.sum(axis=0)).T
     return result
 
 

@@ -48,8 +48,11 @@ class Findings(NamedTuple):
         return self.preparation.read(as_frame(self.data[places]))
 
 
-def findings_of(model: Any, X: Any) -> Findings:
-    """`model` is a Segmenter or a clusterer, and `X` the rows that it was fitted on."""
+def findings_of(model: Any, X: Any, explained: bool = True) -> Findings:
+    """`model` is a Segmenter or a clusterer, and `X` the rows that it was fitted on.
+
+    Unless `explained`, a bare estimator gets no `segments`, which take the longest.
+    """
     check_is_fitted(model)
     if hasattr(X, "toarray"):
         raise ValueError("Plots and reports need dense rows with named columns, not a sparse matrix.")
@@ -58,7 +61,7 @@ def findings_of(model: Any, X: Any) -> Findings:
         return _of_segmenter(model, data)
     labels = np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(X))
     _check_length(len(labels), data)
-    return _of_estimator(model, data, labels)
+    return _of_estimator(model, data, labels, explained)
 
 
 def _check_length(n_fitted: int, data: pl.DataFrame | np.ndarray) -> None:
@@ -103,7 +106,7 @@ def _feature_names(space: Space, n_features: int) -> list[str]:
     return [name for names, weight in zip(by_column, preparation.weights, strict=True) if weight for name in names]
 
 
-def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray) -> Findings:
+def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, explained: bool) -> Findings:
     """Explain a bare estimator's largest clusters as Segmenter would, but for their stability."""
     name, places = type(model).__name__, _pictured_rows(labels)
     sample = as_frame(data[places])
@@ -122,15 +125,19 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
     elif getattr(model, "metric", None) == "cosine":
         features = normalize(features)
 
-    sizes = np.bincount(labels[labels >= 0])
-    largest = np.argsort(-sizes, kind="stable")[: min(MOST_RAW_SEGMENTS, np.count_nonzero(sizes))]
     segments: tuple[Segment, ...] = ()
-    if len(preparation.owners) and len(largest):
+    if explained and len(preparation.owners) and (largest := largest_labels(labels, MOST_RAW_SEGMENTS)):
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
-        explained = Sample(sample, places, rows, labels[places], distances)
-        segments = explain(space, explained, labels, dict.fromkeys(largest.tolist(), math.nan))
+        shown = Sample(sample, places, rows, labels[places], distances)
+        segments = explain(space, shown, labels, dict.fromkeys(largest, math.nan))
     noise = np.flatnonzero(labels < 0)
     return Findings(model, method, data, labels, noise, segments, preparation, places, features, names)
+
+
+def largest_labels(labels: np.ndarray, most: int) -> list[int]:
+    """The commonest first, without noise."""
+    sizes = np.bincount(labels + 1)[1:]
+    return np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))].tolist()
 
 
 def own_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.utils.extmath import randomized_svd
 
-from covey.plot.findings import Findings, findings_of, own_means
+from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
 from covey.segments.wording import show_column
 
@@ -78,12 +78,13 @@ def draw_map(findings: Findings, view: View) -> Figure:
         axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
     x, y = points[np.isin(findings.places, findings.outliers) & (labels >= 0)].T
     axes.plot(x, y, "x", markersize=size + 2, markeredgewidth=1, color=INK, alpha=0.7)
-    for segment in sorted(findings.segments, key=lambda segment: segment.size)[-_MOST_BADGES:]:
-        own = points[labels == segment.number]
+    numbers = largest_labels(labels, _MOST_BADGES)
+    for number in reversed(numbers):
+        own = points[labels == number]
         x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]  # The middle of a ring is not in it.
-        disc = {"boxstyle": "circle,pad=0.3", "facecolor": segment_colour(segment.number), "edgecolor": "white"}
-        style: dict[str, Any] = {"size": 11 if len(findings.segments) <= 12 else 7, "weight": "bold", "color": "white"}
-        axes.text(x, y, str(segment.number), ha="center", va="center_baseline", bbox=disc, **style)
+        disc = {"boxstyle": "circle,pad=0.3", "facecolor": segment_colour(number), "edgecolor": "white"}
+        style: dict[str, Any] = {"size": 11 if len(numbers) <= 12 else 7, "weight": "bold", "color": "white"}
+        axes.text(x, y, str(number), ha="center", va="center_baseline", bbox=disc, **style)
     return figure
 
 
@@ -102,5 +103,5 @@ def segment_map(model: Any, X: Any) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    findings = findings_of(model, X)
+    findings = findings_of(model, X, explained=False)
     return draw_map(findings, view_of(findings))

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 from covey.plot.style import HIGH, INK, LOW, MUTED, literal, segment_colour, segment_colours
@@ -21,6 +22,7 @@ __all__ = ["component_planes", "hit_map", "u_matrix"]
 
 MOST_PLANES = 64
 _MOST_BADGES, _PLANES_ACROSS = 40, 4
+_MARGIN = 0.1
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#f7f9fb", "#4d5a6b"])
 _VALUES = LinearSegmentedColormap.from_list("values", [LOW, "#f7f7f5", HIGH])
 
@@ -38,22 +40,30 @@ def _cells(grid: Grid, sizes: Any = 1.0) -> np.ndarray:
     return grid.positions()[:, None] + np.reshape(sizes, (-1, 1, 1)) * corners
 
 
-def _figure(grid: Grid, n_panels: int, width: float) -> tuple[Figure, list[Axes]]:
+def _figure(grid: Grid, n_panels: int, width: float, bar_room: float, title_room: float) -> tuple[Figure, list[Axes]]:
+    """Sizes are in inches. A layout engine would take longer than the drawing."""
     n_across = min(n_panels, _PLANES_ACROSS)
     n_down, (left, top), (right, bottom) = -(-n_panels // n_across), *np.quantile(_cells(grid), [0, 1], axis=(0, 1))
-    height = width * 0.8 * min(max((bottom - top) / (right - left), 0.3), 1.3) + 0.2
-    figure = Figure(figsize=(width * n_across, height * n_down), layout="compressed")
-    panels = [figure.add_subplot(n_down, n_across, place + 1, aspect=1) for place in range(n_panels)]
-    for axes in panels:
-        axes.set(xlim=(left - 0.1, right + 0.1), ylim=(bottom + 0.1, top - 0.1))
+    inner_width = width - bar_room - 2 * _MARGIN
+    inner_height = inner_width * min(max((bottom - top) / (right - left), 0.3), 1.3)
+    height = inner_height + title_room + 2 * _MARGIN
+    figure, panels = Figure(figsize=(width * n_across, height * n_down)), []
+    for place in range(n_panels):
+        down, across = divmod(place, n_across)
+        corner = across * width + _MARGIN, (n_down - 1 - down) * height + _MARGIN
+        axes = figure.add_axes(tuple(np.divide([corner, (inner_width, inner_height)], figure.get_size_inches()).flat))
+        axes.set(aspect=1, xlim=(left - 0.1, right + 0.1), ylim=(bottom + 0.1, top - 0.1), xticks=[], yticks=[])
         axes.set_axis_off()
+        panels.append(axes)
     return figure, panels
 
 
 def _shade(axes: Axes, grid: Grid, values: np.ndarray, colours: LinearSegmentedColormap, label: str = "") -> None:
     cells = PolyCollection(list(_cells(grid)), array=values, cmap=colours, edgecolors="face", linewidths=0.2)
     axes.add_collection(cells)
-    bar = axes.figure.colorbar(cells, ax=axes, fraction=0.05, pad=0.02)
+    box = axes.get_position(original=True)
+    place = axes.figure.add_axes((box.x1 + 0.03 * box.width, box.y0, 0.04 * box.width, box.height))
+    bar = axes.figure.colorbar(cells, cax=place, ticks=MaxNLocator(4))
     bar.set_label(label, color=MUTED)
     bar.ax.set_frame_on(False)
     bar.ax.tick_params(length=0, labelcolor=MUTED, labelsize="small")
@@ -100,7 +110,7 @@ def u_matrix(som: "SelfOrganizingMap", clusters: Any = None) -> Figure:
     matplotlib.figure.Figure
     """
     grid = _grid_of(som)
-    figure, (axes,) = _figure(grid, 1, 6.5)
+    figure, (axes,) = _figure(grid, 1, 6.5, 1.2, 0.15)
     _shade(axes, grid, som.u_matrix().ravel(), _HEIGHTS, "distance to neighbours")
     if (clusters := _clusters_of(som, clusters)) is not None:
         _outline(axes, grid, clusters, 1.4)
@@ -125,7 +135,7 @@ def hit_map(som: "SelfOrganizingMap", X: Any = None, clusters: Any = None) -> Fi
     """
     grid, clusters = _grid_of(som), _clusters_of(som, clusters)
     hits = som.hits_ if X is None else np.bincount(som.winners(X), minlength=grid.size)
-    figure, (axes,) = _figure(grid, 1, 6.5)
+    figure, (axes,) = _figure(grid, 1, 5.5, 0, 0.25)
     colours = to_rgba_array(segment_colours(np.zeros(grid.size, int) if clusters is None else clusters))
     axes.add_collection(PolyCollection(list(_cells(grid)), facecolors=colours, alpha=0.1, edgecolors="white"))
     axes.add_collection(
@@ -166,11 +176,11 @@ def component_planes(
         raise ValueError(f"The map has no feature {unknown[0]!r}.")
     if not 0 < len(features) <= MOST_PLANES:
         raise ValueError(f"From 1 to {MOST_PLANES} planes can be drawn, not {len(features):,}. Choose some features.")
-    figure, panels = _figure(grid, len(features), 2.6)
+    figure, panels = _figure(grid, len(features), 2.7, 0.65, 0.3)
     for axes, feature in zip(panels, features, strict=True):
         place = titles.index(feature) if isinstance(feature, str) else int(feature)
         _shade(axes, grid, np.reshape(som.codebook_, (grid.size, -1))[:, place], _VALUES)
-        axes.set_title(literal(titles[place], 26), color=INK, size="medium")
+        axes.set_title(literal(titles[place], 26), color=INK, size="medium", y=1)
         if clusters is not None:
             _outline(axes, grid, clusters, 0.6)
     return figure

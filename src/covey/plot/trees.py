@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from covey.estimators.validation import check_integer
 from covey.hierarchy.cutting import children_of, roots_of
@@ -98,8 +99,9 @@ def dendrogram(
             badge = {"boxstyle": "circle,pad=0.2", "color": segment_colour(segments[root])}
             style: dict[str, Any] = {"color": "white", "fontsize": 7, "ha": "center", "va": "center", "bbox": badge}
             axes.text(places[root][0], cut, str(segments[root]), **style)
-    axes.set_xticks(range(n_leaves), texts, rotation=90, fontsize=8)
-    axes.tick_params(axis="x", length=0)
+    axes.tick_params(axis="x", bottom=False, labelrotation=90, labelsize=8)
+    axes.xaxis.set(major_locator=FixedLocator(range(n_leaves)), major_formatter=FixedFormatter(texts))
+    axes.xaxis.set_label_coords(0.5, (0.28 - below) / 3.35)  # Matplotlib would measure every leaf's text again
     axes.set(xlim=(-0.8, n_leaves - 0.2), ylim=(0, 1.03 * max(y for _, y in places.values()) or 1))
     axes.set(ylabel="height of the join", xlabel="row" if n_leaves == n else "(number of rows in each branch)")
     return figure

@@ -15,6 +15,7 @@ from covey.storage.consistency import inconsistency
 from covey.storage.encoding import may_set
 from covey.storage.generators import make_generator
 
+_INTEGERS = {"int16": np.int16, "int32": np.int32, "int64": np.int64}
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": float,
     "decimal": Decimal,
@@ -47,7 +48,8 @@ class Decoder:
             case _ if kind in _FROM_ITEMS:
                 return _FROM_ITEMS[kind](self._items(value))
             case "array":
-                return self._unused.pop(value["number"])
+                array = self._unused.pop(value["number"])
+                return array.astype(_INTEGERS[value["dtype"]], casting="safe") if "dtype" in value else array
             case "objects":
                 return shaped(np.fromiter(self._items(value), object), value["shape"])
             case "scalar":

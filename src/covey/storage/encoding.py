@@ -15,6 +15,7 @@ from covey.storage.consistency import inconsistency
 from covey.storage.generators import generator_state
 from covey.tables.frames import as_frame
 
+_MANY_INTEGERS = 1000
 LOCAL_SETTINGS = ("memory", "_metadata_request", "_batches")
 """Neither saved nor loaded. `memory` names a folder from which a refit would unpickle, and `_batches` holds rows."""
 
@@ -96,8 +97,9 @@ class Encoder:
             case np.ndarray() if value.dtype.kind in "OT":
                 return {"type": "objects", "shape": list(value.shape), "items": self._each(value.flat, place)}
             case np.ndarray() if not (value.dtype.hasobject or np.ma.is_masked(value)):
-                self.arrays.append(np.asarray(value))
-                return {"type": "array", "number": len(self.arrays) - 1}
+                self.arrays.append(stored := _narrowed(np.asarray(value)))
+                widening = {} if stored.dtype == value.dtype else {"dtype": value.dtype.name}
+                return {"type": "array", "number": len(self.arrays) - 1, **widening}
             case np.generic() if value.dtype.kind in "biufmM":
                 plain = value.astype({"f": float, "m": int, "M": int}.get(value.dtype.kind, value.dtype)).item()
                 return {"type": "scalar", "dtype": value.dtype.name, "value": self.encode(plain, place)}
@@ -119,6 +121,13 @@ class Encoder:
         if type(value).__module__.partition(".")[0] == "pandas" and hasattr(value, "ndim"):
             return self.encode(as_frame(value) if value.ndim == 2 else np.asarray(value), place)
         return {"type": "frame", "items": self._each(value, place)} if isinstance(value, pl.DataFrame) else None
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """Many integers, such as labels, in the fewest bytes that hold them."""
+    if array.dtype.kind != "i" or array.size < _MANY_INTEGERS:
+        return array
+    return array.astype(np.min_scalar_type(min(int(array.min()), -1 - int(array.max()))), copy=False)
 
 
 def may_set(kind: type, name: str) -> bool:

@@ -14,7 +14,7 @@ from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
 from covey.tables.writing import replacing
 
-_ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")
+_ROW_RESULTS = ("labels_", "distances_", "outliers_")
 _SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
 """A method that has one of these predicts from it. Any other may need its rows and their labels."""
 
@@ -82,8 +82,8 @@ def _without_rows(segmenter: Any) -> Any:
     trimmed = copy.copy(segmenter)
     for name in _ROW_RESULTS:
         vars(trimmed).pop(name, None)
-    if hasattr(segmenter, "fitted_rows_") and find_method(segmenter.method).exhibits:  # They name rows by place.
-        trimmed.fitted_rows_ = segmenter.fitted_rows_.astype(np.uint32)
+    if not find_method(segmenter.method).exhibits:  # The report's exhibits name rows by their places.
+        vars(trimmed).pop("fitted_rows_", None)
     if any(hasattr(getattr(trimmed, "estimator_", None), name) for name in _SUMMARIES):
         trimmed.estimator_ = copy.copy(trimmed.estimator_)
         trimmed.estimator_.labels_ = np.empty(0, np.intp)  # Some take its absence to mean that they are not fitted.
