@@ -85,7 +85,7 @@ class WeberModel:
                 break
             moved, empty = towards_medians(self._source, run), np.bincount(run.labels, minlength=self.k) == 0
             if empty.any():
-                far_rows = run.farthest(np.count_nonzero(empty))
+                far_rows = run.farthest(int(empty.sum()))
                 moved[np.flatnonzero(empty)[: len(far_rows)]] = far_rows
             run, n_iter, before = measured(self._source, moved), n_iter + 1, cost
         solution = Solution(run.centres, cost, (n_iter + 2) * _step_work(self._source, self.k), n_iter)

@@ -1,9 +1,13 @@
 """The inner loops of the constructive methods. `waiting` lists the rows that no cluster has taken, in order."""
 
+from typing import cast
+
 import numpy as np
 
 from covey.kernels.compiler import inlined, kernel
 from covey.kernels.rows import Rows, add_row, squared_distance, squared_norm_of
+
+_FIRST = cast(int, np.intp(0))  # Numba would compile the helpers again for a plain literal
 
 
 @kernel
@@ -23,14 +27,14 @@ def shift_sphere(
     for shift in range(n_shifts + 1):
         for f in range(sums.shape[1]):
             sums[0, f] = 0.0
-        first, mass, spread = np.intp(0), 0.0, 0.0
-        norm = squared_norm_of(centre, first, rows.scale)
+        mass = spread = 0.0
+        norm = squared_norm_of(centre, _FIRST, rows.scale)
         for place in range(len(waiting)):
             row = waiting[place]
-            distance = squared_distance(rows, row, centre, first, norm)
+            distance = squared_distance(rows, row, centre, _FIRST, norm)
             inside[place] = distance <= reach
             if distance <= reach and shift < n_shifts:
-                add_row(rows, row, rows.weights[row], sums, first)
+                add_row(rows, row, rows.weights[row], sums, _FIRST)
                 mass, spread = mass + rows.weights[row], spread + distance
         if spread == 0:  # it lies on all of its rows, or this pass only marked them
             return shift < n_shifts
