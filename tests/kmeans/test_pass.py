@@ -51,7 +51,7 @@ def test_bounds_shared_by_groups_of_centres_match(dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("k", [2, 45])
+@pytest.mark.parametrize("k", [1, 2, 16, 17, 32, 45])
 def test_sparse_steps_match(dtype, k):
     X = sp.random_array((900, 120), density=0.3, rng=0, dtype=dtype).tocsr()
     assert assert_steps_match(X, k, 8, np.random.default_rng(0).uniform(0.5, 2, 900))
@@ -82,3 +82,18 @@ def test_ties_and_near_ties_are_settled_exactly(dtype, d):
     expected = oracles.squared_distances(X, centres).argmin(axis=1)
     np.testing.assert_array_equal(model.predict(X), expected)
     np.testing.assert_array_equal([model.predict(row[None])[0] for row in X[:3000]], expected[:3000])
+    for k in (9, 25, len(centres)):
+        model.cluster_centers_ = centres[:k]
+        expected = oracles.squared_distances(X, centres[:k]).argmin(axis=1)
+        np.testing.assert_array_equal(model.predict(sp.csr_array(X)), expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_many_rows_are_labelled_and_scored_in_slabs(form):
+    X = np.random.default_rng(0).poisson(0.5, (140_000, 4)).astype(float)
+    X[-1] *= 1e60
+    model = covey.KMeans(5, random_state=0, n_jobs=1).fit(X[:99])
+    distances = oracles.squared_distances(X, model.cluster_centers_)
+    np.testing.assert_array_equal(model.predict(form(X))[:-1], distances[:-1].argmin(axis=1))
+    assert -model.score(form(X)) == pytest.approx(distances.min(axis=1).sum())
+    assert -model.score(form(X[:-1])) == pytest.approx(distances[:-1].min(axis=1).sum())

@@ -7,22 +7,19 @@ from typing import cast
 
 import numpy as np
 
-from covey.centres.kmeans_model import KMeansModel
+from covey.centres.kmeans_search import search_rows
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.starts import named_start
-from covey.centres.summary import summarise, summary_size
 from covey.engine.cosine import unit_rows
 from covey.engine.counted import check_enough, counted
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Resident, Source
 from covey.engine.rows import Matrix
 from covey.engine.sharded import ShardedSource
-from covey.search.budget import Budget
-from covey.search.model import Search, Solution
+from covey.search.model import Search
 
-_PROMOTED = 3  # solutions for the summary that are refined on all rows
 _SAMPLE_BYTES = 256 * 2**20
 _SAMPLE_SHARE_OF_TIME = 0.6
 _FINISH = 3  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
@@ -48,51 +45,9 @@ def _restart(source: Source, plan: Plan) -> Fit:
     return best._replace(n_evaluations=budget.evaluations)
 
 
-def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget) -> list[Solution]:
-    """The best solutions for a summary of the rows, or none if the rows are too few to need one."""
-    affordable = budget.time_limit * 1e9 * source.n_threads / 4
-    size = summary_size(source, plan.k, affordable)
-    if not size or getattr(search, "counts_generations", False):  # a published run sees the rows themselves
-        return []
-    summary, work = summarise(source, size, plan.rng)
-    budget.spend(work)
-    if summary.shape[0] < plan.k:
-        return []
-    part = budget.part(0.6)
-    part.work_limit = min(part.work_limit, 3 * summary.default_work(plan.k))
-    solutions = search.run(KMeansModel(summary, plan.k, plan.max_iter, plan.tol, part.out_of_time), part, plan.rng, [])
-    budget.absorb(part)
-    return solutions
-
-
-def _fit_of(source: Resident, model: KMeansModel, best: Solution, budget: Budget) -> Fit:
-    if model.best is not None and model.best[0] is best:
-        _, labels, sizes = model.best
-    else:
-        run = source.open(best.centres, lasting=False)
-        run.relabel()
-        labels, sizes = run.labels, run.sizes
-    return Fit(best.centres, labels, best.cost, best.n_iter, budget.history, budget.evaluations, sizes=sizes)
-
-
 def _search(source: Resident, plan: Plan, search: Search) -> Fit:
-    budget = plan.budget(source.default_work(plan.k), source.true_cost)
-    model = KMeansModel(source, plan.k, plan.max_iter, plan.tol, budget.out_of_time)
-    try:
-        given = [] if isinstance(plan.init, str) and plan.init == "k-means++" else [_starting_centres(source, plan)]
-        promoted = [solution.centres for solution in _search_summary(source, plan, search, budget)[:_PROMOTED]]
-        starts: list[Solution] = []
-        for centres in given + promoted:
-            if len(starts) > len(given) and budget.share_spent + starts[-1].work / budget.work_limit > 1:
-                break
-            starts.append(model.refine(centres))
-            budget.spend(starts[-1].work, 1, starts[-1].cost)
-        return _fit_of(source, model, search.run(model, budget, plan.rng, starts)[0], budget)
-    except KeyboardInterrupt:
-        if model.best is None:
-            raise
-        budget.record(model.best[0].cost)
-        raise Interrupted(_fit_of(source, model, model.best[0], budget)) from None
+    makes_own = isinstance(plan.init, str) and plan.init == "k-means++"
+    return search_rows(source, plan, search, [] if makes_own else [_starting_centres(source, plan)])
 
 
 def _sample_size(source: ShardedSource, plan: Plan) -> int:

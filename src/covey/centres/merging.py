@@ -6,7 +6,6 @@ from covey.engine.bounds import spatial_order
 from covey.engine.distances import squared_distances
 from covey.engine.rows import rewrap_rows
 from covey.kernels import merging
-from covey.kernels.machine import round_up
 from covey.kernels.rows import Rows
 
 _LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time between checks for Ctrl-C
@@ -15,12 +14,10 @@ _LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time bet
 def _merge_block(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
     m = len(centres)
     distances = squared_distances(rewrap_rows(like, centres, sizes), centres, n_threads)
-    notes = np.full((5, round_up(m, merging.LANES)), np.nan)
-    notes[merging.INVERSE_SIZE, :m] = 1 / np.maximum(sizes, 1e-100)
-    notes[merging.RISE : merging.PARTNER + 1, :m] = 0
-    merged = centres.astype(np.float64)
-    merging.merge_centres(merged, distances, notes, m - k)
-    return merged[notes[merging.INVERSE_SIZE, :m] > 0]
+    notes, merged = merging.new_notes(m), centres.astype(np.float64)
+    notes[merging.SIZE, :m] = sizes
+    merging.merge_centres(merged, distances, notes, k)
+    return merged[:k]
 
 
 def merge_down(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:

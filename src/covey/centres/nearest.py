@@ -1,17 +1,18 @@
 """Rows against fixed centres: labels, costs and distances."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from covey.engine.distances import squared_distances
 from covey.engine.memory import MemorySource
-from covey.engine.rows import Matrix, central_rows, is_plain, largest_magnitude, wrap_rows
+from covey.engine.rows import Matrix, is_plain, largest_magnitude, median_point, row_range, wrap_rows
 from covey.engine.run import MemoryRun
 from covey.kernels.scans import label_few_rows
 from covey.kernels.threads import map_in_threads
 
-_SLAB = 2**15  # rows that one thread labels at once, so that their working arrays stay in its cache
+_SLAB = 2**16  # rows that one thread labels at once, so that their working arrays stay in its cache
 _FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter is set up
 
 
@@ -33,47 +34,57 @@ def few_labels(X: Any, centres: Any) -> np.ndarray | None:
     return labels if label_few_rows(X, centres, labels) else None
 
 
-def _label_slab(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+def _labelled(X: Matrix, centres: np.ndarray, weights: np.ndarray, n_threads: int) -> MemoryRun:
     X, centres = common_dtype(X, centres)
-    sample = central_rows(centres)
+    origin = median_point(centres) if isinstance(X, np.ndarray) else None
     magnitude = largest_magnitude(centres)
     for _ in range(2):
-        run = MemoryRun(
-            X, wrap_rows(X, np.empty(0), sample[len(sample) // 2], magnitude), centres, False, n_threads, False
-        )
+        run = MemoryRun(X, wrap_rows(X, weights, origin, magnitude), centres, False, n_threads, False)
         run.label_only()
         if run.labels.max() < len(centres):
             break
         magnitude = largest_magnitude(X)  # some row found no centre: it is not finite, or its squares overflowed
-    return run.labels
+    return run
+
+
+def _in_slabs(
+    answer: Callable[[Matrix, int], np.ndarray], X: Matrix, centres: np.ndarray, dtype: type, n_threads: int
+) -> np.ndarray:
+    """Gather `answer(rows, n_threads)` for all rows."""
+    n, size = X.shape[0], max(_SLAB, centres.size // 4)  # each slab packs the centres again
+    if n <= 2 * size * n_threads:
+        return answer(X, n_threads)
+    answers: np.ndarray = np.empty(n, dtype)
+
+    def fill(start: int) -> None:
+        answers[start : start + size] = answer(row_range(X, start, min(start + size, n)), 1)
+
+    try:
+        map_in_threads(fill, range(0, n, size), n_threads)
+    except ValueError:
+        largest_magnitude(X)  # names the row by its place in all of X
+        raise
+    return answers
 
 
 def nearest_labels(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
     """The number of each row's nearest centre. Ties go to the lowest."""
-    n, size = X.shape[0], max(_SLAB, centres.size // 4)  # each slab packs the centres again
-    if n <= 2 * size * n_threads:
-        return _label_slab(X, centres, n_threads)
-    labels = np.empty(n, np.int32)
 
-    def label(start: int) -> None:
-        labels[start : start + size] = _label_slab(X[start : start + size], centres, 1)
+    def label(rows: Matrix, n_threads: int) -> np.ndarray:
+        return _labelled(rows, centres, np.empty(0), n_threads).labels
 
-    try:
-        map_in_threads(label, range(0, n, size), n_threads)
-    except ValueError:
-        largest_magnitude(X)  # names the row by its place in all of X
-        raise
-    return labels
+    return _in_slabs(label, X, centres, np.int32, n_threads)
 
 
 def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
     """Each row's squared distance to its nearest centre, in float64."""
-    X, centres = common_dtype(X, centres)
-    source = MemorySource(X, n_threads=n_threads, far_points=centres)
-    run = source.open(centres, lasting=False)
-    run.label_only()
-    run.measure()
-    return run.read_out()[1]
+
+    def measure(rows: Matrix, n_threads: int) -> np.ndarray:
+        run = _labelled(rows, centres, np.ones(rows.shape[0]), n_threads)
+        run.measure()
+        return run.read_out()[1]
+
+    return _in_slabs(measure, X, centres, np.float64, n_threads)
 
 
 def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:

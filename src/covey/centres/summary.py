@@ -6,7 +6,13 @@ often larger than the differences between good optima.
 
 import numpy as np
 
+from covey.centres.driving import stand_ins
+from covey.engine.distances import squared_distances, work_for_distances
+from covey.engine.memory import MemorySource
 from covey.engine.protocol import Resident
+from covey.engine.rows import distinct_points, fetch_rows
+
+_SCOUTS = 4  # enough to show which rows are far from the rest
 
 
 def summary_size(source: Resident, k: int, affordable_work: float) -> int:
@@ -20,13 +26,26 @@ def summary_size(source: Resident, k: int, affordable_work: float) -> int:
 
 def summarise(source: Resident, size: int, rng: np.random.Generator) -> tuple[Resident, float]:
     """Return at most `size` weighted means, and the work that they took."""
-    rough = source.open(source.draw(size // 8 + 1, rng), lasting=False)
+    rough = source.open(distinct_points(source.draw(size // 8 + 1, rng)), lasting=False)
     rough.label_only()
     rough.measure()
     # Drawn by distance, the other cells reach far outliers and thin regions.
-    cells = source.open(
-        np.concatenate([rough.centres, rough.draw_apart(size - len(rough.centres), rng)]), lasting=False
-    )
+    others = rough.draw_apart(size - len(rough.centres), rng)
+    cells = source.open(distinct_points(np.concatenate([rough.centres, others])), lasting=False)
     cells.step(1, 0.0)
     used = cells.sizes > 0
     return source.subset(cells.centres[used], cells.sizes[used]), rough.work + cells.work
+
+
+def rows_to_seed_from(source: Resident, k: int, rng: np.random.Generator) -> tuple[Resident | None, float]:
+    """A weighted sample of many sparse rows, and its work. They have no summary, and seeding on all is slow."""
+    size = 300 + 40 * k
+    if not (isinstance(source, MemorySource) and source.is_sparse and source.shape[0] > 3 * size):
+        return None, 0.0
+
+    def distances_to(scouts: np.ndarray) -> np.ndarray:
+        return squared_distances(source.rows, fetch_rows(source.X, scouts[:_SCOUTS]), source.n_threads).min(axis=0)
+
+    rows, weights = stand_ins(distances_to, source.rows.weights, size, rng)
+    sample = source.subset(source.X[rows], weights) if len(rows) >= 2 * k else None
+    return sample, work_for_distances(source.rows, _SCOUTS)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.kernels import narrow, products, wide
+from covey.kernels import narrow, products, sparse, wide
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import Rows, SparseRows
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
@@ -30,10 +30,16 @@ def is_narrow(rows: Rows, k: int) -> bool:
     return rows.values.shape[1] <= narrow.MOST_FEATURES and k <= narrow.MOST_CENTRES
 
 
+def is_few_and_sparse(rows: Rows, k: int) -> bool:
+    return isinstance(rows, SparseRows) and k <= sparse.MOST_CENTRES
+
+
 def rates(rows: Rows, n_rows: int, k: int) -> Rates:
     width = rows.values.size / n_rows
     if is_narrow(rows, k):
         return Rates(0.4, 2.2 + 0.08 * width, 0.02 + 0.009 * width)
+    if is_few_and_sparse(rows, k):
+        return Rates(0.4, 12 + 0.6 * width, 0.3 + 0.04 * width)
     if isinstance(rows, SparseRows):
         return Rates(2 + 0.02 * k, 40 + 0.5 * width, 0.3 + 0.05 * width)
     return Rates(2 + 0.02 * k, 40 + 0.12 * width, 0.3 + 0.0045 * width)
@@ -41,9 +47,13 @@ def rates(rows: Rows, n_rows: int, k: int) -> Rates:
 
 def narrow_bounds(k: int, d: int) -> narrow.NarrowBounds:
     points = np.full((round_up(k, PANEL), d), np.inf, np.float32)
-    mask = (1 << (len(points) - 1).bit_length()) - 1
     singles, doubles = np.zeros((2, len(points)), np.float32), np.zeros((2, len(points) + 1))
-    return narrow.NarrowBounds(points, singles[0], doubles[0], doubles[1], singles[1], mask)
+    return narrow.NarrowBounds(points, singles[0], doubles[0], doubles[1], singles[1])
+
+
+def sparse_bounds(k: int, d: int) -> sparse.SparseBounds:
+    width = round_up(k, sparse.LANES)
+    return sparse.SparseBounds(aligned_zeros(d, width, np.float32), np.full(width, np.inf, np.float32), np.zeros(k + 1))
 
 
 def spatial_order(points: np.ndarray, group: int) -> np.ndarray:
@@ -73,7 +83,7 @@ def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> 
     span = 0 if k <= affordable else -(-n_tiles // affordable)
     n_bounds = -(-n_tiles // span) if span else k
 
-    sparse, order = isinstance(rows, SparseRows), np.arange(k)
+    is_sparse, order = isinstance(rows, SparseRows), np.arange(k)
     if lasting and not isinstance(rows, SparseRows):
         order = spatial_order(centres * centres.dtype.type(rows.filter_scale) + rows.filter_shift[:d], TILE)
     owners, slots = np.zeros(n_tiles * TILE, np.uint32), np.zeros(k + 1, np.uint32)
@@ -82,7 +92,7 @@ def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> 
     measures = aligned_zeros(3, n_tiles * TILE, np.float32)
     measures[wide.SQUARED_NORM, k:] = np.inf
     measures[wide.DRIFT, n_bounds:] = -np.inf
-    tiles = aligned_zeros(n_tiles * _n_words(rows, d), TILE, np.float32 if sparse else WORD)
+    tiles = aligned_zeros(n_tiles * _n_words(rows, d), TILE, np.float32 if is_sparse else WORD)
     lower = aligned_zeros(n_rows, n_bounds, np.float32)
     mask = (1 << (n_tiles * TILE - 1).bit_length()) - 1
     return wide.WideBounds(

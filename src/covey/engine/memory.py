@@ -27,7 +27,7 @@ class MemorySource:
         far_points: np.ndarray | None = None,
     ) -> None:
         self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
-        self.weight_unit, self._equal_weights = 1.0, weights is None
+        self.weight_unit, self.equal_weights = 1.0, weights is None
         if weights is None:
             weights = np.ones(X.shape[0])
         elif not 1e-6 < weights.max() < 1e6:
@@ -48,21 +48,22 @@ class MemorySource:
     def subset(self, X: Matrix, weights: np.ndarray) -> "MemorySource":
         twin = copy.copy(self)
         twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
-        twin._equal_weights = False
+        twin.equal_weights = False
         return twin
 
     def pass_work(self, k: int) -> float:
         return bounds.rates(self.rows, self.shape[0], k).full_pass(self.shape[0], k)
 
     def default_work(self, k: int) -> float:
-        """A few milliseconds, and then a small share of one classic run."""
-        return 2.5e6 + 1.5e4 * k + 25 * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
+        """A share of what one classic run takes. On sparse rows that is a small number of passes, as they gain less."""
+        n_passes = min(k / 2, 25) if self.is_sparse else 25
+        return 3.5e5 + 1.5e4 * k + n_passes * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
 
     def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
         return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        if self._equal_weights:
+        if self.equal_weights:
             return fetch_rows(self.X, rng.choice(self.shape[0], count, replace=False))
         waits = rng.standard_exponential(self.shape[0]) / self.rows.weights  # the first to arrive are a weighted sample
         return fetch_rows(self.X, np.sort(np.argpartition(waits, count - 1)[:count]))

@@ -52,7 +52,24 @@ def stored_values(X: Matrix) -> np.ndarray:
 
 
 def fetch_rows(X: Matrix, indices: np.ndarray | slice) -> np.ndarray:
-    return X[indices] if isinstance(X, np.ndarray) else X[indices].toarray()
+    """These rows, dense."""
+    if isinstance(X, np.ndarray):
+        return X[indices]
+    starts, stops = X.indptr[:-1][indices], X.indptr[1:][indices]  # SciPy's own indexing takes longer than a small pass
+    lengths = stops - starts
+    stored = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
+    rows = np.zeros((len(starts), X.shape[1]), X.dtype)
+    rows[np.arange(len(starts)).repeat(lengths), X.indices[stored]] = X.data[stored]
+    return rows
+
+
+def row_range(X: Matrix, start: int, stop: int) -> Matrix:
+    """These rows, without the copy that slicing a sparse matrix makes."""
+    if isinstance(X, np.ndarray):
+        return X[start:stop]
+    rows, stored = sp.csr_array((stop - start, X.shape[1]), dtype=X.dtype), slice(X.indptr[start], X.indptr[stop])
+    rows.data, rows.indices, rows.indptr = X.data[stored], X.indices[stored], X.indptr[start : stop + 1] - stored.start
+    return rows
 
 
 def largest_magnitude(X: Matrix) -> float:
@@ -70,6 +87,19 @@ def largest_magnitude(X: Matrix) -> float:
 def central_rows(points: np.ndarray) -> np.ndarray:
     """A few rows, sorted column by column, so that the middle one is a median that far outliers do not move."""
     return np.sort(points[:: len(points) // _ORIGIN_SAMPLE + 1], axis=0)
+
+
+def median_point(points: np.ndarray) -> np.ndarray:
+    sample = central_rows(points)
+    return sample[len(sample) // 2]
+
+
+def distinct_points(points: np.ndarray, least: int = 1) -> np.ndarray:
+    """Drop the repeats, if `least` points remain. Every row near a repeated centre is a close call, and so is slow."""
+    with np.errstate(all="ignore"):
+        marks = np.einsum("ij,j->i", points, np.sqrt(np.arange(2.5, points.shape[1] + 2)))
+    firsts = {mark: at for at, mark in enumerate(marks.tolist())}
+    return points[list(firsts.values())] if least <= len(firsts) < len(points) else points
 
 
 def wrap_rows(X: Matrix, weights: np.ndarray, origin: np.ndarray | None, magnitude: float) -> Rows:

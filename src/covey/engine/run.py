@@ -21,7 +21,6 @@ from covey.kernels.tile import TILE
 CALL_WORK = 8_000  # Python's share of one call into a kernel
 BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
 _CHUNK_WORK = 8_000, 4_000_000
-_HARTIGAN_SWEEPS = 30
 _MOST_CAPPINGS = 30
 
 
@@ -71,6 +70,8 @@ class MemoryRun:
         self._scratch: list[Any] = [None] * self._n_threads
         if bounds.is_narrow(rows, k):
             self._bounds = bounds.narrow_bounds(k, d)
+        elif bounds.is_few_and_sparse(rows, k):
+            self._bounds = bounds.sparse_bounds(k, d)
         else:
             self._bounds = bounds.wide_bounds(rows, n, self.centres, lasting)
             self._scratch = [bounds.scratch_for(rows, n, k, d) for _ in self._scratch]
@@ -123,7 +124,7 @@ class MemoryRun:
         state = self._rows, self._clusters, self._members, squared_sums, self._spherical
         n, size, n_moves = len(self._members.labels), int(BATCH_WORK / (8 * self._exact_work)) + 1, 0
         for start in range(0, n, size):
-            moves, tries = move_rows(*state, start, min(start + size, n), _HARTIGAN_SWEEPS)
+            moves, tries = move_rows(*state, start, min(start + size, n))
             self.work += CALL_WORK + (tries + moves) * (3 + 2 * self._exact_work) + 0.15 * self.centres.size
             n_moves += moves
         return n_moves

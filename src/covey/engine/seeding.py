@@ -6,7 +6,7 @@ behind and correct for that by rejection, so the seeds have the same distributio
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -34,41 +34,58 @@ _BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding erro
 def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the seeds and the work that they took."""
     rows, (n, d) = source.rows, source.shape
-    seeds = np.empty(k, np.intp)
-    seeds[:1] = draw_indices(rows.weights, np.ones(n, distance_dtype(rows)), 1, rng)
-    n_trials, work, sharp = 2 + int(math.log(k)), 0.0, False
+    seeds, work, sharp = np.empty(k, np.intp), 0.0, False
+    seeds[0] = rng.integers(n) if source.equal_weights else draw_indices(rows.weights, np.ones(n), 1, rng)[0]
     if bounds.is_narrow(rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES):
-        work, sharp = _seed_packed(source, seeds, n_trials, rng)
+        assert isinstance(rows, DenseRows)
+        tiles = pack(rows)
+        work, cost = seed_tiles(tiles, seeds, rng)
+        sharp = cost > tiles.blur
     if not sharp:
-        work += _seed_in_pools(source, seeds, n_trials, rng)
+        work += _seed_in_pools(source, seeds, _n_trials(k), rng)
     return fetch_rows(source.X, seeds), work
 
 
-def _seed_packed(
-    source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator
-) -> tuple[float, bool]:
-    """Return the work, and whether float32 was sharp enough for the distances that remain."""
-    rows, (n, d) = source.rows, source.shape
-    n_tiles, n_points = -(-n // TILE), round_up(1 + n_trials, PANEL)
-    weights, nearest = aligned_zeros(2, n_tiles * TILE, np.float32)
-    weights[:n] = rows.weights / rows.weights.sum()
+def _n_trials(k: int) -> int:
+    return 2 + int(math.log(k))
+
+
+class Tiles(NamedTuple):
+    """Dense rows in float32, as the filter sees them."""
+
+    values: np.ndarray
+    weights: np.ndarray  # they add up to 1, and are padded with zeros to whole tiles
+    n_features: int
+    blur: float  # a cost below this may be mostly rounding error
+
+
+def pack(rows: DenseRows) -> Tiles:
+    n, d = rows.values.shape
+    values = aligned_zeros(-(-n // TILE) * d + QUAD, TILE, np.float32)
+    weights = np.zeros(round_up(n, TILE), np.float32)
+    np.multiply(rows.weights, 1 / rows.weights.sum(), out=weights[:n])
+    return Tiles(values, weights, d, _BLUR * pack_rows(rows, values, weights) + UNDERFLOW)
+
+
+def seed_tiles(tiles: Tiles, seeds: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    """Fill in the row numbers after the first. Return the work, and what the rows cost before the last seed."""
+    n, d, n_trials = len(tiles.weights), tiles.n_features, _n_trials(len(seeds))
+    n_points, nearest = round_up(1 + n_trials, PANEL), np.empty(n, np.float32)
     nearest.fill(np.inf)  # rejects every draw until the first seed is counted
     state = Seeding(
-        aligned_zeros(n_tiles * d + QUAD, TILE, np.float32),
-        weights,
+        tiles.values,
+        tiles.weights,
         nearest,
-        np.zeros(n_tiles),
+        np.zeros(n // TILE),
         np.zeros((n_points, d), np.float32),
         np.zeros(n_points, np.intp),
         aligned_zeros(n_points, TILE, np.float32),
     )
-    assert isinstance(rows, DenseRows)
-    squared_norm, stream = pack_rows(rows, state), new_stream(rng)
-    pass_work = n * (0.3 + 0.12 * d) + 100 * n_trials
+    pass_work, stream = n * (0.3 + 0.08 * d) + (100 + 2 * d) * n_trials, new_stream(rng)
     at_once = int(BATCH_WORK / pass_work) + 1
     for n_seeds in range(1, len(seeds), at_once):
         add_seeds(state, n_trials, stream, seeds[: n_seeds + at_once], n_seeds)
-    return 5 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1] > _BLUR * squared_norm + UNDERFLOW
+    return 2 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1]
 
 
 def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:

@@ -1,5 +1,6 @@
 """What the estimators that describe clusters by centres have in common."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -82,7 +83,9 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
         seconds, evaluations, costs = zip(*fit.history, strict=True)
         self.history_, self.history_seconds_ = np.array(costs), np.array(seconds)
         self.history_evaluations_ = np.array(evaluations)
-        self.n_evaluations_to_best_ = evaluations[np.isclose(costs, costs[-1], 1e-9, 0).argmax()]
+        self.n_evaluations_to_best_ = next(
+            step.evaluations for step in fit.history if math.isclose(step.cost, costs[-1])
+        )
         if fit.n_empty:
             warnings.warn(
                 f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "

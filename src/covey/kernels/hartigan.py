@@ -14,7 +14,8 @@ from covey.kernels.rows import Rows, row_products, squared_norm_of
 from covey.kernels.state import Clusters, Members, transfer
 
 _NOISE = 1e-11  # a gain this small beside the row's squared norm may be rounding
-_NEAR_MISS = 1.15  # a row whose move would cost this much of what it saves is tried again in later sweeps
+MOST_SWEEPS = 30
+NEAR_MISS = 1.15  # a row whose move would cost this much of what it saves is tried again in later sweeps
 
 
 @inlined
@@ -35,14 +36,13 @@ def move_rows(
     spherical: bool,
     start: int,
     stop: int,
-    max_sweeps: int,
 ) -> tuple[int, int]:
     """Sweep a range of rows, then its near misses. Return how many moves were made and how many were tried."""
     k, listed = len(clusters.tally), members.moved
     for j in range(k):
         squared_sums[j] = squared_norm_of(clusters.sums, j, 1.0)
     n_moves = n_tried = 0
-    for sweep in range(max_sweeps):
+    for sweep in range(MOST_SWEEPS):
         moves_before, end = n_moves, start
         for at in range(start, stop):
             i = as_index(listed[at]) if sweep else at
@@ -53,7 +53,7 @@ def move_rows(
             saved = -_cost_change(-weight, own, with_a, squared_sums[a], clusters.tally[a].weight, spherical)
             added = _cost_change(weight, own, with_b, squared_sums[b], clusters.tally[b].weight, spherical)
             listed[end] = i
-            end += added < _NEAR_MISS * saved
+            end += added < NEAR_MISS * saved
             if added < saved - _NOISE * weight * own:
                 transfer(rows, i, clusters, a, -1)
                 transfer(rows, i, clusters, b, 1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.kernels import narrow, simd, wide
+from covey.kernels import narrow, simd, sparse, wide
 from covey.kernels.compiler import by_type, helper, kernel
 from covey.kernels.machine import as_index, atomic_add, atomic_claim, atomic_read, pause, prefetch, stack_matrix
 from covey.kernels.rows import LANES, Rows, prefetch_row, squared_norm_of
@@ -25,10 +25,11 @@ _LISTED_AT_ONCE = 512
 _PATIENCE = 50_000  # pauses before an idle thread leaves the rest to the others
 _MOST_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
 
-Bounds = narrow.NarrowBounds | wide.WideBounds
-_assign = by_type({narrow.NarrowBounds: narrow.assign, wide.WideBounds: wide.assign})
-_pack_centre = by_type({narrow.NarrowBounds: narrow.pack_centre, wide.WideBounds: wide.pack_centre})
-_loosen = by_type({narrow.NarrowBounds: narrow.loosen, wide.WideBounds: wide.loosen})
+Bounds = narrow.NarrowBounds | sparse.SparseBounds | wide.WideBounds
+_KINDS: dict[type, Any] = {narrow.NarrowBounds: narrow, sparse.SparseBounds: sparse, wide.WideBounds: wide}
+_assign = by_type({kind: module.assign for kind, module in _KINDS.items()})
+_pack_centre = by_type({kind: module.pack_centre for kind, module in _KINDS.items()})
+_loosen = by_type({kind: module.loosen for kind, module in _KINDS.items()})
 
 
 @helper

@@ -1,5 +1,6 @@
 """What the target processor offers, and the few single instructions that kernels need beyond Numba's."""
 
+import ctypes
 from typing import Any
 
 import numba
@@ -24,7 +25,7 @@ def aligned_zeros(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
     """Allocate a matrix on a cache line: a vector load that straddles two lines costs twice."""
     size = n_rows * n_columns * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    return np.ndarray((n_rows, n_columns), dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    return np.ndarray((n_rows, n_columns), dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64)
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -4,11 +4,17 @@ import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import helper, kernel
-from covey.kernels.machine import lowest_bit
+from covey.kernels.machine import as_index, lowest_bit, round_up
 
 LANES = 8
 # Rows of the `notes` matrix, which is padded with NaN to a multiple of LANES columns
-INVERSE_SIZE, RISE, PARTNER, PARTNER_INVERSE_SIZE, COSTS = range(5)
+SIZE, INVERSE_SIZE, RISE, PARTNER, PARTNER_INVERSE_SIZE, COSTS = range(6)
+
+
+def new_notes(n_centres: int) -> np.ndarray:
+    notes = np.empty((6, round_up(n_centres, LANES)))
+    notes.fill(np.nan)
+    return notes
 
 
 @helper
@@ -25,17 +31,22 @@ def _least_in(notes: np.ndarray, row: int) -> int:
     return 0
 
 
-@kernel
-def merge_centres(centres: np.ndarray, distances: np.ndarray, notes: np.ndarray, n_merges: int) -> None:
-    """Merge in place, given the squared `distances`. A centre that is gone gets a NaN inverse size.
+@helper
+def merge_pairs(centres: np.ndarray, distances: np.ndarray, notes: np.ndarray, k: int) -> None:
+    """Merge in place until the first `k` centres are all that remain, given each one's SIZE and squared `distances`.
 
     A merge never makes another one cheaper, so an outdated RISE is a lower bound, renewed only when it comes first.
     """
+    m = distances.shape[1]
+    for j in range(m):
+        notes[INVERSE_SIZE, j] = 1 / max(notes[SIZE, j], 1e-100)  # NaN once the centre is gone
+        notes[RISE, j] = notes[PARTNER, j] = 0.0
+    n_merges = m - k
     while n_merges:
         a = _least_in(notes, RISE)
-        b = int(notes[PARTNER, a])
+        b = as_index(notes[PARTNER, a])
         if notes[INVERSE_SIZE, b] != notes[PARTNER_INVERSE_SIZE, a]:
-            for j in range(0, len(centres), LANES):
+            for j in range(0, m, LANES):
                 distance = simd.convert(simd.load_clipped(distances, (a, j), LANES), np.float64)
                 inverse_sizes = simd.load(notes, (INVERSE_SIZE, j), LANES) + notes[INVERSE_SIZE, a]
                 simd.store(notes, (COSTS, j), distance / inverse_sizes)
@@ -51,8 +62,17 @@ def merge_centres(centres: np.ndarray, distances: np.ndarray, notes: np.ndarray,
             part = simd.load_clipped(centres, (b, f), LANES) * share_b
             simd.store_clipped(centres, (a, f), simd.fma(simd.load_clipped(centres, (a, f), LANES), share_a, part))
         between = share_a * share_b * distances[a, b]
-        for j in range(len(centres)):
+        for j in range(m):
             distances[j, a] = distances[a, j] = share_a * distances[a, j] + share_b * distances[b, j] - between
         notes[INVERSE_SIZE, a] *= share_a
         notes[INVERSE_SIZE, b] = notes[RISE, b] = np.nan
         n_merges -= 1
+
+    n_kept = 0
+    for j in range(m):
+        for f in range(0, centres.shape[1], LANES):
+            simd.store_clipped(centres, (n_kept, f), simd.load_clipped(centres, (j, f), LANES))
+        n_kept += notes[INVERSE_SIZE, j] > 0
+
+
+merge_centres = kernel(merge_pairs)

@@ -6,13 +6,14 @@ A centre adds to that drift only as far as it can reach the cluster's rows (afte
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.kernels import simd
+from covey.kernels.compiler import inlined
 from covey.kernels.machine import as_index, atomic_raise, stack_matrix
-from covey.kernels.rows import DenseRows
+from covey.kernels.rows import DenseRows, Rows
 from covey.kernels.state import (
     FLOAT32_ERROR,
     ROUND_DOWN,
@@ -36,7 +37,6 @@ class NarrowBounds(NamedTuple):
     drift: np.ndarray  # for each cluster, the most that its rows' leads can have shrunk since the start
     reach: np.ndarray  # for each cluster, the most that a row's bounds on its two distances add up to
     shifts: np.ndarray  # float32 scratch, like `blur`
-    label_mask: int
     labels_only: bool = False  # no step follows, so nothing else need be kept
 
 
@@ -82,18 +82,55 @@ def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
             bounds.reach[j] = max(bounds.reach[j] + own - other, 0.0) * ROUND_UP
 
 
+@inlined
+def label_mask(k: int) -> int:
+    """The low bits that hold the number of a centre, or of the padding after the last."""
+    mask = PANEL - 1
+    while mask < k - 1:
+        mask += mask + 1
+    return mask
+
+
+@inlined
+def two_least_keys(tiles: np.ndarray, top: int, points: np.ndarray, k: int, mask: int) -> tuple[Any, Any]:
+    """Each lane's two least squared distances. They order like integers, so their low bits can name the point."""
+    least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
+    for panel in range(0, k, PANEL):
+        scores = score_panel(SQUARED_DIFFERENCE, tiles, top, points, None, panel)
+        for j in range(PANEL):
+            key = (simd.reinterpret(scores[j], np.int32) & ~mask) | (panel + j)
+            second = simd.minimum(second, simd.maximum(least, key))
+            least = simd.minimum(least, key)
+    return least, second
+
+
+@inlined
+def list_doubtful(members: Members, drift: np.ndarray, start: int, stop: int) -> int:
+    """List the rows whose lead may be gone, and return the list's end. The moved rows overwrite it from behind."""
+    end = start
+    for i in range(start, stop):
+        members.moved[as_index(end)] = i
+        end += members.upper[as_index(i)] + drift[members.labels[as_index(i)]] >= 0
+    return end
+
+
+@inlined
+def settle_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, float, float]:
+    """The nearest two centres, and the difference and the sum of their distances in the filter's units."""
+    nearest, runner_up, least, second = two_nearest_exactly(rows, i, clusters)
+    near = math.sqrt(least) * (rows.filter_scale / rows.scale) * (1 + 1e-14)
+    far = math.sqrt(second) * (rows.filter_scale / rows.scale) * (1 - 1e-14)
+    return as_index(nearest), runner_up, far - near, far + near
+
+
 def assign(
     bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, members: Members, start: int, stop: int, scratch: None
 ) -> tuple[int, int, int]:
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
-    doubtful, end = members.moved, start  # the list of moved rows overwrites this one from behind
-    for i in range(start, stop):
-        doubtful[as_index(end)] = i
-        end += members.upper[as_index(i)] + bounds.drift[members.labels[as_index(i)]] >= 0
-
+    doubtful, end = members.moved, list_doubtful(members, bounds.drift, start, stop)
     tile = stack_matrix(np.float32, MOST_FEATURES, TILE)
     spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
-    mask = bounds.label_mask
+    mask = label_mask(len(bounds.points))
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR
     end_of_moved, most_blur = start, 0.0
     in_place = bounds.labels_only and end == stop
@@ -101,14 +138,7 @@ def assign(
         most_blur = max(most_blur, bounds.blur[j])
     for first in range(start, end, TILE):
         pack_tile(rows.values, doubtful, first, end, rows.filter_scale, rows.filter_shift, tile)
-        # Scores are not negative, so their bits order like integers and can carry the centre's number.
-        least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
-        for panel in range(0, len(bounds.points), PANEL):
-            scores = score_panel(SQUARED_DIFFERENCE, tile, 0, bounds.points, None, panel)
-            for j in range(PANEL):
-                key = (simd.reinterpret(scores[j], np.int32) & ~mask) | (panel + j)
-                second = simd.minimum(second, simd.maximum(least, key))
-                least = simd.minimum(least, key)
+        least, second = two_least_keys(tile, 0, bounds.points, len(bounds.points), mask)
         near = simd.sqrt(simd.reinterpret(least & ~mask, np.float32))
         far = simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38))
         leads = simd.fma(far, 1 - error, near * (-1 - error))
@@ -126,10 +156,7 @@ def assign(
             lead: float = np.float64(spans[0, lane] - bounds.blur[nearest])
             reach: float = np.float64(spans[1, lane])
             if not lead > 0:
-                nearest, runner_up, exact_near, exact_far = two_nearest_exactly(rows, i, clusters)
-                exact_near = math.sqrt(exact_near) * (rows.filter_scale / rows.scale) * (1 + 1e-14)
-                exact_far = math.sqrt(exact_far) * (rows.filter_scale / rows.scale) * (1 - 1e-14)
-                nearest, lead, reach = as_index(nearest), exact_far - exact_near, exact_far + exact_near
+                nearest, runner_up, lead, reach = settle_exactly(rows, i, clusters)
             if reach > bounds.reach[nearest]:
                 atomic_raise(bounds.reach, nearest, reach)
             members.upper[i] = -(lead + bounds.drift[nearest]) * ROUND_DOWN

@@ -17,7 +17,7 @@ def sum_rows(rows: Rows, start: int, stop: int, sums: np.ndarray) -> tuple[float
     """Add the rows to `sums[0]`. Return their weighted squared norms, NaN if any value is, and the largest norm."""
     mass = largest = 0.0
     for i in range(start, stop):
-        squared_norm = add_row(rows, i, rows.weights[i], sums, 0)
+        squared_norm = add_row(rows, i, rows.weights[i], sums, as_index(0))
         mass += rows.weights[i] * squared_norm
         largest = max(largest, squared_norm)
     return mass, largest

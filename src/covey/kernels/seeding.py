@@ -24,15 +24,15 @@ class Seeding(NamedTuple):
 
 
 @kernel
-def pack_rows(rows: DenseRows, state: Seeding) -> float:
+def pack_rows(rows: DenseRows, tiles: np.ndarray, weights: np.ndarray) -> float:
     """Fill the tiles with centred rows, and return their weighted mean squared norm."""
     (n, d), total = rows.values.shape, simd.splat(0, np.float32, TILE)
     for first in range(0, n, TILE):
-        tile = state.tiles[first // TILE * d :]
+        tile = tiles[first // TILE * d :]
         pack_tile(rows.values, None, first, n, rows.filter_scale, rows.filter_shift, tile)
         for f in range(d):
             line = simd.load(tile, (f, 0), TILE)
-            total = simd.fma(line * line, simd.load(state.weights, first, TILE), total)
+            total = simd.fma(line * line, simd.load(weights, first, TILE), total)
     return simd.sum_of(total)
 
 
@@ -48,16 +48,17 @@ def _fetch(state: Seeding, row: int, place: int) -> float:
 
 
 @helper
-def _row_at(state: Seeding, quantile: float) -> int:
-    goal, low, high = quantile * state.running[-1], 0, len(state.running) - 1
+def row_at(weights: np.ndarray, nearest: np.ndarray, running: np.ndarray, quantile: float) -> int:
+    """The row at this quantile of the weighted distances, given their sum up to the end of each tile."""
+    goal, low, high = quantile * running[-1], 0, len(running) - 1
     while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if goal < state.running[middle] else (middle + 1, high)
-    left, found = goal - (state.running[low - 1] if low else 0.0), low * TILE
+        middle = (low + high) >> 1
+        low, high = (low, middle) if goal < running[middle] else (middle + 1, high)
+    left, found = goal - (running[low - 1] if low else 0.0), low * TILE
     for row in range(low * TILE, (low + 1) * TILE):
-        mass = state.weights[row] * state.nearest[row]
-        if mass > 0 and left >= 0:
-            found, left = row, left - mass
+        mass = weights[as_index(row)] * nearest[as_index(row)]
+        found = row if (mass > 0) & (left >= 0) else found
+        left -= mass
     return found
 
 
@@ -89,7 +90,7 @@ def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarr
         _fetch(state, seeds[n_seeds - 1], n_drawn)
         for _ in range(_MOST_DRAWS * n_trials):
             quantile, share, stream[0] = chance.draw(stream[0])
-            row = _row_at(state, quantile)
+            row = row_at(state.weights, state.nearest, state.running, quantile)
             n_drawn += _fetch(state, row, n_drawn + 1) >= share * state.nearest[row]
             if n_drawn == n_trials:
                 break

@@ -73,7 +73,9 @@ def _queue_row(bounds: WideBounds, members: Members, i: int, scratch: Scratch, e
     span, n_tiles, upper = max(1, bounds.span), len(scratch.queue_sizes), _upper(bounds, members, i)
     own = bounds.slots[members.labels[i]] // np.uint32(max(1, bounds.span * TILE))
     for first in range(0, bounds.lower.shape[1], TILE):
-        groups = _failing(bounds, i, first, upper) | (as_index(0 <= own - first < TILE) << (own % TILE))
+        groups = 1
+        if n_tiles > 1:
+            groups = _failing(bounds, i, first, upper) | (as_index(0 <= own - first < TILE) << (own % TILE))
         first_group = first
         if bounds.span == 0:
             groups, first_group = as_index(groups != 0), first // TILE

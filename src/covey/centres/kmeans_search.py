@@ -1,0 +1,93 @@
+"""A k-means search over rows in memory or on a card: on a summary first if they are many, then on all of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from covey.centres.kmeans_model import KMeansModel, PackedModel
+from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.summary import rows_to_seed_from, summarise, summary_size
+from covey.engine.packed import can_pack
+from covey.engine.protocol import Resident
+from covey.search.budget import Budget
+from covey.search.memetic import MemeticSearch
+from covey.search.model import Search, Solution
+
+_PROMOTED = 3  # solutions for the summary that are refined on all rows
+_SUMMARY_SHARE, _SUMMARY_EFFORT = 0.6, 3  # a summary's search gets the lesser of these
+_QUICK_PASS = 20_000  # packed rows need no summary below this work
+_CLEAR_STEPS, _CLEAR_SHARE = 2, 0.3  # a promoted solution that settles this soon leaves little to find, and less budget
+_UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
+
+
+def _packs(source: Resident, plan: Plan, search: Search) -> bool:
+    return isinstance(search, MemeticSearch) and can_pack(source, plan.k)
+
+
+def _default_work(source: Resident, plan: Plan, search: Search) -> float:
+    never_packed = source.spherical or not isinstance(search, MemeticSearch)
+    return source.default_work(plan.k) + never_packed * _UNPACKED_WORK
+
+
+def _models(source: Resident, plan: Plan, search: Search, budget: Budget) -> Iterator[KMeansModel | PackedModel]:
+    """The quickest model, and then the exact one for a caller who finds that float32 was too blunt."""
+    if _packs(source, plan, search):
+        yield PackedModel(source, plan.k, plan.max_iter, plan.tol)
+        budget.history.clear()
+        budget.work_limit += plan.effort * _UNPACKED_WORK
+    nursery, work = rows_to_seed_from(source, plan.k, plan.rng)
+    budget.spend(work)
+    yield KMeansModel(source, plan.k, plan.max_iter, plan.tol, budget.out_of_time, nursery)
+
+
+def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget) -> list[np.ndarray]:
+    """The best few sets of centres for a summary of the rows, or none if the rows are too few to need one."""
+    if getattr(search, "counts_generations", False):  # a published run sees the rows themselves
+        return []
+    size = summary_size(source, plan.k, affordable_work=budget.time_limit * 1e9 * source.n_threads / 4)
+    if not size or (source.pass_work(plan.k) < _QUICK_PASS and _packs(source, plan, search)):
+        return []
+    summary, work = summarise(source, size, plan.rng)
+    budget.spend(work)
+    if summary.shape[0] < plan.k:
+        return []
+    part = budget.part(_SUMMARY_SHARE)
+    part.work_limit = min(part.work_limit, _SUMMARY_EFFORT * _default_work(summary, plan, search))
+    for model in _models(summary, plan, search, part):
+        solutions = search.run(model, part, plan.rng, [])
+        if solutions[0].cost:
+            break
+    budget.absorb(part)
+    return [model.centres_of(solution) for solution in solutions[:_PROMOTED]]
+
+
+def _refined(
+    model: KMeansModel | PackedModel, given: list[np.ndarray], promoted: list[np.ndarray], budget: Budget
+) -> list[Solution]:
+    """The given centres, the best promoted ones, and as many of the others as the budget allows."""
+    starts: list[Solution] = []
+    for centres in given + promoted:
+        if len(starts) > len(given) and budget.share_spent + starts[-1].work / budget.work_limit > 1:
+            break
+        starts.append(model.refine(centres))
+        budget.spend(starts[-1].work, 1, starts[-1].cost)
+        if len(starts) == len(given) + 1 and starts[-1].n_iter <= _CLEAR_STEPS:
+            budget.work_limit *= _CLEAR_SHARE
+    return starts
+
+
+def search_rows(source: Resident, plan: Plan, search: Search, given: list[np.ndarray]) -> Fit:
+    """Search from the `given` sets of centres, if any, as well as from its own."""
+    budget = plan.budget(_default_work(source, plan, search), source.true_cost)
+    promoted = _search_summary(source, plan, search, budget)
+    for model in _models(source, plan, search, budget):
+        try:
+            best = search.run(model, budget, plan.rng, _refined(model, given, promoted, budget))[0]
+        except KeyboardInterrupt:
+            if model.best is None:
+                raise
+            budget.record(model.best.cost)
+            raise Interrupted(model.fit_of(model.best, budget)) from None
+        if best.cost:
+            break
+    return model.fit_of(best, budget)
