@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.density import measured
+from covey.neighbours import every_pair
 from covey.neighbours.searching import Finder
 
 MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]
@@ -66,6 +67,7 @@ def test_threads_saving_and_later_changes_to_the_input_change_nothing(model, tmp
 
 @pytest.mark.parametrize("model", [*MODELS, covey.AgglomerativeClustering(3)], ids=repr)
 def test_predict_builds_its_tree_once_for_each_fit(model, monkeypatch):
+    monkeypatch.setattr(every_pair, "_MOST_WORK", 0)
     X = make_blobs(900, centers=3, cluster_std=0.4, random_state=1)[0]
     model, built, prepare = clone(model).fit(X), [], Finder.__init__
     size = len(pickle.dumps(model))

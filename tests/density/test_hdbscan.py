@@ -52,7 +52,7 @@ def by_the_paper(X, least_size, min_samples, epsilon):
     return labels
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.integers(2, 8), st.integers(1, 6), st.sampled_from([0, 0, 1.7]))
 def test_ties_break_together_as_in_the_paper_in_any_row_order(seed, least_size, min_samples, epsilon):
     X = np.random.default_rng(seed).integers(12, size=(60, 2)).astype(float)

@@ -15,7 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey import AgglomerativeClustering, DivisiveClustering
-from covey.hierarchy import labelling
 from covey.hierarchy.agglomerating import LINKAGES
 
 rng = np.random.default_rng
@@ -172,10 +171,9 @@ def test_auto_finds_clear_groups_and_recut_moves_the_cut(make):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "canberra"])
-@pytest.mark.parametrize("by_tree", [False, True])
-def test_predict_takes_the_nearest_fitted_row(metric, by_tree, monkeypatch):
-    monkeypatch.setattr(labelling, "_WORTH_A_TREE", (0 if by_tree else np.inf,) * 2)
-    X, new = rng(5).normal(size=(300, 3)), rng(6).normal(size=(1500, 3))
+@pytest.mark.parametrize(("n", "d"), [(300, 3), (2100, 3), (100, 40)], ids=["scan", "tree", "blocks"])
+def test_predict_takes_the_nearest_fitted_row(metric, n, d):
+    X, new = rng(5).normal(size=(n, d)), rng(6).normal(size=(500, d))
     if metric == "manhattan":  # ties go to the first row
         X, new = np.round(5 * X), np.round(5 * new)
     model = AgglomerativeClustering(40, linkage="average", metric=metric).fit(X)

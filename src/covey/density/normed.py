@@ -10,7 +10,7 @@ import numpy as np
 from covey.density.region import Find
 from covey.kernels.radius import MIXED, UNDECIDED, Join, Weigh
 from covey.kernels.spanning import Edges, fill_roots
-from covey.neighbours.every_pair import are_few, neighbour_bits
+from covey.neighbours.every_pair import ScanningFinder, are_few, are_scanned, neighbour_bits, nth_distances
 from covey.neighbours.searching import Finder, Searcher
 from covey.neighbours.spanning import reachability_tree
 from covey.neighbours.tree import build_tree, in_row_order, reduced_distance, scaled, true_distances
@@ -88,7 +88,8 @@ class NormedRegion:
         return in_row_order(searcher.tree, task.parents)
 
     def finder(self, ranks: np.ndarray, eps: float) -> Find:
-        finder, limit = Finder(self._searcher, ranks), self._limit(eps)
+        rows, limit = self._scaled, self._limit(eps)
+        finder = ScanningFinder(rows, ranks, self.n_threads) if are_scanned(rows) else Finder(self._searcher, ranks)
 
         def find(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             found, reduced = finder.find(queries, limit)
@@ -97,6 +98,8 @@ class NormedRegion:
         return find
 
     def core_distances(self, queries: Any, min_samples: int) -> np.ndarray:
+        if are_scanned(self._scaled, min_samples):
+            return self._distances(nth_distances(self._scaled, queries, min_samples, self.n_threads))
         return self._distances(self._searcher.nearest(min_samples, queries=queries)[0])
 
     def span(self, min_samples: int, alpha: float) -> tuple[Edges, np.ndarray]:

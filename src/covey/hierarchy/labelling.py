@@ -1,16 +1,18 @@
 """The fitted row nearest to each new row."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from covey.hierarchy.distances import Measured
 from covey.kernels.threads import map_in_threads
+from covey.neighbours.every_pair import ScanningFinder, are_scanned
 from covey.neighbours.searching import MOST_DIRECT_FEATURES, Finder, Searcher
-from covey.neighbours.tree import build_tree, scaled
+from covey.neighbours.tree import Scaled, build_tree, scaled
 
 _BLOCK_VALUES = 2**20
-_WORTH_A_TREE = 10**5, 10**7  # pairs of new and fitted rows, with few features and with many
+_WORTH_A_TREE = 10**7  # pairs of new and fitted rows with many features
 _FEWEST_EXPECTED = 1000  # new rows over all calls, since the tree is kept
 
 
@@ -19,15 +21,20 @@ class NearestRows:
 
     def __init__(self, fitted: Measured, n_threads: int) -> None:
         self._fitted, self._n_threads = fitted, n_threads
+        self._rows = scaled(fitted.points, fitted.norm) if fitted.norm else None
 
     @cached_property
-    def _finder(self) -> Finder:
-        tree = build_tree(scaled(self._fitted.points, str(self._fitted.norm)), self._n_threads)
-        return Finder(Searcher(tree, self._n_threads), np.arange(self._fitted.n, dtype=np.int32))
+    def _finder(self) -> Finder | ScanningFinder:
+        rows, ranks = cast(Scaled, self._rows), np.arange(self._fitted.n, dtype=np.int32)
+        if are_scanned(rows):
+            return ScanningFinder(rows, ranks, self._n_threads)
+        return Finder(Searcher(build_tree(rows, self._n_threads), self._n_threads), ranks)
 
     def find(self, points: np.ndarray) -> np.ndarray:
-        fitted, is_wide = self._fitted, points.shape[1] > MOST_DIRECT_FEATURES
-        if fitted.norm and max(len(points), _FEWEST_EXPECTED) * fitted.n > _WORTH_A_TREE[is_wide]:
+        fitted, n_pairs = self._fitted, max(len(points), _FEWEST_EXPECTED) * self._fitted.n
+        if self._rows and (
+            are_scanned(self._rows) or points.shape[1] <= MOST_DIRECT_FEATURES or n_pairs > _WORTH_A_TREE
+        ):
             return self._finder.find(points)[0]
         step = max(_BLOCK_VALUES // fitted.n, 8)
 

@@ -19,7 +19,7 @@ TILE_BITS = np.dtype(f"u{TILE // 8}")
 
 class Points(NamedTuple):
     rows: np.ndarray
-    tiles: np.ndarray  # the same, as `engine.pairs.as_tiles` lays them out
+    tiles: np.ndarray  # the same rows or others, as `engine.pairs.as_tiles` lays them out
     norm: int
 
 
@@ -59,9 +59,9 @@ def fill_neighbours(points: Points, limit: float, bits: np.ndarray, start: int, 
 
 
 @kernel
-def fill_cores(points: Points, least: np.ndarray, start: int, stop: int, cores: np.ndarray) -> None:
-    """Find each row's distance to its k-th nearest, itself included. `least` is room for k lines of a tile."""
-    for first in range(start, stop, TILE):
+def fill_cores(points: Points, least: np.ndarray, cores: np.ndarray) -> None:
+    """Find the distance from each point of the tiles to its k-th nearest row. `least` is room for k lines of a tile."""
+    for first in range(0, len(cores), TILE):
         farthest = simd.splat(np.inf, np.float64, TILE)
         for slot in range(len(least)):
             simd.store(least, (slot, 0), farthest)
@@ -73,6 +73,18 @@ def fill_cores(points: Points, least: np.ndarray, start: int, stop: int, cores: 
                     farthest, distances = simd.minimum(held, distances), simd.maximum(held, distances)
                     simd.store(least, (slot, 0), farthest)
         simd.store_clipped(cores, first, farthest)
+
+
+@kernel
+def fill_closest(points: Points, ranks: np.ndarray, found_ranks: np.ndarray, found_distances: np.ndarray) -> None:
+    """Find the rank of the first row that is closest to each point of the tiles, and its distance."""
+    for first in range(0, len(found_ranks), TILE):
+        least, found = simd.splat(np.inf, np.float64, TILE), simd.splat(ranks[0], np.int32, TILE)
+        for i in range(len(points.rows)):
+            distances = _to_tile(points, i, first // TILE)
+            found, least = simd.where(~(least <= distances), ranks[i], found), simd.minimum(distances, least)
+        simd.store_clipped(found_ranks, first, found)
+        simd.store_clipped(found_distances, first, least)
 
 
 def _measure_points(points: Points, frontier: Frontier, newest: int, n_left: int) -> None:

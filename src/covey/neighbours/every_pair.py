@@ -8,16 +8,26 @@ import numpy as np
 
 from covey.engine.pairs import Metric, as_tiles
 from covey.engine.rows import read_only
-from covey.kernels.every_pair import TILE_BITS, Frontier, Lines, Points, fill_cores, fill_neighbours, grow_tree
+from covey.kernels.every_pair import (
+    TILE_BITS,
+    Frontier,
+    Lines,
+    Points,
+    fill_closest,
+    fill_cores,
+    fill_neighbours,
+    grow_tree,
+)
 from covey.kernels.flooding import WORD_BITS
 from covey.kernels.kdtree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.radius import UNRANKED
 from covey.kernels.spanning import Edges
 from covey.kernels.threads import map_ranges
 from covey.kernels.tile import TILE
-from covey.neighbours.tree import Scaled
+from covey.neighbours.tree import Scaled, in_scale
 
-MOST_SCANNED_FEATURES = 32  # with more, it is quicker to fill the matrix of distances and read that
+_MOST_SCANNED_FEATURES = 32  # with more, it is quicker to fill the matrix of distances and read that
 _MOST_WORK, _MOST_WIDE_ROWS = 2e8, 512
 _LONGEST_SORTED = 64
 _REDUCED = {EUCLIDEAN: Metric("sqeuclidean"), MANHATTAN: Metric("manhattan"), CHEBYSHEV: Metric("chebyshev")}
@@ -26,9 +36,14 @@ _PAIRS_AT_ONCE = 2**23  # between checks for Ctrl-C
 
 def are_few(n_rows: int, n_features: int) -> bool:
     """Whether to measure every pair is as quick as a kd-tree, which also takes ten times as long to compile."""
-    if n_features > MOST_SCANNED_FEATURES:
+    if n_features > _MOST_SCANNED_FEATURES:
         return n_rows <= _MOST_WIDE_ROWS
     return n_rows <= min(1000 + 250 * n_features, math.sqrt(_MOST_WORK / (n_features + 4)))
+
+
+def are_scanned(rows: Scaled, rank: int = 1) -> bool:
+    """Whether these are few, and the search for a `rank`-th nearest one reads their values and not a matrix."""
+    return rows.points.shape[1] <= _MOST_SCANNED_FEATURES and rank <= _LONGEST_SORTED and are_few(*rows.points.shape)
 
 
 def no_bits(n_rows: int) -> np.ndarray:
@@ -45,7 +60,7 @@ def put_bits(bits: np.ndarray, top: int, left: int, block: np.ndarray) -> None:
 def neighbour_bits(rows: Scaled, limit: float, n_threads: int) -> np.ndarray:
     """Which pairs are within a reduced distance."""
     (n, d), bits = rows.points.shape, no_bits(len(rows.points))
-    if d > MOST_SCANNED_FEATURES:
+    if d > _MOST_SCANNED_FEATURES:
         put_bits(bits, 0, 0, _REDUCED[rows.norm].among(rows.points, n_threads) <= limit)
     else:
         points, words = Points(rows.points, as_tiles(rows.points), rows.norm), bits.view(TILE_BITS)
@@ -55,19 +70,50 @@ def neighbour_bits(rows: Scaled, limit: float, n_threads: int) -> np.ndarray:
 
 def span_few(rows: Scaled, min_samples: int, stretch: float, n_threads: int) -> tuple[Edges, np.ndarray]:
     """The reduced edges in no order, with the core distances times `stretch` as their floors; and those distances."""
-    (n, d), cores = rows.points.shape, np.zeros(len(rows.points))
-    if d > MOST_SCANNED_FEATURES or min_samples > _LONGEST_SORTED:
+    cores = np.zeros(len(rows.points))
+    if not are_scanned(rows, min_samples):
         matrix = _REDUCED[rows.norm].among(rows.points, n_threads)
         cores = np.partition(matrix, min_samples - 1)[:, min_samples - 1].copy() if min_samples > 1 else cores
         return span_given(matrix, cores * stretch), cores
+    cores = _nth_distances(rows, rows.points, min_samples, n_threads) if min_samples > 1 else cores
     points = Points(rows.points, as_tiles(rows.points), rows.norm)
+    return _prim(lambda newest: points, cores * stretch, len(cores)), cores
+
+
+def _nth_distances(rows: Scaled, queries: np.ndarray, rank: int, n_threads: int) -> np.ndarray:
+    (n, d), distances = rows.points.shape, np.empty(len(queries))
 
     def fill(start: int, stop: int) -> None:
-        fill_cores(points, aligned_zeros(min_samples, TILE, np.float64), start, stop, cores)
+        points = Points(rows.points, as_tiles(queries[start:stop]), rows.norm)
+        fill_cores(points, aligned_zeros(rank, TILE, np.float64), distances[start:stop])
 
-    if min_samples > 1:
-        map_ranges(fill, n, n * 0.03 * (d + min_samples), n_threads)
-    return _prim(lambda newest: points, cores * stretch, n), cores
+    map_ranges(fill, len(queries), n * 0.03 * (d + rank), n_threads)
+    return distances
+
+
+def nth_distances(rows: Scaled, queries: np.ndarray, rank: int, n_threads: int) -> np.ndarray:
+    """The reduced distance from each query, in the units of the input, to its `rank`-th nearest row."""
+    return _nth_distances(rows, in_scale(queries, rows.scale), rank, n_threads)
+
+
+class ScanningFinder:
+    """As `searching.Finder`, for rows that `are_scanned`."""
+
+    def __init__(self, rows: Scaled, ranks: np.ndarray, n_threads: int) -> None:
+        order = ranks.argsort(kind="stable")
+        self._rows = rows._replace(points=read_only(rows.points.take(order, axis=0)))
+        self._ranks, self._n_threads = ranks.take(order), n_threads
+
+    def find(self, queries: np.ndarray, limit: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        (rows, norm, scale), ranks, distances = self._rows, np.empty(len(queries), np.int32), np.empty(len(queries))
+
+        def fill(start: int, stop: int) -> None:
+            points = Points(rows, as_tiles(in_scale(queries[start:stop], scale)), norm)
+            fill_closest(points, self._ranks, ranks[start:stop], distances[start:stop])
+
+        map_ranges(fill, len(queries), 5 + 0.04 * rows.size, self._n_threads)
+        ranks[distances > limit] = UNRANKED
+        return ranks, distances
 
 
 def condensed_starts(n_rows: int) -> np.ndarray:

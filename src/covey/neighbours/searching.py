@@ -15,13 +15,11 @@ from covey.kernels.radius import Closest
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
 from covey.kernels.walk import Direct, Lanes, Sieve, encode_points, walk
-from covey.neighbours.every_pair import MOST_SCANNED_FEATURES, are_few
-from covey.neighbours.tree import build_tree, node_ranges, scaled
+from covey.neighbours.tree import build_tree, in_scale, node_ranges, scaled
 
 MOST_DIRECT_FEATURES = 6
 _LONGEST_RANGE = 2e7  # rough nanoseconds: Ctrl-C waits for the range in hand
 _LONGEST_SORTED, _MOST_AT_ONCE = 64, 2**13
-_WORTH_SORTING = 256  # points; among fewer, a tile of scattered queries is no slower
 _NOTHING = np.empty(0)
 
 
@@ -32,9 +30,7 @@ class Searcher:
         self.tree, self.n_threads = tree, n_threads
         n, d = tree.points.shape
         self.everyone = np.arange(n, dtype=np.int32)
-        # Few rows are scanned directly, so that their distances round as they do without a tree.
-        most_direct = MOST_SCANNED_FEATURES if are_few(n, d) else MOST_DIRECT_FEATURES
-        self.sifts = tree.norm == EUCLIDEAN and d > most_direct
+        self.sifts = tree.norm == EUCLIDEAN and d > MOST_DIRECT_FEATURES
         if self.sifts:
             sample, magnitude = central_rows(tree.points), max(tree.upper[0].max(), -tree.lower[0].min())
             self._rows = wrap_rows(tree.points, _NOTHING, sample[len(sample) // 2], magnitude)._replace(scale=1.0)
@@ -79,12 +75,11 @@ class Searcher:
 
     def run_for(self, task: Any, queries: np.ndarray, room: int) -> None:
         """Walk with all of some other rows, which are in the units of the input and in any order."""
-        if len(queries) > TILE and len(self.everyone) > _WORTH_SORTING:
+        if len(queries) > TILE:
             order = build_tree(scaled(queries), self.n_threads, TILE).order
         else:
             order = np.arange(len(queries), dtype=np.int32)
-        with np.errstate(over="ignore"):
-            self.run(task, order, room, np.multiply(queries, self.tree.scale, dtype=np.float64, order="C"))
+        self.run(task, order, room, in_scale(queries, self.tree.scale))
 
     def nearest(self, rank: int, n_kept: int = 0, queries: np.ndarray | None = None) -> tuple[np.ndarray, Lists]:
         """The distance from each query to its `rank`-th nearest point, and its `n_kept` nearest points.

@@ -28,6 +28,14 @@ def scaled(X: np.ndarray, norm: str = "euclidean") -> Scaled:
     return Scaled(read_only(values if scale == 1 else values * scale), NORMS[norm], scale)
 
 
+def in_scale(queries: np.ndarray, scale: float) -> np.ndarray:
+    """Other rows in the units of scaled ones, in float64. Those too far out become infinite."""
+    if scale == 1:
+        return np.ascontiguousarray(queries, np.float64)
+    with np.errstate(over="ignore"):
+        return np.multiply(queries, scale, dtype=np.float64, order="C")
+
+
 def leaf_size_for(n_features: int) -> int:
     """Boxes prune less and cost more as features are added, so the leaves grow."""
     return 16 if n_features <= 4 else 32 if n_features <= 12 else 64 if n_features <= 32 else 128
