@@ -64,8 +64,10 @@ class AgglomerativeClustering(TreeClusterer):
     n_clusters : int, "auto" or None, default=2
         "auto" cuts where the heights of the merges jump most. None needs `distance_threshold`.
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan", "cosine", "pearson", "gower", "precomputed", another name in
-        `covey.estimators.metrics.METRICS`, or a function of two rows.
+        "euclidean", "manhattan", "cosine", "pearson", "gower", "precomputed", "sqeuclidean", "chebyshev",
+        "canberra", "braycurtis", "hamming", "seuclidean", "mahalanobis", "jaccard", "dice", "rogerstanimoto",
+        "russellrao", "sokalsneath" or "yule". A function takes two rows and gives their distance or, if it can be
+        called with one argument, takes a matrix of rows and gives all their distances.
     memory : str, joblib.Memory or None, default=None
         A folder in which to cache the tree. `cut` and `recut` need none.
     connectivity : array-like, sparse matrix, callable or None, default=None

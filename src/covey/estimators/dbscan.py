@@ -35,7 +35,7 @@ class DBSCAN(DensityClusterer):
     metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "chebyshev", "sqeuclidean", "cosine", "pearson" and "haversine" (radians) use the
         kd-tree. "gower", scikit-learn's other names and functions measure every pair. "precomputed" takes a square or
-        condensed matrix, or a sparse graph whose missing entries are not neighbours.
+        condensed matrix, or a sparse graph whose missing entries are not neighbours; nor are infinite ones.
     metric_params : dict or None, default=None
         Passed to the metric. "gower" takes ``categorical``.
     algorithm, leaf_size
@@ -86,7 +86,20 @@ class DBSCAN(DensityClusterer):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the clusters. Weights count towards `min_samples`. A row of weight zero can still be a core row."""
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            With metric="precomputed", a square or condensed matrix of distances, or a sparse graph of them.
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights count towards `min_samples`. A row of weight zero can still be a core row.
+
+        Returns
+        -------
+        self
+        """
         eps = math.inf if self.eps == math.inf else check.check_auto_or(check.check_number, "eps", self.eps)
         min_samples = check.check_auto_or(check.check_integer, "min_samples", self.min_samples, 1)
         n_threads = check.check_jobs(self.n_jobs)
@@ -109,10 +122,21 @@ class DBSCAN(DensityClusterer):
             self.components_ = X[cores] if ruler.is_sparse else X.take(cores, axis=0)
         return self
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Call `fit` and return `labels_`."""
+        return self.fit(X, y, sample_weight).labels_
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's closest core row within `eps_`, or -1.
 
-        With precomputed distances, a line of X holds a new row's distance to each fitted row.
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_new_rows, n_features)
+            With metric="precomputed", each new row's distances to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
         """
         check_is_fitted(self, "labels_")
         X, cores = self._new_rows(X), self.core_sample_indices_

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import validate_data
 
-from covey.density.measured import GraphRegion, MeasuredRegion
+from covey.density.graph import GraphRegion
+from covey.density.measured import MeasuredRegion
 from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion
 from covey.density.region import Labeller, Region
 from covey.engine.pairs import checked_distances

@@ -64,7 +64,19 @@ class GridClustering(ClusterMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the clusters. A weight counts as that many copies of its row, and zero as none."""
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), default=None
+            A weight counts as that many copies of its row, and zero as none.
+
+        Returns
+        -------
+        self
+        """
         cell_size = check.check_auto_or(check.check_number, "cell_size", self.cell_size)
         least_weight = check.check_auto_or(check.check_number, "min_samples", self.min_samples)
         max_axes, n_threads = check.check_integer("max_axes", self.max_axes, 1), check.check_jobs(self.n_jobs)
@@ -76,7 +88,16 @@ class GridClustering(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the cluster of each row's cell, or -1."""
+        """Return the cluster of each row's cell, or -1.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_new_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
+        """
         check_is_fitted(self, "labels_")
         X, cells = self._check_rows(X, reset=False), self._cells
         if cells.places.shape != (len(cells.labels), self._grid.offsets(X[:1]).shape[1]):  # the kernels check no bounds

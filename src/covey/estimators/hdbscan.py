@@ -108,7 +108,18 @@ class HDBSCAN(DensityClusterer):
         self.copy = copy
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the clusters."""
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
+            With metric="precomputed", a square or condensed matrix of distances, or a sparse graph of them.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         selection, n_threads = self._selection(), check.check_jobs(self.n_jobs)
         alpha = check.check_number("alpha", self.alpha)
         ruler, X = self._fit_ruler(X, n_threads)
@@ -184,7 +195,15 @@ class HDBSCAN(DensityClusterer):
         """Return the label of each row's closest fitted row, or -1 if it is too isolated for that cluster.
 
         That is, if its distance or its core distance is at least that at which the cluster parts from the others.
-        With precomputed distances, a line of X holds a new row's distance to each fitted row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_new_rows, n_features)
+            With metric="precomputed", each new row's distances to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
         """
         check_is_fitted(self, "labels_")
         X = self._new_rows(X)
@@ -209,7 +228,18 @@ class HDBSCAN(DensityClusterer):
         return labels
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> np.ndarray:
-        """Return the labels of DBSCAN with eps=`cut_distance` and without border rows, from the fitted tree."""
+        """Return the labels of DBSCAN with eps=`cut_distance` and without border rows, from the fitted tree.
+
+        Parameters
+        ----------
+        cut_distance : float
+        min_cluster_size : int, default=5
+            The rows of smaller clusters are noise.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         check_is_fitted(self, "labels_")
         distance = check.check_number("cut_distance", cut_distance, allow_zero=True)
         least_size, labels = check.check_integer("min_cluster_size", min_cluster_size, 1), self.labels_.copy()

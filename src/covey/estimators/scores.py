@@ -90,6 +90,10 @@ def silhouette_samples(
         scikit-learn's `pairwise_distances`, with `options`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
     """
     return _silhouettes(_input(X, metric, n_jobs, options), labels, metric, n_jobs, options)
 
@@ -106,6 +110,18 @@ def silhouette_score(
 ) -> float:
     """Return the mean of `silhouette_samples`, over all rows or among `sample_size` random ones.
 
+    Parameters
+    ----------
+    X, labels, metric, n_jobs
+        See `silhouette_samples`.
+    sample_size : int or None, default=None
+    random_state : int, Generator, RandomState or None, default=None
+        For the sample. An integer draws the rows that scikit-learn draws.
+
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> import covey
@@ -114,7 +130,6 @@ def silhouette_score(
     """
     X = _input(X, metric, n_jobs, options)
     if sample_size is not None:
-        # A seed draws the rows that scikit-learn draws.
         rng = np.random.default_rng(random_state) if random_state is None else random_state
         rng = rng if isinstance(rng, np.random.Generator) else check_random_state(rng)
         rows = rng.permutation(X.shape[0])[: check.check_integer("sample_size", sample_size, 1)]
@@ -123,12 +138,34 @@ def silhouette_score(
 
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:
-    """Return the variance between clusters over that within them, each per degree of freedom. Higher is better."""
+    """Return the variance between clusters over that within them, each per degree of freedom. Higher is better.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
+
+    Returns
+    -------
+    float
+    """
     X = check.check_rows(BaseEstimator(), X, reset=True)
     return indices.calinski_harabasz(X, _partition(labels, X.shape[0]))
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
-    """Return the mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
+    """Return the mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
+
+    Returns
+    -------
+    float
+    """
     X = check.check_rows(BaseEstimator(), X, reset=True)
     return indices.davies_bouldin(X, _partition(labels, X.shape[0]))

@@ -116,6 +116,10 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         X : array-like or data frame of shape (n_samples, n_features)
             With metric="precomputed", a square matrix of distances, or a condensed one as from SciPy's `pdist`.
         y : ignored
+
+        Returns
+        -------
+        self
         """
         metric, n_threads = metrics.check_metric(self.metric, metrics.WHITENED_METRICS), check.check_jobs(self.n_jobs)
         check_cut(self.n_clusters, self.distance_threshold)
@@ -159,7 +163,18 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         return np.column_stack([cutting.labels_at(children, k) for k in counts])
 
     def recut(self, n_clusters: int | str | None = None, *, distance_threshold: float | None = None) -> Self:
-        """Move the model's own cut, as a new fit with these parameters would. `labels_` and `predict` follow it."""
+        """Move the model's own cut, as a new fit with these parameters would. `labels_` and `predict` follow it.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto"
+        distance_threshold : float
+            Give one of the two.
+
+        Returns
+        -------
+        self
+        """
         self.n_clusters_ = self._count(n_clusters, distance_threshold)
         self.labels_ = cutting.labels_at(self.children_, self.n_clusters_)
         self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
@@ -168,7 +183,14 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of the fitted row that is nearest to each row of X.
 
-        With metric="precomputed", X holds each new row's distances to the fitted rows.
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_new_rows, n_features)
+            With metric="precomputed", each new row's distances to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
         """
         check_is_fitted(self, "labels_")
         if self.metric_ is None or self.rows_ is None:
