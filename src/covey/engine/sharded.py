@@ -20,8 +20,8 @@ from covey.kernels.threads import map_in_threads
 
 _MOST_AT_ONCE = 8  # shards in memory; further threads share them
 _PILOT_ROWS = 4096
-_ROWS_PER_SEED = 20
-_MASKING = 30  # centres whose cost is this many times too high may hide further groups from a sample
+_CANDIDATES_PER_SEED = 40
+_SCOUTS = 32
 _MOST_ROUNDS = 5
 _MAGNITUDES = 1e-100, 1e100  # shards add their squares in the user's units
 
@@ -148,15 +148,15 @@ class ShardedSource:
         `solve` turns a round's candidates into k centres and their true cost.
         In each round every shard picks rows independently, favouring those far from the centres so far. Departures:
         a round takes `size` rows rather than 2k, so one is mostly enough; a row is weighted by one over its chance,
-        which needs no further pass; and the first centres are k-means++ seeds of a small plain sample.
+        which needs no further pass; and the first centres are a few k-means++ seeds of a small plain sample.
         """
-        pilot = self._resident(self._sample(None, min(size, _PILOT_ROWS + _ROWS_PER_SEED * k), k, rng), k)
-        centres = pilot.seeds(k, rng)[0]
-        del pilot
+        pilot = self._sample(None, min(size, _PILOT_ROWS), 1, rng)
+        centres = self._resident(pilot, 1).seeds(min(k, _SCOUTS, len(pilot.rows)), rng)[0]
         for _ in range(_MOST_ROUNDS):
             sample = self._sample(centres, size, k, rng)
             centres, cost = solve(self._resident(sample, k))
-            if sample.cost <= _MASKING * cost or sample.cost == 0:
+            # A group that the sample missed holds about 1 / size of the cost that guided it. That must be negligible.
+            if sample.cost <= max(size / 1000, 30) * cost:
                 break
         return centres, cost / sample.weights.sum()
 
@@ -166,7 +166,7 @@ class ShardedSource:
             run.label_only()
             return run.centres, candidates.true_cost(run.measure())
 
-        size = min(_PILOT_ROWS, self.shape[0] // 8) + 2 * _ROWS_PER_SEED * k
+        size = min(_PILOT_ROWS, self.shape[0] // 8) + _CANDIDATES_PER_SEED * k
         return self.solve_on_sample(k, size, solve, rng)[0], 0.0
 
 
