@@ -39,6 +39,11 @@ def _add(answers: Sequence[Any]) -> Any:
     return functools.reduce(operator.add, answers)
 
 
+def _on(worker: str | None) -> dict[str, Any]:
+    """The options of a task that runs on this worker, unless it has died."""
+    return {"workers": worker, "allow_other_workers": worker is not None, "pure": False}
+
+
 def _owners(holders: list[str | None], sizes: list[int], threads: dict[str, int]) -> list[str]:
     """A worker for each block. It stays with its holder until that has its share of the rows."""
     room = {worker: sum(sizes) * count / sum(threads.values()) for worker, count in threads.items()}
@@ -81,14 +86,15 @@ class ClusterShards:
         blocks, weights = client.compute(blocks), client.compute(weights)
         distributed.wait(blocks)
         owners = _owners(self._holders(blocks), sizes, {name: worker["nthreads"] for name, worker in workers.items()})
+        shares = defaultdict(list)
+        for owner, *parts in zip(owners, blocks, weights, origins, starts, strict=True):
+            shares[owner].append(parts)
         self._shards = [
-            self._submit(owner, hold, *parts)
-            for owner, *parts in zip(owners, blocks, weights, origins, starts, strict=True)
+            shard
+            for owner, parts in shares.items()
+            for shard in client.map(hold, *zip(*parts, strict=True), **_on(owner))
         ]
         distributed.wait(self._shards)
-
-    def _submit(self, worker: str | None, *call: Any) -> Any:
-        return self._client.submit(*call, workers=worker, allow_other_workers=worker is not None, pure=False)
 
     def _holders(self, futures: list[Any]) -> list[str | None]:
         holders = self._client.who_has(futures)
@@ -102,7 +108,8 @@ class ClusterShards:
         groups = defaultdict(list)
         for shard, holder in zip(self._shards, self._holders(self._shards), strict=True):
             groups[holder].append(shard)
-        tasks = [self._submit(worker, _ask_held, shards, question, *arguments) for worker, shards in groups.items()]
+        submit = functools.partial(self._client.submit, _ask_held)
+        tasks = [submit(shards, question, *arguments, **_on(worker)) for worker, shards in groups.items()]
         return _add(self._client.gather(tasks))
 
     def _ask_blocks(self, question: Question, arguments: tuple[Any, ...]) -> Any:
