@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import covey
 from covey.methods import METHODS
+from covey.report.page import render
 
 DENSITY = [name for name, method in METHODS.items() if method.count_parameter is None]
 X, TRUTH = make_blobs(450, centers=[[0, 0, 9], [9, 0, 0], [0, 9, 9]], random_state=0)
@@ -119,3 +120,14 @@ def test_every_method_for_numbers_takes_texts(method):
 def test_settings_that_cannot_work_name_their_cause(settings, cause):
     with pytest.raises(ValueError, match=cause):
         covey.Segmenter(**settings).fit(TABLE)
+
+
+@pytest.mark.parametrize("linkage", ["average", "single"])
+def test_a_tree_gives_no_segment_to_a_stray_row(linkage):
+    table = pl.concat([TABLE, pl.DataFrame({"a": [-12.0], "b": [20.0], "c": [-12.0]})])
+    model = covey.Segmenter(3, method="agglomerative", method_params={"linkage": linkage}).fit(table)
+    assert model.estimator_.n_clusters_ == 4
+    assert adjusted_rand_score(TRUTH, model.labels_[:-1]) == 1
+    assert model.outliers_[-1]
+    check_consistent(model, table)
+    assert "3 segments" in render(model, table)

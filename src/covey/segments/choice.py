@@ -22,6 +22,8 @@ MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
 FEW_ROWS_A_SEGMENT = 30
 SHRINKAGE = 0.5
+DISTINCT = 0.5
+"""The silhouette from which Kaufman and Rousseeuw call a structure reasonable."""
 
 
 class Choice(NamedTuple):
@@ -65,7 +67,7 @@ def choose_segments(
         features = preparation.encode(rows.readings)[0]
     tried = usual if ks is None else ks
     evidence = choose_k(features, tried, **settings)
-    if _are_unrelated_categories(preparation):
+    if are_unrelated := _are_unrelated_categories(preparation):
         evidence = replace(evidence, k=1, clear=False)
     if may_adjust and evidence.clear:
         mixing = _rounding(
@@ -81,6 +83,8 @@ def choose_segments(
         if evidence.clear
         else _useful_cut(features, evidence, ks is None, settings, rng)
     )
+    if not evidence.clear and not are_unrelated and _has_gaps(evidence, k):
+        evidence = replace(evidence, k=k, best_cut=k, clear=True)
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
 
@@ -171,6 +175,11 @@ def _useful_cut(
         )
 
     return int(max(candidates, key=merit)["k"])
+
+
+def _has_gaps(evidence: KChoice, k: int) -> bool:
+    """Whether this cut is clear, though the one that scores best is not. The verdict is on the cut that is used."""
+    return any(each["k"] == k and each["clear"] and each["silhouette"] > DISTINCT for each in evidence.candidates)
 
 
 def _is_nearly_clear(candidate: dict[str, Any]) -> bool:

@@ -31,9 +31,9 @@ def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
     return found
 
 
-def segment_clusters(method: str, found: np.ndarray) -> np.ndarray:
+def segment_clusters(method: str, found: np.ndarray, n_labels: int) -> np.ndarray:
     """For each of the method's labels, whether it becomes a segment. If there are none, label 0 stands for all rows."""
-    sizes = np.bincount(found[found >= 0])
+    sizes = np.bincount(found[found >= 0], minlength=n_labels)
     if find_method(method).count_parameter and np.count_nonzero(sizes) > MOST_SEGMENTS:
         raise ValueError(
             f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "

@@ -234,7 +234,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     def _locate(self, rows: Rows, found: np.ndarray, centres: np.ndarray | None) -> np.ndarray:
         """Learn which clusters are segments and where they lie, and return the rows' labels among them."""
-        is_segment = segment_clusters(self.method, found)
+        is_segment = segment_clusters(self.method, found, getattr(self.estimator_, "n_clusters_", 0))
         self.centres_, self.reaches_, *_ = find_regions(rows, found, is_segment, self._allows_noise, centres)
         self.numbering_ = np.where(is_segment, 0, -1)
         return self._regions.place(rows, found).labels
