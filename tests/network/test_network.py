@@ -134,3 +134,11 @@ def test_every_class_keeps_a_row_to_learn_from():
 def test_bad_input_is_named(settings, arguments, message):
     with pytest.raises(ValueError, match=message):
         covey.NetworkClassifier(**settings).fit(**{"X": WINE[0], "y": WINE[1]} | arguments)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-42, 1e-60, 1e37])
+def test_float32_rows_get_the_probabilities_of_their_values(unit):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    model = covey.NetworkClassifier(init="random", random_state=0).fit(X * unit, X[:, 0] > 0)
+    rows = (X * unit).astype(np.float32)
+    np.testing.assert_allclose(model.predict_proba(rows), model.predict_proba(rows.astype(float)), atol=1e-5)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from sklearn.pipeline import make_pipeline
-from storage.old_files import CLASSES, ESTIMATORS, POINTS
+from storage.old_files import CLASSES, ESTIMATORS, HERE, POINTS
 from storage.same_state import assert_same
 
 import covey
@@ -180,3 +180,36 @@ def test_many_integers_take_few_bytes_and_come_back_as_they_were(ends, path):
     numbers = np.resize(np.array(ends, np.int64), (100, 500))
     assert_same(again(holding(numbers), path).held_, numbers)
     assert path.stat().st_size < 60_000 or ends != (-1, 127)
+
+
+def test_lazy_labels_are_neither_computed_nor_saved(path):
+    da = pytest.importorskip("dask.array")
+    model = covey.KMeans(3, random_state=0).fit(POINTS)
+    labels = model.labels_
+    model.labels_ = da.from_array(labels).map_blocks(lambda _: 1 / 0, meta=labels)
+    loaded = again(model, path)
+    assert not hasattr(loaded, "labels_")
+    assert isinstance(model.labels_, da.Array)
+    np.testing.assert_array_equal(loaded.predict(POINTS), labels)
+
+
+def test_tensors_come_back_as_arrays(path):
+    torch = pytest.importorskip("torch")
+    model = covey.KMeans(3, random_state=0).fit(POINTS)
+    labels, start = model.labels_, torch.tensor(model.cluster_centers_, requires_grad=True)
+    model.set_params(init=start, device=torch.device("cpu")).labels_ = torch.tensor(labels)
+    loaded = again(model, path)
+    assert_same((loaded.labels_, loaded.init, loaded.device), (labels, model.cluster_centers_, "cpu"))
+
+
+def test_a_parameter_that_a_file_lacks_takes_its_default():
+    old = HERE / "version_1" / "KMeans.covey"
+    assert b"device" not in old.read_bytes()
+    assert covey.load(old).device is None
+
+
+def test_partial_fit_goes_on_after_loading(path):
+    model = covey.KMeans(3, random_state=0).partial_fit(POINTS)
+    loaded = again(model, path)
+    assert POINTS[-1].tobytes() not in path.read_bytes()
+    assert loaded.partial_fit(POINTS + 1).cluster_sizes_.sum() == 2 * len(POINTS)

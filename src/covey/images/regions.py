@@ -1,10 +1,11 @@
 """Regions: k-means on each pixel's CIELAB colour and its position, weighted as in SLIC (Achanta et al., 2012)."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 from scipy import ndimage
 
 from covey.estimators import validation as check
@@ -53,7 +54,7 @@ def find_regions(
         raise ValueError("The picture is almost wholly transparent.")
     k = min(k, int(area))
 
-    lab = np.asarray(small.convert("RGB").convert("LAB"))[is_seen]
+    lab = np.asarray(_to_lab().apply(small.convert("RGB")))[is_seen]
     features = np.empty((area, 5), np.float32)
     features[:, 0], features[:, 1:3] = lab[:, 0] * (100 / 255), lab[:, 1:].view(np.int8)
     features[:, 3:] = np.argwhere(is_seen) * (compactness / math.sqrt(area / k))
@@ -71,6 +72,12 @@ def find_regions(
     if opacity is not None:
         labels[opacity == 0] = 0
     return Painting(labels, palette)
+
+
+@functools.cache
+def _to_lab() -> ImageCms.ImageCmsTransform:
+    """`Image.convert` would build this for each picture, which takes longer than dividing a small one."""
+    return ImageCms.buildTransform(ImageCms.createProfile("sRGB"), ImageCms.createProfile("LAB"), "RGB", "LAB")
 
 
 def _without_specks(labels: np.ndarray, least_area: float) -> np.ndarray:

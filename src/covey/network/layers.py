@@ -8,7 +8,8 @@ from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.network import BLOCK, Workspace, squared_errors
 from covey.kernels.threads import map_ranges
 
-_CHUNK_CELLS = 1 << 15  # float64 temporaries stay in the cache, whatever the number of rows
+_CHUNK_CELLS = 1 << 15  # temporaries stay in the cache, whatever the number of rows
+_ORDINARY = 1e-30, 1e30  # means and scales that float32 holds
 _FARTHEST = 1e6  # standard deviations; further out every unit is saturated, and float32 could overflow
 
 
@@ -71,9 +72,8 @@ def standard_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _standardised(X: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scores = X.astype(np.float64)
     with np.errstate(over="ignore"):
-        scores -= mean
+        scores = X - mean
         scores /= scale
     return scores.clip(-_FARTHEST, _FARTHEST, out=scores)
 
@@ -81,12 +81,14 @@ def _standardised(X: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndar
 def probabilities(
     X: np.ndarray, mean: np.ndarray, scale: np.ndarray, matrices: list[np.ndarray], biases: list[np.ndarray]
 ) -> np.ndarray:
-    """Each row's probability of each class, in float64."""
+    """Each row's probability of each class, in float64. The hidden layer has the rows' own precision."""
     result = np.empty((len(X), len(biases[1])))
+    dtype = X.dtype if _ORDINARY[0] < scale.min() and np.r_[scale, np.abs(mean)].max() < _ORDINARY[1] else np.float64
+    mean, scale, first, second, offsets = (each.astype(dtype) for each in (mean, scale, *matrices, biases[0]))
     for chunk in _chunks(len(X), max(matrices[0].shape)):
-        hidden = matrices[0].T @ _standardised(X[chunk], mean, scale).T  # NumPy is quickest along the many rows
-        hidden += biases[0][:, None]
-        scores = matrices[1].T @ np.tanh(hidden, out=hidden) + biases[1][:, None]
+        hidden = first.T @ _standardised(X[chunk], mean, scale).T  # NumPy is quickest along the many rows
+        hidden += offsets[:, None]
+        scores = second.T @ np.tanh(hidden, out=hidden) + biases[1][:, None]
         shares = np.exp(scores - scores.max(axis=0))
         result[chunk] = (shares / shares.sum(axis=0)).T
     return result

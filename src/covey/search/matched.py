@@ -21,7 +21,7 @@ Birth = Callable[[np.random.Generator], Solution]
 
 USUAL_SIZE = 10
 USUAL_MUTATION_RATE = 0.5
-_AT_ONCE = 2  # births between looks at the budget; fixed, so that the number of threads never changes a result
+_HEAVY_BIRTH = 2e7  # work enough to keep every thread busy by itself
 _SHARE_FOR_FOUNDERS = 0.3
 _MATCHING_WORK = 20_000
 _UNANIMOUS = 4, 0.2  # solutions, and share of the work, after which a single optimum is taken for the only one
@@ -107,6 +107,11 @@ class Nursery:
         is_unanimous = self._n_alike >= _UNANIMOUS[0] and budget.work >= _UNANIMOUS[1] * budget.work_limit
         return budget.exhausted or is_unanimous or budget.work + self._last_work >= budget.work_limit
 
+    @property
+    def _at_once(self) -> int:
+        """Births between looks at the budget. It never depends on the threads, and so neither does a result."""
+        return 1 if self._last_work > _HEAVY_BIRTH else 2
+
     def _note(self, solution: Solution) -> None:
         self._first, self._last_work = self._first or solution, solution.work
         self._n_alike = self._n_alike + 1 if are_clones(solution, self._first) else -math.inf
@@ -123,14 +128,14 @@ class Nursery:
         while (wanted := (size or USUAL_SIZE) - len(founders)) > 0 and not self._is_over:
             if size is None and len(founders) > 1 and self.budget.share_spent > _SHARE_FOR_FOUNDERS:
                 break
-            founders += self._deliver([self.model.found] * min(wanted, _AT_ONCE))
+            founders += self._deliver([self.model.found] * min(wanted, self._at_once))
         return founders
 
     def bear(self, births: list[Birth]) -> list[Solution]:
         """The results of these births in order, or of as many as the budget allows."""
         born: list[Solution] = []
         while len(born) < len(births) and not self._is_over:
-            born += self._deliver(births[len(born) : len(born) + _AT_ONCE])
+            born += self._deliver(births[len(born) : len(born) + self._at_once])
         return born
 
     def _deliver(self, births: list[Birth]) -> list[Solution]:

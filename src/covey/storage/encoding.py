@@ -59,11 +59,8 @@ class Encoder:
         if fault := inconsistency(model):
             raise ValueError(f"Cannot save the model: {place}.{fault} does not fit its other attributes.")
         parameters = {name: value for name, value in model.get_params(deep=False).items() if name not in LOCAL_SETTINGS}
-        attributes = {
-            name: value
-            for name, value in vars(model).items()
-            if name not in parameters and may_set(type(model), name) and not hasattr(value, "__dask_graph__")
-        }
+        state = model.__getstate__()  # It leaves out what a pickle would, such as lazy labels.
+        attributes = {name: state[name] for name in state if name not in parameters and may_set(type(model), name)}
         return {
             "type": "estimator",
             "class": type(model).__name__,
