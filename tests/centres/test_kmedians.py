@@ -44,7 +44,7 @@ def test_equals_brute_force(search, seed):
     splits = ([X[labels == 0], X[labels == 1]] for labels in labellings if 0 < labels.sum() < 9)
     least = min(sum(np.abs(part - np.median(part, axis=0)).sum() for part in split) for split in splits)
     slack = 1e-9 if isinstance(search, str) else 0.1  # a published form can end at a local optimum
-    assert KMedians(2, search=search, random_state=0).fit(X).inertia_ == pytest.approx(least, rel=slack)
+    assert KMedians(2, search=search, effort=3, random_state=0).fit(X).inertia_ == pytest.approx(least, rel=slack)
 
 
 @pytest.mark.parametrize("size", [20, 1000])

@@ -5,14 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.plan import Plan
+from covey.engine.pairs import Metric
 from covey.engine.rows import largest_magnitude
 from covey.engine.run import draw_indices
+from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution
 
 _LARGEST_VALUE = 1e280
 _MOST_SORTED_CELLS = 20_000
-_SCOUTS = 32
+_SCOUTS, _SCOUTED_AT_ONCE = 32, 4096
 
 
 def check_magnitude(X: np.ndarray) -> None:
@@ -20,28 +22,49 @@ def check_magnitude(X: np.ndarray) -> None:
         raise ValueError(f"Input X contains {largest:.3g} in magnitude. Sums of distances overflow above 1e280.")
 
 
-def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of weight above zero. A small table is also sorted and its repeats are merged, which is quick there."""
+def weighted_rows(
+    X: np.ndarray, weights: np.ndarray | None, k: int, count_name: str = "n_clusters"
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of weight above zero, and their weights."""
     if weights is None:
         weights = np.ones(len(X))
     elif not weights.all():
         X, weights = X[weights > 0], weights[weights > 0]
     if len(X) < k:
-        raise ValueError(f"n_clusters={k} needs as many rows, but only {len(X)} have a weight above zero.")
+        raise ValueError(f"{count_name}={k} needs as many rows, but only {len(X)} have a weight above zero.")
+    return X, weights
+
+
+def merge_repeats(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the distinct rows, in sorted order, and the weight of each with its repeats."""
+    order = np.lexsort(X.T[::-1])
+    rows, is_new = X[order], np.ones(len(X), bool)
+    (rows[1:] != rows[:-1]).any(axis=1, out=is_new[1:])
+    firsts = is_new.nonzero()[0]
+    return order[firsts], np.add.reduceat(weights[order], firsts)
+
+
+def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `weighted_rows`. A small table is also sorted and its repeats are merged, which is quick there."""
+    X, weights = weighted_rows(X, weights, k)
     if X.size > _MOST_SORTED_CELLS:
         return X, weights
-    distinct, places = np.unique(X, axis=0, return_inverse=True)
-    return distinct, np.bincount(places.ravel(), weights)
+    rows, counts = merge_repeats(X, weights)
+    return X[rows], counts
 
 
 def stand_ins(
-    distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
+    metric: Metric, points: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost.
+    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost."""
+    scouts, height = points[draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng)], _SCOUTED_AT_ONCE
 
-    `distances_to` takes some row numbers, and gives each row's distance to the nearest of them.
-    """
-    reaches = distances_to(draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng))
+    def reach(top: int) -> np.ndarray:
+        return metric.between(scouts, points[top : top + height]).min(axis=0)
+
+    reaches = np.concatenate(
+        map_in_threads(reach, range(0, len(points), height), 1 if callable(metric.name) else n_threads)
+    )
     scores = reaches + (np.average(reaches, weights=weights) or 1)
     scores /= scores.max()
     rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)

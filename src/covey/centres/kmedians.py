@@ -9,6 +9,7 @@ from covey.centres.driving import counted_rows, run_search, stand_ins
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
+from covey.engine.pairs import Metric
 from covey.engine.rows import central_rows
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.search.model import Solution
@@ -16,6 +17,7 @@ from covey.search.trial import Problem
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 20_000, 100
 _SHARE_FOR_SAMPLE = 0.6
+_STEP_CALLS = 3 * CALL_WORK
 _LARGEST_PARALLEL_STEP = 2_000_000
 
 
@@ -30,10 +32,12 @@ class KMediansModel:
         self._columns = SortedColumns(X, weights, self._n_threads)
         self.best: Solution | None = None  # what Ctrl-C leaves
         sample = central_rows(X)
-        self._tolerance = plan.tol * float((sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean())
+        self._least_shift = math.sqrt(plan.tol) * float(
+            (sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean()
+        )
 
     def step_work(self, k: int) -> float:
-        return 3 * CALL_WORK + len(self.X) * (2 + work_per_row(self.X.shape[1], k)) + self.X.size
+        return _STEP_CALLS + len(self.X) * (2 + work_per_row(self.X.shape[1], k)) + self.X.size
 
     def problem(self) -> Problem:
         costs = costs_in_lanes(self.X, self.weights, self.k, True, self._plan.n_threads)
@@ -88,7 +92,7 @@ class KMediansModel:
         while n_iter < self._plan.max_iter and not self._out_of_time():
             before, labels, n_iter = centres, rows.labels, n_iter + 1
             centres, rows = self._step(centres, rows)
-            is_settled = np.array_equal(labels, rows.labels) or np.abs(centres - before).sum() <= self._tolerance
+            is_settled = np.array_equal(labels, rows.labels) or _length(centres - before) <= self._least_shift
             if is_settled and (not rows.distances.any() or np.bincount(rows.labels, minlength=self.k).all()):
                 break
         cost, work = float((self.weights * rows.distances).sum()), work + (n_iter + 2) * self.step_work(self.k)
@@ -96,6 +100,10 @@ class KMediansModel:
         if self.best is None or cost < self.best.cost:
             self.best = solution
         return solution
+
+
+def _length(shifts: np.ndarray) -> float:
+    return float(np.hypot.reduce(shifts, axis=None, initial=0))  # their squares might overflow
 
 
 def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[int]:
@@ -120,10 +128,10 @@ def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     model = KMediansModel(rows, counts, plan, budget.out_of_time)
     searched, n_searched = model, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * plan.k)
     if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
-        picks, shares = stand_ins(lambda scouts: assign(rows, rows[scouts], 1).distances, counts, n_searched, plan.rng)
+        picks, shares = stand_ins(Metric("manhattan"), rows, counts, n_searched, plan.rng, plan.n_threads)
         searched = KMediansModel(rows[picks], shares, plan, budget.out_of_time)
     if plan.time_limit is None and plan.search is not None:
-        budget.work_limit = plan.effort * (5e6 + 250 * searched.step_work(plan.k))
+        budget.work_limit = plan.effort * (3e6 + 250 * (searched.step_work(plan.k) - _STEP_CALLS))
 
     def fit_of(best: Solution) -> Fit:
         labels, distances, _ = assign(X, best.centres, plan.n_threads)

@@ -93,8 +93,10 @@ class MixedSource:
     def fetch(self, indices: np.ndarray) -> np.ndarray:
         """These rows as centres."""
         tiles, lanes = np.divmod(indices, LANES)
-        codes = self.rows.codes[tiles, :, lanes]
-        return self.filled(np.hstack([self.rows.numbers[tiles, :, lanes], np.where(codes == MISSING, np.nan, codes)]))
+        numbers, codes = self.rows.numbers[tiles, :, lanes], self.rows.codes[tiles, :, lanes]
+        if not codes.all():
+            codes = np.where(codes == MISSING, np.nan, codes)
+        return self.filled(np.concatenate([numbers, codes], axis=1, dtype=np.float64))
 
     def open(self, centres: np.ndarray) -> "MixedRun":
         return MixedRun(self, centres)

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from covey.centres.kmedians import fit_kmedians
 from covey.centres.manhattan import assign
 from covey.centres.plan import Fit, Plan
+from covey.engine.pairs import Metric
 from covey.estimators import validation as check
 from covey.estimators.dense_centres import DenseCentreClusterer
 
@@ -21,7 +21,8 @@ class KMedians(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentreClu
     n_clusters, init, n_init, max_iter, search, effort, time_limit, random_state, n_jobs, verbose
         As for `KMeans`. ``search="lloyd"`` alternates between labels and medians, and does nothing more.
     tol : float, default=1e-4
-        A refinement ends when the centres' total shift falls to this share of a feature's mean interquartile range.
+        A refinement ends when the centres' total squared shift falls to this share of the squared spread, which is
+        the features' mean interquartile range.
 
     Attributes
     ----------
@@ -48,7 +49,8 @@ class KMedians(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentreClu
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's Manhattan distance to each centre."""
-        return cdist(*self._rows_and_centres(X), "cityblock")
+        X, centres = self._rows_and_centres(X)
+        return Metric("manhattan").between(centres, X, check.check_jobs(self.n_jobs)).T
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""

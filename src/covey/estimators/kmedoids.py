@@ -170,7 +170,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClustere
         points = self._points(X)
         if self._metric is None or self._medoids is None:
             return points.astype(np.float64)
-        return self._metric.metric.between(points, self._medoids, check.check_jobs(self.n_jobs))
+        return self._metric.metric.between(self._medoids, points, check.check_jobs(self.n_jobs)).T
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""

@@ -15,9 +15,10 @@ from covey.kernels.machine import itemsize, prefetch
 from covey.kernels.rows import DenseRows
 from covey.kernels.tile import PANEL, PRODUCT, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 
-LANES = 8
+LANES = TILE // 4
 MOST_IN_LANES = 24  # features: more are summed as a matrix product
 HALF_PANEL = PANEL // 2  # float64 is scored in two halves, and LLVM drops one that is not used
+_MOST_SQUARED = 64  # whole exponents up to this, as of m = 1.1 or 1.2, are reached by squaring
 _LEAST_OCTAVE, _LEAST_RATIO = -400.0, 1e-150  # anything smaller counts as zero, so slow subnormals never arise
 
 
@@ -42,8 +43,15 @@ def _power(values: Any, exponent: float) -> Any:
     """For values from 0 to 1."""
     if exponent == 1:
         return values
-    if exponent == 2:
-        return values * values
+    whole = int(min(exponent, _MOST_SQUARED) + 0.5)
+    if abs(exponent - whole) < 1e-13 * exponent:
+        square = simd.where(values <= 2.0 ** (_LEAST_OCTAVE / exponent), 0, values)
+        power = square if whole & 1 else simd.splat(1, np.float64, TILE)
+        while whole > 1:
+            square, whole = square * square, whole >> 1
+            if whole & 1:
+                power = power * square
+        return power
     octaves = log2(simd.maximum(values, _LEAST_RATIO)) * exponent
     return simd.where((values <= 0) | (octaves <= _LEAST_OCTAVE), 0, exp2(simd.maximum(octaves, _LEAST_OCTAVE)))
 
@@ -76,24 +84,35 @@ def _share_out(space: Workspace, k: int, m: float, for_sums: np.bool_) -> None:
 
 
 @inlined
-def _add_products(totals: np.ndarray, line: int, shares: np.ndarray, j: int, values: np.ndarray, f: int) -> None:
+def _quarters(lines: np.ndarray, j: int) -> tuple[Any, Any, Any, Any]:
+    return (
+        simd.load(lines, (j, 0), LANES),
+        simd.load(lines, (j, LANES), LANES),
+        simd.load(lines, (j, 2 * LANES), LANES),
+        simd.load(lines, (j, 3 * LANES), LANES),
+    )
+
+
+@inlined
+def _add_products(totals: np.ndarray, line: int, shares: Any, values: np.ndarray, f: int) -> None:
     total = simd.load(totals, (line, 0), LANES)
-    for lane in range(0, TILE, LANES):
-        total = simd.fma(simd.load(shares, (j, lane), LANES), simd.load(values, (f, lane), LANES), total)
+    for at in range(4):
+        total = simd.fma(shares[at], simd.load(values, (f, at * LANES), LANES), total)
     simd.store(totals, (line, 0), total)
 
 
 @helper
 def _add_in_lanes(space: Workspace, k: int, n_features: int) -> None:
     """Add to the totals: every centre's mass, its cost, and its sums of this many features."""
-    tile, totals, shares = space.tile, space.totals, space.shares
+    tile, totals = space.tile, space.totals
     for f in range(n_features):
         simd.store(tile, (f, 0), simd.load(tile, (f, 0), TILE) - space.origin[f])
     simd.store(tile, (n_features, 0), simd.splat(1, np.float64, TILE))
     for j in range(k):
+        shares = _quarters(space.shares, j)  # they stay in registers
         for f in range(n_features + 1):
-            _add_products(totals, j * (n_features + 2) + f, shares, j, tile, f)
-        _add_products(totals, j * (n_features + 2) + n_features + 1, shares, j, space.distances, j)
+            _add_products(totals, j * (n_features + 2) + f, shares, tile, f)
+        _add_products(totals, j * (n_features + 2) + n_features + 1, shares, space.distances, j)
 
 
 @helper

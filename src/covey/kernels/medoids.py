@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.kernels import simd
+from covey.kernels.chance import draw
 from covey.kernels.compiler import helper, inlined, kernel
 from covey.kernels.machine import as_index, itemsize, lowest_bit, prefetch, stack_matrix
 
@@ -18,6 +19,7 @@ _STRETCH, _AHEAD = 1024, 512
 _LISTED = _STRETCH + 1
 _UNDERSTATED = 1 - 1e-10  # so that rounding in a large loss never hides a gain
 _LEAST_GAIN = 1e-12  # of the cost
+_MOST_ROUNDS = 10  # of a child's swaps
 
 
 class Medoids(NamedTuple):
@@ -219,3 +221,50 @@ def score_swaps(matrix: np.ndarray, medoids: Medoids, lines: np.ndarray, changes
     """The change in cost from each line's best swap."""
     for at in range(len(lines)):
         out[at] = _best_swap(matrix, medoids, len(changes), as_index(lines[at]), changes)[0]
+
+
+@inlined
+def _draw_two(order: np.ndarray, stream: np.ndarray) -> tuple[int, int]:
+    one, other, stream[0] = draw(stream[0])
+    return order[int(one * len(order))], order[int(other * len(order))]
+
+
+@kernel
+def mutate_until_better(
+    matrix: np.ndarray,
+    medoids: Medoids,
+    parent: np.ndarray,
+    parent_cost: float,
+    few: np.ndarray,
+    n_fixed: int,
+    order: np.ndarray,
+    most_work: float,
+    scan_work: float,
+    stream: np.ndarray,
+    changes: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[bool, int, float]:
+    """Replace some of the parent's lines with others from `order`, and swap among `few`, until the cost is lower.
+
+    Each try draws `few[n_fixed:]` afresh. Returns whether `medoids` now beat the parent, the tries, and their work.
+    """
+    k, n, near, n_tries, work = len(parent), matrix.shape[1], medoids.near, 0, 0.0
+    while work < most_work:
+        for j in range(k):
+            medoids.lines[j] = parent[j]
+        strength, place, stream[0] = draw(stream[0])
+        for at in range(1 + int(strength * strength * (2 + k / 3))):
+            one, other = _draw_two(order, stream)  # the farther more likely lacks a medoid
+            medoids.lines[(int(place * k) + at) % k] = one if near[FIRST, one] > near[FIRST, other] else other
+        for at in range(n_fixed, len(few)):
+            few[at] = _draw_two(order, stream)[0]
+        _assign(matrix, medoids.lines, near)
+        first = _draw_two(order, stream)[0] % len(few)  # the round begins anywhere
+        stop = first + _MOST_ROUNDS * len(few)
+        cost, last_swap, n_swaps = swap_eagerly(
+            matrix, medoids, few, first, stop, first - 1, np.intp(0), changes, scores
+        )
+        n_tries, work = n_tries + 1, work + (last_swap - first + len(few)) * scan_work + n * (8 * n_swaps + 0.2 * k)
+        if cost < parent_cost * (1 - _LEAST_GAIN):
+            return True, n_tries, work
+    return False, n_tries, work

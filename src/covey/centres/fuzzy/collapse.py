@@ -7,11 +7,11 @@ happens above some m which depends on the data (Yu, Cheng and Huang, 2004).
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.centres.plan import Plan
 from covey.engine.memory import MemorySource
-from covey.engine.pairs import Metric
 
 EXPONENTS = 2.0, 1.7, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1.01, 1.005, 1.002
 _COLLAPSED = 0.02  # of a cluster's radius
@@ -21,12 +21,12 @@ _TRIAL_STEPS, _STEPS_BETWEEN_LOOKS = 30, 3
 
 def _gaps(centres: np.ndarray, scale: float) -> np.ndarray:
     """Each centre's distance to the nearest other."""
-    gaps = np.empty(len(centres))
+    gaps, centres = np.empty(len(centres)), centres * scale
     for top in range(0, len(centres), 256):
-        block = Metric("euclidean", scale).between(centres[top : top + 256], centres)
+        block = cdist(centres[top : top + 256], centres)
         np.fill_diagonal(block[:, top:], np.inf)
         gaps[top : top + 256] = block.min(axis=1)
-    return gaps
+    return gaps / scale
 
 
 def count_collapsed(solution: FuzzySolution, scale: float) -> int:
@@ -34,21 +34,21 @@ def count_collapsed(solution: FuzzySolution, scale: float) -> int:
     return int((_gaps(solution.centres, scale) < _COLLAPSED * solution.radii).sum())
 
 
-def choose_exponent(source: MemorySource, plan: Plan) -> float:
-    """The largest of EXPONENTS at which the centres of a crisp clustering stay apart. No seed changes it."""
-    trial = Plan(plan.k, np.random.default_rng(0), None, max_iter=_TRIAL_STEPS, tol=1e-4)
+def choose_exponent(source: MemorySource, k: int) -> tuple[float, np.ndarray]:
+    """The largest of EXPONENTS at which the centres of a crisp clustering stay apart, and where they went at it.
+
+    No seed changes either.
+    """
+    trial = Plan(k, np.random.default_rng(0), None, max_iter=_TRIAL_STEPS, tol=1e-4)
     crisp = FuzzyModel(source, EXPONENTS[-1], trial, lambda: False).found(trial.rng).centres
     least_gaps = _KEPT_SHARE * _gaps(crisp, source.rows.scale)
-
-    def keeps_apart(m: float) -> bool:
+    for m in EXPONENTS[:-1]:
         model = FuzzyModel(source, m, replace(trial, tol=1e-5), lambda: False)
         run = model.open(crisp)
-        for _ in range(_TRIAL_STEPS // _STEPS_BETWEEN_LOOKS):
-            n_steps = model.settle(run, _STEPS_BETWEEN_LOOKS)
+        for n_steps in range(_STEPS_BETWEEN_LOOKS, _TRIAL_STEPS + 1, _STEPS_BETWEEN_LOOKS):
+            is_settled = model.settle(run, _STEPS_BETWEEN_LOOKS) < _STEPS_BETWEEN_LOOKS
             if (_gaps(run.centres, source.rows.scale) < least_gaps).any():
-                return False
-            if n_steps < _STEPS_BETWEEN_LOOKS:
                 break
-        return True
-
-    return next(filter(keeps_apart, EXPONENTS[:-1]), EXPONENTS[-1])
+            if is_settled or n_steps == _TRIAL_STEPS:
+                return m, run.centres
+    return EXPONENTS[-1], crisp

@@ -1,24 +1,25 @@
 """Fuzzy c-means from start to finish. When the rows are many, the search runs on a sample."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search
+from covey.centres.driving import counted_rows, run_search, stand_ins
 from covey.centres.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.centres.fuzzy.passes import Description, FuzzyRun
-from covey.centres.medoids.distances import Measured
-from covey.centres.medoids.many_rows import sample_rows
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.memory import MemorySource
 from covey.engine.pairs import Metric
 from covey.engine.rows import largest_magnitude, wrap_rows
 from covey.search.budget import Budget
+from covey.search.memetic import MemeticSearch
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 4000, 100
 _SHARE_FOR_SAMPLE = 0.6
+_PASSES_PER_CLUSTER, _MOST_PASSES = 15, 300  # the default budget: few centres have few optima
 
 
 class Softness(NamedTuple):
@@ -53,8 +54,8 @@ class FuzzyFitter:
         source, size = self._source, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * self._plan.k)
         if source.shape[0] <= 2 * size:
             return source
-        distances = Measured(Metric("euclidean", source.rows.scale), source.X, np.float64)
-        picks, shares = sample_rows(distances, source.rows.weights, size, np.random.default_rng(0), source.n_threads)
+        metric, rng = Metric("euclidean", source.rows.scale), np.random.default_rng(0)
+        picks, shares = stand_ins(metric, source.X, source.rows.weights, size, rng, source.n_threads)
         return source.subset(source.X[picks], shares)
 
     def run(self, m: float | None) -> Fit:
@@ -63,7 +64,13 @@ class FuzzyFitter:
         budget = plan.budget(math.inf, self._source.true_cost)
         searches_sample = plan.search is not None and not getattr(plan.search, "counts_generations", False)
         sample = self._sample() if searches_sample or m is None else self._source
-        exponents = [m] if m else EXPONENTS[EXPONENTS.index(choose_exponent(sample, plan)) :]
+        if m:
+            exponents: tuple[float, ...] = (m,)
+        else:
+            chosen, centres = choose_exponent(sample, plan.k)
+            exponents = EXPONENTS[EXPONENTS.index(chosen) :]
+            if isinstance(plan.search, MemeticSearch) and isinstance(plan.init, str) and plan.init == "k-means++":
+                self._plan = replace(plan, init=centres)  # its first solution is all but found
         try:
             for exponent in exponents:
                 budget.history.clear()
@@ -83,7 +90,7 @@ class FuzzyFitter:
         self._models = [FuzzyModel(source, m, plan, budget.out_of_time) for source in {self._source: 0, searched: 0}]
         whole, model = self._models[0], self._models[-1]
         if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-            budget.work_limit = plan.effort * (5e6 + 300 * model.pass_work)
+            budget.work_limit = plan.effort * min(_PASSES_PER_CLUSTER * plan.k, _MOST_PASSES) * model.pass_work
         part = budget if model is whole else budget.part(_SHARE_FOR_SAMPLE)
         best = run_search(model, searched.X, model.seeds, plan, part)[0]
         if model is not whole:

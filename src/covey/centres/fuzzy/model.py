@@ -18,7 +18,7 @@ from covey.search.trial import Problem, one_by_one
 
 _SIDE_BY_SIDE = 50_000, 2_000_000  # the work of a pass for which threads do better on a solution each
 _SPARE = 4  # new centres that a founder or a child is offered, at the least
-_STEPS_BEFORE_MERGING = 3
+_STEPS_BEFORE_MERGING, _FEW_CENTRES = 3, 10
 _LEAPS_ABOVE = 30_000  # the work of a pass, below which plain steps in one call are quicker than leaps
 
 
@@ -54,6 +54,10 @@ class FuzzyModel:
         return kmeans_plusplus(self.source, count, rng)[0]
 
     def found(self, rng: np.random.Generator) -> FuzzySolution:
+        """Later founders of few centres begin at random rows. They find the optima that crowd into dense regions."""
+        if self.best is not None and rng.random() < _FEW_CENTRES / self.k:
+            weights = self.source.rows.weights
+            return self._refine(self.source.X[draw_indices(weights, np.ones(len(weights)), self.k, rng)], 0.0, rng)
         return self._reduce(self.seeds(2 * self.k + _SPARE, rng), 2 * self.pass_work, rng)
 
     def refine(self, centres: np.ndarray) -> FuzzySolution:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from covey.centres.driving import merge_repeats, stand_ins
 from covey.centres.medoids.distances import Distances, Measured, Stored, nearest, nearest_line
-from covey.centres.medoids.many_rows import centre_medoids, sample_rows
+from covey.centres.medoids.many_rows import centre_medoids
 from covey.centres.medoids.swapping import Swapper
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.search.budget import Budget, Improvement
@@ -36,9 +37,8 @@ def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, n
     rows = np.flatnonzero(weights)
     if len(rows) * distances.points.shape[1] > _MOST_SORTED_CELLS:
         return rows, weights[rows]
-    points = distances.points[rows]
-    _, firsts, places = np.unique(points.view(f"V{points.strides[0]}"), return_index=True, return_inverse=True)
-    return rows[firsts], np.bincount(places.ravel(), weights[rows])
+    firsts, counts = merge_repeats(distances.points[rows], weights[rows])
+    return rows[firsts], counts
 
 
 def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budget) -> Swapper:
@@ -58,7 +58,7 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
         if n <= _ALWAYS_STORED or (distances.work_per_pair > _DEAR_PAIR and n <= _searched_rows(distances, 1)[0]):
             distances = distances.stored(plan.n_threads)
     if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-        budget.work_limit = plan.effort * (3e6 + 0.7 * n * n)
+        budget.work_limit = plan.effort * min(1e5 + 1.5 * n * n, 2e6 + 0.7 * n * n)
     return Swapper(distances, weights, plan, budget)
 
 
@@ -97,17 +97,17 @@ def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -
 
     sample, rows = None, None
     if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan.k))[0]:
-        sample, shares = sample_rows(working, counts, limits[1], plan.rng, plan.n_threads)
+        sample, shares = stand_ins(working.metric, working.points, counts, limits[1], plan.rng, plan.n_threads)
         part = budget.part(_SHARE_FOR_SAMPLE)
         swapper = _swapper(working.take(sample), shares, plan, part)
     else:
         swapper = _swapper(working, counts, plan, budget)
     try:
-        best = swapper.run()
+        found, n_iter = swapper.run()
         if sample is None or isinstance(working, Stored):
-            return fit_of(best.rows, best.n_iter)
+            return fit_of(found, n_iter)
         budget.absorb(part)
-        rows = sample[best.rows]
+        rows = sample[found]
         return fit_of(rows, centre_medoids(working, counts, rows, plan, budget))
     except KeyboardInterrupt:
         if swapper.best is None:

@@ -1,8 +1,7 @@
-"""Rows too many to score every swap: a sample to search on, and steps that then centre each medoid among all rows."""
+"""Rows too many to score every swap: steps that centre each medoid, found on a sample, among all rows."""
 
 import numpy as np
 
-from covey.centres.driving import stand_ins
 from covey.centres.medoids.distances import BLOCK_VALUES, Measured, nearest
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
@@ -10,13 +9,6 @@ from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 
 _FIRST_JUDGES, _THINNING = 64, 6
-
-
-def sample_rows(
-    distances: Measured, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    metric, points, _ = distances
-    return stand_ins(lambda scouts: nearest(metric, points[scouts], points, n_threads)[1], weights, size, rng)
 
 
 def _summed(distances: Measured, rows: np.ndarray, judges: np.ndarray, weights: np.ndarray) -> np.ndarray:

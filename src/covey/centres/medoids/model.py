@@ -45,6 +45,11 @@ def scan_work(n_rows: int, k: int) -> float:
     return 20 + 0.3 * k + n_rows * (0.25 + 4 / (k + 2))
 
 
+def count_runners_up(n_candidates: int, k: int) -> int:
+    """How many of a solution's best swaps its children try."""
+    return 20 + 2 * k + n_candidates // 20
+
+
 class MedoidModel:
     """See `Model`. `pool` holds the candidates' row numbers, ascending.
 
@@ -60,7 +65,7 @@ class MedoidModel:
         self._matrix, self._lines = distances.lines(pool, plan.n_threads)
         self._scan_work = scan_work(len(weights), plan.k)
         self.n_parallel = plan.n_threads if len(pool) * self._scan_work > _WORTH_SHARING else 1
-        self._n_runners_up = 20 + 2 * plan.k + len(pool) // 20
+        self._n_runners_up = count_runners_up(len(pool), plan.k)
         self._landmarks = pool[np.linspace(0, len(pool) - 1, _LANDMARKS).astype(np.intp)]
         self.guides: list[MedoidSolution] = []  # founders count as their children, which makes them cheap
         self.best: MedoidSolution | None = None  # what Ctrl-C leaves

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.medoids.distances import BLOCK_VALUES, Distances, assigned, nearest_line
+from covey.centres.medoids import few_rows
+from covey.centres.medoids.distances import BLOCK_VALUES, Distances, Stored, assigned, nearest_line
 from covey.centres.medoids.model import MedoidModel, MedoidSolution, distinct, scan_work
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
@@ -48,23 +49,33 @@ class Swapper:
         self._model: MedoidModel | None = None
         self._best: MedoidSolution | None = None
         self._pool_size = 200 + 8 * plan.k
+        self._makes_own_start = isinstance(plan.init, str) and plan.init == "k-means++"
 
     @property
     def best(self) -> MedoidSolution | None:
         known = [each for each in (self._best, self._model and self._model.best) if each]
         return min(known, key=lambda solution: solution.cost, default=None)
 
-    def run(self) -> MedoidSolution:
+    def run(self) -> tuple[np.ndarray, int]:
+        """The medoids' row numbers, and the rounds of their last refinement."""
+        plan, distances = self._plan, self._distances
+        is_brief = plan.search == MemeticSearch() and self._budget.work_limit <= few_rows.MOST_WORK and plan.k > 1
+        if is_brief and isinstance(distances, Stored) and distances.n_rows <= few_rows.MOST_ROWS:
+            start = None if self._makes_own_start else self._start(with_spares=False)
+            return few_rows.search_few_rows(distances.matrix, self._weights, start, plan, self._budget)
+        best = self._search()
+        return best.rows, best.n_iter
+
+    def _search(self) -> MedoidSolution:
         plan, budget, n = self._plan, self._budget, len(self._weights)
         if (search := plan.search) is None or plan.k == 1:
             self._restart()
             assert self.best is not None
             return self.best
-        is_own_start = isinstance(plan.init, str) and plan.init == "k-means++"
         work = min(budget.work_limit, budget.time_limit * 1e9, budget.evaluation_limit * n * n)
         affordable = min(int(work / (150 * scan_work(n, plan.k))), _POOL_BYTES // (4 * n))
         size = max(self._pool_size, affordable)
-        start = self._start(is_own_start)
+        start = self._start(self._makes_own_start)
         if len(self._candidates) <= max(2 * size, _ALWAYS_WHOLE):
             model = self._open(self._candidates)
         else:
