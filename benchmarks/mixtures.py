@@ -1,7 +1,10 @@
 """`GaussianMixture`: equal steps from equal starts against gmmx and scikit-learn, and the likelihood by default."""
 
+import math
+import multiprocessing
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -16,6 +19,7 @@ from benchmarks import datasets
 from benchmarks.harness import Settings, best_time, duration, peer, print_table, print_verdict, timed
 
 SCORED_ROWS = 2000
+COMPILING_SECONDS = 5
 
 
 def labelled(settings: Settings, name: str) -> tuple[np.ndarray, int]:
@@ -42,12 +46,12 @@ def cases(settings: Settings) -> Iterator[tuple[str, np.ndarray, int, int]]:
         yield "patches", datasets.patches(16, 16, 12), 8, 3
 
 
-def gmmx_fit(X: np.ndarray, start: GaussianMixture, **settings: Any) -> Callable[[], tuple[Any, Any, Any]]:
+def time_gmmx(X: np.ndarray, start: GaussianMixture, reg_covar: float, n_steps: int) -> float:
     """From NumPy arrays to NumPy arrays, as the others go. The first call compiles the loop."""
     jax, gmmx = peer("jax"), peer("gmmx")
     jax.config.update("jax_enable_x64", X.dtype == np.float64)
     parts = (start.means_, start.covariances_, start.weights_)
-    fitter = gmmx.EMFitter(settings["max_iter"], 0.0, settings["reg_covar"])
+    fitter = gmmx.EMFitter(n_steps, 0.0, reg_covar)
 
     def fit() -> tuple[Any, Any, Any]:
         model = gmmx.GaussianMixtureModelJax.from_squeezed(*parts, covariance_type=start.covariance_type)
@@ -55,37 +59,63 @@ def gmmx_fit(X: np.ndarray, start: GaussianMixture, **settings: Any) -> Callable
         return found.weights_numpy, found.means_numpy, found.covariances.values_numpy
 
     fit()
-    return fit
+    return best_time(fit, 0.2, 1)[0]
 
 
-def race(X: np.ndarray, k: int, kind: str, n_steps: int, threads: int) -> tuple[list[float], list[float]]:
-    """The times and likelihoods of gmmx, scikit-learn and covey."""
+def load_gmmx() -> None:
+    peer("gmmx")
+
+
+class Gmmx:
+    """gmmx can stall on wide covariances, so it runs in a process that can be ended."""
+
+    def __init__(self) -> None:
+        load_gmmx()  # says so here if it is missing
+        self._start()
+
+    def _start(self) -> None:
+        self._pool = multiprocessing.get_context("spawn").Pool(1)
+        self._pool.apply(load_gmmx)
+
+    def seconds(self, *arguments: Any, limit: float) -> float:
+        """Infinite if it is cut off."""
+        try:
+            return self._pool.apply_async(time_gmmx, arguments).get(limit)
+        except multiprocessing.TimeoutError:
+            self.close()
+            self._start()
+            return math.inf
+
+    def close(self) -> None:
+        self._pool.terminate()
+
+
+def race(X: np.ndarray, k: int, kind: str, n_steps: int, threads: int, gmmx: Gmmx) -> tuple[list[float], float]:
+    """The times of gmmx, scikit-learn and covey, and covey's likelihood less scikit-learn's."""
     X = (X - X.mean(axis=0)) / X.std()  # the peers' float32 fails far from the origin
     shared = {"covariance_type": kind, "reg_covar": 1e-4, "tol": 0, "max_iter": n_steps}
     start = GaussianMixture(k, **shared | {"max_iter": 0}, random_state=0).fit(X[:: len(X) // 20_000 + 1])
     given = {"weights_init": start.weights_, "means_init": start.means_, "precisions_init": start.precisions_}
-
-    def fit(model: Any) -> tuple[Any, Any, Any]:
-        model.fit(X)
-        return model.weights_, model.means_, model.covariances_
-
     models = GaussianMixture(k, **shared, **given), covey.GaussianMixture(k, **shared, **given, n_jobs=threads)
-    fit(models[1])
-    results = [best_time(job, 0.2, 1) for job in (gmmx_fit(X, start, **shared), *(partial(fit, m) for m in models))]
+    models[1].fit(X)
+    times = [best_time(partial(model.fit, X), 0.2, 1)[0] for model in models]
+    limit = COMPILING_SECONDS + 3 * times[0]  # its two runs would then be slower than scikit-learn's
     scored = X[:: len(X) // SCORED_ROWS + 1]
-    return [seconds for seconds, _ in results], [likelihood(scored, *found) for _, found in results]
+    theirs, ours = (likelihood(scored, model.weights_, model.means_, model.covariances_) for model in models)
+    return [gmmx.seconds(X, start, shared["reg_covar"], n_steps, limit=limit), *times], ours - theirs
 
 
-def steps(settings: Settings, dtype: type) -> None:
+def steps(settings: Settings, dtype: type, gmmx: Gmmx) -> None:
     ratios = []
 
     def rows() -> Iterator[list[Any]]:
         for name, X, k, n_steps in cases(settings):
             for kind in ("full", "diag"):
-                times, scores = race(X.astype(dtype), k, kind, n_steps, settings.threads)
+                times, gain = race(X.astype(dtype), k, kind, n_steps, settings.threads, gmmx)
                 ratios.append(min(times[:2]) / times[2])
                 about = [f"{name}, {X.shape[0]:,} x {X.shape[1]}", k, kind, n_steps]
-                yield [*about, *map(duration, times), f"{ratios[-1]:.1f}x", f"{scores[2] - scores[1]:+.0e}"]
+                cells = [duration(seconds) if seconds < math.inf else "cut off" for seconds in times]
+                yield [*about, *cells, f"{ratios[-1]:.1f}x", f"{gain:+.0e}"]
 
     columns = [
         "data",
@@ -127,6 +157,7 @@ def defaults(settings: Settings) -> None:
 
 def run(settings: Settings) -> None:
     with warnings.catch_warnings(action="ignore"), threadpool_limits(settings.threads):
-        steps(settings, np.float32)
-        steps(settings, np.float64)
+        with closing(Gmmx()) as gmmx:
+            steps(settings, np.float32, gmmx)
+            steps(settings, np.float64, gmmx)
         defaults(settings)

@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey import GaussianMixture
-from covey.centres import mixture_model, mixture_passes
+from covey.centres.mixture import passes
+from covey.centres.mixture.model import MixtureModel
 from covey.tables.example import example_table
 
 rng = np.random.default_rng
@@ -155,8 +156,9 @@ def test_the_search_escapes_a_poor_start_from_k_means():
 
 def test_flags_do_not_capture_the_components_of_a_table():
     table = example_table()
-    mixture, means = (covey.Segmenter(4, method=method).fit_predict(table) for method in ("gmm", "kmeans"))
-    assert adjusted_rand_score(mixture, means) > 0.9
+    means = covey.Segmenter(4, method="kmeans").fit_predict(table)
+    for seed in range(6):
+        assert adjusted_rand_score(covey.Segmenter(4, method="gmm", random_state=seed).fit_predict(table), means) > 0.9
 
 
 def test_firm_blurs_only_the_columns_that_go_flat():
@@ -205,7 +207,7 @@ def test_threads_and_short_calls_change_nothing(d, monkeypatch):
     X = rng(0).normal(size=(20_000, d)).astype("f4")
     one, three = (GaussianMixture(4, max_iter=2, n_init=1, random_state=0, n_jobs=n).fit(X) for n in (1, 3))
     np.testing.assert_array_equal(one.covariances_, three.covariances_)
-    monkeypatch.setattr(mixture_passes, "_LONGEST_CALL", 20_000)
+    monkeypatch.setattr(passes, "_LONGEST_CALL", 20_000)
     np.testing.assert_allclose(one.covariances_, three.fit(X).covariances_, atol=1e-5)
 
 
@@ -237,7 +239,7 @@ def test_ctrl_c_keeps_the_best_climb(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(mixture_model.MixtureModel, "found", interrupt)
+    monkeypatch.setattr(MixtureModel, "found", interrupt)
     model = GaussianMixture(3, time_limit=60, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(IRIS)

@@ -7,27 +7,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from covey.centres.mixture import (
-    REGULARISERS,
-    STARTS,
-    MixtureFit,
-    Settings,
-    factors_of,
-    fit_mixture,
-    judge_rows,
-    n_parameters,
-)
-from covey.centres.mixture_passes import COVARIANCE_TYPES, has_matrices
+from covey.centres.mixture.fitting import MixtureFit, fit_mixture
+from covey.centres.mixture.judging import judge_rows
+from covey.centres.mixture.parameters import COVARIANCE_TYPES, draw_rows, folded, has_matrices, n_parameters
+from covey.centres.mixture.starts import REGULARISERS, STARTS, Settings
 from covey.centres.plan import Plan
 from covey.estimators import validation as check
 from covey.estimators.centres import MOST_CLUSTERS
 from covey.estimators.choosing import check_k_range
+from covey.estimators.mixture_arrays import checked, checked_spreads, fitted_mixture, given_start
 from covey.estimators.progress import progress_bar
 from covey.kernels.expectation import Verdicts
-from covey.kernels.maximisation import Mixture
 from covey.search.budget import Progress
 from covey.search.memetic import MemeticSearch
 
@@ -37,7 +29,7 @@ _WEIGHTLESS = 1e-20
 class GaussianMixture(DensityMixin, BaseEstimator):
     """A mixture of Gaussians, fitted by expectation-maximisation from the clusters of `KMeans`.
 
-    It takes scikit-learn's parameters and has its attributes and methods.
+    It takes scikit-learn's parameters and has its attributes and methods, but some defaults differ.
 
     Parameters
     ----------
@@ -69,7 +61,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     verbose_interval : int, default=10
         Accepted and ignored.
     effort : float, default=1
-        Multiplies the search's budget of work: about five climbs, or 0.2 s if that is less.
+        Multiplies the search's budget of work: about four rough climbs, or 0.2 s if that is less.
     time_limit : float or None, default=None
         Search for up to this many seconds instead.
     k_range : (least, most), range, list of int or None, default=None
@@ -163,7 +155,6 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
             plan = self._plan(k or (ks or [1])[0], settings, progress)
             fit = fit_mixture(X, weights, plan, settings, ks, choose_k=k is None)
-        self.labels_ = judge_rows(X, fit.climb.mixture, self.covariance_type, plan.n_threads, False).labels
         self._keep(fit)
         if fit.was_interrupted:
             raise KeyboardInterrupt
@@ -204,23 +195,16 @@ class GaussianMixture(DensityMixin, BaseEstimator):
                 raise ValueError("n_components='auto' makes its own start. Give a number, or leave out the *_init.")
             return Settings(kind, reg_covar)
         if is_warm:
-            last = self._mixture(k, d)
+            if k != len(self.weights_):
+                raise ValueError(f"warm_start continues {len(self.weights_)} components, but n_components is now {k}.")
+            last = fitted_mixture(self, k, d)
             return Settings(kind, reg_covar, last.weights, last.means, last.factors, self.lower_bound_)
-        factors = None
-        if self.precisions_init is not None:
-            factors = _factors("precisions_init", _unfolded("precisions_init", self.precisions_init, kind, k, d))
-        return Settings(
-            kind,
-            reg_covar,
-            None if self.weights_init is None else _check_shares(_checked("weights_init", self.weights_init, (k,))),
-            None if self.means_init is None else _checked("means_init", self.means_init, (k, d)),
-            factors,
-        )
+        return Settings(kind, reg_covar, *given_start(self, k, d))
 
     def _plan(self, k: int, settings: Settings, progress: Progress | None) -> Plan:
         init = check.check_choice("init_params", self.init_params, STARTS)
         is_given = not (settings.weights is None and settings.means is None and settings.factors is None)
-        n_init = None if _is_auto(self.n_init) else check.check_integer("n_init, unless it is 'auto',", self.n_init, 1)
+        n_init = check.check_auto_or(check.check_integer, "n_init", self.n_init, 1)
         time_limit = None if self.time_limit is None else check.check_number("time_limit", self.time_limit)
         return Plan(
             k=k,
@@ -239,33 +223,24 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _keep(self, fit: MixtureFit) -> None:
         mixture, self.lower_bounds_, self.converged_ = fit.climb
         self.weights_, self.means_, self.n_components_ = mixture.weights, mixture.means, len(mixture.weights)
-        self.covariances_ = _folded(mixture.covariances, self.covariance_type)
-        factors = _folded(mixture.factors, self.covariance_type)
+        self.labels_, self.covariances_ = fit.labels, folded(mixture.covariances, self.covariance_type).copy()
+        factors = folded(mixture.factors, self.covariance_type)
         if has_matrices(self.covariance_type):
             self.precisions_cholesky_ = np.ascontiguousarray(factors.mT)
             self.precisions_ = factors.mT @ factors
         else:
-            self.precisions_cholesky_, self.precisions_ = factors, factors**2
+            self.precisions_cholesky_, self.precisions_ = factors.copy(), factors**2
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), [-math.inf, *self.lower_bounds_][-1]
         self.__dict__.pop("k_candidates_", None)
         if fit.criteria:
             ranked = sorted(fit.criteria, key=fit.criteria.__getitem__)
             self.k_candidates_ = [{"k": k, "bic": fit.criteria[k]} for k in ranked]
 
-    def _mixture(self, k: int, d: int) -> Mixture:
-        """From the public attributes, which users of scikit-learn do assign. No pass reads its covariances."""
-        weights, means = _checked("weights_", self.weights_, (k,)), _checked("means_", self.means_, (k, d))
-        factors = _unfolded("precisions_cholesky_", self.precisions_cholesky_, self.covariance_type, k, d)
-        if factors.shape[1] > 1:  # a fit leaves upper triangles, but a user may give any root
-            is_upper = not np.tril(factors, -1).any()
-            factors = factors.mT.copy() if is_upper else _factors("precisions_cholesky_", factors @ factors.mT)
-        return Mixture(weights, means, factors, factors)
-
     def _judge(self, X: Any, with_shares: bool = False) -> Verdicts:
         check_is_fitted(self, "precisions_cholesky_")
         self.__dict__.setdefault("n_features_in_", len(self.means_[0]))
         X = check.check_rows(self, X, reset=False, accept_sparse=False)
-        mixture = self._mixture(len(self.means_), X.shape[1])
+        mixture = fitted_mixture(self, len(self.means_), X.shape[1])
         return judge_rows(X, mixture, self.covariance_type, check.check_jobs(self.n_jobs), with_shares)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -303,57 +278,21 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return float(2 * self._n_parameters() - 2 * mean * count)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows from the mixture. Return them, ordered by component, and their components."""
+        """Draw rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            Ordered by component.
+        y : ndarray of shape (n_samples,)
+            Each row's component.
+        """
         check_is_fitted(self, "covariances_")
         rng, (k, d) = check.random_generator(self.random_state), np.shape(self.means_)
-        counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), self.weights_)
-        blocks = []
-        for count, covariance in zip(
-            counts, _unfolded("covariances_", self.covariances_, self.covariance_type, k, d), strict=True
-        ):
-            noise = rng.standard_normal((count, d))
-            blocks.append(
-                noise * np.sqrt(covariance) if len(covariance) == 1 else noise @ np.linalg.cholesky(covariance).T
-            )
-        labels = np.arange(k).repeat(counts)
-        return np.concatenate(blocks) + np.asarray(self.means_)[labels], labels
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def _checked(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """A float64 copy."""
-    if not (isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isfinite(values).all()):
-        values = check_array(values, ensure_2d=False, allow_nd=True, input_name=name)
-    if values.shape != shape:
-        raise ValueError(f"The parameter '{name}' should have the shape of {shape}, but got {values.shape}.")
-    return np.array(values, np.float64, order="C")
-
-
-def _check_shares(weights: np.ndarray) -> np.ndarray:
-    if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
-        raise ValueError(
-            f"weights_init must be 0 or more and sum to 1, got {weights.min():g} and a sum of {weights.sum():g}."
-        )
-    return weights
-
-
-def _unfolded(name: str, values: Any, kind: str, k: int, d: int) -> np.ndarray:
-    """From scikit-learn's shapes to a matrix, or a row of variances, for each component."""
-    values = _checked(name, values, {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind])
-    unfolded = np.empty((k, d if has_matrices(kind) else 1, d))
-    unfolded[:] = values if has_matrices(kind) else values.reshape(k, 1, -1)
-    return unfolded
-
-
-def _folded(values: np.ndarray, kind: str) -> np.ndarray:
-    return {"full": values, "tied": values[0], "diag": values[:, 0], "spherical": values[:, 0, 0]}[kind].copy()
-
-
-def _factors(name: str, precisions: np.ndarray) -> np.ndarray:
-    is_symmetric = precisions.shape[1] == 1 or np.abs(precisions - precisions.mT).max() <= 1e-4 * precisions.max()
-    if not is_symmetric or (factors := factors_of(precisions)) is None:
-        raise ValueError(f"{name} must give positive precisions, or symmetric and positive-definite ones.")
-    return factors
+        weights, means = checked("weights_", self.weights_, k), checked("means_", self.means_, k, d)
+        counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), weights / weights.sum())
+        return draw_rows(counts, means, checked_spreads(self, "covariances_", k, d), rng), np.arange(k).repeat(counts)

@@ -1,4 +1,4 @@
-"""Passes of a Gaussian mixture over rows in memory, and expectation-maximisation (Dempster, Laird and Rubin, 1977)."""
+"""Passes of a Gaussian mixture over rows in memory, and the climb that repeats them."""
 
 import itertools
 import math
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.centres.mixture.parameters import has_matrices
 from covey.engine.rows import read_only
 from covey.kernels.expectation import MOST_NARROW_FEATURES, Components, Verdicts, Workspace, expect
 from covey.kernels.machine import aligned_zeros, round_up
@@ -15,7 +16,7 @@ from covey.kernels.rows import LANES
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, run_together
 from covey.kernels.tile import QUAD, TILE
 
-COVARIANCE_TYPES = "full", "tied", "diag", "spherical"
+RANGES = {4: (1e-12, 1e15), 8: (1e-140, 1e140)}  # by item size: the least scale and largest value whose squares fit
 _MOST_STRANDS, _LEAST_STRAND_ROWS, _STRAND_BYTES = 64, 1024, 2**28
 _LONGEST_CALL = 100_000_000  # Ctrl-C waits for this much work
 _BLOCK = 256  # rows whose shares are held at once
@@ -28,10 +29,6 @@ _SINGULAR = (
 
 class SingularCovariance(ValueError):
     pass
-
-
-def has_matrices(covariance_type: str) -> bool:
-    return covariance_type in ("full", "tied")
 
 
 def _zeros(dtype: np.dtype | type, *shape: int) -> np.ndarray:
@@ -84,8 +81,11 @@ class Passes:
         )
 
     def _pass(self, labels: np.ndarray, verdicts: Verdicts) -> float:
-        likelihoods = [0.0] * len(self._sizes)
         inputs: tuple[np.ndarray, np.ndarray, Components, np.ndarray] = self._X, self._weights, self._parts, labels
+        if len(self._sizes) == 1:
+            whole = 0, len(self._X), self._sizes[0], self._sums[0], verdicts
+            return expect(*inputs, self._spaces[0], *whole) / self._total
+        likelihoods = [0.0] * len(self._sizes)
 
         def work(worker: int) -> None:
             while (strand := next(turns)) < len(ranges):

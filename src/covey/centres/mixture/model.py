@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covey.centres.mixture_passes import Climb, Passes, climb, has_matrices
+from covey.centres.mixture.parameters import has_matrices
+from covey.centres.mixture.passes import Climb, Passes, climb
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Plan
 from covey.centres.starts import named_start
@@ -59,6 +60,7 @@ class MixtureModel:
     ) -> None:
         self.X, self.weights, self.k, self.covariance_type = X, weights, plan.k, covariance_type
         self.scales, self.floors, self.plan = scales, floors, plan
+        self.tol = plan.tol  # a search may loosen it, and `finish` its best
         self.passes = Passes(X, weights, plan.k, covariance_type, plan.n_threads)
         self.should_stop: Callable[[int], bool] = lambda n_iter: False
         self.best: Summit | None = None  # what Ctrl-C leaves
@@ -69,7 +71,7 @@ class MixtureModel:
         return self.passes.from_labels(labels, centres, self.floors)
 
     def climb_from(self, start: Mixture, earlier: float = -math.inf) -> Summit:
-        path = climb(self.passes, start, self.floors, self.plan.max_iter, self.plan.tol, self.should_stop, earlier)
+        path = climb(self.passes, start, self.floors, self.plan.max_iter, self.tol, self.should_stop, earlier)
         mixture, n_iter = path.mixture, len(path.likelihoods)
         cost = self._unearned(mixture) - (path.likelihoods[-1] if n_iter else 0.0)
         work = (n_iter + 2) * (self.passes.work + 2 * CALL_WORK) + 20 * CALL_WORK
@@ -77,6 +79,15 @@ class MixtureModel:
         if self.best is None or cost < self.best.cost:
             self.best = summit
         return summit
+
+    def finish(self, summit: Summit) -> Climb:
+        """Climb on to the plan's own tolerance."""
+        (mixture, so_far, _), plan = summit.climb, self.plan
+        if self.tol == plan.tol:
+            return summit.climb
+        n_left = plan.max_iter - len(so_far)
+        rest = climb(self.passes, mixture, self.floors, n_left, plan.tol, self.should_stop, so_far[-1])
+        return rest._replace(likelihoods=so_far + rest.likelihoods)
 
     def _variances(self, mixture: Mixture) -> np.ndarray:
         """Of each column in each component, given the columns before it, as a share of its squared scale."""
@@ -91,9 +102,13 @@ class MixtureModel:
         return float((mixture.weights * gains.sum(axis=1)).sum() / 2)
 
     def flat_columns(self, mixture: Mixture) -> np.ndarray:
-        """Whether each column is flat in some component that has rows enough to vary."""
+        """Whether each column is flat in some component that has rows enough to vary.
+
+        Where flags are mixed into several columns, blurring one lifts the others a little, so less then counts as flat.
+        """
+        least = _CREDIBLE if (self.floors > 2 * FLOOR * self.scales**2).any() else _COLLAPSED
         is_large = mixture.weights * len(self.X) > self.X.shape[1] * has_matrices(self.covariance_type) + 4
-        return (self._variances(mixture)[is_large] < _COLLAPSED).any(axis=0)
+        return (self._variances(mixture)[is_large] < least).any(axis=0)
 
     def found(self, rng: np.random.Generator) -> Solution:
         """A few Lloyd steps with every column on one scale, which the first start did not try."""

@@ -1,0 +1,1 @@
+"""Gaussian mixtures, fitted by expectation-maximisation (Dempster, Laird and Rubin, 1977)."""
