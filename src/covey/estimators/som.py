@@ -1,6 +1,5 @@
 """The SelfOrganizingMap estimator."""
 
-import math
 import warnings
 from dataclasses import replace
 from typing import Any, Self
@@ -8,26 +7,22 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.nearest import common_dtype, few_labels, nearest_labels
 from covey.centres.plan import Plan
-from covey.engine.rows import FLOATS, is_plain
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
+from covey.estimators.som_settings import as_codebook, check_epochs, check_grid, check_horizon, check_k, check_schedule
 from covey.evaluation.choosing import choose
 from covey.search.memetic import MemeticSearch
-from covey.som.grid import LATTICES, TOPOLOGIES, Grid
+from covey.som.grid import Grid
 from covey.som.rows import MapRows, Scan
 from covey.som.starts import STARTS, starting_codebook
-from covey.som.training import BETAS, KNOTS, OnlineMap, Schedule, batch_epoch
+from covey.som.training import OnlineMap, train_in_batch, train_online
 
-MOST_UNITS, LONGEST_SIDE, MOST_CELLS = 2**20, 4096, 2**28
-_MOST_AUTOMATIC_UNITS, _UNITS_A_CLUSTER = 2500, 8
-_BATCH_EPOCHS, _FIT_STEPS_A_UNIT, _STREAM_STEPS_A_UNIT = 20, 200, 50
 _CHOOSING_ROWS = 20_000
 _DIAGONAL = 1.42
 
@@ -93,6 +88,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         The cluster of each row's winning unit.
     n_clusters_, n_iter_ : int
         The numbers of clusters and of epochs.
+    n_steps_ : int
+        How far `partial_fit` has come through its `horizon`.
 
     Examples
     --------
@@ -158,34 +155,23 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         X, rng = self._check_rows(X, reset=True), check.random_generator(self.random_state)
         weights = check.check_weights(sample_weight, len(X))
         grid, codebook, rows, counted = self._begin(X, weights, rng)
-        schedule, n = self._schedule(grid), len(counted.X)
-        n_epochs = math.ceil(_FIT_STEPS_A_UNIT * grid.size / n) if is_online else _BATCH_EPOCHS
-        if self.n_epochs != "auto":
-            n_epochs = check.check_integer("n_epochs, unless it is 'auto',", self.n_epochs, 0)
-
+        schedule, n_epochs = check_schedule(self, grid), check_epochs(self, grid, len(counted.X))
         with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
-            show = progress or (lambda share, cost: None)
-            if is_online and n_epochs:
-                online = OnlineMap(counted, grid, codebook, schedule, n * n_epochs)
-                for _ in range(n_epochs):
-                    for n_steps in online.learn(rng.permutation(n)):
-                        show(n_steps / n / n_epochs, math.inf)
-                codebook = online.codebook
+            if is_online:
+                codebook = train_online(counted, grid, codebook, schedule, n_epochs, rng, progress)
             else:
-                for epoch, sigma in enumerate(schedule.sigmas(np.linspace(0, 1, n_epochs))):
-                    batch_epoch(counted, grid, codebook, sigma, bool(self.shortcut))
-                    show((epoch + 1) / n_epochs, math.inf)
+                train_in_batch(counted, grid, codebook, schedule, n_epochs, bool(self.shortcut), progress)
         if self.settle:
             counted.move_units(codebook, counted.winners(codebook), grid)
 
         self._keep(grid, codebook)
-        self.n_iter_, self.n_steps_ = n_epochs, self._horizon(grid) if n_epochs else 0
+        self.n_iter_, self.n_steps_ = n_epochs, check_horizon(self, grid) if n_epochs else 0
         winners = rows.winners(self.codebook_)
         self.hits_ = np.bincount(winners, weights, grid.size).astype(np.float64)
         means = codebook
         if self.n_clusters is not None:
             rows.move_units(means := codebook.copy(), winners, grid)
-        self._group(means, self._check_k() or self._chosen_k(counted, rng), None, rng)
+        self._group(means, check_k(self) or self._chosen_k(counted, rng), None, rng)
         self.labels_ = self.unit_labels_[winners]
         if self.n_clusters is not None and (n_found := len(np.unique(self.labels_))) < self.n_clusters_:
             warnings.warn(
@@ -201,7 +187,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         """Train online on these rows, in their order. The first call makes the map, and `labels_` are of the last."""
         is_new = not hasattr(self, "codebook_")
         X, rng = self._check_rows(X, reset=is_new), check.random_generator(self.random_state)
-        weights, k = check.check_weights(sample_weight, len(X)), self._check_k()
+        weights, k = check.check_weights(sample_weight, len(X)), check_k(self)
         if is_new:
             grid, codebook, _, counted = self._begin(X, weights, rng)
             n_steps, hits = 0, np.zeros(grid.size)
@@ -209,7 +195,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             grid, n_steps, hits = self.grid_, self.n_steps_, self.hits_
             X, codebook = common_dtype(X, self._codebook(X))
             counted = self._wrap(X, weights, codebook)[1]
-        online = OnlineMap(counted, grid, codebook, self._schedule(grid), self._horizon(grid), n_steps)
+        online = OnlineMap(counted, grid, codebook, check_schedule(self, grid), check_horizon(self, grid), n_steps)
         *_, self.n_steps_ = online.learn(np.arange(len(counted.X)))
         self._keep(grid, online.codebook)
         winners = self._winners(X)
@@ -221,11 +207,6 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)
         return np.hstack([X, X[:, ::-1]]) if self.mirror else X
-
-    def _check_k(self) -> int | None:
-        if self.n_clusters is None or self.n_clusters == "auto":
-            return None
-        return check.check_integer("n_clusters, unless it is 'auto' or None,", self.n_clusters, 1, MOST_UNITS)
 
     def _chosen_k(self, rows: MapRows, rng: np.random.Generator) -> int | None:
         if self.n_clusters is None:
@@ -243,10 +224,10 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def _begin(
         self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[Grid, np.ndarray, MapRows, MapRows]:
-        grid = self._grid(
-            len(X) if weights is None else float(max(weights.sum(), np.count_nonzero(weights))), X.shape[1]
+        grid = check_grid(
+            self, len(X) if weights is None else float(max(weights.sum(), np.count_nonzero(weights))), X.shape[1]
         )
-        given = None if isinstance(self.init, str) else _as_codebook("init", self.init, grid, X.shape[1])
+        given = None if isinstance(self.init, str) else as_codebook("init", self.init, grid, X.shape[1])
         rows, counted = self._wrap(X, weights, given)
         if np.isnan(counted.origin).any():
             raise ValueError(f"Column {np.isnan(counted.origin).argmax()} of X (counting from 0) is all NaN. Drop it.")
@@ -254,51 +235,6 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             return grid, given.astype(X.dtype), rows, counted
         name = check.check_choice("init, unless it is an array,", self.init, STARTS)
         return grid, starting_codebook(counted, grid, name, rng).astype(X.dtype, order="C"), rows, counted
-
-    def _grid(self, n_samples: float, d: int) -> Grid:
-        topology = check.check_choice("topology", self.topology, TOPOLOGIES)
-        lattice, k = check.check_choice("lattice", self.lattice, LATTICES), self._check_k() or 1
-        needs_even_rows = lattice == "hexagonal" and topology != "plane"
-        if isinstance(self.shape, str) and self.shape == "auto":
-            side = round(math.sqrt(max(min(5 * math.sqrt(n_samples), _MOST_AUTOMATIC_UNITS), _UNITS_A_CLUSTER * k)))
-            sides = [side + side % 2 * needs_even_rows, side]
-        elif isinstance(self.shape, tuple | list | np.ndarray) and np.shape(self.shape) == (2,):
-            sides = [check.check_integer("Each side of shape", side, 1, LONGEST_SIDE) for side in self.shape]
-        else:
-            raise ValueError(f"shape must be 'auto' or a pair (rows, columns), got {self.shape!r}.")
-        grid = Grid(sides[0], sides[1], topology, lattice)
-        if needs_even_rows and grid.n_rows % 2:
-            raise ValueError(
-                f"A hexagonal {topology} needs an even number of rows for its edges to meet, got {sides[0]}."
-            )
-        if grid.size > min(MOST_UNITS, MOST_CELLS // d):
-            limit = f"{MOST_UNITS:,} units, and {MOST_CELLS:,} units times features"
-            raise ValueError(f"The map has {grid.size:,} units of {d:,} features, but the limits are {limit}.")
-        if k > grid.size:
-            raise ValueError(f"n_clusters={k} needs as many units, but the map has {grid.size}.")
-        return grid
-
-    def _schedule(self, grid: Grid) -> Schedule:
-        last = check.check_number("sigma_final", self.sigma_final)
-        is_unordered = isinstance(self.init, str) and self.init != "pca"  # a narrower start often leaves it twisted
-        first = max(max(grid.n_rows, grid.n_columns) / (2 if is_unordered else 4), last)
-        if self.sigma != "auto":
-            first = check.check_number("sigma, unless it is 'auto',", self.sigma)
-        if callable(self.beta):
-            rates = np.array([self.beta(done) for done in KNOTS.tolist()], np.float64)
-        else:
-            beta = BETAS[check.check_choice("beta, unless it is a function,", self.beta, BETAS)]
-            rates = check.check_number("learning_rate", self.learning_rate) * beta(KNOTS)
-        if rates.shape != KNOTS.shape or not (rates.min() >= 0 and rates.max() <= 1):
-            raise ValueError("learning_rate, and each rate that a beta function returns, must be a number from 0 to 1.")
-        return Schedule(max(first, 1e-3), max(min(first, last), 1e-3), rates)  # narrower ones reach no neighbour either
-
-    def _horizon(self, grid: Grid) -> int:
-        return (
-            _STREAM_STEPS_A_UNIT * grid.size
-            if self.horizon is None
-            else check.check_integer("horizon", self.horizon, 1)
-        )
 
     def _keep(self, grid: Grid, codebook: np.ndarray) -> None:
         self.grid_, self.shape_, self.positions_ = grid, (grid.n_rows, grid.n_columns), grid.positions()
@@ -317,7 +253,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         self.n_clusters_ = len(self.cluster_centers_)
 
     def _codebook(self, X: np.ndarray) -> np.ndarray:
-        return _as_codebook("codebook_", self.codebook_, self.grid_, X.shape[1])  # users do assign their own
+        return as_codebook("codebook_", self.codebook_, self.grid_, X.shape[1])  # users do assign their own
 
     def _winners(self, X: np.ndarray) -> np.ndarray:
         X, codebook = common_dtype(X, self._codebook(X))
@@ -370,11 +306,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def u_matrix(self) -> np.ndarray:
         """Return the mean distance from each unit to those that are 1 away on the map, shaped as the map."""
         check_is_fitted(self, "codebook_")
-        size, pairs = self.grid_.size, self.grid_.neighbour_pairs()
-        units = np.asarray(self.codebook_, np.float64).reshape(size, -1)
-        lengths = np.hypot.reduce(units[pairs[0]] - units[pairs[1]], axis=1, initial=0)
-        totals, counts = np.bincount(pairs.ravel(), np.tile(lengths, 2), size), np.bincount(pairs.ravel(), None, size)
-        return (totals / np.maximum(counts, 1)).reshape(self.shape_)
+        return self.grid_.u_matrix(np.asarray(self.codebook_, np.float64).reshape(self.grid_.size, -1))
 
     @property
     def _n_features_out(self) -> int:
@@ -385,12 +317,3 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _as_codebook(name: str, units: Any, grid: Grid, d: int) -> np.ndarray:
-    if np.shape(units) not in ((grid.size, d), (grid.n_rows, grid.n_columns, d)):
-        raise ValueError(f"{name} has shape {np.shape(units)}, but (n_units, n_features) is {(grid.size, d)}.")
-    units = np.reshape(units, (grid.size, d))
-    if is_plain(units) and np.isfinite(units).all():
-        return units
-    return check_array(units, dtype=list(FLOATS), order="C", input_name=name)

@@ -62,6 +62,13 @@ class Grid(NamedTuple):
         ends = np.sort([units[touch.nonzero()[0]], others[touch]], axis=0)
         return np.array(np.divmod(np.unique(ends[0] * self.size + ends[1]), self.size))
 
+    def u_matrix(self, codebook: np.ndarray) -> np.ndarray:
+        """Each unit's mean distance, among the rows, to its neighbours. It is shaped as the map."""
+        pairs = self.neighbour_pairs()
+        lengths = np.hypot.reduce(codebook[pairs[0]] - codebook[pairs[1]], axis=1, initial=0)
+        totals = np.bincount(pairs.ravel(), np.tile(lengths, 2), self.size)
+        return (totals / np.maximum(np.bincount(pairs.ravel(), None, self.size), 1)).reshape(self.n_rows, -1)
+
     def spaced_units(self, spacing: float) -> np.ndarray:
         """Evenly spread units, about `spacing` apart or less. Those on open edges are among them."""
 

@@ -10,6 +10,7 @@ from covey.engine.rows import central_rows
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.som import Places, learn_online
 from covey.kernels.tile import TILE
+from covey.search.budget import Progress
 from covey.som.grid import Grid
 from covey.som.rows import MapRows
 
@@ -38,17 +39,49 @@ class Schedule:
         return self.first_sigma * np.exp(done * math.log(self.last_sigma / self.first_sigma))
 
 
-def batch_epoch(rows: MapRows, grid: Grid, codebook: np.ndarray, sigma: float, shortcut: bool) -> None:
-    """Move each unit to the mean of all rows, weighted by the neighbourhood of their winners.
+def train_in_batch(
+    rows: MapRows,
+    grid: Grid,
+    codebook: np.ndarray,
+    schedule: Schedule,
+    n_epochs: int,
+    shortcut: bool,
+    progress: Progress | None,
+) -> None:
+    """In each epoch, move each unit to the mean of all rows, weighted by the neighbourhood of their winners.
 
     With `shortcut`, a wide neighbourhood's winners are sought among units half a sigma apart: it blurs what is finer.
     """
-    if shortcut and sigma >= _WIDE_SIGMA and codebook.size >= _LARGE_CODEBOOK:
-        candidates = grid.spaced_units(sigma / 2).astype(np.int32)
-        winners = candidates[rows.training_winners(codebook[candidates])]
-    else:
-        winners = rows.training_winners(codebook)
-    rows.move_units(codebook, winners, grid, sigma)
+    for epoch, sigma in enumerate(schedule.sigmas(np.linspace(0, 1, n_epochs)), 1):
+        if shortcut and sigma >= _WIDE_SIGMA and codebook.size >= _LARGE_CODEBOOK:
+            candidates = grid.spaced_units(sigma / 2).astype(np.int32)
+            winners = candidates[rows.training_winners(codebook[candidates])]
+        else:
+            winners = rows.training_winners(codebook)
+        rows.move_units(codebook, winners, grid, sigma)
+        if progress is not None:
+            progress(epoch / n_epochs, math.inf)
+
+
+def train_online(
+    rows: MapRows,
+    grid: Grid,
+    codebook: np.ndarray,
+    schedule: Schedule,
+    n_epochs: int,
+    rng: np.random.Generator,
+    progress: Progress | None,
+) -> np.ndarray:
+    """Present the rows in a new order in each epoch, and return the codebook."""
+    if not n_epochs:
+        return codebook
+    horizon = len(rows.X) * n_epochs
+    online = OnlineMap(rows, grid, codebook, schedule, horizon)
+    for _ in range(n_epochs):
+        for n_steps in online.learn(rng.permutation(len(rows.X))):
+            if progress is not None:
+                progress(n_steps / horizon, math.inf)
+    return online.codebook
 
 
 class OnlineMap:
