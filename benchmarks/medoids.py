@@ -91,7 +91,7 @@ def p_median(path: Path) -> tuple[np.ndarray, int]:
 
 
 def optima(settings: Settings) -> None:
-    with (settings.data / "pmedian" / "optima.csv").open() as file:
+    with (settings.data / "pmedian" / "optima.csv").open(encoding="utf-8") as file:
         problems = list(csv.DictReader(file))[:: 9 if settings.quick else 1]
     reached = []
 
