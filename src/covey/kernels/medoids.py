@@ -260,10 +260,8 @@ def mutate_until_better(
             few[at] = _draw_two(order, stream)[0]
         _assign(matrix, medoids.lines, near)
         first = _draw_two(order, stream)[0] % len(few)  # the round begins anywhere
-        stop = first + _MOST_ROUNDS * len(few)
-        cost, last_swap, n_swaps = swap_eagerly(
-            matrix, medoids, few, first, stop, first - 1, np.intp(0), changes, scores
-        )
+        stop, n_even = first + _MOST_ROUNDS * len(few), n_fixed * 0  # a literal 0 would compile the swaps again
+        cost, last_swap, n_swaps = swap_eagerly(matrix, medoids, few, first, stop, first - 1, n_even, changes, scores)
         n_tries, work = n_tries + 1, work + (last_swap - first + len(few)) * scan_work + n * (8 * n_swaps + 0.2 * k)
         if cost < parent_cost * (1 - _LEAST_GAIN):
             return True, n_tries, work

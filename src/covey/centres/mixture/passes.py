@@ -83,8 +83,8 @@ class Passes:
     def _pass(self, labels: np.ndarray, verdicts: Verdicts) -> float:
         inputs: tuple[np.ndarray, np.ndarray, Components, np.ndarray] = self._X, self._weights, self._parts, labels
         if len(self._sizes) == 1:
-            whole = 0, len(self._X), self._sizes[0], self._sums[0], verdicts
-            return expect(*inputs, self._spaces[0], *whole) / self._total
+            sizes, sums = self._sizes[0], self._sums[0]
+            return expect(*inputs, self._spaces[0], 0, len(self._X), sizes, sums, verdicts) / self._total
         likelihoods = [0.0] * len(self._sizes)
 
         def work(worker: int) -> None:
