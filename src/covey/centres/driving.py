@@ -54,21 +54,32 @@ def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.
 
 
 def stand_ins(
-    metric: Metric, points: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
+    distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost."""
-    scouts, height = points[draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng)], _SCOUTED_AT_ONCE
+    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost.
 
-    def reach(top: int) -> np.ndarray:
-        return metric.between(scouts, points[top : top + height]).min(axis=0)
-
-    reaches = np.concatenate(
-        map_in_threads(reach, range(0, len(points), height), 1 if callable(metric.name) else n_threads)
-    )
+    `distances_to` takes some row numbers, and gives each row's distance to the nearest of them.
+    """
+    reaches = distances_to(draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng))
     scores = reaches + (np.average(reaches, weights=weights) or 1)
     scores /= scores.max()
     rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
     return rows, counts / scores[rows] * (weights @ scores / size)
+
+
+def sample_rows(
+    metric: Metric, points: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`stand_ins` for dense rows under a metric."""
+
+    def distances_to(scouts: np.ndarray) -> np.ndarray:
+        def for_block(top: int) -> np.ndarray:
+            return metric.between(points[scouts], points[top : top + _SCOUTED_AT_ONCE]).min(axis=0)
+
+        tops = range(0, len(points), _SCOUTED_AT_ONCE)
+        return np.concatenate(map_in_threads(for_block, tops, 1 if callable(metric.name) else n_threads))
+
+    return stand_ins(distances_to, weights, size, rng)
 
 
 def run_search(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search, stand_ins
+from covey.centres.driving import counted_rows, run_search, sample_rows
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
@@ -128,7 +128,7 @@ def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     model = KMediansModel(rows, counts, plan, budget.out_of_time)
     searched, n_searched = model, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * plan.k)
     if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
-        picks, shares = stand_ins(Metric("manhattan"), rows, counts, n_searched, plan.rng, plan.n_threads)
+        picks, shares = sample_rows(Metric("manhattan"), rows, counts, n_searched, plan.rng, plan.n_threads)
         searched = KMediansModel(rows[picks], shares, plan, budget.out_of_time)
     if plan.time_limit is None and plan.search is not None:
         budget.work_limit = plan.effort * (3e6 + 250 * (searched.step_work(plan.k) - _STEP_CALLS))

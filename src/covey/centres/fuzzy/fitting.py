@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search, stand_ins
+from covey.centres.driving import counted_rows, run_search, sample_rows
 from covey.centres.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.centres.fuzzy.passes import Description, FuzzyRun
@@ -55,7 +55,7 @@ class FuzzyFitter:
         if source.shape[0] <= 2 * size:
             return source
         metric, rng = Metric("euclidean", source.rows.scale), np.random.default_rng(0)
-        picks, shares = stand_ins(metric, source.X, source.rows.weights, size, rng, source.n_threads)
+        picks, shares = sample_rows(metric, source.X, source.rows.weights, size, rng, source.n_threads)
         return source.subset(source.X[picks], shares)
 
     def run(self, m: float | None) -> Fit:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.driving import merge_repeats, stand_ins
+from covey.centres.driving import merge_repeats, sample_rows
 from covey.centres.medoids.distances import Distances, Measured, Stored, nearest, nearest_line
 from covey.centres.medoids.many_rows import centre_medoids
 from covey.centres.medoids.swapping import Swapper
@@ -97,7 +97,7 @@ def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -
 
     sample, rows = None, None
     if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan.k))[0]:
-        sample, shares = stand_ins(working.metric, working.points, counts, limits[1], plan.rng, plan.n_threads)
+        sample, shares = sample_rows(working.metric, working.points, counts, limits[1], plan.rng, plan.n_threads)
         part = budget.part(_SHARE_FOR_SAMPLE)
         swapper = _swapper(working.take(sample), shares, plan, part)
     else:
