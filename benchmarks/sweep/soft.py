@@ -69,7 +69,7 @@ def mixture_fit(rows: Input, kind: str) -> Case:
 def mixture_use(operation: Any, method: str, rows: Input) -> Case:
     peers = {"scikit-learn": applying(method, their_mixture)}
     quality = {"predict": disagreement, "score": lambda sample, score: -score}.get(method)
-    return Case(f"GaussianMixture.{method}", operation, rows, applying(method, ours("GaussianMixture")), peers, quality)
+    return Case("GaussianMixture", operation, rows, applying(method, ours("GaussianMixture")), peers, quality)
 
 
 # Fuzzy c-means. The peer is given the m that covey chooses, and the tolerance of its own examples.

@@ -26,6 +26,10 @@ def gower_distances(X: Any, Y: Any = None, *, categorical: Any = None, n_jobs: i
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
+    Returns
+    -------
+    distances : ndarray of shape (n_samples, n_others)
+
     Examples
     --------
     >>> import covey

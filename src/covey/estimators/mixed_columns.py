@@ -156,11 +156,14 @@ def _plain(level: Any) -> Any:
 
 
 def _as_codes(columns: Columns, place: int, known: list[Any] | None) -> tuple[list[Any], np.ndarray]:
+    column = columns.cells[place]
     try:
-        found, places = _distinct(columns.cells[place])
+        found, places = _distinct(column)
     except TypeError as error:
         cause = f"each cell of that argument must be a string or a number ({error})"
         raise TypeError(f"Column {columns.name(place)} of X cannot be categories: {cause}.") from None
+    if known is None and isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+        return found, places  # sorted already, and none is missing
     found = [level if type(level) in (str, int) else _plain(level) for level in found]
     if known is None:
         known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
