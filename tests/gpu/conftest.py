@@ -6,7 +6,6 @@ import os
 import sys
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
 
@@ -33,8 +32,7 @@ def _hurry(monkeypatch):
 
     def launch_afresh(*arguments, **options):
         patched.clear()
-        with np.errstate(all="ignore"):  # a card computes what it then masks out
-            return launch(*arguments, **options)
+        return launch(*arguments, **options)
 
     monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
     monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_afresh)

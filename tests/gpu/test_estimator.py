@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import covey
 from covey.engine import chunks
 from covey.estimators.places import card as places
+from covey.gpu import transfer
 
 X, TRUTH = oracles.groups(120, 4, 3, spread=1.5, dtype=np.float32)
 WEIGHTS = np.arange(120) % 4 * 1.5
@@ -29,6 +30,7 @@ def assert_same_fit(model, expected):
     assert model.cluster_centers_.dtype == expected.cluster_centers_.dtype
     assert model.inertia_ == pytest.approx(expected.inertia_, rel=1e-6)
     assert model.n_iter_ == expected.n_iter_
+    np.testing.assert_array_equal(model.cluster_sizes_, expected.cluster_sizes_)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -62,6 +64,14 @@ def test_rows_on_the_host_give_arrays(card, rows):
     model = lloyd("cuda", max_iter=1).fit(rows)
     assert_same_fit(model, lloyd(max_iter=1).fit(rows))
     assert type(model.labels_) is np.ndarray
+
+
+def test_a_tensor_on_the_host_is_copied_in_slabs(card, monkeypatch):
+    monkeypatch.setattr(transfer, "_SLAB_BYTES", 200)
+    tensor = torch.tensor(X).bfloat16()[::2]
+    rows, values = places.RowsForCard(tensor, card, 1, 1), tensor.float().numpy()
+    assert torch.equal(rows.source(None, False, None).survey.X.cpu(), tensor)
+    np.testing.assert_array_equal(rows.labels(X[:4], False), oracles.squared_distances(values, X[:4]).argmin(axis=1))
 
 
 def test_rows_that_exceed_the_card_are_streamed(card, monkeypatch):

@@ -5,7 +5,9 @@ import oracles
 import pytest
 import torch
 
+from covey.centres.lloyd import lloyd
 from covey.gpu import applying, survey
+from covey.gpu.run import CardRun
 from covey.gpu.source import CardSource, centre_type
 
 
@@ -124,14 +126,15 @@ def test_sums_keep_their_precision_over_a_wide_range(card, case):
     np.testing.assert_allclose(run.centres, oracles.lloyd(X, start, n_steps, weights), rtol=3e-7)
 
 
-def test_moving_rows_leaves_the_sums_that_adding_them_afresh_gives(card):
+@pytest.mark.parametrize("is_restless", [True, False], ids=["summed afresh while restless", "transferred"])
+def test_moving_rows_leaves_the_sums_that_adding_them_afresh_gives(card, monkeypatch, is_restless):
+    monkeypatch.setattr(CardRun, "_are_many", lambda run, n_moves: is_restless)
     rng = np.random.default_rng(0)
     tensor, X = tensor_and_values(rng.normal(size=(250, 3)), torch.float32, card)
     weights = rng.lognormal(0, 4, 250)
     source = source_of(tensor, weights, cosine=True)
     run = source.open(X[:5] / np.linalg.norm(X[:5], axis=1, keepdims=True))
-    run.step(3, 0.0)
-    run.relabel()
+    lloyd(run, 3, 0.0)
     fresh = source.open(run.centres)
     fresh.relabel()
     assert torch.equal(run._sums.values.sum(0), fresh._sums.values.sum(0))

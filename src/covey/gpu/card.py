@@ -49,7 +49,7 @@ def _find(index: int | None) -> Any:
         )
     if not torch.cuda.is_available():
         raise RuntimeError(
-            f"device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            "device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
             f"{_INSTEAD}"
         )
     index = torch.cuda.current_device() if index is None else index

@@ -23,6 +23,7 @@ CALL_WORK = 100_000  # a few of PyTorch's calls, and a wait for their answer
 STEP_WORK = 50_000  # the launches of one step
 _BATCH_WORK = 200_000_000  # Ctrl-C and time limits wait for a batch
 _BATCHES = 4, 16  # steps. Those after the last that counts are launched in vain, so a young run takes the fewest
+_SECOND_STEP_MOVES = 0.4  # of the rows, from a rough start. Each later step moves about half as many as the last
 _NEVER_NEAREST = 2.0**120  # the squared norm of the centres that pad the panel
 _LISTED_AT_ONCE = 1024
 _MOST_CAPPINGS = 30
@@ -42,6 +43,8 @@ class CardRun:
         self._status = X.new_zeros(status.SIZE, dtype=torch.int64)
         self._tolerance = X.new_empty(1, dtype=torch.float64)
         self._sums, self._is_summed = Sums(source.survey, source.weights, source.digits, k), False
+        self._summing_work, self._move_work = CALL_WORK + len(X) * (0.06 + 1e-3 * d), 0.008 * d
+        self._is_restless = self._are_many(_SECOND_STEP_MOVES * len(X))
         self._n_steps, self.work = 0, 2.0 * CALL_WORK
 
         padded, depth = round_up(k, tiles.CENTRE_TILE), tiles.depth_for(d)
@@ -75,15 +78,16 @@ class CardRun:
         )
         scoring = Launch(
             assignment.score_stale,
-            min(tiles.n_tiles(n, tile.rows), tiles.MOST_PROGRAMS),
+            tiles.n_programs(n, tile.rows, rows.X.device),
             *(packed, factors, frame, rows.terms, *self._panel, labels, gaps, stale, *lists, k),
-            *(width, rows.slack, tile.rows, tile.centres, tile.depth),
+            *(width, rows.slack, tile.rows, tile.centres, tile.depth, k <= tile.centres),
             num_warps=tile.n_warps,
             num_stages=tile.n_stages,
+            maxnreg=tile.n_registers,
         )
         settling = Launch(
             assignment.settle_doubtful,
-            min(tiles.n_tiles(n, 64), tiles.MOST_PROGRAMS),
+            tiles.n_programs(n, 64, rows.X.device),
             *(rows.X, rows.factors, rows.frame[d:], packed, frame, rows.terms, self._centres, *self._panel, labels),
             *(*lists, k, d, width, 64, 64, tile.depth, min(tiles.plain_tile(d, 0)[1], 32)),
             num_stages=tile.n_stages,
@@ -113,32 +117,38 @@ class CardRun:
     def labels(self) -> Any:
         return download(self._labels) if self._source.labels_on_host else self._labels
 
+    def _are_many(self, n_moves: float) -> bool:
+        """Whether summing all rows is quicker than transferring these. While it is, the run is restless."""
+        return n_moves * self._move_work > self._summing_work
+
     def _run_steps(self, n_steps: int, renewing: Launch, tolerance: float) -> Steps:
-        (n, d), row_work = self._source.shape, self._source.row_work(self._k)
+        n, row_work = self._source.shape[0], self._source.row_work(self._k)
+        had_sums = self._is_summed
         self._status.zero_()
         self._tolerance.fill_(tolerance)
         for _ in range(n_steps):
             for launch in self._assigning:
                 launch()
-            if self._is_summed:
+            if self._is_summed and not self._is_restless:
                 self._transferring()
             else:
                 self._sums.build(self._labels)
                 self._is_summed = True
-                self.work += CALL_WORK + n * (0.06 + 1e-3 * d)
+                self.work += self._summing_work
             renewing()
             self._ending()
 
         n_taken, settled, n_empty, n_scored, n_rescored, n_moved = self._status.tolist()[status.STEPS.value :]
         self._n_steps += n_taken
+        self._is_restless &= not had_sums or self._are_many(n_moved / 2)
         self.work += CALL_WORK + n_steps * STEP_WORK + n_taken * n * 0.005
-        self.work += (n_scored + 4 * n_rescored) * row_work + n_moved * 0.005 * d
+        self.work += (n_scored + 4 * n_rescored) * row_work + min(n_moved * self._move_work, self._summing_work)
         return Steps(n_taken, bool(settled), n_empty)
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
         affordable = int(_BATCH_WORK / self._source.pass_work(self._k)) + 1
         n_steps = min(max_steps, affordable, _BATCHES[0] + self._n_steps // 2, _BATCHES[1])
-        return self._run_steps(n_steps, self._moving, tolerance)
+        return self._run_steps(1 if self._is_restless else n_steps, self._moving, tolerance)
 
     def relabel(self) -> int:
         return self._run_steps(1, self._weighing, 0.0).n_empty

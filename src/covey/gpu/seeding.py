@@ -12,7 +12,7 @@ import torch
 from covey.gpu.sampling import draw_indices
 
 _MOST_DISTANCES = 2**26  # in one round
-_MOST_TRIALS = 8
+_MOST_TRIALS = 6
 _KEPT_GAIN = 0.75
 _BLUR = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
 _ROUND_WORK = 300_000
@@ -29,6 +29,9 @@ def choose_seeds(
     m, d = points.shape
     n_trials = min(2 + int(math.log(k)), _MOST_TRIALS)
     norms = points.square().sum(1) * (1 - _BLUR)
+    # A candidate's row of the first times a point's row of the second is how much nearer it would bring that point.
+    ones = torch.ones_like(norms)
+    offers, needs = torch.column_stack([2 * points, -norms, ones]), torch.column_stack([points, ones, ones])
     seeds = [draw_indices(weights, rng.random(1))]
     nearest, n_seeds, work = _squared_distances(points, norms, seeds[0])[0], 1, _ROUND_WORK / 2
     while n_seeds < k:
@@ -38,16 +41,15 @@ def choose_seeds(
             break
         n_contests = max(min(k - n_seeds, 1 + n_seeds, _MOST_DISTANCES // (m * n_trials)), 1)
         candidates = draw_indices(masses, rng.random(n_contests * n_trials))
-        distances = _squared_distances(points, norms, candidates)
-        gains = (nearest - distances).clamp_(min=0).mul_(weights)
-        totals, places = gains.sum(1).view(n_contests, n_trials).max(1)
+        needs[:, -1] = nearest - norms
+        gains = (offers[candidates] @ needs.T).clamp_(min=0)
+        totals, places = (gains @ weights).view(n_contests, n_trials).max(1)
         winners = places + torch.arange(0, len(candidates), n_trials, device=points.device)
 
         gains = gains[winners]
         gains[1:] -= gains.cummax(0).values[:-1]
-        winners = winners[gains.clamp_(min=0).sum(1) >= _KEPT_GAIN * totals]
-        nearest = torch.minimum(nearest, distances[winners].amin(0))
-        seeds.append(candidates[winners])
-        n_seeds += len(winners)
-        work += _ROUND_WORK + len(candidates) * m * (0.04 + 5e-5 * d)
+        seeds.append(candidates[winners[gains.clamp_(min=0) @ weights >= _KEPT_GAIN * totals]])
+        nearest = torch.minimum(nearest, _squared_distances(points, norms, seeds[-1]).amin(0))
+        n_seeds += len(seeds[-1])
+        work += _ROUND_WORK + len(candidates) * m * (0.015 + 5e-5 * d)
     return torch.cat(seeds), float((weights * nearest).sum()), work

@@ -64,9 +64,10 @@ class CardSource:
             counts = weights > 0
             facts = weights.max(), weights.where(counts, math.inf).min(), counts.sum(dtype=torch.float64)
             greatest, least, n_counted = torch.stack(facts).tolist()
-            self.weight_unit, self.n_counted = greatest or 1.0, int(n_counted)
+            self.weight_unit = 2.0 ** min(max(math.frexp(greatest)[1], -1000), 1023)  # so that dividing is exact
+            self.n_counted = int(n_counted)
             self._least_weight = min(max(least / self.weight_unit, _LEAST_WEIGHT), 1.0)
-            self.weights = (weights / self.weight_unit).clamp_(self._least_weight, 1.0).mul_(counts)
+            self.weights = (weights / self.weight_unit).clamp_(min=self._least_weight).mul_(counts)
 
     @functools.cached_property
     def digits(self) -> Digits:

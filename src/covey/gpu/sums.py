@@ -9,7 +9,7 @@ import torch
 from covey.gpu.kernels import update
 from covey.gpu.kernels.launch import Launch
 from covey.gpu.survey import Survey
-from covey.gpu.tiles import MOST_PROGRAMS, n_tiles, plain_tile
+from covey.gpu.tiles import n_programs, n_tiles, plain_tile
 from covey.gpu.transfer import download, upload
 
 _MOST_BITS = 50  # that rounding in float64 leaves for a digit
@@ -28,7 +28,7 @@ class Digits(NamedTuple):
 def digits_for(rows: Survey, least_weight: float, dtype: np.dtype) -> Digits:
     """Enough to hold the lightest row, the shortest row and the smallest feature to the precision of `dtype`.
 
-    No weight is above 1.
+    The greatest weight is near 1.
     """
     bits, exponent = min(62 - len(rows.X).bit_length(), _MOST_BITS), math.frexp(rows.greatest_peak)[1]
     typical = np.abs(rows.sample[[len(rows.sample) // 4, len(rows.sample) * 3 // 4]]).max(axis=0)
@@ -56,16 +56,16 @@ class Sums:
         clusters = torch.arange(self._k, dtype=torch.int32, device=labels.device)
         ends = torch.searchsorted(keys, clusters, right=True, out_int32=True)
         rows, features = plain_tile(self._d, 2048)
-        n_programs = n_tiles(self._n, _SPAN) * n_tiles(self._d, features)
+        grid = n_tiles(self._n, _SPAN) * n_tiles(self._d, features)
         self.values.zero_()
         shape = self._d, _SPAN, rows, features
-        Launch(update.add_sorted, n_programs, *self._arrays, order, keys, ends, self._n, *self.layout, *shape)()
+        Launch(update.add_sorted, grid, *self._arrays, order, keys, ends, self._n, *self.layout, *shape)()
 
     def transfer(self, labels: torch.Tensor, moved: torch.Tensor, status: torch.Tensor) -> Launch:
         """The launch that takes the listed rows from their earlier clusters to their own."""
         rows, features = plain_tile(self._d, 1024)
-        n_programs, shape = min(n_tiles(self._n, rows), MOST_PROGRAMS), (self._d, rows, features)
-        return Launch(update.transfer_moved, n_programs, *self._arrays, labels, moved, status, *self.layout, *shape)
+        grid, shape = n_programs(self._n, rows, labels.device), (self._d, rows, features)
+        return Launch(update.transfer_moved, grid, *self._arrays, labels, moved, status, *self.layout, *shape)
 
     def of_rows(self) -> np.ndarray:
         """Each cluster's weighted sum of rows."""

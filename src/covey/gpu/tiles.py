@@ -1,8 +1,11 @@
 """The shapes of the kernels' tiles. They are fixed, and fit the 99 KB of shared memory that any supported card has."""
 
+import functools
 from typing import NamedTuple
 
-MOST_PROGRAMS = 2048  # for a list whose length only the card knows: several for each multiprocessor of a large card
+import torch
+
+_PROGRAMS_EACH = 12  # for a multiprocessor: whole waves, whether it holds 1, 2, 3, 4 or 6 at once
 CENTRE_TILE = 128  # the panel of centres is padded to a multiple of this
 
 
@@ -12,6 +15,16 @@ def _power_of_two(least: int, low: int, high: int) -> int:
 
 def n_tiles(n: int, size: int) -> int:
     return -(-n // size)
+
+
+@functools.cache
+def _n_multiprocessors(card: torch.device) -> int:
+    return torch.cuda.get_device_properties(card).multi_processor_count if card.type == "cuda" else 1
+
+
+def n_programs(most_rows: int, size: int, card: torch.device) -> int:
+    """For a list whose length only the card knows. The programs take its tiles in turn."""
+    return min(n_tiles(most_rows, size), _PROGRAMS_EACH * _n_multiprocessors(card))
 
 
 def plain_tile(d: int, n_values: int) -> tuple[int, int]:
@@ -31,9 +44,16 @@ class Scoring(NamedTuple):
     depth: int
     n_warps: int
     n_stages: int
+    n_registers: int  # at most, so that several programs share a multiprocessor and multiply in turn
 
 
 def scoring_tile(width: int, k: int, is_packed: bool) -> Scoring:
-    centres, depth = _power_of_two(k, 32, CENTRE_TILE), depth_for(width)
-    n_stages = 1 if not is_packed else 2 if width <= depth else 3
-    return Scoring(128, centres, depth, 8 if centres == CENTRE_TILE else 4, n_stages)
+    depth = depth_for(width)
+    centres = _power_of_two(k, 32, 64 if width <= depth else CENTRE_TILE)
+    if not is_packed:
+        return Scoring(128, centres, depth, 8, 1, 255)
+    if width > depth:
+        return Scoring(128, centres, depth, *((8, 3, 128) if centres == CENTRE_TILE else (4, 3, 168)))
+    if k > centres:
+        return Scoring(128, centres, depth, 4, 2 if depth == 128 else 3, 168)
+    return Scoring(128, centres, depth, 4, 1, 128 if centres * depth > 1024 or centres > 32 else 80)

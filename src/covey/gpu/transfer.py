@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_SLAB_BYTES = 32 * 2**20
+_SLAB_BYTES = 16 * 2**20
 _KEPT_TYPES = {np.float16: torch.float16, np.float32: torch.float32, np.float64: torch.float64}
 
 

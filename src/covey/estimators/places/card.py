@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from covey.engine.chunks import Chunk, ChunkedRows, chunk_rows, naming_bad_rows
+from covey.engine.counted import check_enough
 from covey.engine.protocol import Placed, Source
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
@@ -49,9 +50,7 @@ class RowsOnCard:
         source = CardSource(
             self._X, weights, self.dtype, self._n_threads, cosine=cosine, labels_on_host=self._labels_on_host
         )
-        if source.n_counted < self._k:
-            cause = "have a weight above zero" + (" and are not all zeros" if cosine else "")
-            raise ValueError(f"n_clusters={self._k} needs as many rows, but only {source.n_counted} {cause}.")
+        check_enough(source.n_counted, self._k, cosine)
         return source
 
     def labels(self, centres: np.ndarray, cosine: bool) -> torch.Tensor:

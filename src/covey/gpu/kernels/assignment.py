@@ -19,7 +19,7 @@ import triton
 import triton.language as tl
 
 from covey.gpu.kernels.rows import LARGEST_NORM, into_frame, load_rows, squared_distances, to_half
-from covey.gpu.kernels.status import N_DOUBTFUL, N_MOVED, N_STALE, STOPPED, append, listed
+from covey.gpu.kernels.status import N_BOTH, N_STALE, STOPPED, entries_for, listed, n_doubtful, reserve
 
 _NONE = tl.constexpr(2**31 - 1)
 _KEY_PRECISION = tl.constexpr(2.0**-15)  # a key gives its last 7 bits at most to the centre's place in its tile
@@ -41,7 +41,8 @@ def list_stale(
         own = tl.load(labels + rows, mask=live, other=0)
         gap = tl.load(gaps + rows, mask=live, other=0.0) * (1 - 2.0**-22) - tl.load(narrowings + tl.maximum(own, 0))
         tl.store(gaps + rows, gap, mask=live)
-        append(stale, status + N_STALE, rows, own, live & (gap <= 0))
+        is_stale = live & (gap <= 0)
+        tl.store(stale + reserve(status + N_STALE, is_stale.to(tl.int32)), entries_for(rows, own), mask=is_stale)
 
 
 @triton.jit
@@ -86,9 +87,15 @@ def _scores(
         for first in range(0, WIDTH, DEPTH):
             part = _halves(packed, factors, frame, rows, first + features, WIDTH)
             products = tl.dot(part, tl.load(lines + first), products)
-    sums = squares[:, None] + tl.load(norms + columns)[None, :]
-    reaches, allowances = tl.broadcast(-reach[:, None], tl.load(errors + columns)[None, :])
-    return tl.fma(products, tl.full(products.shape, -2.0, tl.float32), tl.fma(reaches, allowances, sums))
+    # Every term joins the products in turn, which keeps the whole tile in the registers where the products landed.
+    scores = tl.fma(products, -2.0, tl.load(norms + columns)[None, :]) + squares[:, None]
+    return tl.fma(-reach[:, None], tl.load(errors + columns)[None, :], scores)
+
+
+@triton.jit
+def _has_moved(best: tl.tensor, earlier: tl.tensor) -> tl.tensor:
+    """A row with no earlier label is in no sum, or is past the end of its list."""
+    return (best != earlier) & (earlier >= 0)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -112,17 +119,21 @@ def score_stale(
     ROWS: tl.constexpr,
     CENTRES: tl.constexpr,
     DEPTH: tl.constexpr,
+    ONE_TILE: tl.constexpr,
 ) -> None:
-    length = tl.load(status + N_STALE).to(tl.int32)
+    length, lanes = tl.load(status + N_STALE).to(tl.int32), tl.arange(0, CENTRES)
+    if WIDTH <= DEPTH and not ONE_TILE:
+        lanes = tl.minimum(lanes, k)  # changes nothing, but keeps them in registers: one instruction less a score
     for start in range(tl.program_id(0) * ROWS, length, tl.num_programs(0) * ROWS):
         rows, earlier, live = listed(stale, start, length, ROWS)
         x = _halves(packed, factors, frame, rows, tl.arange(0, DEPTH), WIDTH)
         squares, reach = tl.load(terms + 2 * rows), tl.load(terms + 2 * rows + 1)
         first, second = tl.full((ROWS,), _NONE, tl.int32), tl.full((ROWS,), _NONE, tl.int32)
-        best_tile, lanes = tl.zeros((ROWS,), tl.int32), tl.arange(0, CENTRES)
-        for tile in range(0, k, CENTRES):
+        best_tile = tl.zeros((ROWS,), tl.int32)
+        for tile in range(0, CENTRES if ONE_TILE else k, CENTRES):
+            columns = tile + tl.arange(0, CENTRES)
             scores = _scores(
-                packed, factors, frame, rows, x, squares, reach, panel, norms, errors, tile + lanes, WIDTH, DEPTH
+                packed, factors, frame, rows, x, squares, reach, panel, norms, errors, columns, WIDTH, DEPTH
             )
             # As integers, scores above zero keep their order and the rest come before them.
             keys = (scores.to(tl.int32, bitcast=True) & -CENTRES) | lanes[None, :]
@@ -141,8 +152,10 @@ def score_stale(
         gap = tl.where(upper < LARGEST_NORM * LARGEST_NORM / 4, gap, 0.0)
         tl.store(labels + rows, best, mask=live)
         tl.store(gaps + rows, gap, mask=live)
-        append(doubtful, status + N_DOUBTFUL, rows, earlier, live & (gap <= 0))
-        append(moved, status + N_MOVED, rows, earlier, live & (gap > 0) & (best != earlier) & (earlier >= 0))
+        counts = tl.where(gap <= 0, live.to(tl.int64), _has_moved(best, earlier).to(tl.int64) << 32)
+        places = reserve(status + N_BOTH, counts)
+        targets = tl.where(counts == 1, doubtful + places.to(tl.int32), moved + (places >> 32))
+        tl.store(targets, entries_for(rows, earlier), mask=counts != 0)
 
 
 @triton.jit
@@ -188,7 +201,7 @@ def settle_doubtful(
     FEATURES: tl.constexpr,
 ) -> None:
     """Most rows have one rival, so rivals wait to be measured together until some row meets a further one."""
-    length = tl.load(status + N_DOUBTFUL).to(tl.int32)
+    length = n_doubtful(status)
     unit = tl.load(scale).to(tl.float64)
     for start in range(tl.program_id(0) * ROWS, length, tl.num_programs(0) * ROWS):
         rows, earlier, live = listed(doubtful, start, length, ROWS)
@@ -214,4 +227,6 @@ def settle_doubtful(
         best, least = _challenge(X, factors, centres, rows, waiting, best, least, D, FEATURES)
         tl.debug_barrier()  # every warp has read the favourites
         tl.store(labels + rows, best, mask=live)
-        append(moved, status + N_MOVED, rows, earlier, live & (best != earlier) & (earlier >= 0))
+        has_moved = _has_moved(best, earlier)
+        places = reserve(status + N_BOTH, has_moved.to(tl.int64) << 32) >> 32
+        tl.store(moved + places, entries_for(rows, earlier), mask=has_moved)

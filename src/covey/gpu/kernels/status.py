@@ -3,20 +3,34 @@
 import triton
 import triton.language as tl
 
-# Places in `status`. The lengths of the three lists come first, each on a cache line of its own.
-N_STALE, N_DOUBTFUL, N_MOVED = tl.constexpr(0), tl.constexpr(16), tl.constexpr(32)
-STOPPED, STEPS, SETTLED, EMPTY, SCORED, RESCORED, MOVED = (tl.constexpr(place) for place in range(48, 55))
-SIZE = 55
+# Places in `status`. The lists' lengths come first, on cache lines of their own. One atomic lengthens both the
+# doubtful and the moved rows: N_BOTH counts those in its low half, and these in its high half.
+N_STALE, N_BOTH = tl.constexpr(0), tl.constexpr(16)
+STOPPED, STEPS, SETTLED, EMPTY, SCORED, RESCORED, MOVED = (tl.constexpr(place) for place in range(32, 39))
+SIZE = 39
 
 
 @triton.jit
-def append(entries: tl.tensor, length: tl.tensor, rows: tl.tensor, labels: tl.tensor, chosen: tl.tensor) -> None:
-    """List the chosen rows, each with its label before this step. No result depends on their order."""
-    flags = chosen.to(tl.int32)
-    count = tl.sum(flags, 0)
-    if count > 0:
-        first = tl.atomic_add(length, count.to(tl.int64), sem="relaxed")
-        tl.store(entries + first + (tl.cumsum(flags, 0) - 1), (rows.to(tl.int64) << 32) + (labels + 1), mask=chosen)
+def n_doubtful(status: tl.tensor) -> tl.tensor:
+    return tl.load(status + N_BOTH).to(tl.int32)
+
+
+@triton.jit
+def n_moved(status: tl.tensor) -> tl.tensor:
+    return (tl.load(status + N_BOTH) >> 32).to(tl.int32)
+
+
+@triton.jit
+def reserve(length: tl.tensor, counts: tl.tensor) -> tl.tensor:
+    """Lengthen a list, and return each row's place in it. No result depends on the order of a list."""
+    total = tl.sum(counts, 0).to(tl.int64)
+    return tl.atomic_add(length, total, mask=total > 0, sem="relaxed") + (tl.cumsum(counts, 0) - counts)
+
+
+@triton.jit
+def entries_for(rows: tl.tensor, labels: tl.tensor) -> tl.tensor:
+    """A list holds each row with its label before this step."""
+    return (rows.to(tl.int64) << 32) + (labels + 1)
 
 
 @triton.jit

@@ -15,8 +15,7 @@ from covey.gpu.kernels.rows import into_frame, load_rows, norm_of, squared_norm_
 from covey.gpu.kernels.status import (
     EMPTY,
     MOVED,
-    N_DOUBTFUL,
-    N_MOVED,
+    N_BOTH,
     N_STALE,
     RESCORED,
     SCORED,
@@ -24,6 +23,8 @@ from covey.gpu.kernels.status import (
     STEPS,
     STOPPED,
     listed,
+    n_doubtful,
+    n_moved,
 )
 
 MOST_COPIES = tl.constexpr(8)
@@ -76,7 +77,7 @@ def _sums_of(
     return sums + ((copy * n_digits + place).to(tl.int64) * k + cluster) * (D + 1)
 
 
-@triton.jit(do_not_specialize=["n", "k", "n_copies", "n_digits"])
+@triton.jit(do_not_specialize=["n", "k", "n_copies"])
 def add_sorted(
     X: tl.tensor,
     factors: tl.tensor,
@@ -106,7 +107,7 @@ def add_sorted(
         stop = tl.minimum(tl.load(ends + cluster), end)
         for place in range(n_digits):
             totals, masses = tl.zeros((ROWS, FEATURES), tl.int64), tl.zeros((ROWS,), tl.int64)
-            for first in range(start, stop, ROWS):
+            for first in tl.range(start, stop, ROWS, loop_unroll_factor=4):
                 live = first + tl.arange(0, ROWS) < stop
                 rows = tl.load(order + first + tl.arange(0, ROWS), mask=live, other=0)
                 totals += _digit(_values_of(X, factors, weights, rows, live, features, unit, D), place, base)
@@ -117,7 +118,7 @@ def add_sorted(
         start = stop
 
 
-@triton.jit(do_not_specialize=["k", "n_copies", "n_digits"])
+@triton.jit(do_not_specialize=["k", "n_copies"])
 def transfer_moved(
     X: tl.tensor,
     factors: tl.tensor,
@@ -134,7 +135,7 @@ def transfer_moved(
     ROWS: tl.constexpr,
     FEATURES: tl.constexpr,
 ) -> None:
-    length = tl.load(status + N_MOVED).to(tl.int32)
+    length = n_moved(status)
     unit, base, copy = tl.load(units), tl.load(units + 1), tl.program_id(0) % n_copies
     for start in range(tl.program_id(0) * ROWS, length, tl.num_programs(0) * ROWS):
         rows, earlier, live = listed(moved, start, length, ROWS)
@@ -178,7 +179,7 @@ def _totals(
     return totals
 
 
-@triton.jit(do_not_specialize=["k", "n_copies", "n_digits", "moving"])
+@triton.jit(do_not_specialize=["k", "n_copies", "moving"])
 def renew_centres(
     centres: tl.tensor,
     frame: tl.tensor,
@@ -270,16 +271,15 @@ def end_step(
         settled = total <= tl.load(tolerance)
         n_steps = tl.load(status + STEPS) + 1
         n_scored = tl.load(status + SCORED) + tl.load(status + N_STALE)
-        n_rescored = tl.load(status + RESCORED) + tl.load(status + N_DOUBTFUL)
-        n_moved = tl.load(status + MOVED) + tl.load(status + N_MOVED)
+        n_rescored = tl.load(status + RESCORED) + n_doubtful(status)
+        n_moves = tl.load(status + MOVED) + n_moved(status)
         tl.debug_barrier()  # every warp has read the status
         tl.store(status + N_STALE, 0)
-        tl.store(status + N_DOUBTFUL, 0)
-        tl.store(status + N_MOVED, 0)
+        tl.store(status + N_BOTH, 0)
         tl.store(status + STEPS, n_steps)
         tl.store(status + SCORED, n_scored)
         tl.store(status + RESCORED, n_rescored)
-        tl.store(status + MOVED, n_moved)
+        tl.store(status + MOVED, n_moves)
         tl.store(status + SETTLED, settled.to(tl.int64))
         tl.store(status + EMPTY, n_empty.to(tl.int64))
         tl.store(status + STOPPED, (settled | (n_empty > 0)).to(tl.int64))
