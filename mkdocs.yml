@@ -61,6 +61,7 @@ nav:
       - Walk-throughs:
           - Analyst: for-analysts.md
           - Data scientist: for-data-scientists.md
+          - ML engineer: for-ml-engineers.md
           - Researcher: for-researchers.md
       - Changelog: changelog.md
   - Tables and commands:
@@ -82,6 +83,11 @@ nav:
       - trees.md
       - density.md
       - automata.md
+  - Large data:
+      - large.md
+      - large-files.md
+      - dask.md
+      - gpu.md
   - Research:
       - searches.md
       - exact.md
