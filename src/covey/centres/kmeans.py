@@ -58,18 +58,21 @@ def _sample_size(source: ShardedSource, plan: Plan) -> int:
 
 def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
     """Search on a weighted sample, and finish with exact passes."""
-    budget = plan.budget(math.inf, source.true_cost)
+    budget, size = plan.budget(math.inf, source.true_cost), _sample_size(source, plan)
+    # Settling a sample finely is wasted, as the exact passes move every centre. More rows make more search affordable.
+    rough_tol = plan.tol * max(plan.k * source.shape[1] / 32, 1)
+    on_sample = replace(plan, tol=rough_tol, effort=plan.effort * min(max(source.shape[0] / (8 * size), 1), 2))
 
     def solve(sample: Resident) -> tuple[np.ndarray, float]:
         seconds = max(_SAMPLE_SHARE_OF_TIME * (budget.time_limit - budget.seconds), 1e-3)
         try:
-            fit = _search(sample, replace(plan, time_limit=plan.time_limit and seconds), search)
+            fit = _search(sample, replace(on_sample, time_limit=plan.time_limit and seconds), search)
         except Interrupted:
             raise KeyboardInterrupt from None  # its labels are the sample's
         budget.spend(evaluations=fit.n_evaluations)
         return fit.centres, sample.true_cost(fit.cost)
 
-    centres, mean_cost = source.solve_on_sample(plan.k, _sample_size(source, plan), solve, plan.rng)
+    centres, mean_cost = source.solve_on_sample(plan.k, size, solve, plan.rng)
     run, tolerance = source.open(centres), _FINISH * plan.tol / plan.effort * plan.k * mean_cost
     n_iter = lloyd(run, plan.max_iter, tolerance, budget.out_of_time)
     budget.spend(evaluations=1, cost=run.measure())
