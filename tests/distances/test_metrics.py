@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.base import BaseEstimator
+from sklearn.metrics import pairwise_distances
 
 import covey
+from covey.engine.pairs import sparse_distances
 from covey.estimators.metrics import check_precomputed, fit_metric, prepare_rows
 
 NAMES = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "chebyshev"]
@@ -83,3 +86,11 @@ def test_silhouettes_take_the_same_metrics():
     X, labels = np.random.default_rng(0).normal(size=(60, 5)), np.arange(60) % 3
     expected = covey.silhouette_samples(pdist(X, "correlation"), labels, metric="precomputed")
     np.testing.assert_allclose(covey.silhouette_samples(X, labels, metric="pearson"), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [9, 5000])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows(width, metric):
+    X = sp.random_array((70, width), density=2 / width, format="csr", random_state=0)
+    expected = pairwise_distances(X[:37], X[20:], metric)
+    np.testing.assert_allclose(sparse_distances(X[:37], X[20:], metric == "cosine"), expected, atol=1e-7)

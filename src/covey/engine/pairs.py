@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
+from covey.engine.cosine import unit_rows
 from covey.engine.gower import gower_matrix
-from covey.engine.rows import read_only, wrap_rows
+from covey.engine.rows import Matrix, read_only, wrap_rows
 from covey.kernels.distances import (
     ROOT_OF_SQUARES,
     SUM_OF_ABSOLUTES,
@@ -17,6 +19,7 @@ from covey.kernels.distances import (
     mirror_rows,
 )
 from covey.kernels.machine import aligned_zeros, round_up
+from covey.kernels.sparse_pairs import SPARSE_TILE, fill_sparse_squares
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
 from covey.kernels.tile import PANEL, QUAD, TILE
 
@@ -56,6 +59,27 @@ def checked_distances(block: np.ndarray) -> np.ndarray:
         flaw = block[~(np.isfinite(block) & (block >= -1e-12))][0]
         raise ValueError(f"The metric gave {flaw} for two rows, which is not a distance (finite, and 0 or more).")
     return np.maximum(block, 0) if least < 0 else block
+
+
+def sparse_distances(these: Matrix, those: Matrix, is_cosine: bool) -> np.ndarray:
+    """Euclidean or cosine distances between float64 CSR rows, from products. A row of zeros has cosine 0 with all."""
+    sides: list[Any] = []
+    used, columns = _used_columns(these, those)
+    for X, indices in zip((these, those), columns, strict=True):
+        X = sp.csr_array((X.data, indices, X.indptr), (X.shape[0], used))
+        norms = np.ones(X.shape[0]) if is_cosine else X.power(2).sum(axis=1)
+        sides += [wrap_rows(unit_rows(X) if is_cosine else X, norms, None, 1.0), norms]
+    squares = np.empty((these.shape[0], those.shape[0]))
+    fill_sparse_squares(*sides, aligned_zeros(used, SPARSE_TILE, np.float64), squares)  # type: ignore[call-arg]
+    return np.multiply(squares, 0.5, out=squares) if is_cosine else np.sqrt(squares, out=squares)
+
+
+def _used_columns(these: Matrix, those: Matrix) -> tuple[int, list[np.ndarray]]:
+    """A number of columns that is no more than that of the values, and each side's columns among them."""
+    if these.shape[1] <= these.nnz + those.nnz:
+        return these.shape[1], [these.indices, those.indices]
+    used, columns = np.unique(np.r_[these.indices, those.indices], return_inverse=True)
+    return len(used) + 1, np.split(columns, [these.nnz])
 
 
 class Metric(NamedTuple):

@@ -15,7 +15,7 @@ from covey.density.graph import GraphRegion
 from covey.density.measured import MeasuredRegion
 from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion
 from covey.density.region import Labeller, Region
-from covey.engine.pairs import checked_distances
+from covey.engine.pairs import checked_distances, sparse_distances
 from covey.engine.rows import largest_magnitude, read_only
 from covey.estimators import validation as check
 from covey.estimators.keeping import kept
@@ -67,6 +67,8 @@ class Ruler(NamedTuple):
         name = "correlation" if self.name == "pearson" else self.name
         dtype = bool if name in BOOLEAN_METRICS else np.float64
         these, those = (None if rows is None else rows.astype(dtype, copy=False) for rows in (these, those))
+        if self.is_sparse and name in ("euclidean", "cosine") and not self.settings:
+            return checked_distances(sparse_distances(these, these if those is None else those, name == "cosine"))
         if those is None and name in WHITENED_METRICS:
             those = these  # each block would otherwise get a scale of its own
         return checked_distances(pairwise_distances(these, those, metric=name, **self.settings))

@@ -10,7 +10,8 @@ from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.rows import Matrix, read_only, wrap_rows
 from covey.evaluation.partition import Partition, standard_frame
 from covey.kernels.machine import aligned_zeros
-from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, SPARSE_TILE, silhouette_terms, sparse_silhouette_terms
+from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
+from covey.kernels.sparse_pairs import SPARSE_TILE
 from covey.kernels.threads import map_in_threads, map_ranges
 from covey.kernels.tile import PANEL, QUAD, TILE
 

@@ -7,10 +7,10 @@ import numpy as np
 from covey.kernels import simd
 from covey.kernels.compiler import inlined, kernel
 from covey.kernels.rows import SparseRows
+from covey.kernels.sparse_pairs import SPARSE_TILE, scatter_rows, squares_to_tile
 from covey.kernels.tile import ABSOLUTE_DIFFERENCE, PANEL, PRODUCT, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 
 EUCLIDEAN, MANHATTAN = range(2)
-SPARSE_TILE = 16
 _TRUSTED_SHARE = 1e-4  # of a squared norm: a squared distance above it keeps eleven digits when found by products
 
 
@@ -80,13 +80,6 @@ def silhouette_terms(
         simd.store_clipped(out, (1, first), nearest)
 
 
-@inlined
-def _scatter(rows: SparseRows, first: int, stop: int, factor: float, tile: np.ndarray) -> None:
-    for i in range(first, stop):
-        for at in range(rows.starts[i], rows.starts[i + 1]):
-            tile[rows.columns[at], i - first] = factor * rows.values[at]
-
-
 @kernel
 def sparse_silhouette_terms(
     rows: SparseRows,
@@ -102,18 +95,15 @@ def sparse_silhouette_terms(
     """As `silhouette_terms`, for Euclidean distances and without padding. `tile` is zeros, a line for each column."""
     zeros = simd.splat(0, np.float64, SPARSE_TILE)
     for first in range(start, stop, SPARSE_TILE):
-        _scatter(rows, first, min(first + SPARSE_TILE, stop), -2.0, tile)
+        scatter_rows(rows, first, min(first + SPARSE_TILE, stop), -2.0, tile)
         own, mine = simd.load_clipped(norms, first, SPARSE_TILE), simd.load_clipped(labels, first, SPARSE_TILE)
         inside, nearest = zeros, zeros + np.inf
         for cluster in range(len(sizes)):
             total = zeros
             for j in range(bounds[cluster], bounds[cluster + 1]):
-                square = own + norms[j]
-                for at in range(np.uintp(rows.starts[j]), np.uintp(rows.starts[j + 1])):
-                    square = simd.fma(simd.load(tile, (rows.columns[at], 0), SPARSE_TILE), rows.values[at], square)
-                square = simd.where(square <= own * 1e-14, 0, square)  # what rounding leaves between equal rows
+                square = squares_to_tile(rows, j, norms[j], tile, own)
                 total = simd.fma(simd.sqrt(square), rows.weights[j], total)
             inside, nearest = _note_cluster(total, cluster, sizes[cluster], mine, inside, nearest)
         simd.store_clipped(out, (0, first), inside)
         simd.store_clipped(out, (1, first), nearest)
-        _scatter(rows, first, min(first + SPARSE_TILE, stop), 0.0, tile)
+        scatter_rows(rows, first, min(first + SPARSE_TILE, stop), 0.0, tile)
