@@ -14,6 +14,8 @@ from covey.kernels.hierarchy.forest import NO_NEARER, UNKNOWN, Forest, record_me
 from covey.kernels.hierarchy.shortlists import AWAITED, FREE, WAITING, Shortlists
 from covey.kernels.hierarchy.spaces import Space, is_at_hand, merge, nearest
 
+_OUTGROWN = 16  # times the size that a sweep has reached
+
 
 class Chain(NamedTuple):
     links: np.ndarray
@@ -33,13 +35,26 @@ def _push(chain: Chain, a: int, cost: float) -> None:
 
 
 @inlined
-def _follow(space: Space, forest: Forest, chain: Chain, start: int, last_merge: int, goes_on: bool) -> int:
-    """Once the start has merged, the chain ends or `goes_on` from the new cluster."""
+def _drop(chain: Chain) -> None:
+    for at in range(chain.length[0]):
+        chain.is_link[chain.links[at]] = False
+    chain.length[0] = 0
+
+
+@inlined
+def _follow(space: Space, forest: Forest, chain: Chain, start: int, last_merge: int, largest: float) -> int:
+    """The chain ends once the start has merged, or is dropped at a cluster above the `largest` size.
+
+    If that is infinite, it goes on from the new cluster.
+    """
     if chain.length[0] == 0:
         _push(chain, start, np.inf)
     while chain.length[0] and forest.n_merges[0] < last_merge:
         top = chain.length[0] - 1
         a, limit = chain.links[top], chain.costs[top]
+        if forest.sizes[a] > largest:
+            _drop(chain)
+            break
         b, cost = nearest(space, forest, a, limit)
         if b == UNKNOWN:
             return a
@@ -55,7 +70,7 @@ def _follow(space: Space, forest: Forest, chain: Chain, start: int, last_merge: 
             a, b = b, a
         merge(space, forest, a, b)
         record_merge(forest, a, b, max(limit, forest.tops[a], forest.tops[b]))
-        if top == 1 and goes_on:
+        if top == 1 and largest == np.inf:
             _push(chain, a, np.inf)
     return -1
 
@@ -63,7 +78,7 @@ def _follow(space: Space, forest: Forest, chain: Chain, start: int, last_merge: 
 @kernel
 def follow_chain(space: Space, forest: Forest, chain: Chain, last_merge: int) -> int:
     """Go on until there are `last_merge` merges and return -1, or return a cluster whose row is missing."""
-    return _follow(space, forest, chain, 0, last_merge, True)
+    return _follow(space, forest, chain, 0, last_merge, np.inf)
 
 
 @kernel
@@ -71,11 +86,11 @@ def sweep_lists(lists: Shortlists, forest: Forest, chain: Chain, starts: np.ndar
     """Follow a chain from each start, until it meets a cluster that must search or that waits for a search."""
     for start in starts:
         if forest.sizes[start] and lists.states[start] == FREE:
-            tip = _follow(lists, forest, chain, start, len(forest.costs), True)
+            tip = _follow(lists, forest, chain, start, len(forest.costs), np.inf)
             for at in range(chain.length[0]):
                 link = chain.links[at]
-                chain.is_link[link], lists.states[link] = False, AWAITED if link == tip != start else WAITING
-            chain.length[0] = 0
+                lists.states[link] = AWAITED if link == tip != start else WAITING
+            _drop(chain)
 
 
 @kernel
@@ -84,10 +99,11 @@ def sweep_boxes(
 ) -> tuple[int, float]:
     """Follow a chain from each cluster up to a size, which doubles with each sweep. Return where to go on.
 
-    So all grow evenly: one large cluster among small ones would have to search many boxes.
+    So all grow evenly: one large cluster among small ones would have to search many boxes. A chain from a far row
+    would build such a cluster on its way, so it is dropped until the others have grown.
     """
     while forest.n_merges[0] < last_merge:
         if chain.length[0] or 0 < forest.sizes[start] <= size:
-            _follow(boxes, forest, chain, start, last_merge, False)
+            _follow(boxes, forest, chain, start, last_merge, _OUTGROWN * size)
         start, size = (start + 1, size) if start + 1 < len(forest.sizes) else (0, 2 * size)
     return start, size
