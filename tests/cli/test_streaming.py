@@ -211,6 +211,14 @@ def test_an_unreachable_scheduler(monkeypatch):
     assert f"No Dask scheduler answers at {address}" in refused(f"fit points.npy --scheduler {address}")
 
 
+def test_a_missing_gpu_is_not_replaced_by_the_processor(monkeypatch):
+    write_points("points.npy")
+    covey.save(covey.KMeans(3).fit(POINTS), "model.covey")
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    for command in "fit", "predict model.covey":
+        assert "cuda" in refused(f"{command} points.npy --device cuda:99")
+
+
 def test_a_missing_extra(monkeypatch):
     write_points("points.npy")
     monkeypatch.setitem(sys.modules, "distributed", None)

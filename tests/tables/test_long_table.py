@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 
 import numpy as np
 import polars as pl
@@ -170,3 +171,14 @@ def test_a_folder_without_one_kind_of_table(tmp_path):
     np.save(tmp_path / "b.npy", np.ones(3))
     with pytest.raises(ValueError, match="have different formats"):
         covey.read_table(tmp_path)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="is a Delta table"):
+        covey.read_table(tmp_path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
+def test_a_link_within_a_folder_repeats_no_row(tmp_path):
+    (tmp_path / "2025").mkdir()
+    (tmp_path / "2025/a.csv").write_text("x\n1\n2\n")
+    (tmp_path / "latest").symlink_to("2025")
+    assert covey.read_table(tmp_path)["x"].to_list() == [1, 2]

@@ -15,7 +15,7 @@ from covey.cli import options
 from covey.cli.console import note, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.printing import print_segments
-from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method
+from covey.methods import DEFAULT_METHOD, METHODS, find_method
 
 
 class Format(StrEnum):
@@ -141,8 +141,7 @@ def _check_place(is_kmeans: bool, scheduler: str | None, parameters: dict[str, A
         raise ValueError(f"Only the method kmeans runs with {'--scheduler' if scheduler else '--device'}.")
     if scheduler and device:
         raise ValueError("A scheduler's workers cluster on their processors; leave out --device or --scheduler.")
-    if device:
-        build_estimator("kmeans", 1, {"device": device}).fit([[0.0], [1.0]])
+    options.check_device(device)
 
 
 def _counts(k: str) -> tuple[int | None, tuple[int, int] | None]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import covey
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -68,6 +70,16 @@ def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
     if raw and any(column_options):
         raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
     return raw
+
+
+def check_device(device: str | None) -> None:
+    """Learn that there is no such GPU before a long read, not after it."""
+    if device is None:
+        return
+    try:
+        covey.KMeans(1, device=device).fit([[0.0], [1.0]])
+    except RuntimeError as error:
+        raise ValueError(str(error).replace("set device='cpu'", "leave out --device")) from error
 
 
 def named_columns(values: list[str] | None, present: list[str]) -> list[str]:

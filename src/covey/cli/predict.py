@@ -57,6 +57,7 @@ def predict(
 
         fitted = covey.load(model)
         use_machine(fitted, threads, device)
+        options.check_device(device)
     with open_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet) as source:
         n_rows, present = source.table.height, source.table.columns
         check_capacity(out, n_rows, 4 + len(present) * (not labels_only))

@@ -48,7 +48,14 @@ def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, Readings]])
 def fit_chunks(estimator: KMeans, rows: ChunkedRows, scheduler: str | None, wants_labels: bool = True) -> None:
     """Fit here, or on the workers of a Dask scheduler. `labels_` is then an array in this process, if it is wanted."""
     with nullcontext(rows) if scheduler is None else on_cluster(rows, scheduler) as placed:
-        estimator.fit(placed)
+        try:
+            estimator.fit(placed)
+        except FileNotFoundError as error:
+            if scheduler is None:
+                raise
+            raise OSError(
+                f"A worker cannot find {error.filename}; every worker needs the files under that path."
+            ) from error
         estimator.labels_ = np.asarray(estimator.labels_ if wants_labels else [], np.int32)
 
 

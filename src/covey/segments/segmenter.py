@@ -273,13 +273,15 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     def _place(self, X: Any, accept_changes: bool) -> Placement:
         table, preparation = self._new_table(X), self.space_.preparation
+        places = sample_places(table, np.random.default_rng(0))
         if isinstance(table, LongTable):
             table = preparation.settled(table)
-            readings = preparation.read(table[sample_places(table, np.random.default_rng(0))])
-            chunks = all_rows(self.space_, table, preparation.check_changes(readings, accept_changes))
+            blanked = preparation.check_changes(preparation.read(table[places]), accept_changes)
+            chunks = all_rows(self.space_, table, blanked)
         else:
-            readings = preparation.without_changes(preparation.read(table), accept_changes)
-            chunks = rows_in_chunks(self.space_, [(table, readings)])
+            readings = preparation.read(table)
+            blanked = preparation.check_changes(readings.take(places), accept_changes)
+            chunks = rows_in_chunks(self.space_, [(table, readings.blank(blanked))])
         return self._label(chunks, table.height)
 
     def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:

@@ -119,8 +119,10 @@ def _allow_long_fields(length: int) -> None:
 
 
 def _find_separator(opening: str) -> str:
+    lines = [line for line in opening.split("\n", DIALECT_LINES)[:DIALECT_LINES] if not line.startswith("#")]
+    if not any(separator in line for line in lines for separator in ";\t|"):
+        return ","  # There is nothing to choose, and the detector takes up to a second to load and run.
     import clevercsv
 
-    lines = [line for line in opening.split("\n", DIALECT_LINES)[:DIALECT_LINES] if not line.startswith("#")]
     dialect = clevercsv.Detector().detect("\n".join(lines)[:50_000].replace("\0", ""), delimiters=list(",;\t|"))
     return (dialect and dialect.delimiter) or ","

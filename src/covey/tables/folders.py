@@ -30,7 +30,10 @@ def list_members(path: Path) -> tuple[list[Member], list[str]]:
     path = Path(os.path.abspath(path)) if path.exists() else path
     if not path.is_dir():
         return [Member(path, path.name, {})], []
-    found = list(_walk(path))
+    if (path / "_delta_log").exists():
+        raise ValueError(f"{path.name} is a Delta table, whose files may hold deleted rows; export it as Parquet.")
+    # A link such as latest -> 2025 leads to the same files again.
+    found = list({file.resolve(): file for file in _walk(path)}.values())
     files = [file for file in found if suffix_of(file) in FORMATS.keys() - _DOUBTFUL_SUFFIXES] or [
         file for file in found if suffix_of(file) in _DOUBTFUL_SUFFIXES and file.stem.lower() != "readme"
     ]

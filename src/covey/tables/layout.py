@@ -176,15 +176,11 @@ def named(body: pl.DataFrame, layout: Layout, kept: set[int]) -> pl.DataFrame:
 
 def data_rows(body: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """All but the empty rows and the repeats of the header. It may be any stretch of a table."""
-    is_left_out = _is_empty(body)
+    is_left_out = _all(map(_blank, body))
     titled = [(name, column) for name, column in zip(layout.names, body, strict=True) if name]
     if len(titled) > 1 and all(column.dtype == pl.String for _, column in titled):
         is_left_out |= _all(column.eq_missing(name) for name, column in titled)
     return body.filter(~is_left_out) if is_left_out.any() else body
-
-
-def _is_empty(body: pl.DataFrame) -> pl.Series:
-    return _all(map(_blank, body))
 
 
 def _all(masks: Iterator[pl.Series]) -> pl.Series:
@@ -201,19 +197,22 @@ def _blank(column: pl.Series) -> pl.Series:
 
 def without_footnotes(body: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """A footnote is a lone text in the first column, after a gap or marked as a comment."""
-    filled = [column for column in body if not _blank(column.tail(HEAD_ROWS)).all()]
-    if not filled:
-        return body, []
-    tail = pl.DataFrame(filled).tail(MAX_ROWS_BELOW + 1)
-    n_rows, is_empty = tail.height, _is_empty(tail)
-    for index in range(tail.height - 1, 0, -1):
-        row = ["" if cell is None else str(cell).strip() for cell in tail.row(index)]
-        if any(row[1:]) or _is_figure(row[0]) or (tail.width == 1 and row[0] and not _is_comment(row)):
+    tails = [column.tail(HEAD_ROWS).to_list() for column in body]
+    filled = [tail[-MAX_ROWS_BELOW - 1 :] for tail in tails if any(map(_shown, tail))]
+    rows = [list(map(_shown, row)) for row in zip(*filled, strict=True)]
+    n_rows = len(rows)
+    for index in range(len(rows) - 1, 0, -1):
+        row = rows[index]
+        if any(row[1:]) or _is_figure(row[0]) or (len(row) == 1 and row[0] and not _is_comment(row)):
             break
-        if is_empty[index] or (_is_comment(row) and is_empty[index + 1 : n_rows].all()):
+        if not any(row) or (_is_comment(row) and not any(map(any, rows[index + 1 : n_rows]))):
             n_rows = index
-    notes = [] if is_empty[n_rows:].all() else ["Left out the notes under the table."]
-    return body.head(body.height - tail.height + n_rows), notes
+    notes = ["Left out the notes under the table."] * any(map(any, rows[n_rows:]))
+    return body.head(body.height - len(rows) + n_rows), notes
+
+
+def _shown(cell: object) -> str:
+    return "" if cell is None else str(cell).strip()
 
 
 def is_totals(last: pl.DataFrame, parts: Iterable[pl.DataFrame]) -> bool:

@@ -48,6 +48,17 @@ class Levels(NamedTuple):
     is_yes_no: bool
 
     def encode(self, column: pl.Series) -> np.ndarray:
+        if column.dtype != pl.String or not self.labels:
+            return self._by_key(column)
+        # Most cells are spelled just as the label is, which one look-up shows.
+        exact = column.cast(pl.Enum(self.labels), strict=False).to_physical()
+        codes = exact.cast(pl.Int16).fill_null(MISSING).to_numpy(writable=True)
+        if exact.null_count() > column.null_count():
+            others = np.flatnonzero(codes == MISSING)
+            codes[others] = self._by_key(column.gather(others))
+        return codes
+
+    def _by_key(self, column: pl.Series) -> np.ndarray:
         distinct = column.drop_nulls().unique()
         keys = level_keys(distinct.fill_nan(None) if distinct.dtype.is_float() else distinct)
         known = {key: code for code, key in enumerate(self.keys)}

@@ -24,7 +24,8 @@ def tidy(cells: pl.Series) -> pl.Series:
 
 
 def is_missing(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().str.to_lowercase().is_in(list(MISSING_WORDS)).fill_null(True)
+    words = pl.lit(cells).str.strip_chars().str.to_lowercase()
+    return pl.select(words.is_in(list(MISSING_WORDS)).fill_null(True)).to_series()
 
 
 def split_amounts(cells: pl.Series) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 import polars as pl
@@ -22,7 +23,11 @@ def map_columns(job: Callable[[Item], Result], items: Iterable[Item], n_rows: in
 
 def map_ahead(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order, only a few of which are in memory at once."""
-    n_threads = min(pl.thread_pool_size(), MOST_AHEAD)
+    items, n_threads = iter(items), min(pl.thread_pool_size(), MOST_AHEAD)
+    if len(first := list(islice(items, 2))) < 2:
+        yield from map(job, first)
+        return
+    items, first = chain(iter(first), items), []
     with ThreadPoolExecutor(n_threads) as pool:
         running = deque[Future[Result]]()
         for item in items:
