@@ -168,3 +168,12 @@ def test_a_bad_value_is_named_by_its_file(card, tmp_path):
 def test_bad_input_is_refused(card, rows, weights, message):
     with pytest.raises(ValueError, match=message):
         lloyd("cuda").fit(rows, sample_weight=weights)
+
+
+def test_init_may_be_a_tensor_and_partial_fit_does_not_leave_the_card_unasked(card):
+    tensor = torch.tensor(X, device=card, requires_grad=True)
+    model = covey.KMeans(3, init=tensor[:3], max_iter=1, device="cuda")
+    assert_same_fit(model.fit(tensor), covey.KMeans(3, init=X[:3], max_iter=1).fit(X))
+    with pytest.raises(ValueError, match="device='cpu'"):
+        model.partial_fit(tensor)
+    assert model.set_params(device="cpu").partial_fit(tensor).cluster_sizes_.sum() == 2 * len(X)

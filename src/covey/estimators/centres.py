@@ -15,6 +15,7 @@ from covey.centres.plan import Fit, Init, Interrupted, Plan
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
+from covey.gpu.card import on_host
 from covey.search.budget import Progress
 from covey.search.catalogue import SEARCHES
 from covey.search.model import Search
@@ -134,7 +135,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     def _check_init(self, X: Matrix, k: int) -> Init:
         def checked(centres: Any) -> np.ndarray:
             if not (is_plain(centres) and centres.dtype == X.dtype and np.isfinite(centres).all()):
-                centres = check_array(centres, dtype=X.dtype, order="C", input_name="init")
+                centres = check_array(on_host(centres), dtype=X.dtype, order="C", input_name="init")
             if centres.shape != (k, X.shape[1]):
                 raise ValueError(f"init has shape {centres.shape}, but (n_clusters, n_features) is {(k, X.shape[1])}.")
             return centres

@@ -23,6 +23,7 @@ from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.choosing import AutomaticK
 from covey.estimators.places import RowsInMemory, placed
+from covey.gpu.card import card_for, on_host
 
 _ROWS_TO_CHOOSE_K = 20_000
 
@@ -207,10 +208,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
         """
-        if self.device not in (None, "cpu") or self.search == "exact" or check.is_auto(self.n_clusters):
-            raise ValueError("partial_fit runs on the CPU, and needs a number for n_clusters and a search but 'exact'.")
+        if self.search == "exact" or check.is_auto(self.n_clusters):
+            raise ValueError("partial_fit needs a number for n_clusters, and a search other than 'exact'.")
+        if card_for(self.device, X) is not None:
+            raise ValueError("partial_fit runs on the processor only. Set device='cpu', or call fit.")
         centres = self.__dict__.get("cluster_centers_")
-        X = self._check_rows(X, reset=centres is None)
+        X = self._check_rows(on_host(X), reset=centres is None)
         if centres is not None and len(centres) != self._check_k():
             raise ValueError(f"The model has {len(centres)} centres, but n_clusters={self.n_clusters}. Call fit.")
         X = X if centres is None else X.astype(centres.dtype, copy=False)
