@@ -48,8 +48,7 @@ def cases(settings: Settings) -> Iterator[tuple[str, np.ndarray, int, int]]:
 
 def time_gmmx(X: np.ndarray, start: GaussianMixture, reg_covar: float, n_steps: int) -> float:
     """From NumPy arrays to NumPy arrays, as the others go. The first call compiles the loop."""
-    jax, gmmx = peer("jax"), peer("gmmx")
-    jax.config.update("jax_enable_x64", X.dtype == np.float64)
+    gmmx = peer("gmmx")
     parts = (start.means_, start.covariances_, start.weights_)
     fitter = gmmx.EMFitter(n_steps, 0.0, reg_covar)
 
@@ -102,7 +101,9 @@ def race(X: np.ndarray, k: int, kind: str, n_steps: int, threads: int, gmmx: Gmm
     limit = COMPILING_SECONDS + 3 * times[0]  # its two runs would then be slower than scikit-learn's
     scored = X[:: len(X) // SCORED_ROWS + 1]
     theirs, ours = (likelihood(scored, model.weights_, model.means_, model.covariances_) for model in models)
-    return [gmmx.seconds(X, start, shared["reg_covar"], n_steps, limit=limit), *times], ours - theirs
+    takes_it = X.dtype == np.float32  # gmmx refuses float64
+    seconds = gmmx.seconds(X, start, shared["reg_covar"], n_steps, limit=limit) if takes_it else math.inf
+    return [seconds, *times], ours - theirs
 
 
 def steps(settings: Settings, dtype: type, gmmx: Gmmx) -> None:
@@ -114,7 +115,7 @@ def steps(settings: Settings, dtype: type, gmmx: Gmmx) -> None:
                 times, gain = race(X.astype(dtype), k, kind, n_steps, settings.threads, gmmx)
                 ratios.append(min(times[:2]) / times[2])
                 about = [f"{name}, {X.shape[0]:,} x {X.shape[1]}", k, kind, n_steps]
-                cells = [duration(seconds) if seconds < math.inf else "cut off" for seconds in times]
+                cells = [duration(seconds) if seconds < math.inf else "no result" for seconds in times]
                 yield [*about, *cells, f"{ratios[-1]:.1f}x", f"{gain:+.0e}"]
 
     columns = [

@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.driving import check_magnitude
+from covey.engine.rows import is_plain
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 
@@ -47,7 +48,9 @@ class DenseCentreClusterer(CentreClusterer):
     def _rows_and_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "cluster_centers_")
         X = self._check_rows(X, reset=False)
-        centres = check_array(self.cluster_centers_, dtype=np.float64, order="C", input_name="cluster_centers_")
+        centres = self.cluster_centers_
+        if not (is_plain(centres) and np.isfinite(centres).all()):  # users do assign their own
+            centres = check_array(centres, dtype=np.float64, order="C", input_name="cluster_centers_")
         if centres.shape[1] != X.shape[1]:
             raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {X.shape[1]} features.")
-        return X, centres
+        return X, centres.astype(np.float64, copy=False)

@@ -14,6 +14,7 @@ from covey.engine.rows import read_only
 from covey.kernels.ranking import rank_whole_numbers
 
 _CACHED_BYTES = 2**18  # of rows turned into columns at once
+_LISTED_ROWS = 4000  # Python codes this many cells in the time that a frame takes to plan a query
 _LARGEST_NUMBER = 1e140  # sums of its squares fit float64
 
 
@@ -127,6 +128,8 @@ def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
         if column.implementation.is_pandas_like():
             places, levels = column.to_native().factorize()
             return levels.tolist(), places + 1
+        if len(column) <= _LISTED_ROWS and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
+            return _distinct_cells(column.to_list())
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
         if (
@@ -142,7 +145,10 @@ def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
         return levels, places.to_numpy()
     if column.dtype.kind in "biuf":
         return _distinct_numbers(column)
-    cells = column.tolist()
+    return _distinct_cells(column.tolist())
+
+
+def _distinct_cells(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
     lookup = {level: place for place, level in enumerate(dict.fromkeys(cells), 1)}
     return list(lookup), np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
 

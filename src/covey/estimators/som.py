@@ -262,11 +262,14 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         rows = MapRows(X, None, check.check_jobs(self.n_jobs), codebook)
         return rows.winners(codebook) if rows.has_gaps else nearest_labels(X, codebook, rows.n_threads)
 
-    def _scan(self, X: Any, keep_all: bool = False) -> tuple[Scan, np.dtype]:
+    def _rows_and_codebook(self, X: np.ndarray) -> tuple[MapRows, np.ndarray]:
+        X, codebook = common_dtype(X, self._codebook(X))
+        return MapRows(X, None, check.check_jobs(self.n_jobs), codebook), codebook
+
+    def _scan(self, X: Any) -> Scan:
         check_is_fitted(self, "codebook_")
-        X = self._check_rows(X, reset=False)
-        widened, codebook = common_dtype(X, self._codebook(X))
-        return MapRows(widened, None, check.check_jobs(self.n_jobs), codebook).scan(codebook, keep_all), X.dtype
+        rows, codebook = self._rows_and_codebook(self._check_rows(X, reset=False))
+        return rows.scan(codebook)
 
     def winners(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest unit. `positions_[winners]` places the rows on the map."""
@@ -280,17 +283,19 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distance to each unit."""
-        scan, dtype = self._scan(X, keep_all=True)
-        return scan.distances.T.astype(dtype, copy=False)
+        check_is_fitted(self, "codebook_")
+        X = self._check_rows(X, reset=False)
+        rows, codebook = self._rows_and_codebook(X)
+        return rows.distances(codebook).astype(X.dtype, copy=False)
 
     def quantization_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the mean distance from a row to its nearest unit."""
-        distances = self._scan(X)[0].distances[0]
+        distances = self._scan(X).distances[0]
         return float(np.average(distances, weights=check.check_weights(sample_weight, len(distances))))
 
     def topographic_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose two nearest units do not touch, at an edge or at a corner."""
-        are_apart = self.grid_.distances(*self._scan(X)[0].nearest) > _DIAGONAL
+        are_apart = self.grid_.distances(*self._scan(X).nearest) > _DIAGONAL
         return float(np.average(are_apart, weights=check.check_weights(sample_weight, len(are_apart))))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

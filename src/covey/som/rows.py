@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.engine.memory import MemorySource
+from covey.engine.pairs import Metric
 from covey.engine.rows import central_rows, read_only
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.som import SLICE, Neighbourhood, find_winners, move_units, scan_units
@@ -99,6 +100,12 @@ class MapRows:
         map_ranges(fill, n, k * (0.3 + 0.05 * d), self.n_threads)
         np.divide(np.sqrt(found.distances, out=found.distances), scale, out=found.distances)
         return found
+
+    def distances(self, codebook: np.ndarray) -> np.ndarray:
+        """From every row to every unit."""
+        if self.has_gaps:
+            return self.scan(codebook, keep_all=True).distances.T
+        return Metric("euclidean", self.scale).between(codebook, self.X, self.n_threads, self.X.dtype).T
 
     def move_units(self, codebook: np.ndarray, winners: np.ndarray, grid: Grid, sigma: float | None = None) -> None:
         """Move each unit to the mean of the rows that it wins, or of all rows weighted by a neighbourhood."""

@@ -58,7 +58,7 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
         if n <= _ALWAYS_STORED or (distances.work_per_pair > _DEAR_PAIR and n <= _searched_rows(distances, 1)[0]):
             distances = distances.stored(plan.n_threads)
     if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-        budget.work_limit = plan.effort * min(1e5 + 1.5 * n * n, 2e6 + 0.7 * n * n)
+        budget.work_limit = plan.effort * (1e5 + 0.7 * n * n)
     return Swapper(distances, weights, plan, budget)
 
 

@@ -112,7 +112,8 @@ class MixtureModel:
 
     def found(self, rng: np.random.Generator) -> Solution:
         """A few Lloyd steps with every column on one scale, which the first start did not try."""
-        even = ((self.X - self.X[0]) / self.scales).astype(self.X.dtype, copy=False)
+        even = self.X - self.X[0]
+        even /= self.scales.astype(even.dtype)
         source = MemorySource(even, self.weights, n_threads=self.plan.n_threads)
         run = source.open(named_start(source, self.k, "k-means++", rng))
         run.step(10, 0.0)
