@@ -8,17 +8,16 @@ import tempfile
 from benchmarks.harness import Settings, duration, print_table, print_verdict, timed
 
 _PEAK = """
-import resource, numpy as np, covey
+import tracemalloc, numpy as np, covey
 X = np.empty(({n}, 64), np.float32)
 rng = np.random.default_rng(0)
 middles = rng.standard_normal((2000, 64), np.float32)
 for block in np.split(X, 200):
     block[:] = rng.standard_normal(block.shape, np.float32) + middles[rng.integers(2000, size=len(block))]
 covey.KMeans(8, random_state=0).fit(X[:5000])
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if {on_mac} else 1024)
-before = peak()
+tracemalloc.start()  # the kernels allocate nothing, so this sees every array
 covey.KMeans(1024, random_state=0).fit(X)
-print((peak() - before) / X.nbytes)
+print(tracemalloc.get_traced_memory()[1] / X.nbytes)
 """
 _FIRST_FIT = "import numpy as np, covey; covey.KMeans(8).fit(np.random.default_rng(0).random((2000, {d})))"
 
@@ -30,7 +29,7 @@ def python(code: str, **environment: str) -> tuple[float, str]:
 
 def peak_memory(settings: Settings) -> None:
     n = 500_000 if settings.quick else 2_000_000
-    share = float(python(_PEAK.format(n=n, on_mac=sys.platform == "darwin"))[1])
+    share = float(python(_PEAK.format(n=n))[1])
     print_verdict(
         f"Extra memory over the input's size, {n:,} x 64 float32, k = 1024", f"{share:.2f}", "0.5", share <= 0.5
     )

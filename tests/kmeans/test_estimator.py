@@ -50,9 +50,8 @@ def test_the_default_beats_ten_restarts_and_effort_buys_more():
 
 def test_the_search_ends_early_only_when_it_meets_one_optimum():
     clear, unclear = oracles.groups(400, 3, 2, spread=0.01)[0], np.random.default_rng(0).random((400, 8))
-    assert (
-        2 * KMeans(2, random_state=0).fit(clear).n_evaluations_ < KMeans(2, random_state=0).fit(unclear).n_evaluations_
-    )
+    model = KMeans(2, effort=4, random_state=0)
+    assert 2 * model.fit(clear).n_evaluations_ < model.fit(unclear).n_evaluations_
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

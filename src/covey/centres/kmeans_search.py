@@ -16,7 +16,8 @@ from covey.search.model import Search, Solution
 _PROMOTED = 3  # solutions for the summary that are refined on all rows
 _SUMMARY_SHARE, _SUMMARY_EFFORT = 0.6, 3  # a summary's search gets the lesser of these
 _QUICK_PASS = 20_000  # packed rows need no summary below this work
-_CLEAR_STEPS, _CLEAR_SHARE = 2, 0.3  # a promoted solution that settles this soon leaves little to find, and less budget
+_CLEAR_STEPS, _CLEAR_SHARE = 3, 0.15  # a promoted solution that settles this soon leaves little to find
+_WORTH_THREADS = 1e7  # a smaller budget is spent in calls so short that handing them over costs more than it saves
 _UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
 
 
@@ -27,6 +28,10 @@ def _packs(source: Resident, plan: Plan, search: Search) -> bool:
 def _default_work(source: Resident, plan: Plan, search: Search) -> float:
     never_packed = source.spherical or not isinstance(search, MemeticSearch)
     return source.default_work(plan.k) + never_packed * _UNPACKED_WORK
+
+
+def _with_threads_for(budget: Budget, source: Resident) -> Resident:
+    return source if budget.work_limit > _WORTH_THREADS else source.with_threads(1)
 
 
 def _models(source: Resident, plan: Plan, search: Search, budget: Budget) -> Iterator[KMeansModel | PackedModel]:
@@ -53,7 +58,7 @@ def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget
         return []
     part = budget.part(_SUMMARY_SHARE)
     part.work_limit = min(part.work_limit, _SUMMARY_EFFORT * _default_work(summary, plan, search))
-    for model in _models(summary, plan, search, part):
+    for model in _models(_with_threads_for(part, summary), plan, search, part):
         solutions = search.run(model, part, plan.rng, [])
         if solutions[0].cost:
             break
@@ -79,6 +84,7 @@ def _refined(
 def search_rows(source: Resident, plan: Plan, search: Search, given: list[np.ndarray]) -> Fit:
     """Search from the `given` sets of centres, if any, as well as from its own."""
     budget = plan.budget(_default_work(source, plan, search), source.true_cost)
+    source = _with_threads_for(budget, source)
     promoted = _search_summary(source, plan, search, budget)
     for model in _models(source, plan, search, budget):
         try:

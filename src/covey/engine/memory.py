@@ -55,9 +55,9 @@ class MemorySource:
         return bounds.rates(self.rows, self.shape[0], k).full_pass(self.shape[0], k)
 
     def default_work(self, k: int) -> float:
-        """A share of what one classic run takes. On sparse rows that is a small number of passes, as they gain less."""
-        n_passes = min(k / 2, 25) if self.is_sparse else 25
-        return 3.5e5 + 1.5e4 * k + n_passes * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
+        """A share of what one classic run takes: it needs fewer steps on few rows, and cheaper ones on sparse rows."""
+        n_passes = min(25, k / 2 if self.is_sparse else math.sqrt(self.shape[0]) / 2)
+        return 2.5e5 + 2.5e4 * k + n_passes * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
 
     def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
         return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit)

@@ -19,7 +19,7 @@ _LONGEST_PASS = 60_000  # past this work, bounds save more than their calls from
 _WIDEST_WEIGHTS = 1e6  # so that the lightest row stands out from the rounding in a cluster's size
 _SAFE_SCALES = 2.0**-60, 2.0**120  # within these, centres come back from float32 without overflow
 _MOST_STEPS = 1000  # Ctrl-C and time limits wait for a solution
-_CHILD_WORK = 20_000  # Python's share
+_CHILD_WORK = 30_000  # Python's share
 
 
 def _pass_work(n: int, d: int, k: int) -> float:
