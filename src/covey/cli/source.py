@@ -51,7 +51,7 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
 def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
     """The whole table, in memory. Remarks go to standard error."""
     if (size := opening.unpacked_bytes(file)) > opening.LARGE_BYTES:
-        from covey.hierarchy.memory import require_memory
+        from covey.engine.capacity import require_memory
 
         advice = "Only `covey fit` and `covey predict` stream their input and, with --raw, only for kmeans."
         require_memory(int(COPIES_IN_MEMORY * size), f"Holding {file.name}", advice)
