@@ -6,6 +6,7 @@ optimum of the rest, bounds the cost of every partition that extends it.
 
 import numpy as np
 
+from covey.centres.means import label_means
 from covey.kernels.branching import Tree, branch
 from covey.search.budget import Budget
 
@@ -13,15 +14,8 @@ _BATCH_WORK = 30_000_000
 _ROOT_WORK = 60_000
 
 
-def group_means(X: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
-    """The weighted mean of each of k groups; zeros for one that is empty."""
-    members = (labels == np.arange(k)[:, None]) * weights
-    masses = members.sum(axis=1, keepdims=True)
-    return members @ X / np.where(masses > 0, masses, 1)
-
-
 def _cost(X: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> float:
-    return float(weights @ np.square(X - group_means(X, weights, labels, k)[labels]).sum(axis=1))
+    return float(weights @ np.square(X - label_means(X, weights, labels, k)[labels]).sum(axis=1))
 
 
 def _spread_order(X: np.ndarray, weights: np.ndarray, budget: Budget) -> np.ndarray:
@@ -53,7 +47,7 @@ def optimal_labels(
     batch = int(_BATCH_WORK / node_work) + 1
     for root in range(n - k - 1, -1, -1):
         rest = X[root + 1 :], weights[root + 1 :], best[root + 1 :], k
-        best[root] = np.square(group_means(*rest) - X[root]).sum(axis=1).argmin()
+        best[root] = np.square(label_means(*rest) - X[root]).sum(axis=1).argmin()
         extended, guessed = (_cost(X[root:], weights[root:], labels[root:], k) for labels in (best, guess))
         if guessed < extended:
             best[root:] = guess[root:]

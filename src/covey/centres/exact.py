@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.branching import group_means, optimal_labels
+from covey.centres.branching import optimal_labels
 from covey.centres.kmeans import fit_kmeans
+from covey.centres.means import label_means
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.segments import optimal_cuts
@@ -105,7 +106,7 @@ def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool
     rows = rows * scale - origin
     try:
         labels, proven = optimal_labels(rows, masses, plan.k, fit.labels[indices], budget.part(_PROOF_SHARE))
-        fit = better(fit, _settled(X, weights, plan, (group_means(rows, masses, labels, plan.k) + origin) / scale))
+        fit = better(fit, _settled(X, weights, plan, (label_means(rows, masses, labels, plan.k) + origin) / scale))
         if not proven and not budget.out_of_time():
             left = plan.time_limit and max(plan.time_limit - budget.seconds, 1e-3)
             longer = replace(plan, effort=_LAST_EFFORT * plan.effort, time_limit=left, progress=None)

@@ -9,17 +9,9 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from covey.search.budget import Budget
-from covey.search.genetic import GeneticSearch
-from covey.search.hybrid import HybridSearch
+from covey.search.catalogue import POPULATION_SEARCHES
 from covey.search.population import PopulationSearch
-from covey.search.swarm import SwarmSearch
 from covey.search.trial import Problem, one_by_one
-
-SEARCHES: dict[str, Callable[[], PopulationSearch]] = {
-    "genetic": GeneticSearch,
-    "swarm": SwarmSearch,
-    "hybrid": HybridSearch,
-}
 
 
 def minimize(
@@ -67,12 +59,12 @@ def minimize(
     >>> result.x.round(4)
     array([1., 1., 1.])
     """
-    if isinstance(search, str) and search in SEARCHES:
-        search = SEARCHES[search]()
+    if isinstance(search, str) and search in POPULATION_SEARCHES:
+        search = POPULATION_SEARCHES[search]()
     if not isinstance(search, PopulationSearch):
         raise ValueError(
-            f"search must be one of {', '.join(map(repr, SEARCHES))}, or a GeneticSearch, SwarmSearch or HybridSearch "
-            f"object, not {search!r}."
+            f"search must be one of {', '.join(map(repr, POPULATION_SEARCHES))}, or a GeneticSearch, SwarmSearch or "
+            f"HybridSearch object, not {search!r}."
         )
     box = _box_of(bounds)
     budget = Budget(
