@@ -15,11 +15,13 @@ from numba.core.runtime import rtsys
 from numba.extending import overload, register_jitable
 
 from covey.kernels.notice import announce_compiling
+from covey.kernels.pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they run without Numba's reference counting, and compile much sooner for it.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {"pipeline_class": HelperCompiler, **_OPTIONS}
 
 
 @functools.cache
@@ -76,7 +78,7 @@ class _Cache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: lazily, cached, and free of the GIL. It must not allocate."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     try:
         dispatcher._cache = _Cache(function)
     except RuntimeError:
@@ -86,12 +88,12 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_HELPER_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small helper into each of its callers."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def by_type(versions: dict[type, Callable[..., Any]], inline: bool = False) -> Callable[..., Any]:
@@ -100,7 +102,7 @@ def by_type(versions: dict[type, Callable[..., Any]], inline: bool = False) -> C
     def chosen(*arguments: Any) -> Any:
         raise TypeError("only a kernel can call this")
 
-    @overload(chosen, strict=False, jit_options={"forceinline": inline, **_OPTIONS})
+    @overload(chosen, strict=False, jit_options={"forceinline": inline, **_HELPER_OPTIONS})
     def choose(*types: Any) -> Callable[..., Any]:
         return versions[types[0].instance_class]
 
