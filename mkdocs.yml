@@ -58,6 +58,7 @@ nav:
       - index.md
       - Install: install.md
       - Which method: which-method.md
+      - scikit-learn.md
       - Walk-throughs:
           - Analyst: for-analysts.md
           - Data scientist: for-data-scientists.md

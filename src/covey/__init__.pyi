@@ -1,4 +1,4 @@
-# What editors and type checkers see of the names that `__init__.py` loads on first use.
+# Written by tests/docs/stubs.py.
 
 from covey import plot as plot
 from covey.classification.classifier import TableClassifier as TableClassifier
@@ -44,5 +44,5 @@ from covey.storage.model_file import load as load
 from covey.storage.model_file import save as save
 from covey.tables.reading import read_table as read_table
 
-__all__: list[str]
 __version__: str
+__all__: list[str]

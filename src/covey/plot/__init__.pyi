@@ -1,4 +1,4 @@
-# What editors and type checkers see of the plots that `__init__.py` gathers.
+# Written by tests/docs/stubs.py.
 
 from covey.plot.density import condensed_tree as condensed_tree
 from covey.plot.errors import error_curves as error_curves
@@ -12,3 +12,5 @@ from covey.plot.som import component_planes as component_planes
 from covey.plot.som import hit_map as hit_map
 from covey.plot.som import u_matrix as u_matrix
 from covey.plot.trees import dendrogram as dendrogram
+
+__all__: list[str]
