@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import covey
 from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
 from covey.kernels import notice
+from covey.kernels.private_folder import private_folder
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -59,6 +61,8 @@ def main() -> None:
     sys.setswitchinterval(0.0002)  # A thread that is importing must hand the GIL back soon.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that working copies are removed
     notice.where = "anywhere"
+    if not os.access(os.path.expanduser("~"), os.W_OK) and (folder := private_folder()):
+        os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))  # or it lists the fonts on every run
     try:
         app(prog_name="covey")
     finally:

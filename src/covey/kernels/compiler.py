@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserWideCacheLocator
 from numba.core.runtime import rtsys
 from numba.extending import overload, register_jitable
 
 from covey.kernels.notice import announce_compiling
 from covey.kernels.pipeline import HelperCompiler, KernelCompiler
+from covey.kernels.private_folder import private_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,8 +49,21 @@ def clock() -> float:
     return time.perf_counter() - _seconds_compiling
 
 
+class _PrivateLocator(UserWideCacheLocator):
+    def get_cache_path(self) -> str:
+        if (folder := private_folder()) is None:
+            raise PermissionError("there is no private temporary folder")
+        return str(folder / self.get_suitable_cache_subpath(self._py_file))
+
+
+class _Storage(CompileResultCacheImpl):
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _PrivateLocator)
+
+
 class _Cache(FunctionCache):
     """Numba's cache, but stale when any kernel source changes, and with its errors counted as misses."""
+
+    _impl_class = _Storage
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
