@@ -59,11 +59,7 @@ def classify(
     target, *others = options.named_columns([target], table.columns)
     if others:
         raise ValueError("--target takes one column.")
-    roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric}
-    columns = {
-        role: "all" if names == ["all"] else options.named_columns(names, table.columns)
-        for role, names in roles.items()
-    }
+    columns = options.roles(table.columns, ignore=ignore, categorical=categorical, numeric=numeric)
     with step("Learning", quiet):
         from covey.classification.holdout import hold_out, score
         from covey.classification.target import as_classes

@@ -155,4 +155,4 @@ def _most_telling(features: np.ndarray, labels: np.ndarray) -> list[int]:
 
 
 def names_of_columns(data: pl.DataFrame | np.ndarray) -> list[str]:
-    return data.columns if isinstance(data, pl.DataFrame) else column_names([""] * data.shape[1])
+    return column_names([""] * data.shape[1]) if isinstance(data, np.ndarray) else data.columns

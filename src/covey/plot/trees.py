@@ -95,7 +95,7 @@ def dendrogram(
     if roots:
         cut = (tree[n - k, 2] + (tree[n - k - 1, 2] if k < n else 0)) / 2
         axes.axhline(cut, color=INK, linewidth=0.8, linestyle=":")
-        for root in roots if k <= _MOST_BADGES else ():
+        for root in [root for root in roots if segments[root] >= 0] if k <= _MOST_BADGES else ():
             badge = {"boxstyle": "circle,pad=0.2", "color": segment_colour(segments[root])}
             style: dict[str, Any] = {"color": "white", "fontsize": 7, "ha": "center", "va": "center", "bbox": badge}
             axes.text(places[root][0], cut, str(segments[root]), **style)
