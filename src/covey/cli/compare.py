@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -68,7 +68,7 @@ def compare(
         check_outputs([out / name for name in _FILES], [file])
     table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)[1]
     roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
-    columns = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    columns: dict[str, Any] = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
     with step("Comparing", quiet) as progress:
         found = covey.compare(
             as_numbers(table.drop(columns["ignore"])) if raw else table,

@@ -56,7 +56,7 @@ def image(
         pixels = read_picture(photo)
     check_format(out, pixels.shape)
     with step("Clustering", quiet, has_own_bar=True):
-        settings = {
+        settings: dict[str, Any] = {
             "effort": effort,
             "random_state": seed,
             "n_jobs": threads,

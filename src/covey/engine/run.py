@@ -33,6 +33,17 @@ def draw_indices(weights: np.ndarray, scores: np.ndarray, count: int, rng: np.ra
     return indices[order.argsort()]
 
 
+def capped(masses: Any, count: int) -> tuple[Any, int]:
+    """An array or tensor, cut down until no entry is due much more than one of `count` draws, and the rounds taken."""
+    step = np.inf
+    for n_rounds in range(1, _MOST_CAPPINGS + 1):
+        step, earlier = float(masses.sum()) / count, step
+        if step >= 0.8 * earlier or masses.max() <= step:
+            return masses, n_rounds
+        masses = masses.clip(max=step)
+    return masses, _MOST_CAPPINGS
+
+
 class MemoryRun:
     """See `ResidentRun`. A run that is not `lasting` keeps the fewest bounds, as it takes a step or two at most."""
 
@@ -148,13 +159,8 @@ class MemoryRun:
 
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
         weights, distances = self._rows.weights, self.squared_distances
-        masses, step = weights * distances, np.inf
-        for _ in range(_MOST_CAPPINGS):
-            self.work += CALL_WORK + 0.7 * len(masses)
-            step, earlier = masses.sum() / count, step
-            if step >= 0.8 * earlier or masses.max() <= step:
-                break
-            np.minimum(masses, step, out=masses)
+        masses, n_cappings = capped(weights * distances, count)
+        self.work += n_cappings * (CALL_WORK + 0.7 * len(masses))
         scores = np.divide(masses, weights, out=masses)
         indices = np.empty(count, np.intp)
         draw_rows(weights, scores, (np.arange(count) + rng.random()) / count, indices)

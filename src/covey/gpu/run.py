@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from covey.engine.protocol import Steps
+from covey.engine.run import capped
 from covey.engine.shard import Farthest
 from covey.gpu import tiles
 from covey.gpu.kernels import assignment, status, update
@@ -26,7 +27,6 @@ _BATCHES = 4, 16  # steps. Those after the last that counts are launched in vain
 _SECOND_STEP_MOVES = 0.4  # of the rows, from a rough start. Each later step moves about half as many as the last
 _NEVER_NEAREST = 2.0**120  # the squared norm of the centres that pad the panel
 _LISTED_AT_ONCE = 1024
-_MOST_CAPPINGS = 30
 
 
 class CardRun:
@@ -183,13 +183,7 @@ class CardRun:
         return self._source.fetch(draw_indices(self.masses(), rng.random(count)))
 
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        masses, step = self.masses(), np.inf
-        for _ in range(_MOST_CAPPINGS):
-            total, greatest = torch.stack([masses.sum(), masses.max()]).tolist()
-            step, earlier = total / count, step
-            if step >= 0.8 * earlier or greatest <= step:
-                break
-            masses = masses.clamp(max=step)
+        masses, _ = capped(self.masses(), count)
         return self._source.fetch(draw_indices(masses, evenly(count, rng)).unique())
 
     def farthest(self, count: int) -> np.ndarray:

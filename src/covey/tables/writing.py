@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -31,13 +33,17 @@ def replacing(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, not a folder for the results.")
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".covey-", dir=folder) as scratch:
+    scratch = folder / f".covey-{uuid.uuid4().hex}"
+    scratch.mkdir()  # On Windows, the files of a temporary folder would stay closed to other users.
+    try:
         with naming_full_disk(folder, "the results", "write them to another disk"):
-            yield Path(scratch)
-        written = sorted(Path(scratch).iterdir())
+            yield scratch
+        written = sorted(scratch.iterdir())
         check_outputs([folder / path.name for path in written], inputs)
         for path in written:
             os.replace(path, folder / path.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
