@@ -47,6 +47,7 @@ def test_the_history_falls_to_the_exact_cost():
     assert model.history_[-1] == model.inertia_ == pytest.approx(oracles.cost(X, model.cluster_centers_), rel=1e-12)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_leaves_an_exact_fit():
     X = np.random.default_rng(0).random((500, 3))
     model = KMeans(30, random_state=0).fit(X[:99]).set_params(time_limit=3600)

@@ -54,6 +54,7 @@ def test_any_time_limit_gives_a_valid_fit(search, seconds):
 
 
 @pytest.mark.parametrize("options", [{"time_limit": 3600}, {"effort": 1e6}])
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_leaves_the_best_so_far(options):
     answer()  # compiles
     model = KMeans(20, random_state=0, **options)
