@@ -16,6 +16,7 @@ from benchmarks.files import embeddings
 from benchmarks.harness import Settings, best_time, duration, peer, print_table, print_verdict, timed
 
 K, WIDTH, BLOCK, N_STEPS = 64, 32, 500_000, 30
+PEER_STEPS = 15  # of its default 300, which take many minutes
 
 
 @contextmanager
@@ -51,15 +52,26 @@ def speed(settings: Settings) -> None:
         steps = [best_time(partial(lloyd, each, start, N_STEPS, 2), 0)[0] / N_STEPS for each in (rows, X)]
         theirs = peer("dask_ml.cluster").KMeans
         theirs(4, max_iter=2).fit(rows[:: len(X) // 20_000])
-        estimators = {"covey": covey.KMeans(K, random_state=0, n_jobs=2), "dask-ml": theirs(K, random_state=0)}
+        estimators = {
+            "covey": covey.KMeans(K, random_state=0, n_jobs=2),
+            "dask-ml": theirs(K, random_state=0, max_iter=PEER_STEPS),
+        }
         fits = {name: timed(partial(estimator.fit, rows)) for name, estimator in estimators.items()}
+    # dask-ml's time is a lower bound. Its cost is the one that the rest of its Lloyd steps would reach.
+    cut_off = fits["dask-ml"]
+    fits["dask-ml"] = cut_off[0], covey.KMeans(K, init=cut_off[1].cluster_centers_, max_iter=300 - PEER_STEPS).fit(X)
     (seconds, cost), (peer_seconds, peer_cost) = results = [
         (seconds, datasets.cost(X, model.cluster_centers_)) for seconds, model in fits.values()
     ]
     table = [[name, duration(seconds), f"{cost:.6g}"] for name, (seconds, cost) in zip(fits, results, strict=True)]
     print_table(f"Default fits on two workers, {len(X):,} x {WIDTH} float32, k = {K}", ["fit", "time", "cost"], table)
     ratio, slowness = peer_seconds / seconds, steps[0] / steps[1]
-    print_verdict("Against dask-ml", f"{ratio:.1f}x", "4x at no higher cost", ratio >= 4 and cost <= peer_cost)
+    print_verdict(
+        f"Against dask-ml's first {PEER_STEPS} steps",
+        f"{ratio:.1f}x",
+        "4x at no higher cost",
+        ratio >= 4 and cost <= peer_cost,
+    )
     measured = f"{slowness:.2f} ({duration(steps[0])} against {duration(steps[1])})"
     print_verdict(
         f"Each of {N_STEPS} iterations, set-up included, over the time in memory", measured, "1.5", slowness <= 1.5

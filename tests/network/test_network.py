@@ -20,6 +20,10 @@ def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
+def chances(X, shape, weights):
+    return probabilities(X, np.zeros(shape.n_inputs), np.ones(shape.n_inputs), *shape.layers(weights))
+
+
 def random_network(shape, n_rows):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(n_rows, shape.n_inputs)), rng.integers(shape.n_classes, size=n_rows)
@@ -32,7 +36,7 @@ def test_errors_match_numpy(shape):
     X, y, weights, examples = random_network(shape, 75)
     networks = np.array([weights, -3 * weights])
     truth = np.eye(shape.n_classes)[y]
-    expected = [np.mean((probabilities(X, 0, 1, *shape.layers(network)) - truth) ** 2) for network in networks]
+    expected = [np.mean((chances(X, shape, network) - truth) ** 2) for network in networks]
     np.testing.assert_allclose(examples.errors(networks, examples.everything, 1), expected, rtol=1e-4)
 
 
@@ -41,7 +45,7 @@ def test_gradient_matches_finite_differences(shape):
     X, y, weights, examples = random_network(shape, 45)
 
     def loss(at):
-        return -np.log(probabilities(X, 0, 1, *shape.layers(at))[np.arange(len(y)), y]).mean()
+        return -np.log(chances(X, shape, at)[np.arange(len(y)), y]).mean()
 
     expected = [(loss(weights + step) - loss(weights - step)) / 2e-5 for step in 1e-5 * np.eye(len(weights))]
     state = np.zeros((5, -(-len(weights) // 32) * 32), np.float32)

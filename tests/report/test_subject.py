@@ -47,7 +47,7 @@ def test_a_loaded_segmenter_gets_the_same_exhibits(method, tmp_path):
     table = example_table(300)
     model = covey.Segmenter(method=method).fit(table)
     covey.save(model, tmp_path / "model.covey")
-    exhibits = import_module(f"covey.report.exhibits.{METHODS[method].exhibits}").exhibits
+    exhibits = import_module(f"covey.{METHODS[method].exhibits}").exhibits
     fitted, loaded = (exhibits(Subject.of(each, table)) for each in (model, covey.load(tmp_path / "model.covey")))
     assert fitted
     assert [each._replace(figure=None) for each in loaded] == [each._replace(figure=None) for each in fitted]

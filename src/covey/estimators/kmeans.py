@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres import nearest
@@ -194,6 +195,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         fit = fit_source(source, self._with_chosen_k(sample, None, plan, self._cosine), source.true_cost)
         return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
 
+    def _takes_batches(self) -> bool:
+        if self.search == "exact" or check.is_auto(self.n_clusters):
+            raise AttributeError("partial_fit needs a number for n_clusters, and a search other than 'exact'.")
+        return True
+
+    @available_if(_takes_batches)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Move the centres to suit one more batch of rows as well as all before, those of an earlier `fit` included.
 
@@ -208,8 +215,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
         """
-        if self.search == "exact" or check.is_auto(self.n_clusters):
-            raise ValueError("partial_fit needs a number for n_clusters, and a search other than 'exact'.")
         if card_for(self.device, X) is not None:
             raise ValueError("partial_fit runs on the processor only. Set device='cpu', or call fit.")
         centres = self.__dict__.get("cluster_centers_")
