@@ -1,7 +1,10 @@
 """KMeans on a Dask cluster of this machine's cores: against dask-ml, against memory, and its traffic."""
 
+import _thread
 import logging
+import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +20,7 @@ from benchmarks.harness import Settings, best_time, duration, peer, print_table,
 
 K, WIDTH, BLOCK, N_STEPS = 64, 32, 500_000, 30
 PEER_STEPS = 15  # of its default 300, which take many minutes
+PATIENCE = 45  # seconds
 
 
 @contextmanager
@@ -43,39 +47,51 @@ def lloyd(X: Any, start: np.ndarray, n_steps: int, n_jobs: int | None = None) ->
     assert model.n_iter_ == n_steps
 
 
+def iterations(rows: Any) -> None:
+    X = rows.compute()
+    start = datasets.random_rows(X, K)
+    there, here = (best_time(partial(lloyd, each, start, N_STEPS, 2), 0)[0] / N_STEPS for each in (rows, X))
+    measured = f"{there / here:.2f} ({duration(there)} against {duration(here)})"
+    what = f"Each of {N_STEPS} iterations, set-up included, over the time in memory"
+    print_verdict(what, measured, "1.5", there <= 1.5 * here)
+
+
+def peer_centres(rows: Any) -> np.ndarray | None:
+    """After dask-ml's seeding and first steps, or None if those outlast our patience."""
+    estimator = peer("dask_ml.cluster").KMeans(K, random_state=0, max_iter=PEER_STEPS)
+    timer = threading.Timer(PATIENCE, _thread.interrupt_main)
+    timer.start()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return estimator.fit(rows).cluster_centers_
+    except KeyboardInterrupt:
+        if not timer.finished.wait(1):
+            raise
+        return None
+    finally:
+        timer.cancel()
+
+
+def against_peer(rows: Any) -> list[str]:
+    """dask-ml's time is a lower bound. Its cost is the one that the rest of its 300 Lloyd steps would reach."""
+    seconds, model = timed(partial(covey.KMeans(K, random_state=0, n_jobs=2).fit, rows))
+    X, (peer_seconds, centres), costs = rows.compute(), timed(partial(peer_centres, rows)), "cut off"
+    if centres is not None:
+        centres = covey.KMeans(K, init=centres, max_iter=300 - PEER_STEPS).fit(X).cluster_centers_
+        costs = f"{datasets.cost(X, model.cluster_centers_) / datasets.cost(X, centres) - 1:+.2%}"
+    return [f"{len(X):,}", duration(seconds), f"> {duration(peer_seconds)}", f"> {peer_seconds / seconds:.0f}x", costs]
+
+
 def speed(settings: Settings) -> None:
     with cluster_of(2):
-        rows = on_workers(4 if settings.quick else 20, BLOCK, WIDTH)
-        X = rows.compute()
-        start = datasets.random_rows(X, K)
-        covey.KMeans(K).fit(rows[:: len(X) // 20_000])
-        steps = [best_time(partial(lloyd, each, start, N_STEPS, 2), 0)[0] / N_STEPS for each in (rows, X)]
-        theirs = peer("dask_ml.cluster").KMeans
-        theirs(4, max_iter=2).fit(rows[:: len(X) // 20_000])
-        estimators = {
-            "covey": covey.KMeans(K, random_state=0, n_jobs=2),
-            "dask-ml": theirs(K, random_state=0, max_iter=PEER_STEPS),
-        }
-        fits = {name: timed(partial(estimator.fit, rows)) for name, estimator in estimators.items()}
-    # dask-ml's time is a lower bound. Its cost is the one that the rest of its Lloyd steps would reach.
-    cut_off = fits["dask-ml"]
-    fits["dask-ml"] = cut_off[0], covey.KMeans(K, init=cut_off[1].cluster_centers_, max_iter=300 - PEER_STEPS).fit(X)
-    (seconds, cost), (peer_seconds, peer_cost) = results = [
-        (seconds, datasets.cost(X, model.cluster_centers_)) for seconds, model in fits.values()
-    ]
-    table = [[name, duration(seconds), f"{cost:.6g}"] for name, (seconds, cost) in zip(fits, results, strict=True)]
-    print_table(f"Default fits on two workers, {len(X):,} x {WIDTH} float32, k = {K}", ["fit", "time", "cost"], table)
-    ratio, slowness = peer_seconds / seconds, steps[0] / steps[1]
-    print_verdict(
-        f"Against dask-ml's first {PEER_STEPS} steps",
-        f"{ratio:.1f}x",
-        "4x at no higher cost",
-        ratio >= 4 and cost <= peer_cost,
-    )
-    measured = f"{slowness:.2f} ({duration(steps[0])} against {duration(steps[1])})"
-    print_verdict(
-        f"Each of {N_STEPS} iterations, set-up included, over the time in memory", measured, "1.5", slowness <= 1.5
-    )
+        few = on_workers(2, BLOCK, WIDTH)
+        many = few if settings.quick else on_workers(20, BLOCK, WIDTH)
+        for rows in few, few[:20_000].compute():
+            covey.KMeans(K).fit(rows)
+        iterations(many)
+        title = f"Default fits on two workers, {WIDTH} float32 features, k = {K} (target: 4x at no higher cost)"
+        columns = ["rows", "covey", "dask-ml", "speed-up", "cost against dask-ml"]
+        print_table(title, columns, map(against_peer, [few] if settings.quick else [few, many]))
 
 
 def modelled_bytes(n_workers: int, n_blocks: int, k: int, d: int) -> int:
