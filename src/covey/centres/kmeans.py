@@ -22,7 +22,8 @@ from covey.search.model import Search
 
 _SAMPLE_BYTES = 256 * 2**20
 _SAMPLE_SHARE_OF_TIME = 0.6
-_FINISH = 3  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
+_SAMPLE_EFFORT = 2  # searching the sample is cheap beside the exact passes
+_FINISH = 0.1  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
 
 
 def _starting_centres(source: Source, plan: Plan) -> np.ndarray:
@@ -53,15 +54,15 @@ def _search(source: Resident, plan: Plan, search: Search) -> Fit:
 def _sample_size(source: ShardedSource, plan: Plan) -> int:
     """A thousand rows for each cluster put its centre within about 0.1% of its best cost."""
     (n, d), k = source.shape, plan.k
-    return int(max(min(1000 * max(k, 100), _SAMPLE_BYTES / (d * source.dtype.itemsize), n / 8), 40 * k))
+    return int(max(min(1000 * max(k, 250), _SAMPLE_BYTES / (d * source.dtype.itemsize), n / 4), 40 * k))
 
 
 def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
     """Search on a weighted sample, and finish with exact passes."""
     budget, size = plan.budget(math.inf, source.true_cost), _sample_size(source, plan)
-    # Settling a sample finely is wasted, as the exact passes move every centre. More rows make more search affordable.
+    # Settling a sample finely is wasted, as the exact passes move every centre.
     rough_tol = plan.tol * max(plan.k * source.shape[1] / 32, 1)
-    on_sample = replace(plan, tol=rough_tol, effort=plan.effort * min(max(source.shape[0] / (8 * size), 1), 2))
+    on_sample = replace(plan, tol=rough_tol, effort=plan.effort * _SAMPLE_EFFORT)
 
     def solve(sample: Resident) -> tuple[np.ndarray, float]:
         seconds = max(_SAMPLE_SHARE_OF_TIME * (budget.time_limit - budget.seconds), 1e-3)
