@@ -18,6 +18,7 @@ from benchmarks.harness import Settings, duration, print_table, print_verdict, t
 
 K, WIDTH, BLOCK = 256, 128, 100_000
 PATIENCE = 60  # seconds for MiniBatchKMeans with its default batches, each of which reads every row's weight
+ONE_EPOCH = partial(MiniBatchKMeans, batch_size=2**16, max_iter=1)
 
 
 def embeddings(n: int, d: int, seed: int) -> np.ndarray:
@@ -77,7 +78,7 @@ def files(settings: Settings) -> None:
             results = {
                 "covey, streamed": in_new_process(covey.KMeans, path),
                 "covey, in memory": in_new_process(covey.KMeans, path, mapped=False),
-                "MiniBatchKMeans, batches of 65,536": in_new_process(partial(MiniBatchKMeans, batch_size=2**16), path),
+                "MiniBatchKMeans, one epoch in batches of 65,536": in_new_process(ONE_EPOCH, path),
                 "MiniBatchKMeans": in_new_process(MiniBatchKMeans, path, limit=PATIENCE),
             }
             ours, whole, *peers = filter(None, results.values())
