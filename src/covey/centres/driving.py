@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.plan import Plan
+from covey.engine.counted import check_enough
 from covey.engine.pairs import Metric
 from covey.engine.rows import largest_magnitude
 from covey.engine.run import draw_indices
@@ -30,8 +31,7 @@ def weighted_rows(
         weights = np.ones(len(X))
     elif not weights.all():
         X, weights = X[weights > 0], weights[weights > 0]
-    if len(X) < k:
-        raise ValueError(f"{count_name}={k} needs as many rows, but only {len(X)} have a weight above zero.")
+    check_enough(len(X), k, spherical=False, count_name=count_name)
     return X, weights
 
 

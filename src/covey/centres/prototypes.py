@@ -10,6 +10,7 @@ import numpy as np
 
 from covey.centres.lloyd import lloyd
 from covey.centres.plan import Fit, Interrupted, Plan
+from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
 from covey.engine.run import draw_indices
 from covey.kernels.prototypes import MISSING
@@ -178,8 +179,7 @@ def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, 
     rows = table
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
-        if len(kept) < plan.k:
-            raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {len(kept)} have a weight above zero.")
+        check_enough(len(kept), plan.k, spherical=False)
         rows, weights = table.take(kept), weights[kept]
     source = MixedSource(rows, weights, gamma, 2 * plan.k + 2, plan.n_threads)
 

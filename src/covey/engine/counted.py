@@ -29,7 +29,7 @@ def counted(X: Matrix, weights: np.ndarray | None, spherical: bool) -> Counted:
     return Counted(X[counts], None if weights is None else weights[counts], X, cost)
 
 
-def check_enough(n_counted: int, k: int, spherical: bool) -> None:
+def check_enough(n_counted: int, k: int, spherical: bool, count_name: str = "n_clusters") -> None:
     if n_counted < k:
         cause = "have a weight above zero" + (" and are not all zeros" if spherical else "")
-        raise ValueError(f"n_clusters={k} needs as many rows, but only {n_counted} {cause}.")
+        raise ValueError(f"{count_name}={k} needs as many rows, but only {n_counted} {cause}.")

@@ -10,6 +10,7 @@ from covey.centres.medoids.distances import Distances, Measured, Stored, nearest
 from covey.centres.medoids.many_rows import centre_medoids
 from covey.centres.medoids.swapping import Swapper
 from covey.centres.plan import Fit, Interrupted, Plan
+from covey.engine.counted import check_enough
 from covey.search.budget import Budget, Improvement
 
 _ALWAYS_STORED = 3000  # rows
@@ -80,8 +81,7 @@ def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -
     """The fit's centres are row numbers. The plan's starts are too if distances are stored, and else are points."""
     budget = plan.budget(math.inf)
     weights = np.ones(distances.n_rows) if weights is None else weights
-    if (n_counted := np.count_nonzero(weights)) < plan.k:
-        raise ValueError(f"n_clusters={plan.k} needs as many rows, but only {n_counted} have a weight above zero.")
+    check_enough(int(np.count_nonzero(weights)), plan.k, spherical=False)
     kept, counts = _kept_rows(distances, weights)
     is_whole = isinstance(distances, Stored) or (len(kept) == len(weights) and (np.diff(kept) == 1).all())
     working = distances if isinstance(distances, Stored) or is_whole else distances.take(kept)
