@@ -175,6 +175,8 @@ def _directions(X: np.ndarray, centred: bool) -> np.ndarray:
 
 
 def _as_floats(D: Any) -> np.ndarray:
+    if type(D) is np.ndarray and D.dtype in FLOATS and D.ndim in (1, 2) and D.size:
+        return D  # scikit-learn's checks take longer than a small fit
     if sp.issparse(D):
         raise TypeError("Sparse input is not supported with metric='precomputed': every distance is needed.")
     if np.ma.is_masked(D):
@@ -225,14 +227,17 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
     if D.shape[0] != D.shape[1]:
         _checked_entries(D)
         raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {D.shape}.")
-    if estimator is not None:
+    if estimator is not None and isinstance(given, np.ndarray):
+        check.check_rows(estimator, D[:1], reset=True)
+    elif estimator is not None:
         validate_data(estimator, given, skip_check_array=True)
     n, lines = len(D), read_only(D.T if D.flags.f_contiguous else np.ascontiguousarray(D))
 
     def compare(top: int) -> tuple[bool, bool]:
         return compare_halves(lines, top, min(top + _CHECKED_AT_ONCE, n), _ASYMMETRY[D.itemsize])
 
-    are_distances, is_symmetric = np.all(map_in_threads(compare, range(0, n, _CHECKED_AT_ONCE), n_threads), axis=0)
+    verdicts = map_in_threads(compare, range(0, n, _CHECKED_AT_ONCE), n_threads)
+    are_distances, is_symmetric = map(all, zip(*verdicts, strict=True))
     if not are_distances:
         return check_precomputed(None, _checked_entries(D), n_threads, allow_asymmetry)
     row = int(D.diagonal().argmax())
