@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.density import cell_size
-from covey.neighbours import every_pair
+from covey.density import cells as counting
+from covey.kernels import threads
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])
@@ -18,6 +20,20 @@ def test_dense_cells_join_as_an_images_regions_do(d):
     labels, expected = covey.GridClustering(1, min_samples=3 + d // 2).fit_predict(cells), regions[tuple(cells.T)]
     assert adjusted_rand_score(labels[expected > 0], expected[expected > 0]) == 1
     np.testing.assert_array_equal(labels >= 0, ndimage.maximum_filter(regions, 3)[tuple(cells.T)] > 0)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 6])
+def test_a_cell_goes_with_the_nearest_that_touches_it(d):
+    places = np.unique(np.random.default_rng(d).normal(0, 100 ** (1 / d) / 1.5, (400, d)).round(), axis=0)
+    places = np.random.default_rng(0).permutation(places)
+    found, dense, labels = counting.join_dense(places, np.arange(len(places)) % 3 == 0, 1)
+    np.testing.assert_array_equal(dense, np.unique(places[::3], axis=0))
+    np.testing.assert_array_equal(labels, connected_components(cdist(dense, dense, "chebyshev") <= 1)[1])
+    ranks = np.where(
+        cdist(places, dense, "chebyshev") <= 1, 1000 * cdist(places, dense, "sqeuclidean") + labels, np.inf
+    )
+    expected = np.where(ranks.min(axis=1) < np.inf, labels[ranks.argmin(axis=1)], -1)
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1.0, 1e200])
@@ -65,7 +81,7 @@ def test_the_defaults_suit_a_few_hundred_rows():
 def test_parts_and_many_cells_change_nothing(d, monkeypatch):
     X, model = np.random.default_rng(d).normal(size=(1200, d)), covey.GridClustering(d / 8, min_samples=3, max_axes=d)
     expected = model.fit_predict(X)
-    monkeypatch.setattr(cell_size, "_PLACED_AT_ONCE", 100)
-    monkeypatch.setattr(every_pair, "_MOST_WORK", 0)
+    monkeypatch.setattr(counting, "_PLACED_AT_ONCE", 100)
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
     np.testing.assert_array_equal(model.fit_predict(X), expected)
     np.testing.assert_array_equal(model.predict(X), expected)

@@ -1,19 +1,14 @@
 """Grid clustering: rows are counted in cells, and dense cells that touch are joined."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 
-from covey.density.cell_size import DENSE_SHARE, choose_cell_size, occupied, typical
-from covey.density.dbscan import flooded
-from covey.density.normed import PLAIN, NormedRegion
-from covey.density.region import Labeller, numbered_by_first_row
+from covey.density.cell_size import DENSE_SHARE, choose_cell_size, typical
+from covey.density.cells import in_order, join_dense, nearest_labels, occupied
 from covey.engine.copies import numbered_rows
 from covey.engine.rows import largest_magnitude
-from covey.kernels.condensing import NOISE
-from covey.kernels.flooding import CONTESTED
 from covey.kernels.threads import map_in_threads
 
 _PROJECTED_AT_ONCE = 2**20
@@ -40,7 +35,7 @@ class Grid(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The dense cells."""
+    """The dense cells, in lexicographic order."""
 
     places: np.ndarray
     labels: np.ndarray
@@ -82,23 +77,8 @@ def join_cells(
     places, numbers = grid.occupied(X, n_threads)
     totals = np.bincount(numbers, weights)
     least_weight = least_weight or max(DENSE_SHARE * typical(totals), _lone_weight(totals, weights))
-    order = np.lexsort(places.T[::-1])  # so that the order of the rows decides neither a number nor a tie
-    labels = np.empty(len(places), np.intp)
-    labels[order], cells = _join(places.take(order, axis=0), totals[order] >= least_weight * (1 - 1e-12), n_threads)
-    return labels[numbers], cells, least_weight
-
-
-def _join(places: np.ndarray, is_dense: np.ndarray, n_threads: int) -> tuple[np.ndarray, Cells]:
-    dense, labels = places[is_dense], np.full(len(places), NOISE, np.intp)
-    if (bits := NormedRegion(places, "chebyshev", PLAIN, n_threads).neighbours(1.0)) is not None:
-        labels = flooded(bits, is_dense)
-    elif len(dense):
-        parts = NormedRegion(dense, "chebyshev", PLAIN, n_threads).connect(1.0)
-        labels[is_dense], labels[~is_dense] = numbered_by_first_row(parts), CONTESTED
-    cells = Cells(dense, labels[is_dense])
-    if (is_open := labels == CONTESTED).any():
-        labels[is_open] = CellLabeller(cells, n_threads).label(places[is_open])
-    return labels, cells
+    labels, *dense = join_dense(places, totals >= least_weight * (1 - 1e-12), n_threads)
+    return labels.take(numbers), Cells(*dense), least_weight
 
 
 def _lone_weight(totals: np.ndarray, weights: np.ndarray | None) -> float:
@@ -106,24 +86,8 @@ def _lone_weight(totals: np.ndarray, weights: np.ndarray | None) -> float:
     return float(min(2 * (1 if weights is None else min(1, weights[weights > 0].min())), totals.max()))
 
 
-class CellLabeller:
-    """A cell that touches a dense one goes with the nearest."""
-
-    def __init__(self, cells: Cells, n_threads: int) -> None:
-        def within(norm: str, reach: float) -> Labeller:
-            region = NormedRegion(cells.places, norm, PLAIN, n_threads)
-            return Labeller(region, cells.labels, np.arange(cells.labels.max() + 1), reach)
-
-        n_axes = cells.places.shape[1]
-        self._nearest = within("euclidean", math.sqrt(n_axes))
-        self._touching = within("chebyshev", 1.0) if n_axes > 3 else None  # with fewer, all within a diagonal touch
-
-    def label(self, places: np.ndarray) -> np.ndarray:
-        labels = self._nearest.label(places)[0]
-        return labels if self._touching is None else np.where(self._touching.label(places)[0] >= 0, labels, NOISE)
-
-
-def look_up(grid: Grid, labeller: CellLabeller, X: np.ndarray, n_threads: int) -> np.ndarray:
+def look_up(grid: Grid, cells: Cells, X: np.ndarray, n_threads: int) -> np.ndarray:
     """The label of each row's cell."""
     places, numbers = grid.occupied(X, n_threads)
-    return labeller.label(places)[numbers]
+    dense, labels = np.ascontiguousarray(cells.places, np.float64), np.ascontiguousarray(cells.labels, np.intp)
+    return nearest_labels(dense, labels, places, in_order(places), n_threads).take(numbers)

@@ -6,10 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from covey.density.grid import CellLabeller, join_cells, lay_grid, look_up
+from covey.density.grid import join_cells, lay_grid, look_up
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
-from covey.estimators.keeping import kept
 
 _LARGEST_VALUE = 1e300
 
@@ -84,7 +83,7 @@ class GridClustering(ClusterMixin, BaseEstimator):
         weights = check.check_weights(sample_weight, len(X))
         self._grid = lay_grid(X, weights, cell_size, max_axes, n_threads)
         self.labels_, self._cells, self.min_samples_ = join_cells(self._grid, X, weights, least_weight, n_threads)
-        self.cell_size_, self.n_clusters_ = self._grid.cell_size, int(self.labels_.max()) + 1
+        self.cell_size_, self.n_clusters_ = self._grid.cell_size, int(self._cells.labels.max(initial=-1)) + 1
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -102,10 +101,7 @@ class GridClustering(ClusterMixin, BaseEstimator):
         X, cells = self._check_rows(X, reset=False), self._cells
         if cells.places.shape != (len(cells.labels), self._grid.offsets(X[:1]).shape[1]):  # the kernels check no bounds
             raise ValueError("The model's stored cells do not fit its other attributes; fit it again.")
-        if not len(cells.labels):
-            return np.full(len(X), -1, np.intp)
-        n_threads = check.check_jobs(self.n_jobs)
-        return look_up(self._grid, kept(self, lambda: CellLabeller(cells, n_threads), cells, n_threads), X, n_threads)
+        return look_up(self._grid, cells, X, check.check_jobs(self.n_jobs))
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)
