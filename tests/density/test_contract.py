@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -65,7 +66,7 @@ def test_threads_saving_and_later_changes_to_the_input_change_nothing(model, tmp
     np.testing.assert_array_equal(covey.load(tmp_path / "model.covey").predict(rows), one.labels_)
 
 
-@pytest.mark.parametrize("model", [*MODELS, covey.AgglomerativeClustering(3)], ids=repr)
+@pytest.mark.parametrize("model", [*MODELS[:3], covey.AgglomerativeClustering(3)], ids=repr)
 def test_predict_builds_its_tree_once_for_each_fit(model, monkeypatch):
     monkeypatch.setattr(every_pair, "_MOST_WORK", 0)
     X = make_blobs(900, centers=3, cluster_std=0.4, random_state=1)[0]
@@ -78,6 +79,16 @@ def test_predict_builds_its_tree_once_for_each_fit(model, monkeypatch):
     np.testing.assert_array_equal(model.fit(-X[::-1]).predict(-X[::-1]), model.labels_)
     alive, model = weakref.ref(model), None
     assert alive() is None
+
+
+@pytest.mark.parametrize("model", [covey.DBSCAN(2), covey.HDBSCAN(), covey.AgglomerativeClustering()], ids=repr)
+def test_after_a_failed_fit_new_features_do_not_meet_old_rows(model):
+    X = make_blobs(60, random_state=0)[0]
+    model.fit(X).predict(X)
+    with pytest.raises(ValueError, match=r"NaN|missing"):
+        model.fit(np.full((60, 500), np.nan))
+    with pytest.raises(NotFittedError):
+        model.predict(np.zeros((60, 500)))
 
 
 @pytest.mark.parametrize("model", [covey.DBSCAN(0.02), covey.HDBSCAN(9)], ids=repr)

@@ -12,7 +12,7 @@ from covey.density.radius import dbscan_at_chosen_radius, steady_count
 from covey.density.region import Labeller
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
-from covey.estimators.density import DensityClusterer, takes_missing_values
+from covey.estimators.density import DensityClusterer
 
 _USUAL_MIN_SAMPLES = 5
 
@@ -104,7 +104,7 @@ class DBSCAN(DensityClusterer):
         min_samples = check.check_auto_or(check.check_integer, "min_samples", self.min_samples, 1)
         n_threads = check.check_jobs(self.n_jobs)
         ruler, X = self._fit_ruler(X, n_threads, self.p)
-        if not takes_missing_values(ruler):
+        if not ruler.takes_missing_values:
             largest_magnitude(X)
         weights, region = check.check_weights(sample_weight, X.shape[0]), ruler.region(X, n_threads)
         if eps is None:
@@ -140,7 +140,7 @@ class DBSCAN(DensityClusterer):
         """
         check_is_fitted(self, "labels_")
         X, cores = self._new_rows(X), self.core_sample_indices_
-        if not takes_missing_values(self._ruler):
+        if not self._ruler.takes_missing_values:
             largest_magnitude(X)
         if not len(cores):
             return np.full(X.shape[0], -1, np.intp)

@@ -60,6 +60,10 @@ class Ruler(NamedTuple):
     def is_normed(self) -> bool:
         return isinstance(self.name, str) and self.name in _NORMED and not (self.settings or self.is_sparse)
 
+    @property
+    def takes_missing_values(self) -> bool:
+        return self.name in ("precomputed", "gower", "nan_euclidean")
+
     def measure(self, these: Any, those: Any) -> np.ndarray:
         """See `density.measured.Measure`."""
         if self.gower is not None:
@@ -154,6 +158,7 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
     def _fit_ruler(self, X: Any, n_threads: int, power: float | None = None) -> tuple[Ruler, Any]:
         """Check the rows and set the features. Values that are not finite are the caller's to find."""
         ruler = self._named_ruler(power)
+        self.__dict__.pop("labels_", None)  # if this fit fails, new features must not meet old rows
         if ruler.is_precomputed:
             return ruler, _check_graph(self, X, True) if sp.issparse(X) else _check_matrix(self, X, n_threads)
         if ruler.name == "gower":
@@ -168,11 +173,9 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         if self._ruler.is_precomputed:
-            return (
-                _check_graph(self, X, False)
-                if sp.issparse(X)
-                else check_distances_to_fitted(self, X, allow_infinity=True)
-            )
+            if sp.issparse(X):
+                return _check_graph(self, X, reset=False)
+            return check_distances_to_fitted(self, X, allow_infinity=True)
         if self._ruler.gower is not None:
             return prepare_rows(self, X, self._ruler.gower)
         X = check.check_rows(self, X, reset=False)
@@ -196,7 +199,3 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         tags.input_tags.sparse = self.metric != "gower"
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
-
-
-def takes_missing_values(ruler: Ruler) -> bool:
-    return ruler.is_precomputed or ruler.name in ("gower", "nan_euclidean")

@@ -14,7 +14,7 @@ from covey.density.radius import sizeable
 from covey.density.region import Labeller, precedence
 from covey.engine.rows import stored_values
 from covey.estimators import validation as check
-from covey.estimators.density import DensityClusterer, Ruler, takes_missing_values
+from covey.estimators.density import DensityClusterer, Ruler
 from covey.neighbours.spanning import lightest_first
 
 INFINITE, MISSING = -2, -3
@@ -255,7 +255,7 @@ class HDBSCAN(DensityClusterer):
 def _unusable_labels(X: Any, ruler: Ruler) -> tuple[np.ndarray, np.ndarray]:
     """MISSING, INFINITE or -1 for each row, and the rows that are neither."""
     labels = np.full(X.shape[0], -1, np.intp)
-    if not takes_missing_values(ruler) and not np.isfinite(values := stored_values(X)).all():
+    if not ruler.takes_missing_values and not np.isfinite(values := stored_values(X)).all():
         for label, cells in ((INFINITE, np.isinf(values)), (MISSING, np.isnan(values))):
             labels[X.tocoo().row[cells] if sp.issparse(X) else cells.any(axis=1)] = label
     return labels, np.flatnonzero(labels == -1)
