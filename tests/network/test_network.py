@@ -3,12 +3,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.kernels.network import train
+from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities
 from covey.network.training import split
 
@@ -21,23 +23,27 @@ def test_scikit_learn_contract(estimator, check):
 
 
 def chances(X, shape, weights):
-    return probabilities(X, np.zeros(shape.n_inputs), np.ones(shape.n_inputs), *shape.layers(weights))
+    (first, second), (offsets, biases) = shape.layers(weights)
+    return softmax(np.tanh(X @ first + offsets) @ second + biases, axis=1)
 
 
 def random_network(shape, n_rows):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(n_rows, shape.n_inputs)), rng.integers(shape.n_classes, size=n_rows)
     weights = rng.uniform(-1, 1, shape.n_weights) * shape.weight_limits()
-    return X, y, weights, Examples(X, y, 0, 1, shape)
+    return X, y, weights, Examples(X, y, np.zeros(shape.n_inputs), np.ones(shape.n_inputs), shape)
 
 
 @pytest.mark.parametrize("shape", [Shape(1, 1, 2), Shape(5, 7, 3), Shape(31, 32, 4), Shape(40, 33, 35)])
-def test_errors_match_numpy(shape):
+def test_errors_and_probabilities_match_numpy(shape):
     X, y, weights, examples = random_network(shape, 75)
     networks = np.array([weights, -3 * weights])
     truth = np.eye(shape.n_classes)[y]
     expected = [np.mean((chances(X, shape, network) - truth) ** 2) for network in networks]
     np.testing.assert_allclose(examples.errors(networks, examples.everything, 1), expected, rtol=1e-4)
+    frame = np.full(shape.n_inputs, 5.0), np.full(shape.n_inputs, 2.0)
+    found = probabilities(2 * X + 5, *frame, *shape.layers(weights), 1)
+    np.testing.assert_allclose(found, chances(X, shape, weights), rtol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [Shape(5, 7, 3), Shape(33, 32, 2)])
@@ -50,8 +56,8 @@ def test_gradient_matches_finite_differences(shape):
     expected = [(loss(weights + step) - loss(weights - step)) / 2e-5 for step in 1e-5 * np.eye(len(weights))]
     state = np.zeros((5, -(-len(weights) // 32) * 32), np.float32)
     state[0, : len(weights)] = weights
-    arguments = examples.rows, examples.classes, examples.everything, len(y), (0.0, 0.0, 1.0), 0
-    train(*arguments, state[:4], state[4], shape.workspace())
+    arguments = examples.rows, examples.classes, examples.everything[None], len(y), (0.0, 0.0, 1.0), 0
+    train(*arguments, state, shape.workspace(), np.zeros(1), state[:1].copy())
     np.testing.assert_allclose(10 * state[2, : len(weights)], expected, atol=1e-5)  # Adam's first moment is a tenth
 
 
@@ -110,6 +116,21 @@ def test_units_and_constant_columns_do_not_matter(factor, offset):
     assert covey.NetworkClassifier(random_state=0).fit(X, WINE[1]).score(X, WINE[1]) > 0.98
 
 
+def test_long_and_short_calls_train_alike(monkeypatch):
+    model = covey.NetworkClassifier(init="random", max_iter=80, random_state=0)
+    together = model.fit(*WINE).coefs_[0], model.validation_errors_
+    monkeypatch.setattr(training, "_LONGEST_CALL", 1)
+    np.testing.assert_array_equal(model.fit(*WINE).coefs_[0], together[0])
+    np.testing.assert_allclose(model.validation_errors_, together[1])
+
+
+def test_layers_that_do_not_fit_are_refused():
+    model = covey.NetworkClassifier(init="random", max_iter=1).fit(*WINE)
+    model.coefs_[0] = model.coefs_[0][:3]
+    with pytest.raises(ValueError, match="do not fit"):
+        model.predict(WINE[0])
+
+
 def test_a_frame_with_named_classes_survives_pickling():
     frame, names = pd.DataFrame(WINE[0]).add_prefix("x"), pd.Series(np.array(["c", "a", "b"])[WINE[1]])
     model = pickle.loads(pickle.dumps(covey.NetworkClassifier(random_state=0).fit(frame, names)))
@@ -127,7 +148,7 @@ def test_every_class_keeps_a_row_to_learn_from():
     ("settings", "arguments", "message"),
     [
         ({}, {"y": np.zeros(178, int)}, "only one class, 0"),
-        ({"init": "annealing"}, {}, "init must be one of"),
+        ({"init": "annealing"}, {}, "init.* must be one of"),
         ({"n_hidden": 0}, {}, "n_hidden"),
         ({"validation_fraction": 1}, {}, "validation_fraction"),
         ({"learning_rate": float("nan")}, {}, "learning_rate"),

@@ -14,8 +14,6 @@ from covey.network.layers import Examples, Shape, probabilities, standard_scale
 from covey.network.starts import INITS, starting_weights
 from covey.search.population import PopulationSearch
 
-_DTYPES = [np.float64, np.float32]
-
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
     """A back-propagation network with one hidden layer, whose starting weights come from a population search.
@@ -48,7 +46,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         Stop after `n_iter_no_change` epochs in which the error has not fallen by `tol`.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, optional
-        Threads for scoring; by default all usable cores. It never changes a result.
+        Threads for scoring and predicting; by default all usable cores. It never changes a result.
 
     Attributes
     ----------
@@ -103,9 +101,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, X_test: Any = None, y_test: Any = None) -> Self:
         """Train the network. `X_test` and `y_test` only fill `test_errors_`: they never affect the result."""
-        X, y = validate_data(self, X, y, dtype=_DTYPES)
+        X, y = self._check_examples(X, y, reset=True)
         schedule, search = self._schedule(len(X)), self._search()
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
         names, classes = np.unique(y, return_inverse=True)
         if len(names) < 2:
             raise ValueError(f"y has only one class, {names.tolist()[0]!r}. A classifier needs at least two.")
@@ -134,13 +133,23 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         """Each row's probability of each class, in the order of `classes_`."""
         check_is_fitted(self, "coefs_")
         X = check.check_rows(self, X, reset=False, accept_sparse=False)
-        largest_magnitude(X)  # refuses NaN and infinity
-        return probabilities(X, self.mean_, self.scale_, self.coefs_, self.intercepts_)
+        return probabilities(X, self.mean_, self.scale_, self.coefs_, self.intercepts_, check.check_jobs(self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def _check_examples(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+        if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuU":
+            y = validate_data(NetworkClassifier(), y=y)  # which would reset this one's names of features
+        X = check.check_rows(self, X, reset, accept_sparse=False)
+        if len(X) != len(y):
+            raise ValueError(
+                f"X has {len(X):,} rows, but there are {len(y):,} classes: inconsistent numbers of samples."
+            )
+        largest_magnitude(X)
+        return X, y
 
     def _schedule(self, n_rows: int) -> training.Schedule:
         if check.check_number("validation_fraction", self.validation_fraction) >= 1:
@@ -160,16 +169,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def _search(self) -> PopulationSearch | None:
         if isinstance(self.init, PopulationSearch):
             return self.init
-        if not (isinstance(self.init, str) and self.init in INITS):
-            raise ValueError(
-                f"init must be one of {', '.join(map(repr, INITS))} or a search object, not {self.init!r}."
-            )
-        return INITS[self.init]
+        return INITS[check.check_choice("init, unless it is a search object,", self.init, INITS)]
 
     def _test_rows(self, X: Any, y: Any, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if X is None or y is None:
             raise ValueError("X_test and y_test must be given together.")
-        X, y = validate_data(self, X, y, dtype=_DTYPES, reset=False)
+        X, y = self._check_examples(X, y, reset=False)
         if len(unknown := y[~np.isin(y, names)]):
             raise ValueError(f"y_test has the class {unknown.tolist()[0]!r}, which y does not.")
         return X, names.searchsorted(y)

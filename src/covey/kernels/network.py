@@ -9,13 +9,17 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from covey.kernels.compiler import helper, inlined, kernel
-from covey.kernels.exponential import exp
+from covey.kernels.exponential import LOG2_E, exp, exp2
+from covey.kernels.machine import as_index
+from covey.kernels.rows import LANES
 from covey.kernels.simd import (
     absolute,
+    convert,
     fma,
     load,
     load_clipped,
     maximum,
+    minimum,
     splat,
     sqrt,
     store,
@@ -27,6 +31,7 @@ from covey.kernels.simd import (
 BLOCK = 32
 _ZERO, _ONE = cast(list[int], np.arange(2))  # Numba would compile a helper again for each plain literal
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.999
+_FARTHEST = 1e6  # standard deviations; further out every unit is saturated, and float32 could overflow
 _NEGLIGIBLE = 1e-15  # weights and moments this small become 0 before they become subnormal, and slow
 
 
@@ -41,6 +46,20 @@ class Workspace(NamedTuple):
     outputs: np.ndarray  # (n_classes, BLOCK)
     slopes: np.ndarray  # (n_hidden, BLOCK)
     products: np.ndarray  # (max(n_hidden, n_classes), BLOCK)
+
+
+@kernel
+def standardise(values: np.ndarray, mean: np.ndarray, scale: np.ndarray, rows: np.ndarray) -> bool:
+    """Fill `rows` with the values' standard scores and a constant 1, and say whether all the values are finite."""
+    flaws = splat(0, np.float64, LANES)
+    for i in range(len(values)):
+        for f in range(0, values.shape[1], LANES):
+            line = convert(load_clipped(values, (i, f), LANES), np.float64)
+            flaws = flaws + line * 0
+            scores = (line - load_clipped(mean, f, LANES)) / load_clipped(scale, f, LANES)
+            store_clipped(rows, (i, f), convert(minimum(maximum(scores, -_FARTHEST), _FARTHEST), np.float32))
+        rows[i, values.shape[1]] = 1
+    return sum_of(flaws) == 0
 
 
 @helper
@@ -71,34 +90,50 @@ def _multiply(
 def _flip(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(min(source.shape[0], target.shape[1])):
         for column in range(min(source.shape[1], target.shape[0])):
-            target[column, row] = source[row, column]
+            target[as_index(column), as_index(row)] = source[as_index(row), as_index(column)]
 
 
 @helper
-def _gather(rows: np.ndarray, classes: np.ndarray, picks: np.ndarray, first: int, stop: int, space: Workspace) -> None:
+def _gather(rows: np.ndarray, picks: np.ndarray, space: Workspace) -> None:
+    """Take up the first block of the picked rows. The last one repeats."""
     for lane in range(BLOCK):
-        row = picks[min(first + lane, stop - 1)]
-        space.targets[0, lane], space.targets[1, lane] = classes[row], first + lane < stop
+        row = picks[min(lane, len(picks) - 1)]
         for column in range(0, rows.shape[1], BLOCK):
             store(space.rows, (lane, column), load_clipped(rows, (row, column), BLOCK))
     _flip(space.rows, space.inputs)
 
 
 @helper
-def _forward(weights: np.ndarray, member: int, space: Workspace) -> float:
-    """Leave the probabilities less their targets in `space.outputs`, and return the sum of their squares."""
+def _aim(classes: np.ndarray, picks: np.ndarray, space: Workspace) -> None:
+    for lane in range(BLOCK):
+        space.targets[0, lane], space.targets[1, lane] = classes[picks[min(lane, len(picks) - 1)]], lane < len(picks)
+
+
+@helper
+def _score(weights: np.ndarray, member: int, space: Workspace) -> None:
+    """Leave each class's score in `space.outputs`, less the greatest."""
     hidden, outputs, width, n_hidden = space.hidden, space.outputs, len(space.inputs), len(space.slopes)
-    start, zeros = member * weights.shape[1], splat(0, np.float32, BLOCK)
+    start = member * weights.shape[1]
     _multiply(weights, (start, n_hidden, width, _ONE), space.inputs, _ZERO, hidden)
     for unit in range(n_hidden):
         grown = exp(load(hidden, (unit, 0), BLOCK) * 2)
         store(hidden, (unit, 0), (grown - 1) / (grown + 1))
     _multiply(weights, (start + n_hidden * width, len(outputs), n_hidden + 1, _ONE), hidden, _ZERO, outputs)
-    greatest, total, squares = load(outputs, (0, 0), BLOCK), zeros, zeros
+    greatest = load(outputs, (0, 0), BLOCK)
     for kind in range(1, len(outputs)):
         greatest = maximum(greatest, load(outputs, (kind, 0), BLOCK))
     for kind in range(len(outputs)):
-        share = exp(maximum(load(outputs, (kind, 0), BLOCK) - greatest, -20))
+        store(outputs, (kind, 0), load(outputs, (kind, 0), BLOCK) - greatest)
+
+
+@helper
+def _forward(weights: np.ndarray, member: int, space: Workspace) -> float:
+    """Leave the probabilities less their targets in `space.outputs`, and return the sum of their squares."""
+    _score(weights, member, space)
+    outputs = space.outputs
+    zeros = total = squares = splat(0, np.float32, BLOCK)
+    for kind in range(len(outputs)):
+        share = exp(maximum(load(outputs, (kind, 0), BLOCK), -20))
         store(outputs, (kind, 0), share)
         total = total + share
     classes, present = load(space.targets, (0, 0), BLOCK), load(space.targets, (1, 0), BLOCK)
@@ -137,16 +172,14 @@ def _backward(weights: np.ndarray, space: Workspace, gradient: np.ndarray) -> No
 
 
 @inlined
-def _adam_step(
-    state: np.ndarray, gradient: np.ndarray, n_rows: int, step: int, rule: tuple[float, float, float]
-) -> None:
+def _adam_step(state: np.ndarray, n_rows: int, step: int, rule: tuple[float, float, float]) -> None:
     rate, penalty, memory = rule
     rate *= np.sqrt(1 - _SECOND_DECAY ** float(step)) / (1 - _FIRST_DECAY ** float(step))
     newest = max(1 / step, 1 / memory)
     zeros = splat(0, np.float32, BLOCK)
     for at in range(0, state.shape[1], BLOCK):
         weight, average = load(state, (0, at), BLOCK), load(state, (1, at), BLOCK)
-        slope = fma(load(gradient, at, BLOCK), 1 / n_rows, weight * penalty)
+        slope = fma(load(state, (4, at), BLOCK), 1 / n_rows, weight * penalty)
         slope = where(absolute(slope) <= _NEGLIGIBLE, zeros, slope)
         first = fma(load(state, (2, at), BLOCK) - slope, _FIRST_DECAY, slope)
         second = maximum(fma(load(state, (3, at), BLOCK) - slope * slope, _SECOND_DECAY, slope * slope), 1e-16)
@@ -156,7 +189,7 @@ def _adam_step(
         store(state, (1, at), where(absolute(average) <= _NEGLIGIBLE, zeros, average))
         store(state, (2, at), where(absolute(first) <= _NEGLIGIBLE, zeros, first))
         store(state, (3, at), second)
-        store(gradient, at, zeros)
+        store(state, (4, at), zeros)
 
 
 @kernel
@@ -165,35 +198,59 @@ def squared_errors(
 ) -> None:
     """For each row of `weights`, add its network's squared errors over the picked rows to `totals`."""
     for first in range(0, len(picks), BLOCK):
-        _gather(rows, classes, picks, first, len(picks), space)
+        _gather(rows, picks[first:], space)
+        _aim(classes, picks[first:], space)
         for member in range(len(weights)):
             totals[member] += _forward(weights, member, space)
+
+
+@kernel
+def fill_probabilities(
+    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, space: Workspace, shares: np.ndarray, out: np.ndarray
+) -> None:
+    """Give each picked row its probabilities, in float64. `shares` is room for a block of them."""
+    for first in range(0, len(picks), BLOCK):
+        _gather(rows, picks[first:], space)
+        _score(weights, _ZERO, space)
+        total = splat(0, np.float64, BLOCK)
+        for kind in range(len(shares)):
+            share = exp2(maximum(convert(load(space.outputs, (kind, 0), BLOCK), np.float64) * LOG2_E, -900))
+            store(shares, (kind, 0), share)
+            total = total + share
+        for kind in range(len(shares)):
+            store(shares, (kind, 0), load(shares, (kind, 0), BLOCK) / total)
+        _flip(shares, out[first:])
 
 
 @kernel
 def train(
     rows: np.ndarray,
     classes: np.ndarray,
-    picks: np.ndarray,
+    orders: np.ndarray,
     batch_size: int,
     rule: tuple[float, float, float],
     step: int,
     state: np.ndarray,
-    gradient: np.ndarray,
     space: Workspace,
-) -> float:
-    """Take a step of Adam for each batch of the picked rows, and return their squared errors before their steps.
+    totals: np.ndarray,
+    averages: np.ndarray,
+) -> int:
+    """For each line of `orders`, take a step of Adam for each batch of its rows. Return the count of `step`s.
 
-    `state` holds the weights, their running average, and Adam's two moments, each padded to a multiple of BLOCK.
-    `rule` is the learning rate, the L2 penalty, and the steps that the average remembers. `step` counts those taken.
+    `state` holds the weights, their running average, Adam's two moments and the gradient, padded to whole BLOCKs.
+    `rule` is the learning rate, the L2 penalty, and the steps that the average remembers. Each line adds its rows'
+    squared errors before their steps to `totals`, and leaves the running average in `averages`.
     """
-    total = 0.0
-    for start in range(0, len(picks), batch_size):
-        stop = min(start + batch_size, len(picks))
-        for first in range(start, stop, BLOCK):
-            _gather(rows, classes, picks, first, stop, space)
-            total += _forward(state, _ZERO, space)
-            _backward(state, space, gradient)
-        step += 1
-        _adam_step(state, gradient, batch_size, step, rule)
-    return total
+    for epoch in range(len(orders)):
+        for start in range(0, orders.shape[1], batch_size):
+            batch = orders[epoch][start : start + batch_size]
+            for first in range(0, len(batch), BLOCK):
+                _gather(rows, batch[first:], space)
+                _aim(classes, batch[first:], space)
+                totals[epoch] += _forward(state, _ZERO, space)
+                _backward(state, space, state[4])
+            step += 1
+            _adam_step(state, batch_size, step, rule)
+        for at in range(0, state.shape[1], BLOCK):
+            store(averages, (epoch, at), load(state, (1, at), BLOCK))
+    return step

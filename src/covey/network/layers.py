@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.engine.rows import largest_magnitude, read_only
 from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.network import BLOCK, Workspace, squared_errors
+from covey.kernels.network import BLOCK, Workspace, fill_probabilities, squared_errors, standardise
 from covey.kernels.threads import map_ranges
 
 _CHUNK_CELLS = 1 << 15  # temporaries stay in the cache, whatever the number of rows
-_ORDINARY = 1e-30, 1e30  # means and scales that float32 holds
-_FARTHEST = 1e6  # standard deviations; further out every unit is saturated, and float32 could overflow
 
 
 class Shape(NamedTuple):
@@ -43,6 +42,16 @@ class Shape(NamedTuple):
         matrices = [layer[:, :-1].T.astype(np.float64, order="C") for layer in (hidden, output)]
         return matrices, [layer[:, -1].astype(np.float64) for layer in (hidden, output)]
 
+    def weights(self, matrices: list[np.ndarray], biases: list[np.ndarray]) -> np.ndarray:
+        """The way back from `layers`, as a matrix of one row."""
+        layers = [np.column_stack([matrix.T, bias]) for matrix, bias in zip(matrices, biases, strict=True)]
+        if [layer.shape for layer in layers] != [
+            (self.n_hidden, self.n_inputs + 1),
+            (self.n_classes, self.n_hidden + 1),
+        ]:
+            raise ValueError("The network's layers do not fit each other or its features; fit it again.")
+        return np.concatenate(layers, axis=None, dtype=np.float32)[None]
+
     def workspace(self) -> Workspace:
         n_inputs, n_hidden, n_classes = self
         shapes = [(BLOCK, round_up(n_inputs + 1, BLOCK)), (n_inputs + 1, BLOCK), (2, BLOCK), (n_hidden + 1, BLOCK)]
@@ -53,44 +62,46 @@ class Shape(NamedTuple):
         return space
 
 
-def _chunks(n_rows: int, width: int) -> list[slice]:
-    size = max(64, _CHUNK_CELLS // width)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
-
-
 def standard_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation. A constant column's scale is 1."""
     low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
     middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
-    sums = np.zeros((2, X.shape[1]))
-    for chunk in _chunks(*X.shape):
-        within = (X[chunk] - middle) / reach  # in [-1, 1], so that squares neither overflow nor vanish
+    sums, size = np.zeros((2, X.shape[1])), max(64, _CHUNK_CELLS // X.shape[1])
+    for start in range(0, len(X), size):
+        within = (X[start : start + size] - middle) / reach  # in [-1, 1], so that squares neither overflow nor vanish
         sums += within.sum(axis=0), np.einsum("ij,ij->j", within, within)
     mean, square = sums / len(X)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     return middle + reach * mean, reach * np.where(deviation > 0, deviation, 1)
 
 
-def _standardised(X: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        scores = X - mean
-        scores /= scale
-    return scores.clip(-_FARTHEST, _FARTHEST, out=scores)
+def _inputs(X: np.ndarray, part: slice, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Some of the rows, standardised and each ending in a constant 1. Raises if a value is not finite."""
+    values = read_only(X[part])
+    rows = np.empty((len(values), X.shape[1] + 1), np.float32)
+    if not standardise(values, mean, scale, rows):
+        largest_magnitude(X)
+    return rows
 
 
 def probabilities(
-    X: np.ndarray, mean: np.ndarray, scale: np.ndarray, matrices: list[np.ndarray], biases: list[np.ndarray]
+    X: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    matrices: list[np.ndarray],
+    biases: list[np.ndarray],
+    n_threads: int,
 ) -> np.ndarray:
-    """Each row's probability of each class, in float64. The hidden layer has the rows' own precision."""
-    result = np.empty((len(X), len(biases[1])))
-    dtype = X.dtype if _ORDINARY[0] < scale.min() and np.r_[scale, np.abs(mean)].max() < _ORDINARY[1] else np.float64
-    mean, scale, first, second, offsets = (each.astype(dtype) for each in (mean, scale, *matrices, biases[0]))
-    for chunk in _chunks(len(X), max(matrices[0].shape)):
-        hidden = first.T @ _standardised(X[chunk], mean, scale).T  # NumPy is quickest along the many rows
-        hidden += offsets[:, None]
-        scores = second.T @ np.tanh(hidden, out=hidden) + biases[1][:, None]
-        shares = np.exp(scores - scores.max(axis=0))
-        result[chunk] = (shares / shares.sum(axis=0)).T
+    """Each row's probability of each class, in float64. The layers work in float32, as they do in training."""
+    shape = Shape(X.shape[1], *map(len, biases))
+    weights, result = shape.weights(matrices, biases), np.empty((len(X), shape.n_classes))
+    mean, scale = np.array([mean, scale], np.float64).reshape(2, shape.n_inputs)
+
+    def fill(start: int, stop: int) -> None:
+        rows, shares = _inputs(X, slice(start, stop), mean, scale), np.empty((shape.n_classes, BLOCK))
+        fill_probabilities(rows, np.arange(len(rows)), weights, shape.workspace(), shares, result[start:stop])
+
+    map_ranges(fill, len(X), shape.work_per_row + shape.n_inputs, n_threads)
     return result
 
 
@@ -98,9 +109,7 @@ class Examples:
     """Standardised rows, each ending in a constant 1, with their class numbers."""
 
     def __init__(self, X: np.ndarray, classes: np.ndarray, mean: np.ndarray, scale: np.ndarray, shape: Shape) -> None:
-        self.rows = np.ones((len(X), X.shape[1] + 1), np.float32)
-        for chunk in _chunks(*X.shape):
-            self.rows[chunk, :-1] = _standardised(X[chunk], mean, scale)
+        self.rows = _inputs(X, slice(None), mean, scale)
         self.classes, self.everything = classes.astype(np.int32), np.arange(len(X))
         self.shape = shape
         self._idle_spaces: list[Workspace] = []

@@ -48,30 +48,25 @@ class Descent:
 
     def __init__(self, examples: Examples, weights: np.ndarray, schedule: Schedule) -> None:
         self._examples, self._schedule, self._space = examples, schedule, examples.shape.workspace()
-        arrays = aligned_zeros(5, round_up(len(weights), BLOCK), np.float32)
-        self._state, self._gradient = arrays[:4], arrays[4]
+        self._state, self._steps = aligned_zeros(5, round_up(len(weights), BLOCK), np.float32), 0
         self._state[0, : len(weights)] = weights
-        self.average = self._state[1:2]
-        self._steps = 0
 
-    def epoch(self, picks: np.ndarray, rng: np.random.Generator) -> float:
-        """Learn from each picked row once, in random order. Return their mean squared error along the way."""
-        examples, schedule, order, total = self._examples, self._schedule, rng.permutation(picks), 0.0
-        n_batches = -(-len(order) // schedule.batch_size)
-        size = min(schedule.batch_size, len(order))
-        rule = (
-            schedule.learning_rate,
-            schedule.alpha / max(len(order), _FEWEST_ROWS),
-            float(max(_LEAST_MEMORY, n_batches)),
-        )
-        per_call = size * math.ceil(_LONGEST_CALL / (4 * examples.shape.work_per_row * size))
-        for start in range(0, len(order), per_call):
-            part, step = order[start : start + per_call], self._steps + start // size
-            total += train(
-                examples.rows, examples.classes, part, size, rule, step, self._state, self._gradient, self._space
-            )
-        self._steps += n_batches
-        return total / (len(order) * examples.shape.n_classes)
+    def epochs(self, picks: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Run from one to `most` epochs, in each of which it learns from every picked row once, in random order.
+
+        For each, return the rows' mean squared error along the way, and the network at its end.
+        """
+        examples, schedule, n = self._examples, self._schedule, len(picks)
+        size, memory = min(schedule.batch_size, n), max(_LEAST_MEMORY, math.ceil(n / schedule.batch_size))
+        rule = schedule.learning_rate, schedule.alpha / max(n, _FEWEST_ROWS), float(memory)
+        per_call = size * math.ceil(_LONGEST_CALL / (4 * examples.shape.work_per_row * max(size, BLOCK)))
+        orders = np.tile(picks, (max(min(most, per_call // n), 1), 1))
+        rng.permuted(orders, axis=1, out=orders)
+        ends = np.zeros(len(orders)), np.empty((len(orders), self._state.shape[1]), np.float32)
+        for start in range(0, n, per_call):
+            steps = np.ascontiguousarray(orders[:, start : start + per_call]), size, rule, self._steps
+            self._steps = train(examples.rows, examples.classes, *steps, self._state, self._space, *ends)
+        return ends[0] / (n * examples.shape.n_classes), ends[1]
 
 
 def split(classes: np.ndarray, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -98,19 +93,19 @@ def fit(
     If rows were held out, train again from the same start on all rows, for the number of epochs that proved best.
     """
     descent, curves, least, last_gain = Descent(examples, start, schedule), Curves(), math.inf, 0
-    for epoch in range(1, schedule.max_iter + 1):
-        curves.training.append(error := descent.epoch(learning, rng))
+    while (done := len(curves.training)) < (end := min(last_gain + schedule.patience, schedule.max_iter)):
+        errors, networks = descent.epochs(learning, end - done, rng)
+        curves.training += errors.tolist()
         if len(held_out):
-            curves.validation.append(error := examples.errors(descent.average, held_out, n_threads).item())
+            curves.validation += (errors := examples.errors(networks, held_out, n_threads)).tolist()
         if test is not None:
-            curves.test.append(test.errors(descent.average, test.everything, n_threads).item())
-        if error < least - schedule.tol:
-            least, last_gain = error, epoch
-        if epoch - last_gain >= schedule.patience:
-            break
-    curves.best_epoch = int(np.argmin(curves.validation)) + 1 if len(held_out) else len(curves.training)
-    if len(held_out):
-        descent = Descent(examples, start, schedule)
-        for _ in range(curves.best_epoch):
-            descent.epoch(examples.everything, rng)
-    return descent.average[0], curves
+            curves.test += test.errors(networks, test.everything, n_threads).tolist()
+        for epoch, error in enumerate(errors.tolist(), done + 1):
+            if error < least - schedule.tol:
+                least, last_gain = error, epoch
+    curves.best_epoch = int(np.argmin(curves.validation)) + 1 if len(held_out) else done
+    descent, left = Descent(examples, start, schedule), curves.best_epoch if len(held_out) else 0
+    while left:
+        networks = descent.epochs(examples.everything, left, rng)[1]
+        left -= len(networks)
+    return networks[-1], curves
