@@ -21,7 +21,7 @@ _VALUES_AT_ONCE = 2**29  # read between checks for Ctrl-C
 def _columns(points: np.ndarray, sizes: np.ndarray, rule: int) -> Columns:
     n, divisors = len(points), np.full(round_up(len(points), TILE), np.nan)
     np.divide(0.5, sizes, out=divisors[:n])
-    return Columns(as_tiles(points), divisors, np.arange(n), np.arange(n), rule)
+    return Columns(as_tiles(points), divisors, np.arange(n), np.arange(n), rule, np.ones(1, bool))
 
 
 def by_scanning(points: np.ndarray, sizes: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

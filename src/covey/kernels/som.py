@@ -194,6 +194,7 @@ def learn_online(
     """Present the rows in `order`. `tiles` holds the units' scaled offsets from `origin`, TILE units to a tile.
 
     One sweep over the tiles pulls them towards the last row and searches them for the next. `rows` is zeros for both.
+    Sweeps alternate in direction, so that each begins among the tiles that the last has left in the cache.
     """
     d, winner, n_gaps, zero = values.shape[1], 0, 0, simd.splat(0, tiles.dtype, TILE)
     for step in range(len(order) + 1):
@@ -204,7 +205,8 @@ def learn_online(
             n_gaps += row[f] != row[f]
         rate, falloff = rates[max(step - 1, 0)] * (step > 0), -0.5 * LOG2_E / widths[max(step - 1, 0)] ** 2
         least, firsts = zero + np.inf, zero
-        for t in range(len(tiles)):
+        for turn in range(len(tiles)):
+            t = as_index(len(tiles) - 1 - turn if step & 1 else turn)
             gaps = _squared_gaps(places.across, t * TILE, winner, places.width)
             exponents = (gaps + _squared_gaps(places.down, t * TILE, winner, places.height)) * falloff
             unmoved, tile = exponents <= FAINTEST_PULL, tiles[t]
@@ -223,6 +225,7 @@ def learn_online(
                         line = simd.fma(line - last_row[f], pushes, line)
                         simd.store(tile, (f, 0), line)
                         total = simd.fma(line - row[f], line - row[f], total)
-            firsts, least = simd.where(least <= total, firsts, zero + t * TILE), simd.minimum(total, least)
+            kept = ~(total <= least) if step & 1 else least <= total  # the same winner of a tie either way
+            firsts, least = simd.where(kept, firsts, zero + t * TILE), simd.minimum(total, least)
         lane = lowest_bit(least <= simd.least_of(least))
         winner = as_index(int(simd.lane(firsts, lane)) + lane)

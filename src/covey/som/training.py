@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covey.engine.rows import central_rows
+from covey.engine.rows import median_point
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.som import Places, learn_online
 from covey.kernels.tile import TILE
@@ -92,20 +92,22 @@ class OnlineMap:
     ) -> None:
         self._rows, self._schedule, self._horizon, self.n_steps = rows, schedule, horizon, n_steps
         (self._k, d), dtype, n_lanes = codebook.shape, rows.X.dtype, round_up(grid.size, TILE)
-        sample = central_rows(codebook)
-        self._origin = sample[len(sample) // 2].astype(np.float64)
-        self._scale = rows.scale
-        positions, units = np.full((2, n_lanes), np.inf, dtype), np.zeros((n_lanes, d), dtype)
-        positions[:, : self._k], units[: self._k] = grid.positions().T, (codebook - self._origin) * self._scale
+        self._origin, self._scale = median_point(codebook).astype(np.float64), rows.scale
+        positions = np.full((2, n_lanes), np.inf, dtype)
+        positions[:, : self._k] = grid.positions().T
         self._places = Places(positions[0], positions[1], *grid.periods)
         self._tiles = aligned_zeros(n_lanes // TILE * d, TILE, dtype).reshape(-1, d, TILE)
-        self._tiles[:] = units.reshape(-1, TILE, d).mT
+        units = np.zeros((n_lanes, d))
+        np.subtract(codebook, self._origin, out=units[: self._k])
+        np.multiply(units.reshape(-1, TILE, d).mT, self._scale, out=self._tiles)
         self._strengths = rows.weights / rows.weights.mean() if rows.weights.min() < 1 else None
 
     @property
     def codebook(self) -> np.ndarray:
-        offsets = self._tiles.mT.reshape(-1, len(self._origin))[: self._k].astype(np.float64) / self._scale
-        return (offsets + self._origin).astype(self._tiles.dtype, order="C")
+        units = self._tiles.mT.astype(np.float64, order="C").reshape(-1, len(self._origin))[: self._k]
+        units /= self._scale
+        units += self._origin
+        return units.astype(self._tiles.dtype, copy=False)
 
     def learn(self, order: np.ndarray) -> Iterator[int]:
         """Present these rows, and yield the count of steps now and then. A heavy row pulls as its repeats would."""

@@ -22,18 +22,22 @@ class Columns(NamedTuple):
     clusters: np.ndarray
     places: np.ndarray
     rule: int
+    is_backward: np.ndarray  # one boolean: a scan begins where the last one ended, among tiles still in the cache
 
 
 @inlined
 def nearest_in_columns(columns: Columns, forest: Forest, a: int, limit: float) -> tuple[int, float]:
     tiles, divisors, place, nearest = columns.tiles, columns.divisors, as_index(columns.places[a]), NO_NEARER
     own, divisors[place] = divisors[place], np.nan
-    for first in range(0, len(forest.sizes) - forest.n_merges[0], TILE):
+    last = as_index(len(forest.costs) - forest.n_merges[0]) // TILE * TILE
+    columns.is_backward[0] = is_backward = not columns.is_backward[0]
+    for turn in range(0, last + 1, TILE):
+        first = as_index(last - turn if is_backward else turn)
         if limit == 0:
             break
         total = simd.splat(0, np.float64, TILE)
         for f in range(tiles.shape[1]):
-            gap = simd.load(tiles, (as_index(first) // TILE, f, 0), TILE) - tiles[place // TILE, f, place % TILE]
+            gap = simd.load(tiles, (first // TILE, f, 0), TILE) - tiles[place // TILE, f, place % TILE]
             total = simd.fma(gap, gap, total)
         sums = simd.load(divisors, first, TILE) + own
         hits = total <= sums * (limit * _JUST_UNDER)  # a division takes longer than all the rest
