@@ -213,7 +213,7 @@ def test_a_saved_model_predicts_and_cuts_alike(model, tmp_path):
     ("model", "message"),
     [
         (AgglomerativeClustering(9), r"more clusters \(n_clusters=9\) than rows"),
-        (AgglomerativeClustering(0), "n_clusters must be"),
+        (AgglomerativeClustering(0), "n_clusters.* must be"),
         (AgglomerativeClustering("many"), "'auto'"),
         (AgglomerativeClustering(None), "Exactly one"),
         (AgglomerativeClustering(distance_threshold=1), "Exactly one"),

@@ -47,9 +47,9 @@ def dbscan_at_chosen_radius(region: Region, min_samples: int, weights: np.ndarra
     # A weight counts as copies, of which a core distance sees at most `min_samples`.
     counts = 1 if weights is None else np.ceil(weights.clip(max=min_samples)).astype(np.intp)
     rows = np.arange(len(region.rows)).repeat(counts)
-    eps = (
-        _choose_radius(*region.take(rows).span(min(min_samples, len(rows)), 1.0), min_samples) if len(rows) > 1 else 1.0
-    )
+    eps = 1.0
+    if len(rows) > 1:
+        eps = _choose_radius(*region.take(rows).span(min(min_samples, len(rows)), 1.0), min_samples)
     return eps, dbscan(region, eps, min_samples, weights)
 
 

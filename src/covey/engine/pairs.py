@@ -64,22 +64,21 @@ def checked_distances(block: np.ndarray) -> np.ndarray:
 def sparse_distances(these: Matrix, those: Matrix, is_cosine: bool) -> np.ndarray:
     """Euclidean or cosine distances between float64 CSR rows, from products. A row of zeros has cosine 0 with all."""
     sides: list[Any] = []
-    used, columns = _used_columns(these, those)
-    for X, indices in zip((these, those), columns, strict=True):
-        X = sp.csr_array((X.data, indices, X.indptr), (X.shape[0], used))
+    for X in without_empty_columns(these, those):
         norms = np.ones(X.shape[0]) if is_cosine else X.power(2).sum(axis=1)
         sides += [wrap_rows(unit_rows(X) if is_cosine else X, norms, None, 1.0), norms]
     squares = np.empty((these.shape[0], those.shape[0]))
-    fill_sparse_squares(*sides, aligned_zeros(used, SPARSE_TILE, np.float64), squares)  # type: ignore[call-arg]
+    fill_sparse_squares(*sides, aligned_zeros(X.shape[1], SPARSE_TILE, np.float64), squares)  # type: ignore[call-arg]
     return np.multiply(squares, 0.5, out=squares) if is_cosine else np.sqrt(squares, out=squares)
 
 
-def _used_columns(these: Matrix, those: Matrix) -> tuple[int, list[np.ndarray]]:
-    """A number of columns that is no more than that of the values, and each side's columns among them."""
-    if these.shape[1] <= these.nnz + those.nnz:
-        return these.shape[1], [these.indices, those.indices]
-    used, columns = np.unique(np.r_[these.indices, those.indices], return_inverse=True)
-    return len(used) + 1, np.split(columns, [these.nnz])
+def without_empty_columns(*matrices: Matrix) -> list[Matrix]:
+    """The CSR matrices, less the columns that none of them uses if the columns outnumber the values."""
+    if matrices[0].shape[1] <= sum(X.nnz for X in matrices):
+        return [sp.csr_array(X) for X in matrices]
+    used, columns = np.unique(np.concatenate([X.indices for X in matrices]), return_inverse=True)
+    parts = zip(matrices, np.split(columns, np.cumsum([X.nnz for X in matrices[:-1]], dtype=np.intp)), strict=True)
+    return [sp.csr_array((X.data, own, X.indptr), (X.shape[0], len(used) + 1)) for X, own in parts]
 
 
 class Metric(NamedTuple):

@@ -130,8 +130,8 @@ def silhouette_score(
     """
     X = _input(X, metric, n_jobs, options)
     if sample_size is not None:
-        rng = np.random.default_rng(random_state) if random_state is None else random_state
-        rng = rng if isinstance(rng, np.random.Generator) else check_random_state(rng)
+        is_modern = isinstance(random_state, np.random.Generator | None)
+        rng = np.random.default_rng(random_state) if is_modern else check_random_state(random_state)
         rows = rng.permutation(X.shape[0])[: check.check_integer("sample_size", sample_size, 1)]
         X, labels = X[np.ix_(rows, rows)] if metric == "precomputed" else X[rows], _labels(labels, X.shape[0])[rows]
     return float(_silhouettes(X, labels, metric, n_jobs, options).mean())

@@ -87,9 +87,7 @@ def check_cut(n_clusters: Any, height: Any, n_rows: float = math.inf) -> None:
     if n_clusters is None:
         if not (isinstance(height, numbers.Real) and height == math.inf):
             check.check_number("distance_threshold", height, allow_zero=True)
-    elif isinstance(n_clusters, str):
-        check.check_choice("n_clusters, unless it is an integer,", n_clusters, ("auto",))
-    elif check.check_integer("n_clusters", n_clusters, 1) > n_rows:
+    elif (check.check_auto_or(check.check_integer, "n_clusters", n_clusters, 1) or 1) > n_rows:
         raise ValueError(f"There are more clusters (n_clusters={n_clusters}) than rows (n_samples={n_rows}).")
 
 
@@ -138,7 +136,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         check_cut(n_clusters, height, self.n_leaves_)
         if n_clusters is None:
             return self._count_below(height)
-        return cutting.clearest_count(self.linkage_matrix_) if isinstance(n_clusters, str) else int(n_clusters)
+        return cutting.clearest_count(self.linkage_matrix_) if check.is_auto(n_clusters) else int(n_clusters)
 
     def cut(self, n_clusters: Any = None, *, distance_threshold: Any = None) -> np.ndarray:
         """The labels at another cut of the same tree. The model stays as it is.

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from covey.engine.cosine import has_direction, unit_rows
+from covey.engine.pairs import without_empty_columns
 from covey.engine.rows import Matrix, read_only, wrap_rows
 from covey.evaluation.partition import Partition, standard_frame
 from covey.kernels.machine import aligned_zeros
@@ -39,10 +39,9 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
     bounds = np.r_[0, padded.cumsum()]
     order = np.argsort(partition.labels, kind="stable")
     places = np.empty(len(X), np.intp)
-    places[order] = (
-        np.arange(len(X)) + (bounds[:-1] - (partition.counts.cumsum() - partition.counts))[partition.labels[order]]
-    )
-    picks, weights = order[partition.counts.cumsum() - 1].repeat(padded), np.zeros(bounds[-1])
+    ends = partition.counts.cumsum()
+    places[order] = np.arange(len(X)) + (bounds[:-1] - (ends - partition.counts)).repeat(partition.counts)
+    picks, weights = order[ends - 1].repeat(padded), np.zeros(bounds[-1])
     picks[places], weights[places] = np.arange(len(X)), partition.weights
     points = read_only(standard_frame(X)[picks])
     (n, d), labels = points.shape, partition.labels[picks].astype(np.float64)
@@ -60,9 +59,7 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
 def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.ndarray:
     """For sparse rows and Euclidean distances."""
     order = np.argsort(partition.labels, kind="stable")
-    X = standard_frame(X)[order]
-    used, columns = np.unique(X.indices, return_inverse=True)
-    X = sp.csr_array((X.data, columns, X.indptr), (len(order), len(used) + 1))
+    (X,) = without_empty_columns(standard_frame(X)[order])
     rows: Any = wrap_rows(X, partition.weights[order], None, 1.0)
     bounds, labels = np.r_[0, partition.counts.cumsum()], partition.labels[order].astype(np.float64)
     given, terms = (rows, X.power(2).sum(axis=1), bounds, partition.sizes, labels), np.empty((2, len(order)))

@@ -46,10 +46,8 @@ def bridges(distances: Distances, components: np.ndarray, n_threads: int) -> np.
 def _merge(edges: np.ndarray, lengths: np.ndarray, centres: np.ndarray, method: str) -> tuple[np.ndarray, np.ndarray]:
     n, owners = len(centres), edges.ravel().copy()
     lists = owners, np.empty_like(owners), np.full(n, -1)
-    graph, forest = (
-        Graph(*lists, np.tile(lengths, 2), np.full(n, -1), centres, RULES.index(method)),
-        new_forest(np.ones(n)),
-    )
+    graph = Graph(*lists, np.tile(lengths, 2), np.full(n, -1), centres, RULES.index(method))
+    forest = new_forest(np.ones(n))
     link_edges(graph, forest.sizes)
     while forest.n_merges[0] < n - 1:
         merge_along_edges(graph, forest, _EDGES_AT_ONCE)

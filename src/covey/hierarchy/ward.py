@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey.engine.rows import central_rows
+from covey.engine.rows import largest_magnitude, median_point
 from covey.hierarchy.centres import by_scanning
 from covey.hierarchy.merges import lowest_first, padded
 from covey.kernels.hierarchy import boxes, shortlists
@@ -69,8 +69,8 @@ def by_shortlists(
     entries["cost"] = np.inf
     lists = shortlists.Shortlists(centres, entries, np.zeros(n), np.arange(n, dtype=np.int32), np.zeros(n, np.int8))
     forest, chain, depth = new_forest(sizes, tops), new_chain(n), centres.shape[1]
-    scale, sample = 2.0 ** min(36 - math.frexp(max(points.max(), -points.min()))[1], 500), central_rows(centres)
-    shift, tiles = sample[len(sample) // 2] * -scale, aligned_zeros(-(-n // TILE) * depth, TILE, np.float32)
+    scale = 2.0 ** min(36 - math.frexp(largest_magnitude(points))[1], 500)
+    shift, tiles = median_point(centres) * -scale, aligned_zeros(-(-n // TILE) * depth, TILE, np.float32)
     live, allowance = np.arange(n, dtype=np.int32), n
     while len(live) > n_left:
         places = np.flatnonzero(entries["cost"][live, 0] == np.inf)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.rows import central_rows, read_only, rewrap_rows, wrap_rows
+from covey.engine.rows import median_point, read_only, rewrap_rows, wrap_rows
 from covey.kernels.kdtree import EUCLIDEAN, Tree
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.nearest import Lists, Nearest, Ranked
@@ -32,8 +32,8 @@ class Searcher:
         self.everyone = np.arange(n, dtype=np.int32)
         self.sifts = tree.norm == EUCLIDEAN and d > MOST_DIRECT_FEATURES
         if self.sifts:
-            sample, magnitude = central_rows(tree.points), max(tree.upper[0].max(), -tree.lower[0].min())
-            self._rows = wrap_rows(tree.points, _NOTHING, sample[len(sample) // 2], magnitude)._replace(scale=1.0)
+            magnitude = max(tree.upper[0].max(), -tree.lower[0].min())
+            self._rows = wrap_rows(tree.points, _NOTHING, median_point(tree.points), magnitude)._replace(scale=1.0)
             self._depth = -(-d // 2) if HAS_PAIRED_PRODUCT else d
             self._measures = np.zeros((round_up(n, PANEL), 2), np.float32)
             self._words = np.zeros((round_up(n, PANEL), self._depth), WORD)

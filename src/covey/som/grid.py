@@ -55,9 +55,8 @@ class Grid(NamedTuple):
         """Every two units that are 1 apart, once, as the columns of a (2, pairs) array."""
         units = np.arange(self.size)
         row, column = np.divmod(units[:, None], self.n_columns)
-        others = (row + np.array([0, 1, 1, 1])) % self.n_rows * self.n_columns + (
-            column + np.array([1, -1, 0, 1])
-        ) % self.n_columns
+        downs, acrosses = np.array([[0, 1, 1, 1], [1, -1, 0, 1]])
+        others = (row + downs) % self.n_rows * self.n_columns + (column + acrosses) % self.n_columns
         touch = np.isclose(self.distances(units[:, None], others), 1)
         ends = np.sort([units[touch.nonzero()[0]], others[touch]], axis=0)
         return np.array(np.divmod(np.unique(ends[0] * self.size + ends[1]), self.size))
@@ -77,9 +76,8 @@ class Grid(NamedTuple):
             n_picks = min(math.ceil((count - is_open) / spacing) + is_open, count)
             return np.linspace(0, count - is_open, n_picks, endpoint=is_open).round().astype(np.intp)
 
-        return (
-            along(self.n_rows, self.periods[1])[:, None] * self.n_columns + along(self.n_columns, self.periods[0])
-        ).ravel()
+        rows, columns = along(self.n_rows, self.periods[1]), along(self.n_columns, self.periods[0])
+        return (rows[:, None] * self.n_columns + columns).ravel()
 
     def neighbourhood(self, sigma: float) -> Neighbourhood:
         """A Gaussian of this deviation."""
