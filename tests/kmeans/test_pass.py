@@ -8,7 +8,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import covey
+from covey.centres.lloyd import settle
 from covey.engine import bounds
+from covey.engine.memory import MemorySource
 
 DTYPES = [np.float32, np.float64]
 
@@ -97,3 +99,36 @@ def test_many_rows_are_labelled_and_scored_in_slabs(form):
     np.testing.assert_array_equal(model.predict(form(X))[:-1], distances[:-1].argmin(axis=1))
     assert -model.score(form(X)) == pytest.approx(distances.min(axis=1).sum())
     assert -model.score(form(X[:-1])) == pytest.approx(distances[:-1].min(axis=1).sum())
+
+
+@pytest.fixture
+def choosy(monkeypatch):
+    """Every narrow run picks the centres that each tile meets, however few they are."""
+    monkeypatch.setattr(bounds, "CHOOSING_WORK", 0)
+    monkeypatch.setattr(bounds, "_FEWEST_CHUNKS", 2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("d", "k"), [(1, 3), (2, 33), (3, 70), (9, 64), (32, 21)])
+def test_steps_that_pick_their_centres_match(choosy, dtype, d, k):
+    X = oracles.groups(4000, d, 12, dtype=dtype)[0]
+    X[::97] *= 1.5
+    assert assert_steps_match(X, k, 8, np.random.default_rng(0).uniform(0.1, 5, len(X)))
+
+
+def test_picked_centres_keep_ties_and_rows_that_lie_on_centres(choosy):
+    X = np.random.default_rng(0).integers(12, size=(6000, 2)) + 1e6
+    start = np.unique(X, axis=0)[::2]
+    model = covey.KMeans(len(start), init=start, max_iter=4, tol=0).fit(X)
+    np.testing.assert_array_equal(model.labels_, oracles.squared_distances(X, model.cluster_centers_).argmin(axis=1))
+
+
+def test_picking_centres_saves_work_and_repeats_on_any_number_of_threads():
+    X = np.random.default_rng(0).random((45_000, 2))
+    runs = [MemorySource(X, n_threads=n_threads).open(X[:320]) for n_threads in (1, 3)]
+    plain = MemorySource(X).open(X[:320], lasting=False)
+    for run in (*runs, plain):
+        settle(run, 6, 0.0)
+    np.testing.assert_array_equal(runs[0].centres, runs[1].centres)
+    np.testing.assert_array_equal(runs[0].labels, plain.labels)
+    assert runs[0].work == runs[1].work < 0.8 * plain.work

@@ -1,12 +1,15 @@
 """A k-means search over rows in memory or on a card: on a summary first if they are many, then on all of them."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from covey.centres.evident import fit_evident
 from covey.centres.kmeans_model import KMeansModel, PackedModel
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.summary import rows_to_seed_from, summarise, summary_size
+from covey.engine.memory import MemorySource
 from covey.engine.packed import can_pack
 from covey.engine.protocol import Resident
 from covey.search.budget import Budget
@@ -16,7 +19,7 @@ from covey.search.model import Search, Solution
 _PROMOTED = 3  # solutions for the summary that are refined on all rows
 _SUMMARY_SHARE, _SUMMARY_EFFORT = 0.6, 3  # a summary's search gets the lesser of these
 _QUICK_PASS = 20_000  # packed rows need no summary below this work
-_CLEAR_STEPS, _CLEAR_SHARE = 3, 0.15  # a promoted solution that settles this soon leaves little to find
+_CLEAR_STEPS, _CLEAR_SHARE = 4, 0.15  # a promoted solution that settles this soon leaves little to find
 _WORTH_THREADS = 1e7  # a smaller budget is spent in calls so short that handing them over costs more than it saves
 _UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
 
@@ -45,12 +48,22 @@ def _models(source: Resident, plan: Plan, search: Search, budget: Budget) -> Ite
     yield KMeansModel(source, plan.k, plan.max_iter, plan.tol, budget.out_of_time, nursery)
 
 
+def _is_quick(source: Resident, plan: Plan, search: Search) -> bool:
+    return source.pass_work(plan.k) < _QUICK_PASS and _packs(source, plan, search)
+
+
+def _may_look_first(source: Resident, plan: Plan, search: Search, budget: Budget) -> bool:
+    """Whoever asks for more than the default effort gets a search. So do few rows, as it is over as soon."""
+    is_usual = plan.effort <= 1 and budget.work_limit < math.inf and not getattr(search, "counts_generations", False)
+    return is_usual and isinstance(source, MemorySource) and not _is_quick(source, plan, search)
+
+
 def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget) -> list[np.ndarray]:
     """The best few sets of centres for a summary of the rows, or none if the rows are too few to need one."""
     if getattr(search, "counts_generations", False):  # a published run sees the rows themselves
         return []
     size = summary_size(source, plan.k, affordable_work=budget.time_limit * 1e9 * source.n_threads / 4)
-    if not size or (source.pass_work(plan.k) < _QUICK_PASS and _packs(source, plan, search)):
+    if not size or _is_quick(source, plan, search):
         return []
     summary, work = summarise(source, size, plan.rng)
     budget.spend(work)
@@ -85,6 +98,10 @@ def search_rows(source: Resident, plan: Plan, search: Search, given: list[np.nda
     """Search from the `given` sets of centres, if any, as well as from its own."""
     budget = plan.budget(_default_work(source, plan, search), source.true_cost)
     source = _with_threads_for(budget, source)
+    if not given and _may_look_first(source, plan, search, budget):
+        assert isinstance(source, MemorySource)
+        if (fit := fit_evident(source, plan, budget)) is not None:
+            return fit
     promoted = _search_summary(source, plan, search, budget)
     for model in _models(source, plan, search, budget):
         try:

@@ -4,13 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.kernels import narrow, products, sparse, wide
+from covey.kernels import narrow, products, sparse, vicinity, wide
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import Rows, SparseRows
 from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
 
 _FREE_BYTES = 64 * 2**20  # lower bounds take this, or a quarter of the data's size if that is more
 _BLOCK_BYTES = 256 * 2**10  # encoded rows and their scores each stay within the second-level cache
+_ROWS_A_CLUSTER, _FEWEST_CHUNKS = 128, 16
+CHOOSING_WORK = 5.5  # of picking the centres that one row must meet
+NO_VICINITY = vicinity.Vicinity(np.zeros((0, 0), np.float32), np.zeros(0, np.uint32))
 
 
 class Rates(NamedTuple):
@@ -45,10 +48,21 @@ def rates(rows: Rows, n_rows: int, k: int) -> Rates:
     return Rates(2 + 0.02 * k, 40 + 0.12 * width, 0.3 + 0.0045 * width)
 
 
-def narrow_bounds(k: int, d: int) -> narrow.NarrowBounds:
+def choosy_chunk_size(rows: Rows, n_rows: int, k: int) -> int:
+    """The rows to sort by cluster at once, so that each meets only the centres near it. 0 if that would not pay."""
+    size = min(_ROWS_A_CLUSTER * k, n_rows // _FEWEST_CHUNKS)
+    pays = is_narrow(rows, k) and k * rates(rows, n_rows, k).pair > 2 * CHOOSING_WORK and size >= 8 * k
+    return round_up(size, TILE) if pays and k <= vicinity.MOST_CENTRES else 0
+
+
+def narrow_bounds(rows: Rows, centres: np.ndarray, is_choosy: bool) -> narrow.NarrowBounds:
+    (k, d), near = centres.shape, NO_VICINITY
+    if is_choosy:
+        ranks = _order_in_filter(rows, centres).argsort().astype(np.uint32)
+        near = vicinity.Vicinity(np.zeros((k, k), np.float32), ranks)
     points = np.full((round_up(k, PANEL), d), np.inf, np.float32)
     singles, doubles = np.zeros((2, len(points)), np.float32), np.zeros((2, len(points) + 1))
-    return narrow.NarrowBounds(points, singles[0], doubles[0], doubles[1], singles[1])
+    return narrow.NarrowBounds(points, singles[0], doubles[0], doubles[1], singles[1], near)
 
 
 def sparse_bounds(k: int, d: int) -> sparse.SparseBounds:
@@ -69,6 +83,11 @@ def spatial_order(points: np.ndarray, group: int) -> np.ndarray:
     return np.concatenate([order[:half][spatial_order(left, group)], order[half:][spatial_order(right, group)]])
 
 
+def _order_in_filter(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    assert not isinstance(rows, SparseRows)
+    return spatial_order(centres * centres.dtype.type(rows.filter_scale) + rows.filter_shift[: centres.shape[1]], TILE)
+
+
 def _n_words(rows: Rows, d: int) -> int:
     if isinstance(rows, SparseRows) or not HAS_PAIRED_PRODUCT:
         return d
@@ -85,7 +104,7 @@ def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> 
 
     is_sparse, order = isinstance(rows, SparseRows), np.arange(k)
     if lasting and not isinstance(rows, SparseRows):
-        order = spatial_order(centres * centres.dtype.type(rows.filter_scale) + rows.filter_shift[:d], TILE)
+        order = _order_in_filter(rows, centres)
     owners, slots = np.zeros(n_tiles * TILE, np.uint32), np.zeros(k + 1, np.uint32)
     owners[:k], slots[order] = order, np.arange(k)
 

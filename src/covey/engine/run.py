@@ -16,7 +16,7 @@ from covey.kernels.sampling import draw_rows
 from covey.kernels.scans import measure_rows
 from covey.kernels.state import TALLY, Clusters, Members
 from covey.kernels.threads import WORTH_A_THREAD, map_ranges, run_together
-from covey.kernels.tile import TILE
+from covey.kernels.tile import PANEL, TILE
 
 CALL_WORK = 8_000  # Python's share of one call into a kernel
 BATCH_WORK = 100_000_000  # for each thread; Ctrl-C and time limits wait for a batch
@@ -71,7 +71,10 @@ class MemoryRun:
         self._exact_work = 2 + 0.15 * rows.values.size / n
         self._pass_work = self._rates.full_pass(n, k)
         chunk_work = min(max(self._pass_work / (8 * n_threads), _CHUNK_WORK[0]), _CHUNK_WORK[1])
-        self._chunk_size = round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
+        choosy_size = (
+            bounds.choosy_chunk_size(rows, n, k) * lasting
+        )  # it orders the sums, so threads must not change it
+        self._chunk_size = choosy_size or round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
         n_chunks = -(-n // self._chunk_size)
         self._n_threads = min(n_threads, -(-n_chunks // 4))
         self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
@@ -80,7 +83,8 @@ class MemoryRun:
         self._bounds: lloyd.Bounds
         self._scratch: list[Any] = [None] * self._n_threads
         if bounds.is_narrow(rows, k):
-            self._bounds = bounds.narrow_bounds(k, d)
+            self._bounds = bounds.narrow_bounds(rows, self.centres, choosy_size > 0)
+            self._scratch = [np.empty(k + TILE + choosy_size, np.uint32) for _ in self._scratch]
         elif bounds.is_few_and_sparse(rows, k):
             self._bounds = bounds.sparse_bounds(k, d)
         else:
@@ -102,7 +106,7 @@ class MemoryRun:
         counters.fill(0)
         counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
         tickets = n_parts * (max_steps + 1) + int(n_threads * BATCH_WORK / self._pass_work * n / self._chunk_size)
-        last_ticket = 0
+        last_ticket, is_first = 0, not self._packed
 
         def work(worker: int) -> None:
             state = self._rows, self._bounds, self._clusters, self._members, self._scratch[worker], counters
@@ -116,6 +120,11 @@ class MemoryRun:
         n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[lloyd.STEPS : lloyd.PACKED].tolist()
         self.work += CALL_WORK + n_steps * (n * self._rates.scan + k * (8 + 0.4 * d)) + n_moved * 2 * self._exact_work
         self.work += n_rows * self._rates.row + n_pairs * self._rates.pair
+        if isinstance(self._bounds, NarrowBounds) and len(self._bounds.vicinity.gaps):
+            choosing = (n_rows - n * is_first) * bounds.CHOOSING_WORK
+            self.work += choosing
+            if choosing > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
+                self._bounds = self._bounds._replace(vicinity=bounds.NO_VICINITY)
         return Steps(n_steps, bool(settled), n_empty)
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
@@ -127,7 +136,7 @@ class MemoryRun:
 
     def label_only(self) -> None:
         if isinstance(self._bounds, NarrowBounds):
-            self._bounds = self._bounds._replace(labels_only=True)
+            self._bounds = self._bounds._replace(labels_only=True, vicinity=bounds.NO_VICINITY)
         self._run_steps(lloyd.LABEL, 1, 0.0)
 
     def move_rows(self) -> int:

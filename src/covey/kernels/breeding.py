@@ -75,7 +75,7 @@ def _assign(rows: Packed, bench: Bench, k: int, afresh: bool) -> int:
     n_moved, cost, mask = 0, 0.0, label_mask(k)
     for tile in range(len(bench.running)):
         first = tile * TILE
-        least, second = two_least_keys(rows.tiles, tile * bench.points.shape[1], bench.points, k, mask)
+        least, second = two_least_keys(rows.tiles, tile * bench.points.shape[1], bench.points, None, k, mask)
         old, new = simd.load(bench.labels, first, TILE), least & mask
         nearest = simd.reinterpret(least & ~mask, np.float32)
         simd.store(bench.labels, first, new)

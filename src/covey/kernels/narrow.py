@@ -12,8 +12,8 @@ import numpy as np
 
 from covey.kernels import simd
 from covey.kernels.compiler import inlined
-from covey.kernels.machine import as_index, atomic_raise, stack_matrix
-from covey.kernels.rows import DenseRows, Rows
+from covey.kernels.machine import as_index, atomic_raise, prefetch, stack_matrix
+from covey.kernels.rows import DenseRows, Rows, prefetch_row
 from covey.kernels.state import (
     FLOAT32_ERROR,
     ROUND_DOWN,
@@ -25,6 +25,7 @@ from covey.kernels.state import (
     two_nearest_exactly,
 )
 from covey.kernels.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
+from covey.kernels.vicinity import Vicinity, pick_centres, sort_by_cluster
 
 MOST_FEATURES = 32
 MOST_CENTRES = 4096  # their numbers replace the lowest bits of the scores
@@ -37,10 +38,11 @@ class NarrowBounds(NamedTuple):
     drift: np.ndarray  # for each cluster, the most that its rows' leads can have shrunk since the start
     reach: np.ndarray  # for each cluster, the most that a row's bounds on its two distances add up to
     shifts: np.ndarray  # float32 scratch, like `blur`
+    vicinity: Vicinity
     labels_only: bool = False  # no step follows, so nothing else need be kept
 
 
-def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: int, scratch: None) -> None:
+def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: int, scratch: np.ndarray) -> None:
     squared_norm = 0.0
     for f in range(bounds.points.shape[1]):
         coordinate = clusters.centres[j, f] * rows.filter_scale + rows.filter_shift[f]
@@ -50,7 +52,7 @@ def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: in
 
 
 def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
-    """Add the last shifts to the drifts.
+    """Add the last shifts to the drifts, and measure the gaps between centres.
 
     A row with bounds u and l on its two distances lies at least D - u from a centre that is D from its own. So
     that centre lowers l by no more than its shift, and no more than u + l - D.
@@ -62,7 +64,8 @@ def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
         bounds.shifts[j] = shift * (1 + error) + UNDERFLOW * (shift > 0)
         n_shifted += shift > 0
     tile, losses = stack_matrix(np.float32, MOST_FEATURES, TILE), stack_matrix(np.float32, 1, TILE)
-    for first in range(0, k if n_shifted else 0, TILE):
+    gaps = bounds.vicinity.gaps
+    for first in range(0, k if n_shifted or len(gaps) else 0, TILE):
         pack_tile(clusters.centres, None, first, k, rows.filter_scale, rows.filter_shift, tile)
         reach = simd.convert(simd.load_clipped(bounds.reach, first, TILE), np.float32)
         reach = (
@@ -72,7 +75,10 @@ def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
         for panel in range(0, k, PANEL):
             scores = score_panel(SQUARED_DIFFERENCE, tile, 0, bounds.points, None, panel)
             for j in range(PANEL):
-                overlap = simd.fma(simd.sqrt(scores[j]), error - 1, reach)
+                distances = simd.sqrt(scores[j])
+                if panel + j < len(gaps):
+                    simd.store_clipped(gaps, (panel + j, first), distances)
+                overlap = simd.fma(distances, error - 1, reach)
                 itself = 1 << ((panel + j - first) & 63) if first <= panel < first + TILE else 0
                 loss = simd.where(itself, loss, simd.maximum(simd.minimum(overlap, bounds.shifts[panel + j]), loss))
         simd.store(losses, (0, 0), loss)
@@ -92,13 +98,18 @@ def label_mask(k: int) -> int:
 
 
 @inlined
-def two_least_keys(tiles: np.ndarray, top: int, points: np.ndarray, k: int, mask: int) -> tuple[Any, Any]:
-    """Each lane's two least squared distances. They order like integers, so their low bits can name the point."""
+def two_least_keys(tiles: np.ndarray, top: int, points: np.ndarray, picks: Any, k: int, mask: int) -> tuple[Any, Any]:
+    """Each lane's two least squared distances to the first `k` picked points.
+
+    They order like integers, so their low bits can name the point.
+    """
     least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
     for panel in range(0, k, PANEL):
-        scores = score_panel(SQUARED_DIFFERENCE, tiles, top, points, None, panel)
+        scores = score_panel(SQUARED_DIFFERENCE, tiles, top, points, picks, panel)
         for j in range(PANEL):
-            key = (simd.reinterpret(scores[j], np.int32) & ~mask) | (panel + j)
+            key = (simd.reinterpret(scores[j], np.int32) & ~mask) | (
+                panel + j if picks is None else picks[as_index(panel + j)]
+            )
             second = simd.minimum(second, simd.maximum(least, key))
             least = simd.minimum(least, key)
     return least, second
@@ -124,34 +135,59 @@ def settle_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, fl
 
 
 def assign(
-    bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, members: Members, start: int, stop: int, scratch: None
+    bounds: NarrowBounds,
+    rows: DenseRows,
+    clusters: Clusters,
+    members: Members,
+    start: int,
+    stop: int,
+    scratch: np.ndarray,
 ) -> tuple[int, int, int]:
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
-    doubtful, end = members.moved, list_doubtful(members, bounds.drift, start, stop)
+    doubtful = members.moved[start : list_doubtful(members, bounds.drift, start, stop)]
+    k, n_doubtful, n_picks = len(clusters.tally), len(doubtful), len(bounds.points)
+    picks, in_order = scratch[: n_picks + 1], scratch[n_picks + 1 :]
+    is_choosy = len(bounds.vicinity.gaps) > 0 and members.labels[as_index(start)] < k  # after the first step
+    if is_choosy:
+        sort_by_cluster(bounds.vicinity, members.labels, doubtful, in_order)
+        doubtful = in_order
+    for j in range(n_picks):
+        picks[j] = j
+
     tile = stack_matrix(np.float32, MOST_FEATURES, TILE)
     spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
-    mask = label_mask(len(bounds.points))
+    mask, floor = label_mask(n_picks), simd.splat(np.inf, np.float32, TILE)
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR
-    end_of_moved, most_blur = start, 0.0
-    in_place = bounds.labels_only and end == stop
+    end_of_moved, most_blur, n_pairs = start, 0.0, 0
+    in_place = bounds.labels_only and n_doubtful == stop - start
     for j in range(len(bounds.blur) if in_place else 0):
         most_blur = max(most_blur, bounds.blur[j])
-    for first in range(start, end, TILE):
-        pack_tile(rows.values, doubtful, first, end, rows.filter_scale, rows.filter_shift, tile)
-        least, second = two_least_keys(tile, 0, bounds.points, len(bounds.points), mask)
+    for first in range(0, n_doubtful, TILE):
+        listed = doubtful[first : min(first + TILE, n_doubtful)]
+        pack_tile(rows.values, doubtful, first, n_doubtful, rows.filter_scale, rows.filter_shift, tile)
+        if is_choosy:
+            filtered = tile, bounds.points, bounds.blur, error
+            n_picks, floor = pick_centres(bounds.vicinity, members.labels, listed, *filtered, picks)
+        n_pairs += len(listed) * n_picks
+        least, second = two_least_keys(tile, 0, bounds.points, picks, n_picks, mask)
         near = simd.sqrt(simd.reinterpret(least & ~mask, np.float32))
-        far = simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38))
+        far = simd.minimum(simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38)), floor)
         leads = simd.fma(far, 1 - error, near * (-1 - error))
         if in_place and (simd.splat(2 * most_blur, np.float32, TILE) <= leads) == _EVERY_LANE:
-            simd.store_clipped(members.labels, first, least & mask)
+            simd.store_clipped(members.labels, start + first, least & mask)
             continue
         simd.store(spans, (0, 0), leads)
         simd.store(spans, (1, 0), (far + near) * (1 + error))
         simd.store(winners, (0, 0), least & mask)
         simd.store(winners, (1, 0), second & mask)
 
-        for lane in range(min(TILE, end - first)):
-            i = as_index(doubtful[as_index(first + lane)])
+        for lane in range(len(listed)):
+            i = as_index(listed[lane])
+            if is_choosy:  # sorted rows lie all over the chunk
+                upcoming = as_index(doubtful[as_index(min(first + lane + 2 * TILE, n_doubtful - 1))])
+                prefetch_row(rows, upcoming)
+                prefetch(members.runners_up, upcoming)
+                prefetch(members.upper, upcoming)
             nearest, runner_up = as_index(winners[0, lane]), as_index(winners[1, lane])
             lead: float = np.float64(spans[0, lane] - bounds.blur[nearest])
             reach: float = np.float64(spans[1, lane])
@@ -162,4 +198,4 @@ def assign(
             members.upper[i] = -(lead + bounds.drift[nearest]) * ROUND_DOWN
             members.runners_up[i] = runner_up
             end_of_moved = relabel(members, i, nearest, end_of_moved)
-    return end_of_moved - start, end - start, (end - start) * len(bounds.points)
+    return end_of_moved - start, n_doubtful, n_pairs
