@@ -35,6 +35,13 @@ def cost_from_distances(sample: Sample, distances: np.ndarray) -> float:
     return float(np.square(distances.min(axis=1), dtype=np.float64).sum())
 
 
+def in_batches(estimator: Any, X: Any) -> np.ndarray:
+    model = estimator(N_GROUPS, random_state=0)
+    for start in range(0, len(X), 1024):
+        model.partial_fit(X[start : start + 1024])
+    return model.cluster_centers_
+
+
 def fit_inputs() -> Iterator[Input]:
     for kind in KINDS:
         for n_rows in (SMALL, MEDIUM, LARGE // 10 if kind in (inputs.wide, inputs.sparse) else LARGE):
@@ -65,6 +72,17 @@ CASES = [
             centre_cost,
         )
         for rows in fit_inputs()
+    ),
+    *(
+        Case(
+            "KMeans, in batches",
+            "fit",
+            rows,
+            partial(in_batches, covey.KMeans),
+            {"MiniBatchKMeans": partial(in_batches, sklearn.cluster.MiniBatchKMeans)},
+            centre_cost,
+        )
+        for rows in (Input(inputs.wide, MEDIUM), Input(inputs.sorted_rows, MEDIUM), Input(inputs.heavy_tails, LARGE))
     ),
     *applying("predict", label_cost),
     *applying("transform", cost_from_distances),

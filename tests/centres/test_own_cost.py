@@ -48,7 +48,7 @@ def test_a_negative_cost_is_searched_as_long_as_any():
         model = CentroidClustering(3, cost=lambda *pair: squares(*pair) + offset, effort=0.2, random_state=0)
         return model.fit(X).n_evaluations_
 
-    assert calls(-1000) > 0.9 * calls(0)
+    assert calls(-1000) > 0.8 * calls(0)
 
 
 def test_reaches_centres_that_are_neither_means_nor_medians():
@@ -116,3 +116,12 @@ def test_ctrl_c_keeps_the_best_so_far():
     with pytest.raises(KeyboardInterrupt):
         model.fit(X)
     assert model.inertia_ == min(seen) == squares(X, model.cluster_centers_)
+
+
+def test_a_search_that_gains_nothing_ends_early_and_effort_buys_patience():
+    X = np.random.default_rng(0).normal(size=(60, 2)) + 20 * np.arange(3).repeat(20)[:, None]
+    model = CentroidClustering(3, cost=squares, random_state=0).fit(X)
+    assert model.n_evaluations_ < 700
+    assert model.inertia_ == pytest.approx(60 * X.reshape(3, 20, 2).var(axis=1).sum(axis=1).mean())
+    patient = CentroidClustering(3, cost=squares, effort=5, random_state=0).fit(X)
+    assert patient.n_evaluations_ > 2 * model.n_evaluations_

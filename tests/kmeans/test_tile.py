@@ -45,7 +45,9 @@ def test_narrower_vectors_give_the_same_steps_within_bounds(cpu, features, vecto
     """128-bit vectors take the same code as NEON."""
     settings = {"CPU_NAME": cpu, "CPU_FEATURES": features, "BOUNDSCHECK": "1", "CACHE_DIR": str(tmp_path)}
     environment = os.environ | {f"NUMBA_{name}": value for name, value in settings.items()}
-    chosen = "(several_threads or pick_their or groups_of_centres or ties or sparse_steps or scores_match or far_groups) and float32"
+    chosen = (
+        "(several_threads or pick_their or groups_of or ties or sparse_steps or scores_m or far_groups) and float32"
+    )
     arguments = ["-q", "-x", "-p", "no:cacheprovider", str(Path(__file__).parent), "-k", chosen]
     code = (
         f"from covey.kernels.machine import VECTOR_BYTES; assert VECTOR_BYTES == {vector_bytes};"

@@ -110,7 +110,7 @@ class Batches:
         run = source.open(self._centres, lasting=False)
         run.relabel()
         if source.shape[0] >= plan.k:
-            fit = fit_source(source, replace(plan, init="k-means++", effort=plan.effort * _EFFORT), float)
+            fit = fit_source(source, replace(plan.for_sample(X.shape[1], _EFFORT), init="k-means++"), float)
             if fit.cost < run.measure() * (1 if self._holds_every_row else 1 - _NOISE):
                 self._centres = fit.centres
                 run.follow(fit.centres)

@@ -21,7 +21,7 @@ _MOST_STEPS = 6  # centres that are still moving have rows between them
 
 def _do_not_touch(sample: MemorySource, centres: np.ndarray) -> bool:
     nearest, second = np.partition(squared_distances(sample.rows, centres, 1), 1, axis=0)[:2]
-    return np.count_nonzero(second <= _BORDER * nearest) <= _MOST_ON_BORDERS * len(nearest)
+    return bool(np.mean(second <= _BORDER * nearest) <= _MOST_ON_BORDERS)
 
 
 def _spares_no_centre(source: MemorySource, run: MemoryRun) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from covey.centres.applying import labels_of
 from covey.centres.branching import optimal_labels
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.means import label_means
-from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.segments import optimal_cuts
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude
@@ -63,7 +63,7 @@ def _fit_line(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, b
     sizes = np.diff(np.searchsorted(values, (means[:-1] + means[1:]) / 2), prepend=0, append=n)
     np.subtract(values, means.repeat(sizes), out=offsets)
     cost = float(np.einsum("i,i,i", offsets, offsets, masses)) / scale / scale / unit
-    labels = nearest_labels(X, centres, plan.n_threads)
+    labels = labels_of(X, centres, False, plan.n_threads)
     return Fit(centres, labels, cost, 1, [Improvement(budget.seconds, 1, cost)], 1), True
 
 

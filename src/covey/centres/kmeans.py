@@ -60,9 +60,7 @@ def _sample_size(source: ShardedSource, plan: Plan) -> int:
 def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
     """Search on a weighted sample, and finish with exact passes."""
     budget, size = plan.budget(math.inf, source.true_cost), _sample_size(source, plan)
-    # Settling a sample finely is wasted, as the exact passes move every centre.
-    rough_tol = plan.tol * max(plan.k * source.shape[1] / 32, 1)
-    on_sample = replace(plan, tol=rough_tol, effort=plan.effort * _SAMPLE_EFFORT)
+    on_sample = plan.for_sample(source.shape[1], _SAMPLE_EFFORT)
 
     def solve(sample: Resident) -> tuple[np.ndarray, float]:
         seconds = max(_SAMPLE_SHARE_OF_TIME * (budget.time_limit - budget.seconds), 1e-3)

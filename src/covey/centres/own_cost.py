@@ -26,6 +26,27 @@ from covey.search.trial import Problem, Trial
 
 _CALL = 1e6  # the work of one call of the cost. Its true time is unknown, so budgets here count calls
 _SHARE_FOR_SEARCH = 0.6
+_PATIENCE = 40  # calls without a gain, for each cluster
+
+
+class _Patience:
+    """Ends a stage when the cost has not fallen by a share `tol` for as many calls as it took to get there, or more."""
+
+    def __init__(self, calls: Budget, least: float, tol: float) -> None:
+        self._calls, self._least, self._tol = calls, least, tol
+        self.watch(Budget())
+
+    def watch(self, stage: Budget) -> Budget:
+        self._stage, self._cost = stage, self._calls.best_cost
+        self._began = self._gained = self._calls.evaluations
+        return stage
+
+    def check(self) -> None:
+        n_calls, cost = self._calls.evaluations, self._calls.best_cost
+        if not self._cost - cost <= self._tol * abs(cost):
+            self._cost, self._gained = cost, n_calls
+        if n_calls - self._gained > max(self._least, self._gained - self._began):
+            self._stage.evaluation_limit = max(self._stage.evaluations, 1)
 
 
 class OwnCostModel(WeberModel):
@@ -78,9 +99,11 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
     rows, view, extras = source.X, read_only(X), {} if weights is None else {"sample_weight": read_only(weights)}
 
     def cost_of(member: np.ndarray) -> float:
+        patience.check()
         return cost(view, member.reshape(shape), **extras)
 
     calls = Budget(seconds=plan.time_limit or math.inf)
+    patience = _Patience(calls, math.inf if plan.time_limit else plan.effort * _PATIENCE * plan.k, plan.tol)
     record = Trial(Problem(guarded_costs(cost_of, False, calls), data_range(rows, plan.k)), calls)
     model = OwnCostModel(source, record, plan)
     n_calls = math.ceil(plan.effort * min(max(300, 2e9 / (rows.size * plan.k)), 2000 + 500 * plan.k))
@@ -92,9 +115,9 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
         return Fit(centres, labels, record.cost, n_iter, calls.history, calls.evaluations, n_empty)
 
     try:
-        solutions = run_search(model, rows, model.seeds, plan, budget.part(_SHARE_FOR_SEARCH))
+        solutions = run_search(model, rows, model.seeds, plan, patience.watch(budget.part(_SHARE_FOR_SEARCH)))
         if getattr(plan.search, "refines", True):
-            _finish(record, plan, n_calls)
+            _finish(record, plan, n_calls, patience)
     except KeyboardInterrupt:
         if record.cost == math.inf:
             raise
@@ -104,13 +127,15 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
     return fit_of(solutions[0].n_iter)
 
 
-def _finish(record: Trial, plan: Plan, n_calls: int) -> None:
+def _finish(record: Trial, plan: Plan, n_calls: int, patience: _Patience) -> None:
     """Reach what means and medians cannot: by gradient, and then by a swarm, which copes with kinks and steps."""
     calls = record.budget
-    if plan.time_limit is None:
-        calls.evaluation_limit = calls.evaluations + math.ceil((1 - _SHARE_FOR_SEARCH) * n_calls)
+    limit = math.inf if plan.time_limit else calls.evaluations + math.ceil((1 - _SHARE_FOR_SEARCH) * n_calls)
+    patience.watch(calls).evaluation_limit = limit
     record.descend()
+    calls.evaluation_limit = limit
     if plan.search is not None and not calls.exhausted:
         sizes = np.r_[0, np.geomspace(1e-4, 0.1, 19)][:, None] * np.ptp(record.problem.box, axis=0)
         starts = record.best + sizes * plan.rng.normal(size=sizes.shape)
-        HybridSearch(len(starts)).solve(Problem(record.score, record.problem.box, starts), calls.part(1), plan.rng)
+        problem = Problem(record.score, record.problem.box, starts)
+        HybridSearch(len(starts)).solve(problem, patience.watch(calls.part(1)), plan.rng)

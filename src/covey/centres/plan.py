@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,10 @@ class Plan:
     n_threads: int = 1
     progress: Progress | None = None
     max_evaluations: int | None = None  # replaces the other limits
+
+    def for_sample(self, n_features: int, effort: float) -> "Plan":
+        """To settle a sample finely is wasted, as the other rows will move every centre."""
+        return replace(self, tol=self.tol * max(self.k * n_features / 32, 1), effort=self.effort * effort)
 
     def budget(self, default_work: float, true_cost: Callable[[float], float] = float) -> Budget:
         """Start spending: the time limit if there is one, and otherwise `effort` times the model's default work."""

@@ -17,6 +17,7 @@ from covey.search.budget import Budget
 MOST_CELLS = 150_000_000  # over all cuts; each takes up to 24 bytes
 _FEW_PLACES = 512  # a cut with no more tries them all at once
 _FIRST_CELLS_A_CLUSTER = 16
+_WORTH_THREADS = 5000  # values
 _ROUNDING = 1e-8
 
 
@@ -71,6 +72,7 @@ def optimal_cuts(
 ) -> tuple[np.ndarray, bool]:
     """Cut more than k rising values. Return each segment's start, and whether that is optimal."""
     n = len(values)
+    n_threads = n_threads if n > _WORTH_THREADS else 1
     if values[0] >= values[-1] / 2 or values[-1] <= values[0] / 2:
         values = values - values[n // 2]  # exact, as they are within a factor of two
     sums, anchor = np.zeros((2, n + 1, 3)), int(np.searchsorted(values, 0))

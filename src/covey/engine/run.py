@@ -44,6 +44,16 @@ def capped(masses: Any, count: int) -> tuple[Any, int]:
     return masses, _MOST_CAPPINGS
 
 
+def farthest_places(distances: np.ndarray, count: int) -> np.ndarray:
+    """Where the `count` largest distances above zero are. Equal rows are equally far, so each distance counts once."""
+    n_lesser = len(distances) - 64 * count
+    best = (
+        np.argpartition(distances, n_lesser)[n_lesser:] if 0 < n_lesser < len(distances) else np.arange(len(distances))
+    )
+    best = best[np.unique(-distances[best], return_index=True)[1][:count]]
+    return best[distances[best] > 0]
+
+
 class MemoryRun:
     """See `ResidentRun`. A run that is not `lasting` keeps the fewest bounds, as it takes a step or two at most."""
 
@@ -176,12 +186,7 @@ class MemoryRun:
         return fetch_rows(self._X, np.unique(indices))
 
     def farthest(self, count: int) -> np.ndarray:
-        distances = self.squared_distances
-        n_best = min(len(distances), 64 * count)
-        best = np.argpartition(distances, -n_best)[-n_best:]
-        best = best[distances[best] > 0]
-        once_each = np.unique(-distances[best], return_index=True)[1]  # equal rows are equally far
-        return fetch_rows(self._X, best[once_each[:count]])
+        return fetch_rows(self._X, farthest_places(self.squared_distances, count))
 
     def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
         self.centres[clusters] = centres

@@ -15,6 +15,7 @@ from covey.engine.counted import Counted, counted
 from covey.engine.memory import MemorySource
 from covey.engine.protocol import Opener, ResidentRun
 from covey.engine.rows import largest_magnitude
+from covey.engine.run import farthest_places
 
 _HEADROOM = 16  # a run's scales serve for centres this many times as large as those it was opened with
 
@@ -31,7 +32,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Farthest:
-    """Up to `count` rows, the farthest first. Equal rows are equally far, so no two distances are the same."""
+    """Up to `count` rows, the farthest first."""
 
     count: int
     rows: np.ndarray
@@ -39,8 +40,7 @@ class Farthest:
 
     @classmethod
     def among(cls, count: int, rows: np.ndarray, distances: np.ndarray) -> "Farthest":
-        best = np.unique(-distances, return_index=True)[1][:count]
-        best = best[distances[best] > 0]
+        best = farthest_places(distances, count)
         return cls(count, rows[best], distances[best])
 
     def __add__(self, other: "Farthest") -> "Farthest":

@@ -30,9 +30,10 @@ class CentroidClustering(DenseCentreClusterer):
     init, n_init, max_iter, search, time_limit, random_state, n_jobs, verbose
         As for `KMeans`. The cost is called from one thread.
     tol : float, default=1e-4
-        A refinement gives up a kind of move once it lowers the cost by less than this share.
+        A refinement gives up a kind of move once it lowers the cost by less than this share. A stage of the search
+        ends when it has not gained as much in 40 calls for each cluster, times `effort`.
     effort : float, default=1
-        Multiplies the calls of the cost: about 2,000 and 500 more for each cluster, and as few as 300 on large data.
+        Multiplies the calls of the cost: at most 2,000 and 500 more for each cluster, or 300 on large data.
         Without a `cost`, it multiplies the work of the search.
 
     Attributes

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from covey.engine.protocol import Steps
-from covey.engine.run import capped
-from covey.engine.shard import Farthest
+from covey.engine.run import capped, farthest_places
 from covey.gpu import tiles
 from covey.gpu.kernels import assignment, status, update
 from covey.gpu.kernels.launch import Launch
@@ -189,7 +188,7 @@ class CardRun:
     def farthest(self, count: int) -> np.ndarray:
         distances = self.squared_distances.where(self._masses > 0, 0.0)
         distances, indices = distances.topk(min(len(distances), 64 * count))
-        best = Farthest.among(count, download(indices), download(distances)).rows
+        best = download(indices)[farthest_places(download(distances), count)]
         return self._source.fetch(torch.from_numpy(best).to(indices.device))
 
     def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
