@@ -16,9 +16,9 @@ from covey.centres.plan import Fit, Plan
 from covey.engine.cosine import centres_from
 from covey.engine.counted import Counted, check_enough, counted
 from covey.engine.memory import MemorySource
+from covey.engine.picking import pick_rows
 from covey.engine.rows import Matrix
 from covey.engine.run import MemoryRun
-from covey.engine.shard import pick_rows
 from covey.search.budget import Improvement
 
 _GROWTH = 4

@@ -42,7 +42,7 @@ def part_of(source: MemorySource, rows: np.ndarray) -> MemorySource:
 
 
 def sample_of(source: MemorySource, size: int, rng: Rng) -> MemorySource:
-    """The source itself if it has no more than `size` rows, and otherwise at most that many that stand in for all."""
+    """The source itself if it has no more than `size` rows, and otherwise about that many that stand in for all."""
     if source.shape[0] <= size:
         return source
     rows, weights = stand_ins(

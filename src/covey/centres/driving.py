@@ -7,6 +7,7 @@ import numpy as np
 from covey.centres.plan import Plan
 from covey.engine.counted import check_enough
 from covey.engine.pairs import Metric
+from covey.engine.picking import pick_rows
 from covey.engine.rows import largest_magnitude
 from covey.engine.run import draw_indices
 from covey.kernels.threads import map_in_threads
@@ -56,15 +57,9 @@ def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.
 def stand_ins(
     distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Row numbers, and weights with which they stand in for all. Far rows are favoured, so no far group is lost.
-
-    `distances_to` takes some row numbers, and gives each row's distance to the nearest of them.
-    """
-    reaches = distances_to(draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng))
-    scores = reaches + (np.average(reaches, weights=weights) or 1)
-    scores /= scores.max()
-    rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
-    return rows, counts / scores[rows] * (weights @ scores / size)
+    """`pick_rows`, with distances to a few scouts: `distances_to` their row numbers gives each row's to the nearest."""
+    scouts = draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng)
+    return pick_rows(weights, distances_to(scouts), size, rng)
 
 
 def sample_rows(

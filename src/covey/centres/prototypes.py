@@ -12,6 +12,7 @@ from covey.centres.lloyd import lloyd
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
+from covey.engine.picking import pick_rows
 from covey.engine.run import draw_indices
 from covey.kernels.prototypes import MISSING
 from covey.search.budget import Budget
@@ -135,11 +136,9 @@ def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) ->
     """Rows far from a rough fit, or in its small clusters, are drawn more often and weigh less: rare groups stay."""
     rough, weights = source.open(_spread_seeds(source, k, 3, rng)[0]), source.rows.weights
     labels = rough.labels
-    scores = (
-        rough.distances / (rough.measure() or 1) + 1 / weights.sum() + 1 / (k * np.bincount(labels, weights)[labels])
-    )
-    rows, counts = np.unique(draw_indices(weights, scores, size, rng), return_counts=True)
-    return MixedSource(source.table.take(rows), counts / scores[rows], source.rows.gamma, 2 * k + 2, 1)
+    rarities = rough.distances / (rough.measure() or 1) + 1 / (k * np.bincount(labels, weights)[labels])
+    rows, shares = pick_rows(weights, rarities, size, rng)
+    return MixedSource(source.table.take(rows), shares, source.rows.gamma, 2 * k + 2, 1)
 
 
 def _loosest_first(source: MixedSource, centres: np.ndarray) -> np.ndarray:

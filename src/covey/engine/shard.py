@@ -13,6 +13,7 @@ import numpy as np
 from covey.engine.chunks import Chunk, naming_bad_rows
 from covey.engine.counted import Counted, counted
 from covey.engine.memory import MemorySource
+from covey.engine.picking import pick_rows
 from covey.engine.protocol import Opener, ResidentRun
 from covey.engine.rows import largest_magnitude
 from covey.engine.run import farthest_places
@@ -55,18 +56,6 @@ class Picks(NamedTuple):
     rows: np.ndarray
     weights: np.ndarray
     cost: float  # of all the shard's rows
-
-
-def pick_rows(
-    weights: np.ndarray, distances: np.ndarray | None, size: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """About `size` row numbers, and weights with which they stand in for all. Heavy and far rows are favoured."""
-    masses = [np.ones(len(weights)), weights]
-    if distances is not None and distances.any():
-        masses.append(weights * distances)
-    chances = size * np.mean([mass / mass.sum() for mass in masses], axis=0)
-    picked = np.flatnonzero(rng.random(len(weights)) < chances)
-    return picked, weights[picked] / np.minimum(chances[picked], 1)
 
 
 class Shard:

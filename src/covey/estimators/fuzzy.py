@@ -75,7 +75,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentre
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _check_m(self) -> float | None:
-        if isinstance(self.m, str) and self.m == "auto":
+        if check.is_auto(self.m):
             return None
         if not (isinstance(self.m, numbers.Real) and 1 < float(self.m) <= _LARGEST_M):
             raise ValueError(f"m must be 'auto', or a number above 1 and at most {_LARGEST_M}, got {self.m!r}.")
