@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from covey.centres.constructive import enough_rows, exactly, part_of, sample_of
+from covey.centres.driving import gaps_between
 from covey.centres.lloyd import lloyd
 from covey.engine.memory import MemorySource
 from covey.engine.run import MemoryRun
@@ -41,10 +42,9 @@ def _mean_of(source: MemorySource, rows: np.ndarray) -> np.ndarray:
 
 def _thresholds(ratios: np.ndarray, weights: np.ndarray, members: np.ndarray) -> tuple[float, float]:
     """As much weight lies above the lower threshold as is in the cluster, so it may move but keeps its size."""
-    contenders = np.flatnonzero(ratios >= ratios[members].min())
-    contenders = contenders[np.argsort(-ratios[contenders], kind="stable")]
-    goals = weights[members].sum() * np.array([_SURE_SHARE, 1 - 1e-9])
-    sure, last = ratios[contenders[np.searchsorted(weights[contenders].cumsum(), goals)]]
+    contenders = (ratios >= ratios[members].min()).nonzero()[0]
+    contenders, size = contenders[(-ratios[contenders]).argsort(kind="stable")], weights[members].sum()
+    sure, last = ratios[contenders[weights[contenders].cumsum().searchsorted((_SURE_SHARE * size, (1 - 1e-9) * size))]]
     beyond = ratios.max(where=ratios < last, initial=last / 4)
     return math.sqrt(last * beyond), float(sure) * (1 - 1e-9)
 
@@ -98,9 +98,9 @@ def _clearest_first(source: MemorySource, run: MemoryRun) -> np.ndarray:
     filled = np.flatnonzero(run.sizes > 0)
     sizes, centres = run.sizes[filled], run.centres[filled].astype(np.float64) * source.rows.scale
     spreads = np.bincount(run.labels, run.squared_distances * source.rows.weights)[filled] / sizes
-    gaps = KDTree(centres).query(centres, [2])[0][:, 0]
+    usual_spread, usual_size = median(spreads.tolist()), median(sizes.tolist())
     with np.errstate(all="ignore"):
-        clarity = gaps**2 / (spreads + np.median(spreads)) * np.minimum(2 * sizes / np.median(sizes), 1)
+        clarity = gaps_between(centres) ** 2 / (spreads + usual_spread) * np.minimum(2 * sizes / usual_size, 1)
     return filled[np.argsort(-clarity, kind="stable")]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from covey.centres.plan import Plan
 from covey.engine.counted import check_enough
@@ -16,6 +17,7 @@ from covey.search.model import Model, Solution
 
 _LARGEST_VALUE = 1e280
 _MOST_SORTED_CELLS = 20_000
+_GAPS_AT_ONCE = 256
 _SCOUTS, _SCOUTED_AT_ONCE = 32, 4096
 
 
@@ -75,6 +77,21 @@ def sample_rows(
         return np.concatenate(map_in_threads(for_block, tops, 1 if callable(metric.name) else n_threads))
 
     return stand_ins(distances_to, weights, size, rng)
+
+
+def gaps_between(centres: np.ndarray) -> np.ndarray:
+    """Each centre's Euclidean distance to the nearest other."""
+    gaps = np.empty(len(centres))
+    for top in range(0, len(centres), _GAPS_AT_ONCE):
+        block = cdist(centres[top : top + _GAPS_AT_ONCE], centres)
+        np.fill_diagonal(block[:, top:], np.inf)
+        gaps[top : top + _GAPS_AT_ONCE] = block.min(axis=1)
+    return gaps
+
+
+def limit_work(budget: Budget, plan: Plan, default_work: float) -> None:
+    """As `Plan.budget` does, for a model that knows its default work only once the clock has started."""
+    budget.work_limit = plan.budget(default_work).work_limit
 
 
 def run_search(

@@ -20,3 +20,12 @@ def pick_rows(
     chances *= size / n_parts
     picked = np.flatnonzero(rng.random(len(weights)) < chances)
     return picked, weights[picked] / np.minimum(chances[picked], 1)
+
+
+def pick_across_clusters(
+    weights: np.ndarray, labels: np.ndarray, distances: np.ndarray, size: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `pick_rows`, but the rows of small clusters are favoured as much as far rows."""
+    masses = np.bincount(labels, weights)
+    cost = np.einsum("i,i->", weights, distances) or 1
+    return pick_rows(weights, distances / cost + 1 / (np.count_nonzero(masses) * masses[labels]), size, rng)

@@ -7,8 +7,8 @@ happens above some m which depends on the data (Yu, Cheng and Huang, 2004).
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from covey.centres.driving import gaps_between
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.centres.plan import Plan
 from covey.engine.memory import MemorySource
@@ -20,13 +20,7 @@ _TRIAL_STEPS, _STEPS_BETWEEN_LOOKS = 30, 3
 
 
 def _gaps(centres: np.ndarray, scale: float) -> np.ndarray:
-    """Each centre's distance to the nearest other."""
-    gaps, centres = np.empty(len(centres)), centres * scale
-    for top in range(0, len(centres), 256):
-        block = cdist(centres[top : top + 256], centres)
-        np.fill_diagonal(block[:, top:], np.inf)
-        gaps[top : top + 256] = block.min(axis=1)
-    return gaps / scale
+    return gaps_between(centres * scale) / scale
 
 
 def count_collapsed(solution: FuzzySolution, scale: float) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search, sample_rows
+from covey.centres.driving import counted_rows, limit_work, run_search, sample_rows
 from covey.centres.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.centres.fuzzy.passes import Description, FuzzyRun
@@ -87,10 +87,10 @@ class FuzzyFitter:
 
     def _search(self, searched: MemorySource, m: float, budget: Budget) -> FuzzySolution:
         plan = self._plan
-        self._models = [FuzzyModel(source, m, plan, budget.out_of_time) for source in {self._source: 0, searched: 0}]
-        whole, model = self._models[0], self._models[-1]
-        if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-            budget.work_limit = plan.effort * min(_PASSES_PER_CLUSTER * plan.k, _MOST_PASSES) * model.pass_work
+        whole = FuzzyModel(self._source, m, plan, budget.out_of_time)
+        model = whole if searched is self._source else FuzzyModel(searched, m, plan, budget.out_of_time)
+        self._models = [whole, model]
+        limit_work(budget, plan, min(_PASSES_PER_CLUSTER * plan.k, _MOST_PASSES) * model.pass_work)
         part = budget if model is whole else budget.part(_SHARE_FOR_SAMPLE)
         best = run_search(model, searched.X, model.seeds, plan, part)[0]
         if model is not whole:
