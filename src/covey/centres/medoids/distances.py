@@ -36,6 +36,8 @@ class Measured(NamedTuple):
     metric: Metric
     points: np.ndarray
     dtype: type
+    judges: np.ndarray | None = None
+    """The points that a line holds the distances of, if not all."""
 
     @property
     def n_rows(self) -> int:
@@ -46,8 +48,11 @@ class Measured(NamedTuple):
         return self.metric.work_per_pair(self.points.shape[1]) * self.points.itemsize / 16
 
     def lines(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        matrix = self.metric.between(self.points[rows], self.points, n_threads, self.dtype)
-        return read_only(matrix), np.arange(len(rows))
+        judges = self.points if self.judges is None else self.judges
+        return read_only(self.metric.between(self.points[rows], judges, n_threads, self.dtype)), np.arange(len(rows))
+
+    def seen_from(self, rows: np.ndarray) -> "Measured":
+        return self._replace(judges=self.points[rows])
 
     def take(self, rows: np.ndarray) -> "Measured":
         return self._replace(points=self.points[rows])

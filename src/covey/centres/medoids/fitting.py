@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.driving import merge_repeats, sample_rows
+from covey.centres.driving import limit_work, merge_repeats, sample_rows
 from covey.centres.medoids.distances import Distances, Measured, Stored, nearest, nearest_line
 from covey.centres.medoids.many_rows import centre_medoids
+from covey.centres.medoids.scoring import is_sampled
 from covey.centres.medoids.swapping import Swapper
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.counted import check_enough
 from covey.search.budget import Budget, Improvement
 
-_ALWAYS_STORED = 3000  # rows
+_ALWAYS_STORED, _STORED_PER_CLUSTER = 3000, 200  # rows
 _DEAR_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
 _MOST_SORTED_CELLS = 2000
 _SAMPLED_PER_CLUSTER = 5
+_WORK_PER_ROW, _WORK_PER_ROW_AND_CLUSTER = 1000, 100
 _SHARE_FOR_SAMPLE = 0.6
 _MOST_BYTES = 2**33
 _ROUNDING = 1e-6  # of a cost that was summed from float32 distances
@@ -29,6 +31,14 @@ def _searched_rows(distances: Measured, k: int) -> tuple[int, int]:
     else:
         most, size = (15_000, 8000) if distances.work_per_pair > _DEAR_PAIR else (30_000, 15_000)
     return max(most, 2 * _SAMPLED_PER_CLUSTER * k), max(size, _SAMPLED_PER_CLUSTER * k)
+
+
+def _is_worth_storing(distances: Measured, plan: Plan) -> bool:
+    """Dear distances are, unless passes that judge on samples would measure fewer than the matrix holds."""
+    most = _searched_rows(distances, 1)[0] if distances.work_per_pair > _DEAR_PAIR else 0
+    if is_sampled(distances, plan):
+        most = min(most, _ALWAYS_STORED + int(_STORED_PER_CLUSTER * plan.k * max(plan.effort, 1)))
+    return distances.n_rows <= max(most, _ALWAYS_STORED)
 
 
 def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,17 +59,16 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
             candidates = np.flatnonzero(weights)
             plan = replace(plan, init=candidates[distances.matrix[np.ix_(candidates, plan.init)].argmin(axis=0)])
     else:
-        metric, points, _ = distances
+        metric, points = distances.metric, distances.points
         if (needed := 4 * n * min(n, 16 * plan.k)) > _MOST_BYTES:
             raise ValueError(
                 f"n_clusters={plan.k:,} would need {needed / 1e9:.0f} GB of distances. Use fewer, or KMeans."
             )
         if isinstance(plan.init, np.ndarray):
             plan = replace(plan, init=nearest(metric, points, plan.init, plan.n_threads)[0].astype(np.intp))
-        if n <= _ALWAYS_STORED or (distances.work_per_pair > _DEAR_PAIR and n <= _searched_rows(distances, 1)[0]):
+        if _is_worth_storing(distances, plan):
             distances = distances.stored(plan.n_threads)
-    if plan.search is not None and plan.time_limit is None and plan.max_evaluations is None:
-        budget.work_limit = plan.effort * (1e5 + 0.7 * n * n)
+    limit_work(budget, plan, 1e5 + 0.7 * n * min(n, _WORK_PER_ROW + _WORK_PER_ROW_AND_CLUSTER * plan.k))
     return Swapper(distances, weights, plan, budget)
 
 

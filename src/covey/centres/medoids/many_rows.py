@@ -13,7 +13,7 @@ _FIRST_JUDGES, _THINNING = 64, 6
 
 def _summed(distances: Measured, rows: np.ndarray, judges: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each row's weighted sum of distances to the judges."""
-    metric, points, dtype = distances
+    metric, points, dtype, _ = distances
     sums, width = np.zeros(len(rows)), min(len(judges), 4096)
     for left in range(0, len(judges), width):
         panel, height = points[judges[left : left + width]], BLOCK_VALUES // max(width, points.shape[1]) + 1
@@ -37,7 +37,7 @@ def _most_central(distances: Measured, members: np.ndarray, weights: np.ndarray,
 
 def centre_medoids(distances: Measured, weights: np.ndarray, rows: np.ndarray, plan: Plan, budget: Budget) -> int:
     """Move each medoid in `rows` to its cluster's most central row while that pays. Returns the number of steps."""
-    metric, points, _ = distances
+    metric, points = distances.metric, distances.points
     cost = np.inf
     for n_iter in range(plan.max_iter):
         if budget.out_of_time():

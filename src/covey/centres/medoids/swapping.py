@@ -1,7 +1,7 @@
-"""The search for medoids among rows so few that every swap can be scored.
+"""The search for medoids among rows so few that every one can be a candidate.
 
 Swaps are made within a pool of candidates. A pass that scores all rows on all cores then fills the next pool with the
-most promising ones, until it finds no swap that lowers the cost. So no n x n matrix is needed.
+most promising ones, until that no longer lowers the cost. So no n x n matrix is needed.
 """
 
 from dataclasses import replace
@@ -9,14 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from covey.centres.medoids import few_rows
-from covey.centres.medoids.distances import BLOCK_VALUES, Distances, Stored, assigned, nearest_line
+from covey.centres.medoids.distances import Distances, Stored, nearest_line
 from covey.centres.medoids.model import MedoidModel, MedoidSolution, distinct, scan_work
+from covey.centres.medoids.scoring import is_sampled, promising_rows
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
-from covey.kernels.machine import round_up
-from covey.kernels.medoids import score_swaps
-from covey.kernels.threads import map_in_threads
-from covey.kernels.tile import TILE
 from covey.search.budget import Budget
 from covey.search.memetic import MemeticSearch
 
@@ -79,11 +76,11 @@ class Swapper:
         if len(self._candidates) <= max(2 * size, _ALWAYS_WHOLE):
             model = self._open(self._candidates)
         else:
-            rough = self._descend(start, self._mixed_pool(start, None, self._pool_size))
+            rough = self._descend(start, self._mixed_pool(start, 0, self._pool_size))
             if rough.cost == 0:
                 return rough
             start = rough.rows
-            model = self._open(self._mixed_pool(start, self._score_all(start), size))
+            model = self._open(self._mixed_pool(start, size // 2, size // 2))
         first = model.descend(start, plan.rng)
         budget.work = 0  # the limit is for the search, which reckons each child to cost what its starts did
         budget.spend(first.work / _CHILDREN_PER_DESCENT, 1, first.cost)
@@ -115,7 +112,7 @@ class Swapper:
             if len(self._candidates) <= max(2 * self._pool_size, _ALWAYS_WHOLE):
                 self._descend(start, self._candidates)
             else:
-                self._polish(self._descend(start, self._mixed_pool(start, None, self._pool_size)))
+                self._polish(self._descend(start, self._mixed_pool(start, 0, self._pool_size)))
             self._budget.spend(evaluations=1)
             if self._budget.out_of_time():
                 return
@@ -131,30 +128,21 @@ class Swapper:
         self._budget.spend(cost=solution.cost)
         return solution
 
-    def _mixed_pool(self, rows: np.ndarray, changes: np.ndarray | None, size: int, share: float = 0.5) -> np.ndarray:
-        """These rows, a share of those whose swaps look best, and random ones, which let medoids move far."""
-        n_best = 0 if changes is None else int(share * size)
-        best = [] if changes is None else [self._candidates[np.argpartition(changes, n_best)[:n_best]]]
-        others = draw_indices(self._weights, np.ones(len(self._weights)), size - n_best, self._plan.rng)
-        return distinct(rows, others, *best)
-
-    def _score_all(self, rows: np.ndarray) -> np.ndarray:
-        """The change in cost from each candidate's best swap, or infinity once the time is up."""
-        n, k, candidates = len(self._weights), self._plan.k, self._candidates
-        medoids = assigned(*self._distances.lines(rows, self._plan.n_threads), self._weights, k)[0]
-        changes, size = np.full(len(candidates), np.inf), round_up(2 * BLOCK_VALUES // n + 1, TILE)
-
-        def score(start: int) -> None:
-            if not self._budget.out_of_time():
-                matrix, lines = self._distances.lines(candidates[start : start + size], 1)
-                score_swaps(matrix, medoids, lines, np.empty(k), changes[start : start + size])
-
-        map_in_threads(score, range(0, len(candidates), size), self._plan.n_threads)
-        return changes
+    def _mixed_pool(self, rows: np.ndarray, n_promising: int, n_random: int) -> np.ndarray:
+        """These rows, those whose swaps look best, and random ones, which let medoids move far."""
+        plan, weights = self._plan, self._weights
+        parts = [rows, draw_indices(weights, np.ones(len(weights)), n_random, plan.rng)]
+        if n_promising:
+            parts.append(promising_rows(self._distances, weights, rows, n_promising, plan, self._budget.out_of_time))
+        return distinct(*parts)
 
     def _polish(self, solution: MedoidSolution) -> MedoidSolution:
+        least_gain = max(self._plan.tol * is_sampled(self._distances, self._plan), _LEAST_GAIN)
         for n_iter in range(1, self._plan.max_iter + 1):
-            if solution.cost == 0 or (changes := self._score_all(solution.rows)).min() >= -_LEAST_GAIN * solution.cost:
+            before = solution.cost
+            if before > 0 and not self._budget.out_of_time():
+                pool = self._mixed_pool(solution.rows, self._pool_size // 2, self._pool_size // 8)
+                solution = self._descend(solution.rows, pool)
+            if solution.cost >= before * (1 - least_gain):
                 return replace(solution, n_iter=n_iter)
-            solution = self._descend(solution.rows, self._mixed_pool(solution.rows, changes, self._pool_size, 0.8))
         return solution
