@@ -36,15 +36,30 @@ def test_a_step_matches_numpy_with_weights_as_repeats(n, d, k, seed):
     np.testing.assert_array_equal(medians, expected)
 
 
+def nine_rows(seed):
+    """The rows, and their least cost in two clusters."""
+    X = np.random.default_rng(seed).normal(size=(9, 2))
+    sides = (np.array([False, *side]) for side in itertools.product([False, True], repeat=8) if any(side))
+    return X, min(sum(np.abs(part - np.median(part, axis=0)).sum() for part in (X[side], X[~side])) for side in sides)
+
+
 @pytest.mark.parametrize("search", SEARCHES, ids=repr)
 @pytest.mark.parametrize("seed", range(3))
 def test_equals_brute_force(search, seed):
-    X = np.random.default_rng(seed).normal(size=(9, 2))
-    labellings = map(np.array, itertools.product([0, 1], repeat=9))
-    splits = ([X[labels == 0], X[labels == 1]] for labels in labellings if 0 < labels.sum() < 9)
-    least = min(sum(np.abs(part - np.median(part, axis=0)).sum() for part in split) for split in splits)
+    X, least = nine_rows(seed)
     slack = 1e-9 if isinstance(search, str) else 0.1  # a published form can end at a local optimum
-    assert KMedians(2, search=search, effort=3, random_state=0).fit(X).inertia_ == pytest.approx(least, rel=slack)
+    assert KMedians(2, search=search, random_state=0).fit(X).inertia_ == pytest.approx(least, rel=slack)
+
+
+def test_the_default_search_seldom_misses_the_optimum_of_few_rows():
+    costs = [(KMedians(2, random_state=0).fit(X).inertia_, least) for X, least in map(nine_rows, range(30))]
+    assert sum(found == pytest.approx(least) for found, least in costs) >= 27
+
+
+def test_a_count_of_evaluations_replaces_the_default_budget():
+    model = KMedians(20, random_state=0)
+    model._max_evaluations = 60
+    assert model.fit(np.random.default_rng(0).normal(size=(200, 2))).n_evaluations_ == pytest.approx(60, abs=2)
 
 
 @pytest.mark.parametrize("size", [20, 1000])

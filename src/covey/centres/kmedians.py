@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.driving import counted_rows, run_search, sample_rows
+from covey.centres.driving import counted_rows, limit_work, run_search, sample_rows
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
@@ -17,12 +17,13 @@ from covey.search.trial import Problem
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 20_000, 100
 _SHARE_FOR_SAMPLE = 0.6
+_FEW_CENTRES = 4
 _STEP_CALLS = 3 * CALL_WORK
 _LARGEST_PARALLEL_STEP = 2_000_000
 
 
 class KMediansModel:
-    """See `Model`. Every operator gathers more than k centres, and drops those that are missed least."""
+    """See `Model`. Operators mostly gather more than k centres, and drop those that are missed least."""
 
     def __init__(self, X: np.ndarray, weights: np.ndarray, plan: Plan, out_of_time: Callable[[], bool]) -> None:
         self.X, self.weights, self.k, self._plan, self._out_of_time = X, weights, plan.k, plan, out_of_time
@@ -32,9 +33,8 @@ class KMediansModel:
         self._columns = SortedColumns(X, weights, self._n_threads)
         self.best: Solution | None = None  # what Ctrl-C leaves
         sample = central_rows(X)
-        self._least_shift = math.sqrt(plan.tol) * float(
-            (sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean()
-        )
+        spread = float((sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean())
+        self._least_shift = math.sqrt(plan.tol) * spread
 
     def step_work(self, k: int) -> float:
         return _STEP_CALLS + len(self.X) * (2 + work_per_row(self.X.shape[1], k)) + self.X.size
@@ -53,6 +53,8 @@ class KMediansModel:
         return seeds
 
     def found(self, rng: np.random.Generator) -> Solution:
+        if self.best is not None and self._takes_plain_try(rng):
+            return self._refine(self._draw(np.ones(len(self.X)), self.k, rng), 0.0, rng)
         return self._reduce(self.seeds(2 * self.k, rng), 2 * self.step_work(2 * self.k), rng)
 
     def refine(self, centres: np.ndarray) -> Solution:
@@ -64,7 +66,13 @@ class KMediansModel:
     def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
         assert parent.strays is not None
         strays = rng.permutation(parent.strays)[: 1 + int(rng.random() * 0.5 * self.k)]
+        if self._takes_plain_try(rng):
+            return self._refine(np.concatenate([rng.permutation(parent.centres)[1:], strays[:1]]), 0.0, rng)
         return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)
+
+    def _takes_plain_try(self, rng: np.random.Generator) -> bool:
+        """Reducing a surplus keeps leading few centres to the same optimum. Random rows are cheaper, and vary more."""
+        return self.k <= _FEW_CENTRES and rng.random() < 2 / self.k
 
     def _draw(self, distances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.X[draw_indices(self.weights, distances if distances.any() else distances + 1, count, rng)]
@@ -130,14 +138,13 @@ def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
         picks, shares = sample_rows(Metric("manhattan"), rows, counts, n_searched, plan.rng, plan.n_threads)
         searched = KMediansModel(rows[picks], shares, plan, budget.out_of_time)
-    if plan.time_limit is None and plan.search is not None:
-        budget.work_limit = plan.effort * (3e6 + 250 * (searched.step_work(plan.k) - _STEP_CALLS))
+    limit_work(budget, plan, 3e6 + 250 * (searched.step_work(plan.k) - _STEP_CALLS))
 
     def fit_of(best: Solution) -> Fit:
         labels, distances, _ = assign(X, best.centres, plan.n_threads)
         cost = best.cost if model.best else float((distances if weights is None else weights * distances).sum())
         budget.spend(cost=cost)
-        n_empty = plan.k - np.count_nonzero(np.bincount(labels))
+        n_empty = plan.k - np.count_nonzero(np.bincount(labels, weights))
         return Fit(best.centres, labels, cost, best.n_iter, budget.history, budget.evaluations, int(n_empty))
 
     try:
