@@ -112,6 +112,14 @@ def test_farthest_pair_equals_the_plain_rule(ratio):
     assert constructive.farthest_pair_centres(source, None, None, ratio) == pytest.approx(plain_chains(source.X, ratio))
 
 
+@pytest.mark.parametrize("k", [None, 3])
+def test_farthest_pair_gives_wide_sparse_rows_the_clusters_of_dense_ones(k):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 400)) * (rng.random((200, 400)) < 0.05) + np.eye(3, 400)[GROUPS[:200] % 3]
+    sparse, dense = (covey.FarthestPairClustering(k, ratio=0.9).fit(each) for each in (sp.csr_array(X), X))
+    assert sparse.cluster_centers_ == pytest.approx(dense.cluster_centers_)
+
+
 def test_a_sphere_goes_on_where_one_call_left_it(monkeypatch):
     whole = covey.Forel(1.5).fit(CLOUD).cluster_centers_
     monkeypatch.setattr(constructive, "_VALUES_A_CALL", 1)

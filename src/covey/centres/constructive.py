@@ -8,14 +8,15 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse as sp
 
 from covey.centres.driving import stand_ins
-from covey.centres.means import label_means
 from covey.centres.merging import merge_down
 from covey.engine.distances import distance_dtype, squared_distances
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, fetch_rows
 from covey.engine.run import MemoryRun
+from covey.kernels import merging
 from covey.kernels.constructive import grow_chains, shift_sphere
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import LANES
@@ -104,13 +105,14 @@ def _spheres(source: MemorySource, reach: float, most: int, n_shifts: int, rng: 
     sums, marks = aligned_zeros(1, round_up(source.shape[1], LANES), np.float64), np.empty(len(waiting), bool)
     at_once = min(n_shifts, 2 + _VALUES_A_CALL // max(source.rows.values.size, 1))
     while len(waiting) and len(centres) < most:
-        start, inside = waiting[_any_of(len(waiting), rng), None], marks[: len(waiting)]
-        centre = fetch_rows(source.X, start)
+        place, inside = _any_of(len(waiting), rng), marks[: len(waiting)]
+        start = fetch_rows(source.X, slice(waiting[place], waiting[place] + 1))
+        centre = start.copy()
         for _ in range(0, n_shifts or 1, at_once or 1):
             if shift_sphere(source.rows, waiting, reach, at_once, centre, sums, inside):
                 break
-        if not inside.any():  # a mean was rounded by more than the radius
-            centre = fetch_rows(source.X, start)
+        if not np.count_nonzero(inside):  # a mean was rounded by more than the radius
+            centre = start.copy()
             shift_sphere(source.rows, waiting, reach, 0, centre, sums, inside)
         centres.append(centre)
         waiting = waiting[~inside]
@@ -172,6 +174,22 @@ def _all_distances(source: MemorySource) -> np.ndarray:
     return distances
 
 
+def _chain_means(source: MemorySource, labels: np.ndarray, n_chains: int) -> MemorySource:
+    """The means as weighted rows, which are sparse if the source's are."""
+    weights, sizes = source.rows.weights, np.bincount(labels, source.rows.weights)
+    shares = sp.csc_array((weights / sizes[labels], labels, np.arange(len(labels) + 1)), (n_chains, len(labels)))
+    means = (shares @ source.X).astype(source.X.dtype)
+    return source.subset(means.tocsr() if source.is_sparse else means, sizes)
+
+
+def _merged(source: MemorySource, count: int) -> np.ndarray:
+    """Ward's rule on the source's own rows. `merge_down` would measure sparse ones as if they were dense."""
+    notes, centres = merging.new_notes(source.shape[0]), fetch_rows(source.X, slice(None)).astype(np.float64)
+    notes[merging.SIZE, : len(centres)] = source.rows.weights
+    merging.merge_centres(centres, _all_distances(source), notes, count)
+    return centres[:count].astype(source.X.dtype)
+
+
 def farthest_pair_centres(source: MemorySource, k: int | None, rng: Rng, ratio: float = 3.0) -> np.ndarray:
     """A cluster starts at one end of the farthest pair, and takes in its nearest outsider again and again.
 
@@ -188,7 +206,9 @@ def farthest_pair_centres(source: MemorySource, k: int | None, rng: Rng, ratio: 
         if k is None or n_chains >= 2 * k or ratio <= 0.5:
             break
         ratio = min(ratio, 3) / 1.4
-    return exactly(source, label_means(rows.X, rows.rows.weights, labels, n_chains).astype(source.X.dtype), k)
+    chains = _chain_means(rows, labels, n_chains)
+    means = fetch_rows(chains.X, slice(None)) if k is None or n_chains <= 4 * k else _merged(chains, 4 * k)
+    return exactly(source, means, k)
 
 
 CONSTRUCTIONS: dict[str, Callable[..., np.ndarray]] = {
