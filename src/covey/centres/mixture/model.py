@@ -27,7 +27,10 @@ def column_scales(X: np.ndarray) -> np.ndarray:
     Unlike the deviation, it does not grow with outliers or with the empty space between groups.
     """
     picks = slice(None) if len(X) <= _SCALE_SAMPLE else np.random.default_rng(0).integers(len(X), size=_SCALE_SAMPLE)
-    gaps = np.sort(np.diff(np.sort(X[picks].T.astype(np.float64))))
+    columns = X[picks].T.copy()
+    columns.sort()
+    gaps = np.diff(columns.astype(np.float64, copy=False))
+    gaps.sort()
     counts = np.count_nonzero(gaps, axis=1)
     scales = gaps[np.arange(len(gaps)), -(counts // 2) - 1] * counts / 2 if gaps.size else np.zeros(len(gaps))
     if not scales.all():
