@@ -12,7 +12,7 @@ from covey.centres.lloyd import lloyd
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
-from covey.engine.picking import pick_rows
+from covey.engine.picking import pick_across_clusters
 from covey.engine.run import draw_indices
 from covey.kernels.prototypes import MISSING
 from covey.search.budget import Budget
@@ -29,7 +29,8 @@ def _spread_seeds(source: MixedSource, count: int, growth: float, rng: np.random
     while len(seeds) < count:
         run = source.open(fresh)
         np.minimum(nearest, run.distances, out=nearest)
-        size = min(max(int(growth * len(seeds)), 1), count - len(seeds))
+        size, n_left = max(int(growth * len(seeds)), 1), count - len(seeds)
+        size = n_left if n_left < 1.5 * size else size  # a last few are not worth a pass
         fresh = source.fetch(draw_indices(source.rows.weights, nearest, size, rng))
         seeds, work = np.concatenate([seeds, fresh]), work + 2 * run.work
     return seeds, work
@@ -128,16 +129,14 @@ def _restart(source: MixedSource, plan: Plan) -> Fit:
 
 def _default_work(source: MixedSource, k: int) -> float:
     if source.table.numbers:
-        return 12 * (_solution_work(source, k) + 150_000)
-    return max(min(k / 4, 20) * _solution_work(source, k), 900_000)  # a few modes are found in the first tries
+        return 12 * (_solution_work(source, k) + 125_000)
+    return max(min(k / 4, 20) * _solution_work(source, k), 750_000)  # a few modes are found in the first tries
 
 
 def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:
     """Rows far from a rough fit, or in its small clusters, are drawn more often and weigh less: rare groups stay."""
-    rough, weights = source.open(_spread_seeds(source, k, 3, rng)[0]), source.rows.weights
-    labels = rough.labels
-    rarities = rough.distances / (rough.measure() or 1) + 1 / (k * np.bincount(labels, weights)[labels])
-    rows, shares = pick_rows(weights, rarities, size, rng)
+    rough = source.open(_spread_seeds(source, k, 3, rng)[0])
+    rows, shares = pick_across_clusters(source.rows.weights, rough.labels, rough.distances, size, rng)
     return MixedSource(source.table.take(rows), shares, source.rows.gamma, 2 * k + 2, 1)
 
 

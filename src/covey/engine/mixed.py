@@ -12,7 +12,16 @@ import numpy as np
 from covey.engine.protocol import Steps
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.kernels.machine import aligned_zeros
-from covey.kernels.prototypes import LANES, MISSING, MixedRows, Tallies, assign_rows, merge_clusters, update_centres
+from covey.kernels.prototypes import (
+    LANES,
+    MISSING,
+    MixedRows,
+    Tallies,
+    assign_rows,
+    copy_rows,
+    merge_clusters,
+    update_centres,
+)
 from covey.kernels.threads import map_ranges
 
 _MOST_COUNTS = 2**29  # 4 GB
@@ -87,16 +96,12 @@ class MixedSource:
         return 5 + 1.2 * len(self.table.codes) + 2 * len(self.table.numbers)
 
     def filled(self, centres: np.ndarray) -> np.ndarray:
-        missing = np.isnan(centres)
-        return np.where(missing, self.middle, centres) if missing.any() else centres
+        return np.where(np.isnan(centres), self.middle, centres)
 
     def fetch(self, indices: np.ndarray) -> np.ndarray:
         """These rows as centres."""
-        tiles, lanes = np.divmod(indices, LANES)
-        numbers, codes = self.rows.numbers[tiles, :, lanes], self.rows.codes[tiles, :, lanes]
-        if not codes.all():
-            codes = np.where(codes == MISSING, np.nan, codes)
-        return self.filled(np.concatenate([numbers, codes], axis=1, dtype=np.float64))
+        centres = np.empty((len(indices), self.shape[1]))
+        return self.filled(centres) if copy_rows(self.rows, indices, centres) else centres
 
     def open(self, centres: np.ndarray) -> "MixedRun":
         return MixedRun(self, centres)

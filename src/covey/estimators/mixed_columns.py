@@ -70,16 +70,18 @@ def _is_pandas_objects(column: Any) -> bool:
     return column.implementation.is_pandas_like() and column.to_native().dtype == object
 
 
-def _is_temporal(column: Any) -> bool:
-    return column.dtype.is_temporal() if isinstance(column, nw.Series) else column.dtype.kind in "mM"
+def _refuse_dates(columns: Columns, place: int) -> None:
+    column = columns.cells[place]
+    if column.dtype.is_temporal() if isinstance(column, nw.Series) else column.dtype.kind in "mM":
+        raise ValueError(f"Column {columns.name(place)} holds dates or times. Turn them into numbers, or drop it.")
 
 
 def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
     """A mask of the categorical columns: those named, or else those that do not hold numbers."""
     d = len(columns.cells)
     if categorical is None:
-        for place in filter(lambda place: _is_temporal(columns.cells[place]), range(d)):
-            raise ValueError(f"Column {columns.name(place)} holds dates or times. Turn them into numbers, or drop it.")
+        for place in range(d):
+            _refuse_dates(columns, place)
         return np.array([not _holds_numbers(column) for column in columns.cells])
     keys = [categorical] if isinstance(categorical, str | numbers.Integral) else list(categorical)
     if len(keys) == d and all(isinstance(key, bool | np.bool_) for key in keys):
@@ -97,8 +99,7 @@ def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
 
 def _as_numbers(columns: Columns, place: int) -> np.ndarray:
     column, name = columns.cells[place], columns.name(place)
-    if _is_temporal(column):
-        raise ValueError(f"Column {name} holds dates or times. Turn them into numbers, or drop it.")
+    _refuse_dates(columns, place)
     if isinstance(column, nw.Series):
         column = (column.cast(nw.Float64) if column.dtype.is_numeric() else column).to_numpy()
     try:

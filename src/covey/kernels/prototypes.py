@@ -81,6 +81,19 @@ def assign_rows(
         simd.store(out, first, least)
 
 
+@kernel
+def copy_rows(rows: MixedRows, indices: np.ndarray, out: np.ndarray) -> bool:
+    """Lay these rows out like centres, with NaN where missing, and return whether any cell is."""
+    d, has_gaps = rows.numbers.shape[1], False
+    for i in range(len(indices)):
+        tile, lane = indices[i] // LANES, indices[i] % LANES
+        for f in range(out.shape[1]):
+            value = rows.numbers[tile, f, lane] if f < d else rows.codes[tile, f - d, lane]
+            out[i, f] = np.nan if f >= d and value == MISSING else value
+            has_gaps |= out[i, f] != out[i, f]
+    return has_gaps
+
+
 @helper
 def _retally(rows: MixedRows, labels: np.ndarray, tallied: np.ndarray, tallies: Tallies) -> int:
     """Move the rows whose label has changed, and count them."""
@@ -93,11 +106,8 @@ def _retally(rows: MixedRows, labels: np.ndarray, tallied: np.ndarray, tallies: 
             changed &= changed - 1
             if first + lane >= n:
                 break
-            weight, new, old = (
-                rows.weights[first + lane],
-                np.uintp(labels[first + lane]),
-                np.uintp(tallied[first + lane]),
-            )
+            row = first + lane
+            weight, new, old = rows.weights[row], np.uintp(labels[row]), np.uintp(tallied[row])
             at = np.uintp(lane)  # Numba checks a signed index for a negative value each time
             for f in range(rows.codes.shape[1]):
                 tallies.counts[new, np.uintp(rows.offsets[f] + rows.codes[tile, f, at])] += weight
