@@ -183,6 +183,11 @@ def test_help_loads_nothing_slow():
     )
 
 
+def test_help_shows_no_value_for_a_flag():
+    assert "[OPTIONS] MODEL FILE" in (shown := run("predict --help").stdout + run("--help").stdout)
+    assert "bool" not in shown
+
+
 @pytest.mark.parametrize("raw", ["", "--raw"])
 def test_a_method_s_own_setting_decides_the_count(tmp_path, raw):
     points = np.random.default_rng(0).normal(size=(90, 2)) + np.repeat([[0, 0], [30, 0], [0, 30]], 30, axis=0)

@@ -1,12 +1,15 @@
 import csv
+import errno
+import os
 import zipfile
 from datetime import date
 
 import polars as pl
 import pytest
 
+from covey.tables.outputs import replacing
 from covey.tables.reading import read_cells
-from covey.tables.writing import replacing, with_labels, write_table
+from covey.tables.writing import with_labels, write_table
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =A1", "\tx"]
 HARMLESS = ["-5", "-1,5", "+3.5e-2", "-12%", "-", "007", 'a "b", c', "two\nlines", " padded ", "{=1}"]
@@ -49,6 +52,24 @@ def write_two(folder, inputs=(), error=None):
         (scratch / "b").write_text("new")
         if error:
             raise error
+
+
+@pytest.mark.parametrize("locked", ["a", "b"])
+@pytest.mark.parametrize("others", ["", "ab"])
+def test_a_file_that_is_open_on_windows_leaves_all_earlier_outputs(tmp_path, monkeypatch, locked, others):
+    before = dict.fromkeys(locked + others, "old")
+    for name in before:
+        (tmp_path / name).write_text("old")
+
+    def replace(source, target, replace=os.replace):
+        if tmp_path / locked in (source, target):
+            raise PermissionError(errno.EACCES, "Access is denied", source)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    with pytest.raises(PermissionError, match=f"{locked} .Access is denied.; close it"):
+        write_two(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 def test_a_failed_run_leaves_earlier_outputs_whole(tmp_path):

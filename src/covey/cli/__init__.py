@@ -13,10 +13,11 @@ import typer
 import covey
 from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
+from covey.cli.help import Command, Group
 from covey.kernels import notice
 from covey.kernels.private_folder import private_folder
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 COMMANDS: list[Callable[..., None]] = [
     fit.fit,
@@ -39,7 +40,7 @@ def _heeding_quiet(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for command in COMMANDS:
-    app.command(no_args_is_help=True)(reporting_bad_input(_heeding_quiet(command)))
+    app.command(cls=Command, no_args_is_help=True)(reporting_bad_input(_heeding_quiet(command)))
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,5 @@
 """`covey classify`: learn one column from the others."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +9,12 @@ import covey
 from covey.cli import options
 from covey.cli.console import note, printable, step
 from covey.cli.printing import print_table
+from covey.cli.summary import about_run, write_summary
 
 if TYPE_CHECKING:
     from covey.classification.holdout import Score
 
-_FILES = "errors.png", "labels.csv", "model.covey", "summary.json"
+_FILES = "errors.png", "labels.csv", options.MODEL, options.SUMMARY
 
 
 def _network(*names: str, **settings: Any) -> Any:
@@ -52,10 +52,13 @@ def classify(
       covey classify loans.xlsx --target repaid --ignore date_closed --out loans
       covey predict loans/model.covey applications.csv --out decisions.csv
     """
-    from covey.tables.writing import check_outputs, replacing, with_labels, write_table
+    from covey.cli.source import read_source
+    from covey.tables.formats import Hints
+    from covey.tables.outputs import check_outputs, replacing
+    from covey.tables.writing import with_labels, write_table
 
     check_outputs([out / name for name in _FILES], [file])
-    cells, table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)
+    cells, table, *_ = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
     target, *others = options.named_columns([target], table.columns)
     if others:
         raise ValueError("--target takes one column.")
@@ -74,7 +77,7 @@ def classify(
         labels = model.assign(table, accept_changes=True)
         found = score(classes, labels["predicted"], is_held)
 
-    summary = {"covey": covey.__version__, "file": file.name, "target": target, "seed": seed, **found._asdict()}
+    summary = about_run(file, seed) | {"target": target, **found._asdict()}
     summary["classes"], summary["columns"] = (
         [each._asdict() for each in part] for part in (found.classes, model.columns_)
     )
@@ -83,8 +86,8 @@ def classify(
 
         error_curves(model).savefig(scratch / "errors.png", dpi=150)
         write_table(with_labels(cells, labels.with_columns(held_out=is_held)), scratch / "labels.csv")
-        covey.save(model, scratch / "model.covey")
-        (scratch / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+        covey.save(model, scratch / options.MODEL)
+        write_summary(summary, scratch / options.SUMMARY)
     if not quiet:
         described = ((each.name, f"{each.role} ({each.reason})", each.treatment) for each in model.columns_)
         print_table(["column", "role", "treatment"], described)

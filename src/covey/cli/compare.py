@@ -1,8 +1,7 @@
 """`covey compare`: several methods or searches on one file, ranked."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -10,6 +9,7 @@ import covey
 from covey.cli import options
 from covey.cli.console import printable, step
 from covey.cli.printing import print_table
+from covey.cli.summary import about_run, write_summary
 
 _METHODS_HELP = (
     "What to compare: methods as in `covey fit`, searches of k-means (memetic, genetic, swarm, hybrid, lloyd, exact), "
@@ -58,27 +58,32 @@ def compare(
       covey compare points.npy -k 8 -m kmedians:genetic,kmedians:swarm --evaluations 200
       covey compare customers.csv -m kmeans,gmm,agglomerative --cost squares
     """
+    from covey.cli.source import read_source
+    from covey.tables.formats import Hints
     from covey.tables.frames import as_numbers
-    from covey.tables.writing import check_outputs, replacing, write_table
+    from covey.tables.outputs import check_outputs, replacing
+    from covey.tables.writing import write_table
 
     if not (k.lower() == "auto" or (k.isdecimal() and int(k) > 0)):
         raise ValueError(f"-k takes a whole number from 1 up, or auto, not {k!r}.")
     raw = options.is_raw(raw, file, categorical, numeric, text, weight)
     if out is not None:
         check_outputs([out / name for name in _FILES], [file])
-    table = options.read_input(file, sheet, header, separator, encoding, decimal, day_first, quiet)[1]
-    roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "text": text}
-    columns: dict[str, Any] = {role: options.named_columns(names, table.columns) for role, names in roles.items()}
+    source = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
+    data, present = source.table, source.table.columns
+    roles = options.roles(present, ignore=ignore, categorical=categorical, numeric=numeric, text=text)
+    if raw:
+        data = as_numbers(source.raw_table(options.named_columns(ignore, present), quiet), source.locate)
     with step("Comparing", quiet) as progress:
         found = covey.compare(
-            as_numbers(table.drop(columns["ignore"])) if raw else table,
+            data,
             method and [name.strip() for names in method for name in names.split(",") if name.strip()],
             int(k) if k.isdecimal() else "auto",
             n_runs=runs,
             time_limit=time_limit,
             max_evaluations=evaluations,
             cost=cost,
-            prepare=not raw and covey.Segmenter(weights=options.settings(weight, "--weight"), **columns),
+            prepare=not raw and covey.Segmenter(weights=options.settings(weight, "--weight"), **roles),
             random_state=seed,
             n_jobs=threads,
             progress=progress,
@@ -92,9 +97,8 @@ def compare(
     if out is not None:
         from covey.plot import convergence
 
-        summary = {"covey": covey.__version__, "file": file.name, "seed": seed, **found.summary()}
         with step("Writing", quiet), replacing(out, [file]) as scratch:
-            (scratch / _FILES[0]).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            write_summary(about_run(file, seed) | found.summary(), scratch / _FILES[0])
             convergence(found).savefig(scratch / _FILES[1], dpi=150)
             write_table(found.runs, scratch / _FILES[2])
         if not quiet:

@@ -10,7 +10,7 @@ from covey.cli.console import printable
 
 
 def example(
-    file: Annotated[Path, Argument(help="The new file: .csv, .tsv, .xlsx or .parquet.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The new file: .csv, .tsv, .xlsx or .parquet.")],
     rows: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="How many customers.")] = 3000,
     seed: options.Seed = 0,
 ) -> None:
@@ -22,7 +22,8 @@ def example(
       covey example next_month.csv --rows 500 --seed 1
     """
     from covey.tables.example import example_table
-    from covey.tables.writing import replacing, write_table
+    from covey.tables.outputs import replacing
+    from covey.tables.writing import write_table
 
     with replacing(file.parent) as scratch:
         write_table(example_table(rows, seed), scratch / file.name)

@@ -1,6 +1,5 @@
 """`covey fit`: from a file to its groups."""
 
-import os
 import re
 import sys
 import time
@@ -12,9 +11,10 @@ from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import note, printable, step
+from covey.cli.console import printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.printing import print_segments
+from covey.cli.summary import about_run
 from covey.methods import DEFAULT_METHOD, METHODS, find_method
 
 
@@ -38,7 +38,9 @@ def fit(
     ] = "auto",
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")] = Path("covey-out"),
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
-    format: Annotated[Format, Option(case_sensitive=False, help="The format of the labels.")] = Format.csv,
+    format: Annotated[
+        Format, Option(case_sensitive=False, metavar="NAME", help="For the labels: csv, parquet or xlsx.")
+    ] = Format.csv,
     labels_only: Annotated[
         bool, Option("--labels-only", help="Write the labels without the input's columns, and no report.")
     ] = False,
@@ -85,7 +87,8 @@ def fit(
     """
     from covey.cli.source import open_source
     from covey.tables.formats import Hints
-    from covey.tables.writing import check_capacity, check_outputs
+    from covey.tables.outputs import check_outputs
+    from covey.tables.writing import check_capacity
 
     is_kmeans, labels_path = find_method(method) is METHODS["kmeans"], out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])
@@ -109,10 +112,8 @@ def fit(
             began = time.perf_counter()
             if raw:
                 shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
-                ignored = [*options.named_columns(ignore, present), *source.keys]
-                if source.keys and not quiet:
-                    note(f"With --raw, the columns from folders' names are not clustered: {', '.join(source.keys)}.")
-                fitted = fit_raw(source, ignored, n_clusters, k_range, method, parameters, shared)
+                table = source.raw_table(options.named_columns(ignore, present), quiet)
+                fitted = fit_raw(source, table, n_clusters, k_range, method, parameters, shared)
             else:
                 roles = options.roles(present, ignore=ignore, categorical=categorical, numeric=numeric, text=text)
                 model = covey.Segmenter(n_clusters or "auto", k_range=k_range, method=method, method_params=parameters)
@@ -120,7 +121,7 @@ def fit(
                     weights=options.settings(weight, "--weight"), random_state=seed, n_jobs=threads, **roles
                 )
                 fitted = fit_segments(model, source, earlier, progress)
-        summary = {"covey": covey.__version__, "file": Path(os.path.abspath(file)).name, "method": method, "seed": seed}
+        summary = about_run(file, seed) | {"method": method}
         summary |= {"n_rows": n_rows, "streamed": source.is_long, "seconds": round(time.perf_counter() - began, 3)}
         with step("Writing", quiet):
             written = write_results(fitted, summary | fitted.summary, source, file, labels_path, labels_only)

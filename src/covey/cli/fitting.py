@@ -15,7 +15,7 @@ from covey.segments.passes import fit_chunks
 from covey.segments.summary import summarise
 from covey.tables.chunks import Numbers, table_numbers
 from covey.tables.frames import as_numbers, list_widths, number_names
-from covey.tables.layout import column_names
+from covey.tables.layout import are_unnamed
 from covey.tables.preparation import ChangedColumnError
 
 CHOOSING_ROWS = 20_000
@@ -42,16 +42,15 @@ def fit_segments(model: Any, source: Source, earlier: Any, progress: Any) -> Fit
 
 def fit_raw(
     source: Source,
-    ignored: list[str],
+    table: Any,
     k: int | None,
     k_range: tuple[int, int] | None,
     method: str,
     parameters: dict[str, Any],
     shared: dict[str, Any],
 ) -> Fitted:
-    """Cluster the cells as given. `shared` are the settings that a method gets only if it has them."""
+    """Cluster `table`, the source's raw columns. `shared` are the settings that a method gets only if it has them."""
     takes_numbers = find_method(method).takes == "numbers"
-    table = source.table.select(name for name in source.table.columns if name not in ignored)
     data, names = _numbers(table, source) if takes_numbers else (table, [])
     choice = None
     if (own := with_own_count(method, parameters, has_count=bool(k or k_range))) is not None:
@@ -69,7 +68,7 @@ def fit_raw(
         labels = model.labels_
     else:
         labels = np.asarray(model.fit_predict(data))
-    if names != column_names([""] * len(names)):
+    if not are_unnamed(names):
         model.feature_names_in_ = np.array(names, object)  # `covey predict` finds them by name.
         if not source.is_long:
             data = table if names == table.columns else pl.from_numpy(data, names, orient="row")

@@ -20,7 +20,7 @@ _OUTLINE_COLOUR = 20, 20, 20
 
 
 def image(
-    photo: Annotated[Path, Argument(help="A JPEG, PNG, WebP, AVIF, TIFF, GIF or BMP file.")],
+    photo: Annotated[Path, Argument(metavar="PHOTO", help="A JPEG, PNG, WebP, AVIF, TIFF, GIF or BMP file.")],
     k: Annotated[
         int, Option("-k", "--clusters", min=1, max=4096, metavar="N", help="How many colours or regions.")
     ] = 16,
@@ -45,7 +45,7 @@ def image(
     import numpy as np
 
     from covey.images.files import check_format, read_picture, write_picture
-    from covey.tables.writing import check_outputs, replacing
+    from covey.tables.outputs import check_outputs, replacing
 
     out = Path(f"{photo.stem}-{k}.png") if out is None else out
     check_outputs([out], [photo])

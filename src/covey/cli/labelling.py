@@ -15,7 +15,7 @@ from covey.engine.chunks import naming_bad_rows
 from covey.segments.segmenter import sample_places
 from covey.tables.chunks import table_numbers
 from covey.tables.frames import as_numbers, find_columns, list_widths, match_columns, number_names
-from covey.tables.layout import column_names
+from covey.tables.layout import are_unnamed, place_names
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation
 from covey.tables.writing import with_labels
@@ -139,7 +139,7 @@ def _number_columns(model: Any, source: Source, present: list[str]) -> list[str]
     owners = {number: name for name in present for number in number_names([name], widths)}
     known = list(getattr(model, "feature_names_in_", ()))
     stem = known[0].removesuffix("[0]") if known else ""
-    if known and _are_unnamed(present) and known == number_names([stem], {stem: len(known)}):
+    if known and are_unnamed(present) and known == number_names([stem], {stem: len(known)}):
         del model.feature_names_in_  # One column of lists was the whole matrix.
     names = _own_names(model, list(owners))
     wanted = vars(model).pop("feature_names_in_", np.empty(0)).tolist()
@@ -155,19 +155,15 @@ def _in_order(wanted: list[str], names: dict[str, str]) -> list[str]:
     return [by_own[own] for own in find_columns(wanted, list(by_own))] if wanted else list(names)
 
 
-def _are_unnamed(names: list[str]) -> bool:
-    return names == column_names([""] * len(names))
-
-
 def _own_names(model: Any, present: list[str]) -> dict[str, str]:
     """The model's name for each column to use. A model fitted without a header knows them by their places."""
-    places = column_names([""] * model.n_features_in_)
+    places = place_names(model.n_features_in_)
     known = list(getattr(model, "feature_names_in_", places))
-    if not _are_unnamed(known):
-        if _are_unnamed(present) and not any(match_columns(known, present)):
+    if not are_unnamed(known):
+        if are_unnamed(present) and not any(match_columns(known, present)):
             raise ValueError(f"The file has no header, but the model finds its columns by name, such as {known[0]!r}.")
         return {name: name for name in present}
-    if not _are_unnamed(present) and set(known) <= set(present):
+    if not are_unnamed(present) and set(known) <= set(present):
         return {name: name for name in known}
     if len(present) == len(known) - 1:
         known = [name for name in known if name != getattr(model, "target_", None)]
@@ -176,6 +172,6 @@ def _own_names(model: Any, present: list[str]) -> dict[str, str]:
             f"The model takes {model.n_features_in_} columns by their places, but the file has {len(present)}"
             + ("; leave the others out with --ignore." if len(present) > len(known) else ".")
         )
-    if not _are_unnamed(present):
+    if not are_unnamed(present):
         warnings.warn("The model has no column names, so the columns must be in the order of its fit.", stacklevel=2)
     return dict(zip(present, known, strict=True))

@@ -2,14 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import covey
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MODEL, REPORT, SUMMARY = "model.covey", "report.html", "summary.json"
 
@@ -22,7 +19,9 @@ def _columns(help: str, metavar: str = "COLUMNS") -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel="Columns (repeat an option, or separate with commas)")
 
 
-File = Annotated[Path, Argument(help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file, or a folder of them.")]
+File = Annotated[
+    Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file, or a folder of them.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to cluster on. By default, all cores.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="Run k-means on a GPU: cuda, or cuda:1 for the second.")]
@@ -41,24 +40,6 @@ Categorical = Annotated[list[str] | None, _columns("Treat these as categories; '
 Numeric = Annotated[list[str] | None, _columns("Treat these as numbers.")]
 Text = Annotated[list[str] | None, _columns("Group rows by the words in these.")]
 Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a full share.", "COLUMN=W")]
-
-
-def read_input(
-    file: Path,
-    sheet: str | None = None,
-    header: bool | None = None,
-    separator: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    day_first: bool | None = None,
-    quiet: bool = False,
-) -> tuple["pl.DataFrame", "pl.DataFrame"]:
-    """A file's cells as given, for writing back, and the table that they mean. Remarks go to standard error."""
-    from covey.cli.source import read_source
-    from covey.tables.formats import Hints
-
-    source = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
-    return source.cells, source.table
 
 
 def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:

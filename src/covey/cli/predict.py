@@ -21,7 +21,9 @@ _IGNORE_HELP = "Leave these out, for a model that takes columns by their places.
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A model.covey from `covey fit`, `covey classify` or covey.save.")],
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A model.covey from `covey fit`, `covey classify` or covey.save.")
+    ],
     file: options.File,
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=_OUT_HELP)] = Path("labels.csv"),
     accept_changes: Annotated[bool, Option("--accept-changes", help=_ACCEPT_HELP)] = False,
@@ -47,7 +49,8 @@ def predict(
     """
     from covey.cli.source import open_source
     from covey.tables.formats import Hints
-    from covey.tables.writing import check_capacity, check_outputs, replacing, write_parts
+    from covey.tables.outputs import check_outputs, replacing
+    from covey.tables.writing import check_capacity, write_parts
 
     model = model / options.MODEL if model.is_dir() else model
     check_outputs([out], [model, file])

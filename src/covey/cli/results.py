@@ -1,7 +1,6 @@
 """What `covey fit` writes."""
 
 import copy
-import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
@@ -16,8 +15,10 @@ from covey.cli.console import note
 from covey.cli.fitting import Fitted
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.source import Source
+from covey.cli.summary import write_summary
+from covey.tables.outputs import replacing
 from covey.tables.roles import infer_roles
-from covey.tables.writing import replacing, with_labels, write_parts
+from covey.tables.writing import with_labels, write_parts
 
 LABEL_ROWS = 2**20
 
@@ -32,7 +33,7 @@ def write_results(
         # Polars writes without the GIL, so the report is drawn meanwhile.
         writing = pool.submit(write_parts, parts, scratch / labels_path.name)
         try:
-            (scratch / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            write_summary(summary, scratch / SUMMARY)
             if not _would_leak(fitted):
                 covey.save(_without_labels(fitted.model) if source.is_long else fitted.model, scratch / MODEL)
             if not labels_only:

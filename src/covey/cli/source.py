@@ -38,6 +38,13 @@ class Source(NamedTuple):
     def cell_parts(self) -> Iterator[pl.DataFrame]:
         return self.cells.all_cells() if self.is_long else iter([self.cells])
 
+    def raw_table(self, ignored: list[str], quiet: bool) -> Any:
+        """The columns that --raw clusters."""
+        if self.keys and not quiet:
+            note(f"With --raw, the columns from folders' names are not clustered: {', '.join(self.keys)}.")
+        left_out = {*ignored, *self.keys}
+        return self.table.select(name for name in self.table.columns if name not in left_out)
+
 
 @contextmanager
 def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:

@@ -8,12 +8,13 @@ import polars as pl
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from covey.evaluation.partition import Partition
 from covey.methods import METHODS, Method, find_method
 from covey.segments.explanation import Sample, Segment, explain
 from covey.segments.segmenter import Segmenter
 from covey.segments.space import Space
 from covey.tables.frames import as_frame, parse_text
-from covey.tables.layout import column_names
+from covey.tables.layout import place_names
 from covey.tables.preparation import Preparation, Readings, fit_preparation
 from covey.tables.roles import infer_roles
 
@@ -142,9 +143,8 @@ def largest_labels(labels: np.ndarray, most: int) -> list[int]:
 
 def own_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each row, the mean of the rows with its label."""
-    _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    sums = np.add.reduceat(features[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes)
-    return (sums / sizes[:, None])[groups]
+    partition = Partition(labels)
+    return partition.means(features)[partition.labels]
 
 
 def _most_telling(features: np.ndarray, labels: np.ndarray) -> list[int]:
@@ -155,4 +155,4 @@ def _most_telling(features: np.ndarray, labels: np.ndarray) -> list[int]:
 
 
 def names_of_columns(data: pl.DataFrame | np.ndarray) -> list[str]:
-    return column_names([""] * data.shape[1]) if isinstance(data, np.ndarray) else data.columns
+    return place_names(data.shape[1]) if isinstance(data, np.ndarray) else data.columns

@@ -20,7 +20,7 @@ from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
 from covey.report.exhibit import Subject
 from covey.report.pictures import as_address
-from covey.tables.writing import replacing
+from covey.tables.outputs import replacing
 
 LONGEST_TEXT = 1000
 

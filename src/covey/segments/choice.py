@@ -9,6 +9,7 @@ import numpy as np
 from covey.estimators.choosing import choose_k
 from covey.estimators.kmeans import KMeans
 from covey.evaluation.choosing import KChoice
+from covey.evaluation.partition import Partition
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
 from covey.segments.splits import finest_clear_cut
@@ -135,17 +136,12 @@ def _smooth_blocks(
 
 def _rounding(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Shrink the directions in which rows vary within their clusters, as k-means expects round ones."""
-    residuals = features - segment_means(features, labels)[labels]
+    partition = Partition(labels)
+    residuals = features - partition.means(features)[partition.labels]
     spreads, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
     if spreads.mean() < 1e-12:
         return np.eye(len(spreads))
     return (directions / np.sqrt(np.maximum(spreads, 0) / spreads.mean() + SHRINKAGE)) @ directions.T
-
-
-def segment_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(labels)
-    sums = np.column_stack([np.bincount(labels, column) for column in features.T])
-    return sums / np.maximum(sizes, 1)[:, None]
 
 
 def _useful_cut(

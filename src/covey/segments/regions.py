@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covey.segments.choice import segment_means
+from covey.evaluation.partition import Partition
 from covey.segments.space import Rows
 
 FAR = 1.6
@@ -50,8 +50,8 @@ def find_regions(
     found = found if found.max() >= 0 else np.zeros_like(found)
     is_member = np.append(is_segment, False)[found]
     if centres is None:
-        means = segment_means(rows.features[is_member], found[is_member])
-        centres = np.pad(means, [(0, len(is_segment) - len(means)), (0, 0)])
+        partition, centres = Partition(found[is_member]), np.zeros((len(is_segment), rows.features.shape[1]))
+        centres[partition.names] = partition.means(rows.features[is_member])
     regions = Regions(centres[: len(is_segment)], np.zeros(len(is_segment)), is_segment, allows_noise)
     distances = regions.place(rows, found).distances
     pooled = np.quantile(distances[is_member], 0.95)

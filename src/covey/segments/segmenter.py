@@ -21,7 +21,7 @@ from covey.segments.passes import all_rows, finish_exactly, rows_in_chunks
 from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.space import Rows, fit_space
 from covey.tables.frames import as_frame
-from covey.tables.layout import column_names
+from covey.tables.layout import are_unnamed
 from covey.tables.long_table import LongTable
 from covey.tables.roles import Column, given_roles
 
@@ -264,7 +264,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
     def _new_table(self, X: Any) -> Any:
         check_is_fitted(self, "segments_")
         table = _table(X)
-        is_unnamed = table.columns == column_names([""] * table.width) and not hasattr(X, "columns")
+        is_unnamed = not hasattr(X, "columns") and are_unnamed(table.columns)
         if is_unnamed and table.width != self.n_features_in_:
             raise ValueError(
                 f"X has {table.width} features, but Segmenter is expecting {self.n_features_in_} features as input."

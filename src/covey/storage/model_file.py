@@ -12,7 +12,7 @@ from covey.storage.archive import FileFault, damaged, read_archive, write_archiv
 from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
-from covey.tables.writing import replacing
+from covey.tables.outputs import replacing
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_")
 _SUMMARIES = ("cluster_centers_", "means_", "cell_size_")

@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from covey.engine.chunks import Chunk, chunk_rows, float_type
 from covey.tables.disk import scratch_file
-from covey.tables.layout import column_names
+from covey.tables.layout import place_names
 
 
 class Header(NamedTuple):
@@ -53,7 +53,7 @@ def read_header(file: BinaryIO, size: int) -> Header:
 
 def array_cells(array: np.ndarray) -> pl.DataFrame:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    return pl.from_numpy(array, column_names([""] * array.shape[1]), orient="row")
+    return pl.from_numpy(array, place_names(array.shape[1]), orient="row")
 
 
 def store(matrices: Iterable[np.ndarray], folder: Path) -> list[Chunk]:

@@ -16,7 +16,7 @@ from covey.tables.arrays import store
 from covey.tables.disk import scratch_folder
 from covey.tables.formats import NO_HINTS, Hints
 from covey.tables.frames import as_numbers, find_columns, list_widths, number_names
-from covey.tables.layout import column_names
+from covey.tables.layout import are_unnamed, place_names
 from covey.tables.long_table import LongTable
 from covey.tables.opening import open_table
 from covey.tables.parallel import map_ahead
@@ -92,7 +92,7 @@ def table_numbers(table: LongTable, in_place: bool = False) -> Numbers:
 
     is_mapped = first.matrix is not None and not set(names) & set(table.keys)
     if is_mapped:
-        own = column_names([""] * first.matrix().shape[1])  # type: ignore[misc]
+        own = place_names(first.matrix().shape[1])  # type: ignore[misc]
         places = slice(None) if names == own else np.array([own.index(name) for name in names])
         reads = [partial(_mapped, piece.matrix, places, dtype) for piece in table.pieces]  # type: ignore[arg-type]
     else:
@@ -100,7 +100,7 @@ def table_numbers(table: LongTable, in_place: bool = False) -> Numbers:
     chunks = [Chunk(p.n_rows, read, p.file, p.first_row) for p, read in zip(table.pieces, reads, strict=True)]
     if not (is_mapped or in_place):
         chunks = store(map_ahead(lambda chunk: chunk.read(), chunks), table.scratch)
-    is_named = not widths and names != column_names([""] * len(names))
+    is_named = not widths and not are_unnamed(names)
     return Numbers(ChunkedRows(chunks, len(names), dtype, names if is_named else None), names)
 
 

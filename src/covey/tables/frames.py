@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from covey.tables.layout import column_names
+from covey.tables.layout import column_names, place_names
 from covey.tables.spellings import Spelling, infer_spellings, parse_columns
 
 
@@ -43,7 +43,7 @@ def as_frame(table: Any) -> pl.DataFrame:
         raise ValueError(f"Reshape your data into rows and columns; it has shape {array.shape}.")
     if array.shape[1] == 0:
         raise ValueError(f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
-    names = column_names([""] * array.shape[1])
+    names = place_names(array.shape[1])
     return pl.DataFrame([_from_array(column).alias(name) for name, column in zip(names, array.T, strict=True)])
 
 

@@ -151,6 +151,15 @@ def column_names(header: list[str]) -> list[str]:
     return list(names)
 
 
+def place_names(width: int) -> list[str]:
+    """The names of columns that have none."""
+    return column_names([""] * width)
+
+
+def are_unnamed(names: list[str]) -> bool:
+    return names == place_names(len(names))
+
+
 def trim(body: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, list[str]]:
     """Name the columns, and leave out empty rows, empty unnamed columns, repeated headers, totals and footnotes."""
     body, notes = without_footnotes(body)

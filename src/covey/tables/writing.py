@@ -1,19 +1,14 @@
-"""Writing a table with its labels, and replacing a set of output files only once all of them are whole."""
+"""Writing a table with its labels."""
 
 import json
-import os
-import shutil
 import tempfile
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from covey.tables.disk import naming_full_disk
 from covey.tables.layout import column_names
 from covey.tables.parallel import map_columns
 
@@ -22,40 +17,6 @@ SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
 PARQUET_GROUP_ROWS, PARQUET_GROUP_BYTES = 2**17, 16 * 2**20
 _FORMULA_START = r"^(?:\s*[-+=@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+] ?\p{Sc}?[\d.,'\s]*(?:\d[eE][-+]?\d+)?\s?[%\p{Sc}]?|-+|-(?i:inf|infinity))\s*$"
-
-
-@contextmanager
-def replacing(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch folder, whose files move into `folder` if the block ends without an error.
-
-    No file moves if one of them would replace any of `inputs`.
-    """
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, not a folder for the results.")
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = folder / f".covey-{uuid.uuid4().hex}"
-    scratch.mkdir()  # On Windows, the files of a temporary folder would stay closed to other users.
-    try:
-        with naming_full_disk(folder, "the results", "write them to another disk"):
-            yield scratch
-        written = sorted(scratch.iterdir())
-        check_outputs([folder / path.name for path in written], inputs)
-        for path in written:
-            os.replace(path, folder / path.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse outputs that are folders, or are inputs under any name."""
-    inputs = [path for path in inputs if path.exists()]
-    for output in outputs:
-        if output.is_dir():
-            raise ValueError(f"{output} is a folder, so it cannot be written as a file.")
-        if output.exists() and any(output.samefile(path) for path in inputs):
-            raise ValueError(f"Writing {output} would overwrite the input; give another --out.")
-        if any(output.resolve().is_relative_to(path.resolve()) for path in inputs if path.is_dir()):
-            raise ValueError(f"{output} would be read with the input folder next time; give an --out outside it.")
 
 
 def check_capacity(path: Path, n_rows: int, n_columns: int) -> None:
