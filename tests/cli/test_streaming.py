@@ -29,7 +29,7 @@ def in_scratch_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(scratch := tmp_path_factory.mktemp("scratch")))
     monkeypatch.setattr("tempfile.tempdir", None)
     monkeypatch.setattr("covey.estimators.places.STREAMED_BYTES", 0)
-    monkeypatch.setattr("covey.segments.segmenter.SAMPLE_ROWS", 600)
+    monkeypatch.setattr("covey.tables.frames.SAMPLE_ROWS", 600)
     yield
     assert not list(scratch.glob("covey-*"))
 

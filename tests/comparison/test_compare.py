@@ -179,3 +179,13 @@ def test_the_command_ranks_by_a_named_cost(tmp_path, monkeypatch, cost, expected
     np.savetxt("pairs.csv", PAIRS, delimiter=",")
     run(f"compare pairs.csv -k 2 --raw -m kmeans,kmedians --runs 1 --evaluations 3 --cost {cost} -o out")
     assert pl.read_csv("out/runs.csv")["cost"].to_list() == pytest.approx([expected, expected])
+
+
+def test_the_command_takes_columns_as_fit_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for year, rows in (("1", PAIRS[::2]), ("1000", PAIRS[1::2])):
+        (tmp_path / f"pairs/year={year}").mkdir(parents=True)
+        np.savetxt(f"pairs/year={year}/rows.csv", rows, delimiter=",", header="x,y", comments="")
+    run("compare pairs -k 2 --raw -m kmeans --runs 1 --evaluations 3 -o out")
+    assert pl.read_csv("out/runs.csv")["cost"].to_list() == pytest.approx([1])
+    run("compare pairs -k 2 -m kmeans --runs 1 --evaluations 3 --categorical all --numeric x")

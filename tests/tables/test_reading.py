@@ -201,6 +201,14 @@ def test_grouped_amounts_read_back(cents, marks):
     assert column(*cells) == pytest.approx([value / 100 for value in cents], rel=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["str", "string", "string[python]", "category"])
+@pytest.mark.parametrize("cells", [["v", None, "u", "v"], [None, None]])
+def test_pandas_text_in_any_storage(dtype, cells):
+    import pandas as pd
+
+    assert as_frame(pd.DataFrame({"a": pd.Series(cells, dtype=dtype)}))["a"].to_list() == cells
+
+
 def test_pandas_frames_with_mixed_and_missing_cells():
     import pandas as pd
 

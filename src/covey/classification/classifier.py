@@ -1,6 +1,6 @@
 """The TableClassifier estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +11,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from covey.classification.target import as_classes
 from covey.estimators import validation as check
 from covey.estimators.network import NetworkClassifier
-from covey.tables.frames import as_frame, find_columns
+from covey.tables.frames import SAMPLE_ROWS, as_frame, find_columns
+from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation, Readings, fit_preparation
-from covey.tables.roles import Column, given_roles, infer_roles
-
-SAMPLE_ROWS = 50_000
-CHUNK_CELLS = 500_000
-
-Names = Sequence[str] | str | None
+from covey.tables.roles import Column, Names, given_roles, infer_roles
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
@@ -122,7 +118,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if not (hasattr(X, "columns") or isinstance(X, dict)) and table.width != self.n_features_in_:
             name, d = type(self).__name__, self.n_features_in_
             raise ValueError(f"X has {table.width} features, but {name} is expecting {d} features as input.")
-        readings = self.preparation_.without_changes(self.preparation_.read(table), accept_changes)
+        readings = self.preparation_.read_new(table, accept_changes)
         for features, is_outlier in _encoded(self.preparation_, readings):
             yield self.network_.predict_proba(features), is_outlier
 
@@ -165,9 +161,7 @@ def _column(y: Any) -> pl.Series:
 
 
 def _encoded(preparation: Preparation, readings: Readings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    step = max(CHUNK_CELLS // len(preparation.owners), 1000)
-    for start in range(0, len(readings.numbers), step):
-        yield preparation.encode(readings.take(slice(start, start + step)))
+    return map_ahead(lambda rows: preparation.encode(readings.take(rows)), readings.chunks(len(preparation.owners)))
 
 
 def _features(preparation: Preparation, readings: Readings) -> np.ndarray:

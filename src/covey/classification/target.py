@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from covey.tables.levels import answer_keys, count_levels, is_yes_no, level_keys
+from covey.tables.levels import answer_of, count_levels, is_yes_no, level_keys
 from covey.tables.numbers import is_missing
 from covey.tables.roles import FEW_LEVELS
 from covey.tables.spellings import apply_spellings, infer_spellings
@@ -39,7 +39,9 @@ def as_classes(target: pl.Series) -> pl.Series:
 
 def _with_one_spelling(cells: pl.Series) -> pl.Series:
     levels, spellings = count_levels(cells), cells.drop_nulls().unique()
-    if is_yes_no(levels["key"].to_list()):
-        levels = levels.with_columns(pl.col("label").first().over(answer_keys(levels["key"])))
-    labels = level_keys(spellings).replace_strict(levels["key"], levels["label"].str.strip_chars(), default=None)
+    if is_yes_no(levels):
+        commonest = {answer_of(level.key): level.label for level in reversed(levels)}
+        levels = [level._replace(label=commonest[answer_of(level.key)]) for level in levels]
+    by_key = {level.key: level.label.strip() for level in levels}
+    labels = pl.Series([by_key.get(key) for key in level_keys(spellings)], dtype=pl.String)
     return cells.replace_strict(spellings, labels, default=None, return_dtype=pl.String)

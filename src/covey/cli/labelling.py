@@ -12,9 +12,8 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from covey.cli.source import Source
 from covey.engine.chunks import naming_bad_rows
-from covey.segments.segmenter import sample_places
 from covey.tables.chunks import table_numbers
-from covey.tables.frames import as_numbers, find_columns, list_widths, match_columns, number_names
+from covey.tables.frames import as_numbers, find_columns, list_widths, match_columns, number_names, sample_places
 from covey.tables.layout import are_unnamed, place_names
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation

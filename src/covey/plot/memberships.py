@@ -26,10 +26,10 @@ def certainty(memberships: ArrayLike) -> Figure:
     matplotlib.figure.Figure
     """
     shares = np.asarray(memberships, np.float64)
-    if shares.ndim != 2 or not shares.size or not ((shares >= 0) & (shares <= 1 + 1e-6)).all():
+    if shares.ndim != 2 or not shares.size or not 0 <= shares.min() <= shares.max() <= 1 + 1e-6:
         raise ValueError("memberships must be a matrix of numbers from 0 to 1, as predict_proba returns.")
-    second, first = np.sort(np.c_[np.zeros(len(shares)), shares])[:, -2:].T.clip(0, 1)
-    is_close = second >= CLOSE_CALL * first
+    first = shares.max(axis=1).clip(0, 1)
+    is_close = np.count_nonzero(shares >= CLOSE_CALL * first[:, None], axis=1) > 1
     figure, axes = new_axes(7, 3, (0.85, 0.55, 0.25, 0.35))
     labels = ["a close call: the next is at least half as great", "clear"]
     axes.hist([first[is_close], first[~is_close]], 40, range=(0, 1), stacked=True, color=[HIGH, LOW], label=labels)

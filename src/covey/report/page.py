@@ -20,7 +20,7 @@ from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
 from covey.report.exhibit import Subject
 from covey.report.pictures import as_address
-from covey.tables.outputs import replacing
+from covey.tables.outputs import replacing_file
 
 LONGEST_TEXT = 1000
 
@@ -58,8 +58,8 @@ def write_report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report's name must end in .html, and {path.name} does not.")
     page = render(model, X, title, choice)
-    with replacing(path.parent) as scratch:
-        (scratch / path.name).write_text(page, encoding="utf-8")
+    with replacing_file(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
 
 
 def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None = None) -> str:

@@ -18,8 +18,6 @@ from covey.tables.long_table import LongTable
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Readings
 
-CHUNK_CELLS = 500_000
-
 
 def all_rows(space: Space, table: pl.DataFrame | LongTable, blanked: Sequence[int] = ()) -> Iterator[Rows]:
     """The table's rows in the space, in order. The `blanked` numbers count as missing."""
@@ -36,11 +34,8 @@ def all_rows(space: Space, table: pl.DataFrame | LongTable, blanked: Sequence[in
 
 
 def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, Readings]]) -> Iterator[Rows]:
-    step = max(CHUNK_CELLS // space.n_features, 1000)
     slices = (
-        (frame.slice(start, step), readings.take(slice(start, start + step)))
-        for frame, readings in parts
-        for start in range(0, frame.height, step)
+        (frame[rows], readings.take(rows)) for frame, readings in parts for rows in readings.chunks(space.n_features)
     )
     return map_ahead(lambda each: space.place(*each), slices)
 

@@ -19,6 +19,14 @@ class Placement(NamedTuple):
     distances: np.ndarray
     outliers: np.ndarray
 
+    @classmethod
+    def empty(cls, n_rows: int) -> "Placement":
+        return cls(np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows, bool))
+
+    def fill(self, rows: slice | np.ndarray, part: "Placement") -> None:
+        for values, own in zip(self, part, strict=True):
+            values[rows] = own
+
 
 class Regions(NamedTuple):
     """Each array has an entry for each of the method's labels."""

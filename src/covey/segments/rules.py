@@ -1,5 +1,6 @@
 """For each segment, a few plain conditions that pick out most of its rows and few others."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -150,8 +151,7 @@ def _best_test(
     for place, (codes, size) in bins.items():
         hits, counts = (np.bincount(codes[each], minlength=size + 1)[:size] for each in (inside, rows))
         if place < n_numbers:
-            below = np.tri(size - 1, size, dtype=bool)
-            choices = np.vstack([below, ~below])
+            choices = _sides(size)
         else:
             ranks = np.argsort(np.argsort(-hits / (counts + 1), kind="stable"))
             choices = ranks <= np.arange(min(MAX_LEVELS_NAMED, max(size - 1, 0)))[:, None]
@@ -159,6 +159,13 @@ def _best_test(
         if scores.max(initial=0) > best_score:
             best_score, best = float(scores.max()), _Test(place, np.append(choices[scores.argmax()], False))
     return best_score, best
+
+
+@cache
+def _sides(n_bins: int) -> np.ndarray:
+    """The bins below each threshold, then those above each."""
+    below = np.tri(n_bins - 1, n_bins, dtype=bool)
+    return np.vstack([below, ~below])
 
 
 def _describe(preparation: Preparation, test: _Test, thresholds: np.ndarray | None) -> Condition:

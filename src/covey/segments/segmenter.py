@@ -1,6 +1,6 @@
 """The Segmenter estimator."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -20,16 +20,13 @@ from covey.segments.matching import number_as_before, number_by_size
 from covey.segments.passes import all_rows, finish_exactly, rows_in_chunks
 from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.space import Rows, fit_space
-from covey.tables.frames import as_frame
+from covey.tables.frames import as_frame, sample_places
 from covey.tables.layout import are_unnamed
 from covey.tables.long_table import LongTable
-from covey.tables.roles import Column, given_roles
+from covey.tables.roles import Column, Names, given_roles
 
-SAMPLE_ROWS = 50_000
-SAMPLE_CELLS = 10_000_000
 NOISE_NAME = "No segment"
 
-Names = Sequence[str] | str | None
 Report = Callable[[float, str], None]
 
 
@@ -164,8 +161,12 @@ class Segmenter(ClusterMixin, BaseEstimator):
         n_found, found = len(np.unique(found[found >= 0])), self._locate(rows, found, centres)
 
         report(0.6, "Labelling the rows")
-        labels, self.distances_, self.outliers_ = self._label(chunks or all_rows(self.space_, table), table.height)
-        labels[places], self.distances_[places], self.outliers_[places] = self._regions.place(rows, found)
+        if isinstance(table, pl.DataFrame) and n_sampled == table.height:
+            placement = self._label_all_but(table, places)
+        else:
+            placement = self._label(chunks or all_rows(self.space_, table), table.height)
+        placement.fill(places, self._regions.place(rows, found))
+        labels, self.distances_, self.outliers_ = placement
         if previous is None or earlier is None:
             numbers = number_by_size(labels, len(self.centres_))
         else:
@@ -250,12 +251,19 @@ class Segmenter(ClusterMixin, BaseEstimator):
     def _label(self, chunks: Iterable[Rows], n_rows: int) -> Placement:
         """Each row's label, in the method's own numbering."""
         takes, regions, start = find_method(self.method).takes, self._regions, 0
-        whole = Placement(np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows, bool))
+        whole = Placement.empty(n_rows)
         for rows in chunks:
             part = regions.place(rows, self.estimator_.predict(self.space_.input_for(takes, rows)))
-            for values, own in zip(whole, part, strict=True):
-                values[start : start + len(own)] = own
+            whole.fill(slice(start, start + len(part.labels)), part)
             start += len(part.labels)
+        return whole
+
+    def _label_all_but(self, table: pl.DataFrame, fitted: np.ndarray) -> Placement:
+        """Leave the `fitted` rows unset. The method has labelled them, and its `predict` may be slow to compile."""
+        whole, rest = Placement.empty(table.height), np.delete(np.arange(table.height), fitted)
+        if len(rest):
+            readings = self.space_.preparation.read(table).take(rest)  # Spellings are judged from all cells.
+            whole.fill(rest, self._label(rows_in_chunks(self.space_, [(table[rest], readings)]), len(rest)))
         return whole
 
     def _numbered(self, labels: np.ndarray) -> np.ndarray:
@@ -273,15 +281,12 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     def _place(self, X: Any, accept_changes: bool) -> Placement:
         table, preparation = self._new_table(X), self.space_.preparation
-        places = sample_places(table, np.random.default_rng(0))
         if isinstance(table, LongTable):
-            table = preparation.settled(table)
+            table, places = preparation.settled(table), sample_places(table, np.random.default_rng(0))
             blanked = preparation.check_changes(preparation.read(table[places]), accept_changes)
             chunks = all_rows(self.space_, table, blanked)
         else:
-            readings = preparation.read(table)
-            blanked = preparation.check_changes(readings.take(places), accept_changes)
-            chunks = rows_in_chunks(self.space_, [(table, readings.blank(blanked))])
+            chunks = rows_in_chunks(self.space_, [(table, preparation.read_new(table, accept_changes))])
         return self._label(chunks, table.height)
 
     def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
@@ -352,12 +357,6 @@ class Segmenter(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-
-def sample_places(table: pl.DataFrame | LongTable, rng: np.random.Generator) -> np.ndarray:
-    """The rows that stand for a table, ascending: all of a short one."""
-    size = min(table.height, SAMPLE_ROWS, max(SAMPLE_CELLS // table.width, 5000))
-    return np.sort(rng.choice(table.height, size, replace=False)) if size < table.height else np.arange(size)
 
 
 def _table(X: Any) -> pl.DataFrame | LongTable:

@@ -61,7 +61,7 @@ def write_archive(path: Path, model: Any, arrays: list[np.ndarray]) -> None:
 
 
 def read_archive(data: bytes) -> tuple[Any, list[np.ndarray]]:
-    """The model as JSON values, and the arrays that it refers to."""
+    """The model as JSON values, and read-only views of the arrays that it refers to."""
     if not data.startswith(b"PK"):
         raise FileFault("is not a covey model" if data else "is empty, not a covey model")
     try:
@@ -100,7 +100,7 @@ def _array(content: bytes) -> np.ndarray:
     np.lib.format.read_magic(stream)
     shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
     cells = np.frombuffer(content, dtype, offset=stream.tell())  # It refuses objects.
-    return shaped(cells, shape, "F" if is_fortran else "C").astype(dtype.newbyteorder("="))
+    return shaped(cells, shape, "F" if is_fortran else "C")
 
 
 def shaped(cells: np.ndarray, shape: Sequence[int], order: Literal["C", "F"] = "C") -> np.ndarray:

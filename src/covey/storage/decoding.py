@@ -15,6 +15,7 @@ from covey.storage.consistency import inconsistency
 from covey.storage.encoding import may_set
 from covey.storage.generators import make_generator
 
+_NESTED = (list, dict)
 _INTEGERS = {"int16": np.int16, "int32": np.int32, "int64": np.int64}
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": float,
@@ -39,7 +40,7 @@ class Decoder:
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
-            return [self.decode(item) for item in value]
+            return [self.decode(item) if isinstance(item, _NESTED) else item for item in value]
         if not isinstance(value, dict):
             return value
         match kind := value["type"]:
@@ -49,7 +50,8 @@ class Decoder:
                 return _FROM_ITEMS[kind](self._items(value))
             case "array":
                 array = self._unused.pop(value["number"])
-                return array.astype(_INTEGERS[value["dtype"]], casting="safe") if "dtype" in value else array
+                dtype = np.dtype(_INTEGERS[value["dtype"]]) if "dtype" in value else array.dtype.newbyteorder("=")
+                return array.astype(dtype, casting="safe")
             case "objects":
                 return shaped(np.fromiter(self._items(value), object), value["shape"])
             case "scalar":
@@ -75,7 +77,7 @@ class Decoder:
         return self.decode(_of_type(value["items"], list))
 
     def _named(self, values: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.decode(value) for name, value in values.items()}
+        return {name: self.decode(value) if isinstance(value, _NESTED) else value for name, value in values.items()}
 
     def _record(self, name: str, fields: dict[str, Any]) -> Any:
         if (kind := record_class(name, tuple(fields))) is None:
@@ -86,7 +88,7 @@ class Decoder:
         if (kind := estimator_class(name)) is None:
             raise too_new(f"it holds the estimator {name!r:.40}")
         model = kind()
-        if unknown := set(parameters) - set(model.get_params(deep=False)):
+        if unknown := set(parameters) - set(vars(model)):  # A constructor stores its parameters, and nothing else.
             raise too_new(f"it gives {name} the parameter {min(unknown)!r:.40}")
         if not all(may_set(kind, attribute) for attribute in parameters | attributes):
             raise damaged(f"it would set what {name} never saves")

@@ -32,6 +32,8 @@ class Encoder:
             return value
         if kind is list:
             return self._each(value, place)
+        if kind is tuple:
+            return {"type": "tuple", "items": self._each(value, place)}
         if isinstance(value, str):
             return str(value)
         name = kind.__name__
@@ -73,7 +75,7 @@ class Encoder:
             case float() | Decimal():
                 return {"type": "float" if isinstance(value, float) else "decimal", "text": str(value)}
             case tuple() if field_names(type(value)) is None:
-                return {"type": "tuple", "items": self._each(value, place)}
+                return self.encode(tuple(value), place)
             case set() | frozenset():
                 return {"type": "set", "items": self._each(sorted(value, key=repr), place)}
             case Mapping():

@@ -12,7 +12,7 @@ from covey.storage.archive import FileFault, damaged, read_archive, write_archiv
 from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
-from covey.tables.outputs import replacing
+from covey.tables.outputs import replacing_file
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_")
 _SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
@@ -50,8 +50,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"covey.save(model, path) takes one of covey's own estimators, not a {name}.")
     encoder, path = Encoder(), Path(path)
     encoded = encoder.encode(_without_rows(model) if name == "Segmenter" else model, name)
-    with replacing(path.parent) as scratch:
-        write_archive(scratch / path.name, encoded, encoder.arrays)
+    with replacing_file(path) as scratch:
+        write_archive(scratch, encoded, encoder.arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -40,14 +40,17 @@ class Dialect(NamedTuple):
         records = re.match(b'(?:[^"\n]*+(?:(?:%b|%b)[^"\n]*+)*+\n)*+' % (quoted, stray), data)
         return records.end() if records else 0
 
-    def split(self, data: bytes, n_lines_above: int) -> pl.DataFrame:
+    def split(self, data: bytes, n_lines_above: int, start: int = 0) -> pl.DataFrame:
         """Polars reads standard CSV fast. The csv module reads the rest, or says which line is at fault."""
+        if data[start - 1 : start] != b"\n":  # Whole lines can be skipped without a copy.
+            data, start = data[start:], 0
         schema = {str(index): pl.String for index in range(len(self.layout.names))}
         if not self.is_padded and self.separator != " ":
             try:
                 return pl.read_csv(
                     data,
                     has_header=False,
+                    skip_lines=data.count(b"\n", 0, start),
                     separator=self.separator,
                     schema=schema,
                     missing_columns="insert",
@@ -55,7 +58,7 @@ class Dialect(NamedTuple):
                 )
             except pl.exceptions.PolarsError:
                 pass
-        return pl.DataFrame(list(self._checked_rows(data.decode(), n_lines_above)), schema=schema, orient="row")
+        return pl.DataFrame(list(self._checked_rows(data[start:].decode(), n_lines_above)), schema=schema, orient="row")
 
     def check_ending(self, data: bytes, last_row: tuple[str | None, ...]) -> None:
         """Refuse a text that stops in the middle of the table's last row."""

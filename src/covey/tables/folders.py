@@ -72,6 +72,8 @@ def _keys(folders: Iterable[str]) -> dict[str, str | None]:
 
 def shared_schema(members: Sequence[Member], schemas: Sequence[pl.Schema]) -> pl.Schema:
     """The columns of the files and then of their folders. Files may differ in their order and width of numbers."""
+    if len(members) == 1 and not members[0].keys:
+        return schemas[0]
     shared = pl.DataFrame()
     for member, schema in zip(members, schemas, strict=True):
         own = pl.DataFrame(schema={**schema, **{key: pl.String for key in member.keys if key not in schema}})
@@ -113,7 +115,7 @@ def conformed(
     """Some of a file's rows, with exactly these columns. Only those are read from a lazy frame."""
     own = cells.collect_schema()
     if list(own.items()) == list(schema.items()):
-        return cells.lazy().collect()
+        return cells if isinstance(cells, pl.DataFrame) else cells.collect()
     added = {name: pl.lit(keys.get(name), pl.String) for name in schema if name not in own}
     wanted = [pl.col(name).cast(dtype) for name, dtype in schema.items()]
     return cells.lazy().with_columns(**added).select(wanted).collect()

@@ -28,6 +28,7 @@ FORMATS: dict[str, Format] = {
     ".ods": "workbook",
 }
 UTF8_NAMES = ("ascii", "utf-8", "utf-8-sig")
+_OPENING_BYTES = 2**20
 CUT_SHORT = "it is cut short; copy or write it again"
 
 
@@ -72,7 +73,8 @@ def reading(name: str) -> Iterator[None]:
 def find_encoding(data: bytes) -> str:
     import chardet
 
-    encoding = chardet.detect(data, max_bytes=len(data), encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    n_judged = _OPENING_BYTES if data.isascii() else len(data)  # What only passes for ASCII shows that early.
+    encoding = chardet.detect(data, max_bytes=n_judged, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
     if encoding is None:
         raise ValueError("it is not text, and its suffix is not .xlsx, .parquet or .npy")
     return encoding
@@ -126,7 +128,8 @@ def _json_record(line: str, number: int) -> dict[str, object]:
 def flatten(frame: pl.LazyFrame) -> pl.LazyFrame:
     """Distinct names, and a column for each field of a record."""
     names = frame.collect_schema().names()
-    frame = frame.rename({old: new for old, new in zip(names, column_names(names), strict=True) if old != new})
+    if renamed := {old: new for old, new in zip(names, column_names(names), strict=True) if old != new}:
+        frame = frame.rename(renamed)
     while records := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
         frame = frame.unnest(records, separator=".")
     return frame

@@ -11,6 +11,8 @@ import polars as pl
 from covey.tables.layout import column_names, place_names
 from covey.tables.spellings import Spelling, infer_spellings, parse_columns
 
+SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 10_000_000
+
 
 def as_frame(table: Any) -> pl.DataFrame:
     """A Polars frame from a Polars or pandas frame, an Arrow table, a dict of columns, rows, or a list of texts.
@@ -53,8 +55,12 @@ def _from_pandas(column: Any) -> pl.Series:
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _from_array(column.to_numpy())
-    values = _from_array(column.astype(object).to_numpy(na_value=None))
-    return values.cast(pl.String).cast(pl.Categorical) if column.dtype == "category" else values
+    if column.dtype == "category":
+        levels = _from_pandas(column.cat.categories.to_series().astype(object)).cast(pl.String).cast(pl.Categorical)
+        return levels.gather(pl.Series(column.cat.codes.to_numpy()).replace(-1, None))
+    if column.dtype.name in ("str", "string") and column.dtype.storage == "pyarrow":
+        return pl.Series(column.array.__arrow_array__())
+    return _from_array(column.astype(object).to_numpy(na_value=None))
 
 
 def _from_array(values: np.ndarray) -> pl.Series:
@@ -70,6 +76,12 @@ def _from_array(values: np.ndarray) -> pl.Series:
     except (TypeError, OverflowError):
         column = pl.Series(dtype=pl.Object)
     return pl.Series([None if cell is None else str(cell) for cell in cells]) if column.dtype == pl.Object else column
+
+
+def sample_places(table: Any, rng: np.random.Generator) -> np.ndarray:
+    """The rows that stand for a table, ascending: all of a short one."""
+    size = min(table.height, SAMPLE_ROWS, max(SAMPLE_CELLS // table.width, 5000))
+    return np.sort(rng.choice(table.height, size, replace=False)) if size < table.height else np.arange(size)
 
 
 def match_columns(wanted: Iterable[str], present: list[str]) -> list[str | None]:

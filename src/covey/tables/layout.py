@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from covey.tables.numbers import MISSING_WORDS, parse_numbers
+from covey.tables.numbers import MISSING_WORDS, evaluated, parse_numbers
 
 HEAD_ROWS = 100
 MAX_ROWS_ABOVE = 30
 MAX_ROWS_BELOW = 10
 TOTALS_NOTE = "Left out the last row, which holds totals."
+_IS_BLANK = ~pl.first().str.contains(r"\S").fill_null(False)
 _FIGURE = re.compile(r"\W{0,3}\d(?:[\d\W]|[eET](?=[-+\d]))*Z?")
 _TOTAL = re.compile(r"\W*((grand |sub)?total[es]?|sum(m[ae])?|gesamt|totaal|итого|合计|合計)\b", re.IGNORECASE)
 
@@ -63,7 +64,7 @@ def _is_figure(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.lower() not in MISSING_WORDS and cell.lower().lstrip("+-") != "inf" and not _is_figure(cell)
+    return not _is_figure(cell) and cell.lower() not in MISSING_WORDS and cell.lower().lstrip("+-") != "inf"
 
 
 def _cells(row: list[str], columns: list[int]) -> list[str]:
@@ -75,7 +76,7 @@ def _figure_columns(rows: list[list[str]]) -> list[int]:
     lead = Counter[int]()
     for row in rows[-20:]:
         for column, cell in enumerate(row):
-            lead[column] += _is_figure(cell) - 2 * _is_word(cell)
+            lead[column] += 1 if _is_figure(cell) else -2 * _is_word(cell)
     return [column for column, count in lead.items() if count > 0]
 
 
@@ -201,7 +202,7 @@ def _all(masks: Iterator[pl.Series]) -> pl.Series:
 
 
 def _blank(column: pl.Series) -> pl.Series:
-    return ~column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_null()
+    return evaluated(_IS_BLANK, column) if column.dtype == pl.String else column.is_null()
 
 
 def without_footnotes(body: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

@@ -1,11 +1,12 @@
 """A category's levels, whatever their letter case, spacing or spelling of yes and no."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from covey.tables.numbers import tidy
+from covey.tables.numbers import TIDY, evaluated, tidy
 
 MAX_LEVELS = 50
 MISSING = -1
@@ -13,30 +14,46 @@ OTHER = "(other)"
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "ja", "oui", "si", "sí"], "yes") | dict.fromkeys(
     ["no", "n", "false", "f", "0", "nein", "non"], "no"
 )
+# A spreadsheet turns 007 into 7, and a column with gaps turns 7 into 7.0.
+_KEY = (
+    TIDY.str.to_lowercase()
+    .str.replace_all(r"\s+", " ")
+    .str.replace(r"^0*(\d+)\.?$|^0*(\d+)\.0+$", "$1$2")
+    .str.replace(r"(\w)\.$", "$1")
+    .replace("", None)
+)
+
+
+class Level(NamedTuple):
+    key: str
+    label: str
+    """Its commonest spelling."""
+    size: int
 
 
 def level_keys(cells: pl.Series) -> pl.Series:
     """One text for all the ways to write a level; null for an empty cell."""
-    text = tidy(cells.cast(pl.String)).str.to_lowercase().str.replace_all(r"\s+", " ")
-    # A spreadsheet turns 007 into 7, and a column with gaps turns 7 into 7.0.
-    return text.str.replace(r"^0*(\d+)\.?$|^0*(\d+)\.0+$", "$1$2").str.replace(r"(\w)\.$", "$1").replace("", None)
+    return evaluated(_KEY, cells.cast(pl.String))
 
 
-def count_levels(column: pl.Series) -> pl.DataFrame:
-    """Each level's `key`, its commonest spelling as `label`, and its `count`; the commonest level first."""
-    spellings = column.drop_nulls().alias("label").value_counts().cast({"label": pl.String})
-    spellings = spellings.with_columns(key=level_keys(spellings["label"])).drop_nulls("key")
-    levels = spellings.sort("count", "label", descending=[True, False]).group_by("key")
-    return levels.agg(pl.col("label").first(), pl.col("count").sum()).sort("count", "key", descending=[True, False])
+def count_levels(column: pl.Series) -> list[Level]:
+    """The commonest first."""
+    spellings, counts = column.alias("label").value_counts()
+    labels, sizes = dict[str, str](), Counter[str]()
+    found = zip(level_keys(spellings).to_list(), spellings.cast(pl.String).to_list(), counts.to_list(), strict=True)
+    for negated, label, key in sorted((-count, label, key) for key, label, count in found if key is not None):
+        labels.setdefault(key, label)
+        sizes[key] -= negated
+    return sorted((Level(key, labels[key], sizes[key]) for key in labels), key=lambda level: (-level.size, level.key))
 
 
-def answer_keys(keys: pl.Series) -> pl.Series:
-    """The keys, with every way to say yes or no as "yes" or "no"."""
-    return keys.replace(_ANSWERS)
+def answer_of(key: str) -> str | None:
+    """The word yes or no, for any way to say them."""
+    return _ANSWERS.get(key)
 
 
-def is_yes_no(keys: list[str]) -> bool:
-    return {_ANSWERS.get(key) for key in keys} == {"yes", "no"}
+def is_yes_no(levels: list[Level]) -> bool:
+    return {answer_of(level.key) for level in levels} == {"yes", "no"}
 
 
 class Levels(NamedTuple):
@@ -75,7 +92,9 @@ class Levels(NamedTuple):
 def fit_levels(column: pl.Series) -> Levels:
     """A rare value teaches nothing and may identify someone, so it is not kept."""
     levels = count_levels(column)
-    if is_yes_no(levels["key"].to_list()):
+    if is_yes_no(levels):
         return Levels(column.name, ("no", "yes"), ("no", "yes"), True)
-    common = levels.filter(pl.col("count") >= max(1 + (len(column) > 10), min(len(column) // 200, 10))).head(MAX_LEVELS)
-    return Levels(column.name, tuple(common["key"]), tuple(tidy(common["label"])), False)
+    least = max(1 + (len(column) > 10), min(len(column) // 200, 10))
+    common = [level for level in levels[:MAX_LEVELS] if level.size >= least]
+    labels = tidy(pl.Series([level.label for level in common], dtype=pl.String))
+    return Levels(column.name, tuple(level.key for level in common), tuple(labels), False)

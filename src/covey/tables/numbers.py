@@ -16,16 +16,22 @@ _AMOUNT = (
     r" ?(?<after>[\p{L}\p{Sc}%°][\p{L}\p{Sc}/.]{0,11})?(?<end>[-)]?)$"
 )
 _MULTIPLIERS = ("k", "K", "m", "M", "B", "bn", "mn", "Mio", "Mio.", "million", "billion")
+TIDY = pl.first().str.normalize("NFKC").str.strip_chars(" \t\r\n\0")
+"""Text without its surrounding spaces, and with one form for each character."""
+_IS_MISSING = pl.first().str.strip_chars().str.to_lowercase().is_in(sorted(MISSING_WORDS)).fill_null(True)
+
+
+def evaluated(steps: pl.Expr, cells: pl.Series) -> pl.Series:
+    """Take several steps in one query. On a few cells, starting a query is most of the time."""
+    return cells.to_frame().select_seq(steps).to_series()
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Text without its surrounding spaces, and with one form for each character."""
-    return cells.str.normalize("NFKC").str.strip_chars(" \t\r\n\0")
+    return evaluated(TIDY, cells)
 
 
 def is_missing(cells: pl.Series) -> pl.Series:
-    words = pl.lit(cells).str.strip_chars().str.to_lowercase()
-    return pl.select(words.is_in(list(MISSING_WORDS)).fill_null(True)).to_series()
+    return evaluated(_IS_MISSING, cells)
 
 
 def split_amounts(cells: pl.Series) -> pl.DataFrame:

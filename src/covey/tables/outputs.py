@@ -16,35 +16,53 @@ def replacing(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
 
     No file moves if one of them cannot, or would replace any of `inputs`.
     """
-    if not folder.is_dir():
-        if folder.exists():
-            raise ValueError(f"{folder} is a file, not a folder for the results.")
-        folder.mkdir(parents=True, exist_ok=True)
-    scratch = folder / f".covey-{uuid.uuid4().hex}"
+    scratch = _unused_name(folder)
     scratch.mkdir()  # On Windows, the files of a temporary folder would stay closed to other users.
     try:
         with naming_full_disk(folder, "the results", "write them to another disk"):
             yield scratch
         outputs = [folder / name for name in sorted(os.listdir(scratch))]
         check_outputs(outputs, inputs)
-        _move_in(scratch, outputs)
+        _move_in([(scratch / output.name, output) for output in outputs])
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _move_in(scratch: Path, outputs: list[Path]) -> None:
+@contextmanager
+def replacing_file(path: Path) -> Iterator[Path]:
+    """As `replacing`, for one file. It yields the name to write under."""
+    check_outputs([path], [])
+    scratch = _unused_name(path.parent)
+    try:
+        with naming_full_disk(path.parent, "the results", "write them to another disk"):
+            yield scratch
+        _move_in([(scratch, path)])
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
+
+
+def _unused_name(folder: Path) -> Path:
+    if not folder.is_dir():
+        if folder.exists():
+            raise ValueError(f"{folder} is a file, not a folder for the results.")
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".covey-{uuid.uuid4().hex}"
+
+
+def _move_in(moves: list[tuple[Path, Path]]) -> None:
     """Old files wait aside until the last new one is in. Windows refuses to move a file that a program has open."""
     old_files = []
     with ExitStack() as undo:
-        for place, output in enumerate(outputs):
+        for written, output in moves:
             try:
-                if output is not outputs[-1]:
+                if output is not moves[-1][1]:
                     if os.path.lexists(output):
-                        old_files.append(output.with_name(f"{scratch.name}-{place}"))
+                        old_files.append(_unused_name(output.parent))
                         os.replace(output, old_files[-1])
                         undo.callback(os.replace, old_files[-1], output)
                     undo.callback(output.unlink, missing_ok=True)
-                os.replace(scratch / output.name, output)
+                os.replace(written, output)
             except PermissionError as error:
                 raise PermissionError(
                     f"Cannot replace {output} ({error.strerror}); close it if it is open in another program."

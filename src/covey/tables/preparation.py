@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from covey.tables.frames import find_columns, match_columns, parse_text
+from covey.tables.frames import find_columns, match_columns, parse_text, sample_places
 from covey.tables.levels import MISSING, Levels, fit_levels
 from covey.tables.long_table import LongTable
 from covey.tables.parallel import map_columns
@@ -22,6 +22,7 @@ LEVEL_SIZE = 0.5
 """A level's indicator, beside a number's standard deviation of 1."""
 JUDGING_ROWS = 10_000
 RIDGE = 1e-3
+CHUNK_CELLS = 500_000
 
 
 class ChangedColumnError(ValueError):
@@ -45,6 +46,11 @@ class Readings(NamedTuple):
         numbers = self.numbers.copy(order="F")
         numbers[:, places] = np.nan
         return Readings(numbers, self.codes)
+
+    def chunks(self, n_features: int) -> list[slice]:
+        """Stretches of the rows whose features stay in the cache."""
+        step = max(CHUNK_CELLS // n_features, 1000)
+        return [slice(start, start + step) for start in range(0, len(self.numbers), step)]
 
 
 @dataclass(frozen=True)
@@ -150,8 +156,10 @@ class Preparation:
             blocks.append((LEVEL_SIZE * points).take(codes[:, place], axis=0))
         return np.concatenate(blocks, axis=1, out=np.empty((len(scores), len(self.owners))))
 
-    def without_changes(self, readings: Readings, accept: bool = False) -> Readings:
-        return readings.blank(self.check_changes(readings, accept))
+    def read_new(self, table: pl.DataFrame, accept_changes: bool) -> Readings:
+        """`read`, with `check_changes` on a sample."""
+        readings, places = self.read(table), sample_places(table, np.random.default_rng(0))
+        return readings.blank(self.check_changes(readings.take(places), accept_changes))
 
     def check_changes(self, readings: Readings, accept: bool = False) -> list[int]:
         """Raise `ChangedColumnError` if a column that counts has plainly changed its units or meaning, unless `accept`.

@@ -189,7 +189,7 @@ def _as_shown(column: pl.Series) -> pl.Series:
 def _read_delimited(data: bytes, hints: Hints) -> TableFile:
     data, encoding = _as_utf8(data, hints.encoding)
     dialect = find_dialect(data, hints.header, hints.separator)
-    cells, notes = trim(dialect.split(data[dialect.start :], dialect.n_lines_above), dialect.layout)
+    cells, notes = trim(dialect.split(data, dialect.n_lines_above, dialect.start), dialect.layout)
     if cells.height:
         dialect.check_ending(data, cells.row(-1))
     return TableFile(cells, formats.encoding_notes(encoding) + notes, dialect.usual_decimal)

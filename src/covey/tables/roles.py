@@ -1,7 +1,7 @@
 """What each column is: a measure to cluster on, or a name, a code or a remark."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -10,6 +10,8 @@ from covey.tables.frames import find_columns, parse_text
 from covey.tables.levels import MAX_LEVELS, count_levels, is_yes_no
 
 Role = Literal["number", "category", "yes/no", "date", "free text", "identifier", "constant", "ignored"]
+Names = Sequence[str] | str | None
+"""The columns that an option names."""
 NUMBER_ROLES, CATEGORY_ROLES = ("number", "date"), ("category", "yes/no")
 LABEL_COLUMNS = ("cluster", "cluster_name", "distance", "outlier")
 """The columns that labelled output adds."""
@@ -42,6 +44,9 @@ _CONTACTS = {
     "phone numbers": r"^(\+\d[\d ().-]{7,}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})$",
     "long codes": r"^[0-9a-fA-F-]{24,}$|^\d{1,3}(\.\d{1,3}){3}$",
 }
+_COUNTS_OF_CONTACTS = [
+    pl.first().str.strip_chars().str.contains(pattern).sum().alias(kind) for kind, pattern in _CONTACTS.items()
+]
 
 
 class Column(NamedTuple):
@@ -109,17 +114,17 @@ def _infer(cells: pl.Series) -> tuple[Role, str]:
     n_distinct = cells.n_unique()
     levels = None if is_measured and n_distinct > 2 else count_levels(cells.head(10 * TEXT_CELLS))
     if levels is not None:
-        n_distinct = levels.height
+        n_distinct = len(levels)
         if n_distinct < 2:
             return "constant", "one value throughout" if n_distinct else "no values"
-        if n_distinct <= FEW_LEVELS and is_yes_no(levels["key"].to_list()):
+        if n_distinct <= FEW_LEVELS and is_yes_no(levels):
             return "yes/no", "two answers"
     if cells.dtype.is_temporal():
         return ("date", "dates") if cells.dtype in (pl.Date, pl.Datetime) else ("number", "times, in seconds")
     if is_measured:
         return _number_role(cells.cast(pl.Float64), n_distinct)
     assert levels is not None
-    return _text_role(cells.head(TEXT_CELLS).cast(pl.String), levels["count"])
+    return _text_role(cells.head(TEXT_CELLS).cast(pl.String), [level.size for level in levels])
 
 
 def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
@@ -154,15 +159,16 @@ def _code_role(n_distinct: int, n_cells: int) -> tuple[Role, str]:
     return "identifier", "its name says so"
 
 
-def _text_role(cells: pl.Series, counts: pl.Series) -> tuple[Role, str]:
-    words, n_distinct, n = words_of(cells.name), len(counts), int(counts.sum())
+def _text_role(cells: pl.Series, counts: list[int]) -> tuple[Role, str]:
+    words, n_distinct, n = words_of(cells.name), len(counts), sum(counts)
     lengths = cells.str.count_matches(r"\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}]+|[^\s\p{Han}]+").to_numpy()
     is_repetitive = n_distinct <= min(MAX_LEVELS, n / 2) or n_distinct == 2 < n
     if _PERSONAL_NAME.search(words) or (_PERSON.search(words) and n_distinct > FEW_LEVELS):
         return "identifier", "its name says so"
-    for kind, pattern in _CONTACTS.items():
-        if lengths.mean() < 5 and 2 * cells.str.strip_chars().str.contains(pattern).sum() > len(cells):
-            return "identifier", kind
+    if lengths.mean() < 5:
+        n_matching = cells.to_frame().select_seq(_COUNTS_OF_CONTACTS).row(0)
+        if kinds := [kind for kind, count in zip(_CONTACTS, n_matching, strict=True) if 2 * count > len(cells)]:
+            return "identifier", kinds[0]
     if _CODE_NAME.search(words):
         return _code_role(n_distinct, n)
     if lengths.mean() >= (8 if is_repetitive and n_distinct <= FEW_LEVELS else 4):
@@ -171,6 +177,6 @@ def _text_role(cells: pl.Series, counts: pl.Series) -> tuple[Role, str]:
         return "free text", "its name says so"
     if is_repetitive:
         return "category", f"{n_distinct} different values"
-    if n_distinct <= n / 10 and counts.head(MAX_LEVELS).sum() >= n / 2 and "name" not in words:
+    if n_distinct <= n / 10 and sum(counts[:MAX_LEVELS]) >= n / 2 and "name" not in words:
         return "category", f"{n_distinct:,} different values, of which the commonest are used"
     return "identifier", "nearly every value is its own" if n_distinct > n / 2 else "too many values for a category"

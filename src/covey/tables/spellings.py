@@ -16,6 +16,7 @@ SAMPLE_CELLS = 1000
 MIN_READABLE_SHARE = 0.9
 MAX_SCALE_POINTS = 12
 FEW_CELLS = 5
+_STRIPPED = pl.col(pl.String).str.strip_chars().replace("", None)
 _MARK_OR_ZERO, _CODE = r"^0\d|\d[.,]\d", r"^0\d+$"
 
 
@@ -58,8 +59,8 @@ def infer_spellings(
         readings = _number_readings(cells, sample, decimal, force) if len(sample) else {}
         return readings, _date_readings(cells, sample, day_first) if len(sample) and not readings else {}
 
-    texts = table.select(pl.col(pl.String))
-    examined = dict(zip(texts.columns, map_columns(examine, texts, table.height), strict=True))
+    texts = {column.name: column for column in table if column.dtype == pl.String}
+    examined = dict(zip(texts, map_columns(examine, texts.values(), table.height), strict=True))
     numbers = {name: readings for name, (readings, _) in examined.items() if readings}
     dates = {name: orders for name, (_, orders) in examined.items() if orders}
 
@@ -89,11 +90,12 @@ def apply_spellings(table: pl.DataFrame, spellings: dict[str, Spelling]) -> tupl
 
 def parse_columns(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFrame:
     names = [name for name in table.columns if name in spellings and not spellings[name].doubt]
-    return table.with_columns(map_columns(lambda name: spellings[name].parse(table[name]), names, table.height))
+    parsed = map_columns(lambda name: spellings[name].parse(table[name]), names, table.height)
+    return table.with_columns(parsed) if parsed else table
 
 
 def strip_text(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    return table.with_columns(_STRIPPED) if pl.String in table.dtypes else table
 
 
 def unreadable_rows(table: pl.DataFrame, parsed: pl.DataFrame) -> dict[str, pl.Series]:
@@ -129,7 +131,7 @@ def specimens(table: pl.DataFrame, n_rows: int) -> pl.DataFrame:
 
 
 def _sample(cells: pl.Series) -> pl.Series:
-    cells = cells.drop_nulls()
+    cells = cells.drop_nulls() if cells.has_nulls() else cells
     if len(cells) > SAMPLE_CELLS:
         cells = cells.gather(np.sort(np.random.default_rng(0).choice(len(cells), SAMPLE_CELLS, replace=False)))
     return cells.filter(~is_missing(cells))
