@@ -9,6 +9,7 @@ import covey
 from benchmarks.sweep.cases import After, Case
 from benchmarks.sweep.inputs import LARGE, MEDIUM, N_GROUPS, SMALL, Input, blobs, rotation, sorted_rows, sparse
 from benchmarks.sweep.quality import centre_cost, disagreement, label_cost
+from benchmarks.sweep.soft import few
 
 METHODS = ["AutomataClustering", "ThresholdClustering", "MaximinClustering", "FarthestPairClustering", "Forel"]
 RADIUS = 7.0  # a group's rows lie about 4 apart, and the groups about 16
@@ -44,8 +45,8 @@ CASES = [
             name,
             "predict",
             rows,
-            After(lambda X, name=name: fitted(name, X[:2000]), predict),
-            {"scikit-learn's KMeans": After(lambda X: kmeans(X[:2000]), predict)},
+            After(lambda X, name=name: fitted(name, few(X)), predict),
+            {"scikit-learn's KMeans": After(lambda X: kmeans(few(X)), predict)},
             label_cost,
         )
         for name, size in zip(METHODS, [LARGE, SMALL, MEDIUM, SMALL, MEDIUM], strict=True)

@@ -133,6 +133,13 @@ def test_a_sample_of_many_rows_keeps_a_tiny_far_group(estimator):
     assert adjusted_rand_score(np.r_[np.tile(GROUPS, 200), 4, 4, 4], labels) == 1
 
 
+@pytest.mark.parametrize("estimator", [covey.ThresholdClustering, covey.Forel, covey.FarthestPairClustering])
+def test_outliers_do_not_leave_the_groups_in_one_cluster(estimator):
+    rng, groups = np.random.default_rng(0), np.arange(20_000) // 2500
+    X = 12 * np.eye(8)[groups] + rng.normal(size=(20_000, 8)) / np.sqrt(rng.chisquare(3, (20_000, 1)) / 3)
+    assert adjusted_rand_score(groups, estimator(n_clusters=8).fit_predict(X)) > 0.8
+
+
 def test_farthest_pair_samples_many_rows(monkeypatch):
     monkeypatch.setattr(constructive, "MOST_CHAINED", 100)
     assert adjusted_rand_score(GROUPS, covey.FarthestPairClustering(4).fit_predict(SQUARE)) == 1

@@ -6,6 +6,7 @@ there are that many, so that it can start k-means.
 
 import math
 from collections.abc import Callable
+from statistics import median_high
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +25,8 @@ from covey.kernels.rows import LANES
 MOST_FOUND = 20_000  # clusters, when their number is not given
 MOST_CHAINED = 4_000  # rows; their distance matrix is held in memory
 _MOST_SHIFTS = 100
-_MOST_BISECTIONS = 12
+_CROWDED = 4
+_MOST_BISECTIONS, _INFLATED = 12, 3
 _N_PROBES, _PROBED_ROWS = 16, 20_000
 _VALUES_A_CALL = 50_000_000  # Ctrl-C waits while a kernel reads this many, or makes three passes
 _POINTS_AT_ONCE = 64  # sparse rows are made dense for their distances
@@ -89,14 +91,19 @@ def exactly(source: MemorySource, centres: np.ndarray, k: int | None) -> np.ndar
     return np.concatenate([centres, *added])
 
 
-def _usual_reach(source: MemorySource) -> float:
-    """The rows' mean squared distance to their mean, or more if that would leave most rows with no neighbour."""
+def _reaches(source: MemorySource) -> tuple[float, float]:
+    """The rows' mean squared distance to their mean, and a like figure from medians, which outliers do not inflate.
+
+    Either is raised if it would leave most rows with no neighbour.
+    """
     if source.shape[0] > _PROBED_ROWS:
         source = part_of(source, np.linspace(0, source.shape[0] - 1, _PROBED_ROWS, dtype=np.intp))
     n = source.shape[0]
     probes = fetch_rows(source.X, slice(None, None, n // _N_PROBES + 1))
-    neighbour = np.partition(squared_distances(source.rows, probes, source.n_threads), min(1, n - 1))[:, min(1, n - 1)]
-    return max(source.spread * source.shape[1], 2 * float(np.median(neighbour)))
+    distances, second = squared_distances(source.rows, probes, source.n_threads), min(1, n - 1)
+    neighbour = median_high(np.partition(distances, second)[:, second].tolist())
+    middle = median_high(distances[:, :: n // _N_PROBES + 1].ravel().tolist())
+    return max(source.spread * source.shape[1], 2 * neighbour), max(middle / 2, 2 * neighbour)
 
 
 def _spheres(source: MemorySource, reach: float, most: int, n_shifts: int, rng: Rng) -> np.ndarray:
@@ -123,10 +130,10 @@ def _cover(source: MemorySource, k: int | None, radius: float | None, n_shifts: 
     """Cover the rows with spheres. With k and no radius, seek one that gives 2k to 4k of them on a sample."""
     if k is None or radius is not None:
         scaled = 0.0 if radius is None else radius * source.rows.scale
-        reach = _usual_reach(source) if radius is None else scaled * scaled
+        reach = _reaches(source)[0] if radius is None else scaled * scaled
         return exactly(source, exactly(source, _spheres(source, reach, MOST_FOUND + 1, n_shifts, rng), None), k)
     sample, too_small, too_large = sample_of(source, enough_rows(k), rng), 0.0, math.inf
-    reach = _usual_reach(sample) / k ** (2 / source.shape[1])
+    reach, robust_reach = (each / k ** (2 / source.shape[1]) for each in _reaches(sample))
     for _ in range(_MOST_BISECTIONS):
         centres = _spheres(sample, reach, 4 * k + 1, n_shifts, rng)
         if len(centres) > 4 * k:
@@ -135,6 +142,9 @@ def _cover(source: MemorySource, k: int | None, radius: float | None, n_shifts: 
             too_large, reach = reach, max(reach / 4, math.sqrt(reach) * math.sqrt(too_small))
         else:
             break
+    if reach > _INFLATED * robust_reach > 0:  # outliers took the spheres, and one holds all the groups
+        finer = _spheres(sample, robust_reach, 8 * k, n_shifts, rng or np.random.default_rng(0))
+        centres = np.concatenate([centres, finer])
     return exactly(source, centres, k)
 
 
@@ -203,7 +213,10 @@ def farthest_pair_centres(source: MemorySource, k: int | None, rng: Rng, ratio: 
     while True:
         labels, scratch = np.full(n, -1), (np.arange(n), partners.copy(), np.empty(n, distances.dtype))
         n_chains = grow_chains(distances, least_gap, ratio * ratio, *scratch, labels)
-        if k is None or n_chains >= 2 * k or ratio <= 0.5:
+        if k is None or ratio <= 0.5:
+            break
+        # A chain with far more than its share of the rows may hold several groups, and the others only outliers.
+        if n_chains >= 2 * k and np.bincount(labels).max() <= n * _CROWDED / (k + _CROWDED):
             break
         ratio = min(ratio, 3) / 1.4
     chains = _chain_means(rows, labels, n_chains)

@@ -62,7 +62,7 @@ class ThresholdClustering(_Construction):
     threshold : float or None, default=None
         A Euclidean distance. None takes the rows' root mean square distance from their mean, or more if most rows
         would be alone. With `n_clusters`, None seeks a threshold that gives two to four times that many centres,
-        on a sample of a large input.
+        on a sample of a large input, and adds centres at a smaller one if outliers have taken most of them.
     n_clusters : int or None, default=None
         If given, clusters are merged by Ward's rule, or the farthest rows added, until there are this many.
     random_state : int, Generator, RandomState or None, default=None
@@ -182,8 +182,8 @@ class FarthestPairClustering(_Construction):
     Parameters
     ----------
     n_clusters : int or None, default=None
-        If given, `ratio` is lowered until there are twice this many clusters, and they are merged by Ward's rule.
-        The sample then has 200 rows, and 50 more for each cluster.
+        If given, `ratio` is lowered until there are twice this many clusters and none holds far more than its share of
+        the rows, and they are merged by Ward's rule. The sample then has 200 rows, and 50 more for each cluster.
     ratio : float, default=3
         A cluster ends at an outsider whose distance to it is this many times both its distance to the next outsider
         and the upper quartile of the distances between nearest neighbours.
