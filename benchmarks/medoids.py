@@ -1,4 +1,4 @@
-"""`KMedoids` against FasterPAM, the proven optima of the p-median problems, and OneBatchPAM on a million rows."""
+"""`KMedoids` against FasterPAM, the proven optima of the p-median problems, and OneBatchPAM on many rows."""
 
 import csv
 import tracemalloc
@@ -107,32 +107,34 @@ def optima(settings: Settings) -> None:
     print_verdict("Proven optima reached", f"{sum(reached)} of {len(reached)}", "all", all(reached))
 
 
-def many_rows(settings: Settings) -> None:
-    n, k, met = 100_000 if settings.quick else 1_000_000, 50, []
-    rng = np.random.default_rng(0)
+def many_row_cases(settings: Settings) -> Iterator[tuple[str, np.ndarray, int]]:
+    yield "page_blocks", datasets.mssc(settings.data, "page_blocks").astype(np.float32), 5
+    yield "letters", datasets.mssc(settings.data, "letters").astype(np.float32), 26
+    yield "Fashion-MNIST", datasets.fashion()[:20_000], 10
+    n, k, rng = 100_000 if settings.quick else 1_000_000, 50, np.random.default_rng(0)
     noise = datasets.gaussian(n, 16)
-    groups = noise + 2 * rng.standard_normal((k, 16), np.float32)[rng.integers(k, size=n)]
+    yield "50 groups", noise + 2 * rng.standard_normal((k, 16), np.float32)[rng.integers(k, size=n)], k
+    yield "no groups", noise, k
+
+
+def many_rows(settings: Settings) -> None:
+    met = []
 
     def rows() -> Iterator[list[Any]]:
-        for name, X in ("50 groups", groups), ("no groups", noise):
+        for name, X, k in many_row_cases(settings):
             model = covey.KMedoids(k, random_state=0, n_jobs=settings.threads)
             tracemalloc.start()
             model.fit(X)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            seconds = timed(partial(model.fit, X))[0]
-            theirs, rival = timed(partial(peer("onebatch").OneBatchPAM(k, random_state=0).fit, X))
+            seconds = best_time(partial(model.fit, X), 0.5, 1)[0]
+            theirs, rival = best_time(partial(peer("onebatch").OneBatchPAM(k, random_state=0).fit, X), 0.5, 1)
             gap = cost(X, model.medoid_indices_) / cost(X, rival.medoid_indices_) - 1
             met.append(peak < 1e9 and gap <= 0)
-            yield [
-                datasets.describe(name, X),
-                duration(theirs),
-                duration(seconds),
-                f"{gap:+.2%}",
-                f"{peak / 1e6:.0f} MB",
-            ]
+            times = duration(theirs), duration(seconds)
+            yield [datasets.describe(name, X), k, *times, f"{gap:+.2%}", f"{peak / 1e6:.0f} MB"]
 
-    print_table("Many rows, k = 50", ["data", "OneBatchPAM", "covey", "cost against it", "extra memory"], rows())
+    print_table("Many rows", ["data", "k", "OneBatchPAM", "covey", "cost against it", "extra memory"], rows())
     print_verdict("Under 1 GB, at or below its cost", f"{sum(met)} of {len(met)}", "all", all(met))
 
 
