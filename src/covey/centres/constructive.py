@@ -109,20 +109,21 @@ def _reaches(source: MemorySource) -> tuple[float, float]:
 def _spheres(source: MemorySource, reach: float, most: int, n_shifts: int, rng: Rng) -> np.ndarray:
     """The centres of up to `most` spheres, each of which takes its rows away. `reach` is their squared radius."""
     waiting, centres = np.arange(source.shape[0]), list[np.ndarray]()
-    sums, marks = aligned_zeros(1, round_up(source.shape[1], LANES), np.float64), np.empty(len(waiting), bool)
+    sums, outside = aligned_zeros(1, round_up(source.shape[1], LANES), np.float64), np.empty_like(waiting)
     at_once = min(n_shifts, 2 + _VALUES_A_CALL // max(source.rows.values.size, 1))
     while len(waiting) and len(centres) < most:
-        place, inside = _any_of(len(waiting), rng), marks[: len(waiting)]
-        start = fetch_rows(source.X, slice(waiting[place], waiting[place] + 1))
+        row = waiting[_any_of(len(waiting), rng)]
+        start = fetch_rows(source.X, slice(row, row + 1))
         centre = start.copy()
         for _ in range(0, n_shifts or 1, at_once or 1):
-            if shift_sphere(source.rows, waiting, reach, at_once, centre, sums, inside):
+            rests, n_outside = shift_sphere(source.rows, waiting, reach, at_once, centre, sums, outside)
+            if rests:
                 break
-        if not np.count_nonzero(inside):  # a mean was rounded by more than the radius
+        if n_outside == len(waiting):  # a mean was rounded by more than the radius
             centre = start.copy()
-            shift_sphere(source.rows, waiting, reach, 0, centre, sums, inside)
+            n_outside = shift_sphere(source.rows, waiting, reach, 0, centre, sums, outside)[1]
         centres.append(centre)
-        waiting = waiting[~inside]
+        waiting, outside = outside[:n_outside], waiting
     return np.concatenate(centres)
 
 

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from covey.kernels.compiler import inlined, kernel
+from covey.kernels.machine import as_index
 from covey.kernels.rows import Rows, add_row, squared_distance, squared_norm_of
 
 _FIRST = cast(int, np.intp(0))  # Numba would compile the helpers again for a plain literal
@@ -18,26 +19,29 @@ def shift_sphere(
     n_shifts: int,
     centre: np.ndarray,
     sums: np.ndarray,
-    inside: np.ndarray,
-) -> bool:
-    """Mark the waiting rows within `reach` of `centre`, and move it to their mean, up to `n_shifts` times.
+    outside: np.ndarray,
+) -> tuple[bool, int]:
+    """Move `centre` to the mean of the waiting rows within `reach`, up to `n_shifts` times, and list the others.
 
-    Return whether it rests. `reach` is a squared radius in the rows' units, and `sums` a padded line of scratch.
+    Return whether it rests, and their count. `reach` is a squared radius in the rows' units, and `sums` a padded line
+    of scratch.
     """
+    n_outside = 0
     for shift in range(n_shifts + 1):
         for f in range(sums.shape[1]):
             sums[0, f] = 0.0
-        mass = spread = 0.0
+        mass, spread, n_outside = 0.0, 0.0, 0
         norm = squared_norm_of(centre, _FIRST, rows.scale)
         for place in range(len(waiting)):
             row = waiting[place]
             distance = squared_distance(rows, row, centre, _FIRST, norm)
-            inside[place] = distance <= reach
+            outside[as_index(n_outside)] = row
+            n_outside += not distance <= reach
             if distance <= reach and shift < n_shifts:
                 add_row(rows, row, rows.weights[row], sums, _FIRST)
                 mass, spread = mass + rows.weights[row], spread + distance
-        if spread == 0:  # it lies on all of its rows, or this pass only marked them
-            return shift < n_shifts
+        if spread == 0:  # it lies on all of its rows, or this pass only listed them
+            return shift < n_shifts, n_outside
         has_moved = False
         for f in range(centre.shape[1]):
             before = centre[0, f]
@@ -45,7 +49,7 @@ def shift_sphere(
             has_moved |= centre[0, f] != before
         if not has_moved:
             break
-    return True
+    return True, n_outside
 
 
 @kernel
