@@ -1,12 +1,15 @@
 """Taking a frame or array of numbers and categories column by column, and coding it for the engine."""
 
+import itertools
 import numbers
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
+from narwhals.dependencies import get_polars, is_polars_dataframe
 from sklearn.utils import check_array
 
 from covey.engine.mixed import MixedTable
@@ -32,14 +35,16 @@ def split_columns(X: Any, wanted: list[Any] | None = None) -> Columns:
     """The columns of X or, if it is a frame, the `wanted` ones in that order."""
     if sp.issparse(X):
         raise TypeError("Sparse input is not supported: pass a data frame or a dense array.")
-    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
+    is_polars = is_polars_dataframe(X)
+    frame = X if is_polars or isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
+    if is_polars or isinstance(frame, nw.DataFrame):
         names, present = wanted or frame.columns, set(frame.columns)
         if absent := [name for name in names if name not in present]:
             raise ValueError(f"X has no column {', '.join(map(repr, absent))}, which the model was fitted on.")
         if 0 in frame.shape:
             raise ValueError(f"X has shape {frame.shape}, but needs at least one row and one column.")
-        return Columns([frame.get_column(name) for name in names], list(names))
+        cells = map(frame.get_column, names)
+        return Columns(list(map(_from_polars, cells) if is_polars else cells), list(names))
     if np.ma.is_masked(X):
         X = np.where(X.mask, None, X.data)
     elif isinstance(X, list | tuple):
@@ -50,6 +55,13 @@ def split_columns(X: Any, wanted: list[Any] | None = None) -> Columns:
     for start in range(0, len(X), step):
         by_column[:, start : start + step] = X[start : start + step].T
     return Columns(list(by_column), None)
+
+
+def _from_polars(series: Any) -> Any:
+    """A plain column without nulls becomes an array, as wrapping it would take longer than coding a few rows."""
+    polars, kind = get_polars(), type(series.dtype)
+    is_plain = kind in (polars.Float64, polars.Int64) or (kind is polars.String and len(series) <= _LISTED_ROWS)
+    return series.to_numpy() if is_plain and not series.null_count() else nw.from_native(series, series_only=True)
 
 
 def _is_missing(cell: Any) -> bool:
@@ -150,8 +162,9 @@ def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
 
 
 def _distinct_cells(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
-    lookup = {level: place for place, level in enumerate(dict.fromkeys(cells), 1)}
-    return list(lookup), np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
+    lookup: dict[Any, int] = defaultdict(itertools.count(1).__next__)
+    places = np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
+    return list(lookup), places
 
 
 def _plain(level: Any) -> Any:

@@ -114,11 +114,12 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
 
 def _deviation(column: np.ndarray, weights: np.ndarray | None) -> float:
     known = ~np.isnan(column) if weights is None else ~np.isnan(column) & (weights > 0)
-    if not known.any():
+    if not len(column := column[known]):
         return 0.0
-    column, weights = column[known], None if weights is None else weights[known]
-    column = column - column[0]  # a constant gives exactly 0
-    return float(np.average(np.square(column - np.average(column, weights=weights)), weights=weights) ** 0.5)
+    shares = np.full(len(column), 1 / len(column)) if weights is None else weights[known] / weights[known].sum()
+    column -= column[0]  # a constant gives exactly 0
+    column -= np.einsum("i,i->", shares, column)
+    return float(np.einsum("i,i,i->", shares, column, column) ** 0.5)
 
 
 class KPrototypes(_PrototypeClusterer):
