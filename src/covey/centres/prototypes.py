@@ -14,12 +14,15 @@ from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
 from covey.engine.picking import pick_across_clusters
 from covey.engine.run import draw_indices
+from covey.kernels.mixed_breeding import POOL_STEPS, SEED_GROWTH, breed
 from covey.kernels.prototypes import MISSING
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_FOR_A_CLUSTER = 20_000, 200
-_PARALLEL_WORK = 1_500_000  # a solution that takes less is mostly Python, which runs on one thread
+_PARALLEL_WORK = 1_500_000  # a solution that takes less is built in one call, on one thread
+_CALLS = 40_000  # Python's share of such a solution
+_MOST_STEPS_IN_A_CALL = 1000  # Ctrl-C and time limits wait for them
 
 
 def _spread_seeds(source: MixedSource, count: int, growth: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -29,8 +32,7 @@ def _spread_seeds(source: MixedSource, count: int, growth: float, rng: np.random
     while len(seeds) < count:
         run = source.open(fresh)
         np.minimum(nearest, run.distances, out=nearest)
-        size, n_left = max(int(growth * len(seeds)), 1), count - len(seeds)
-        size = n_left if n_left < 1.5 * size else size  # a last few are not worth a pass
+        size = min(max(int(growth * len(seeds)), 1), count - len(seeds))
         fresh = source.fetch(draw_indices(source.rows.weights, nearest, size, rng))
         seeds, work = np.concatenate([seeds, fresh]), work + 2 * run.work
     return seeds, work
@@ -62,11 +64,11 @@ class PrototypeModel:
     def __init__(self, source: MixedSource, plan: Plan, out_of_time: Callable[[], bool]) -> None:
         self.source, self.k, self._out_of_time = source, plan.k, out_of_time
         self._max_iter, self._tolerance = plan.max_iter, plan.tol * source.spread
-        self.n_parallel = plan.n_threads if _solution_work(source, plan.k) > _PARALLEL_WORK else 1
+        self.n_parallel = plan.n_threads
         self.best: Solution | None = None  # what Ctrl-C leaves
 
     def found(self, rng: np.random.Generator) -> Solution:
-        return self._reduce(*_spread_seeds(self.source, 2 * self.k + 2, 3, rng), rng)
+        return self._reduce(*_spread_seeds(self.source, 2 * self.k + 2, SEED_GROWTH, rng), rng)
 
     def refine(self, centres: np.ndarray) -> Solution:
         return self._refine(centres, 0.0, np.random.default_rng(0))
@@ -84,7 +86,7 @@ class PrototypeModel:
 
     def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
         run = self.source.open(surplus)
-        for _ in range(2):
+        for _ in range(POOL_STEPS):
             run.step(1, 0.0)
         centres = run.merged(self.k)
         return self._refine(centres, work + run.work, rng)
@@ -93,10 +95,39 @@ class PrototypeModel:
         run = self.source.open(centres)
         n_iter = lloyd(run, self._max_iter, self._tolerance, self._out_of_time)
         cost, strays = run.measure(), run.draw(16 + 2 * self.k, rng)
-        solution = Solution(run.centres, cost, work + run.work, n_iter, strays)
-        if self.best is None or cost < self.best.cost:
+        return self._noted(Solution(run.centres, cost, work + run.work, n_iter, strays))
+
+    def _noted(self, solution: Solution) -> Solution:
+        if self.best is None or solution.cost < self.best.cost:
             self.best = solution
         return solution
+
+
+class FewRowsModel(PrototypeModel):
+    """Builds each solution in one call. They share their memory, and so one thread."""
+
+    def __init__(self, source: MixedSource, plan: Plan, out_of_time: Callable[[], bool]) -> None:
+        super().__init__(source, plan, out_of_time)
+        self.n_parallel, self._bench = 1, source.new_bench(16 + 3 * plan.k)
+
+    def found(self, rng: np.random.Generator) -> Solution:
+        return self._breed(0, 2 * self.k + 2, self.source.pass_work(2 * self.k), rng)
+
+    def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
+        self._bench.centres[: len(surplus)] = surplus
+        return self._breed(len(surplus), len(surplus), work, rng)
+
+    def _breed(self, n_given: int, m: int, work: float, rng: np.random.Generator) -> Solution:
+        source, bench, k = self.source, self._bench, self.k
+        limits = POOL_STEPS, min(self._max_iter, _MOST_STEPS_IN_A_CALL), self._tolerance
+        bench.stream[0] = rng.bit_generator.random_raw()
+        cost, n_iter, n_moved, are_filled = breed(source.rows, bench, n_given, m, k, *limits)
+        work += _CALLS + POOL_STEPS * source.pass_work(m) + (n_iter + 1) * source.pass_work(k)
+        work += n_moved * source.move_work + 3 * m * m * source.shape[1] + bench.tallies.counts.size
+        centres = bench.centres.copy()
+        if not are_filled:
+            return self._refine(centres[:k], work, rng)
+        return self._noted(Solution(centres[:k], cost, work, n_iter, centres[k:]))
 
 
 def _solution_work(source: MixedSource, k: int) -> float:
@@ -128,14 +159,15 @@ def _restart(source: MixedSource, plan: Plan) -> Fit:
 
 
 def _default_work(source: MixedSource, k: int) -> float:
+    each = _solution_work(source, k) + _CALLS
     if source.table.numbers:
-        return 12 * (_solution_work(source, k) + 125_000)
-    return max(min(k / 4, 20) * _solution_work(source, k), 750_000)  # a few modes are found in the first tries
+        return 12 * each
+    return max(min(k / 4, 20) * each, min(4 * each, 750_000))  # a few modes are found in the first tries
 
 
 def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:
     """Rows far from a rough fit, or in its small clusters, are drawn more often and weigh less: rare groups stay."""
-    rough = source.open(_spread_seeds(source, k, 3, rng)[0])
+    rough = source.open(_spread_seeds(source, k, SEED_GROWTH, rng)[0])
     rows, shares = pick_across_clusters(source.rows.weights, rough.labels, rough.distances, size, rng)
     return MixedSource(source.table.take(rows), shares, source.rows.gamma, 2 * k + 2, 1)
 
@@ -153,7 +185,8 @@ def _search(source: MixedSource, plan: Plan, search: Search) -> Fit:
     searched = source if source.shape[0] <= 2 * size else _sample(source, plan.k, size, plan.rng)
     budget = plan.budget(_default_work(searched, plan.k) * (1 if searched is source else 2))
     part = budget if searched is source else budget.part(0.8)
-    model, starts = PrototypeModel(searched, plan, part.out_of_time), []
+    kind = PrototypeModel if _solution_work(searched, plan.k) > _PARALLEL_WORK else FewRowsModel
+    model, starts = kind(searched, plan, part.out_of_time), []
     try:
         if not (isinstance(plan.init, str) and plan.init == "k-means++"):
             starts.append(model.refine(_starting_centres(searched, plan)))

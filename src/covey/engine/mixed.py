@@ -12,6 +12,7 @@ import numpy as np
 from covey.engine.protocol import Steps
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.kernels.machine import aligned_zeros
+from covey.kernels.mixed_breeding import Bench
 from covey.kernels.prototypes import (
     LANES,
     MISSING,
@@ -95,6 +96,24 @@ class MixedSource:
         """Of taking one row from one cluster's tallies to another's."""
         return 5 + 1.2 * len(self.table.codes) + 2 * len(self.table.numbers)
 
+    def new_tallies(self, k: int) -> Tallies:
+        d, n_codes = len(self.table.numbers), int(self.rows.offsets[-1])
+        if k * n_codes > _MOST_COUNTS:
+            raise ValueError(
+                f"Counting {n_codes:,} categories in {k:,} clusters needs {k * n_codes * 8e-9:.0f} GB. "
+                "Drop the columns that are identifiers or free text."
+            )
+        return Tallies(np.zeros((k, n_codes)), np.zeros((k, d)), np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64))
+
+    def new_bench(self, room: int) -> Bench:
+        rows, (n, d) = self.rows, self.shape
+        is_whole = (rows.n_known.ravel()[:n] == len(self.table.codes)).all() and not np.isnan(rows.numbers).any()
+        labels, distances = np.empty((2, rows.n_known.size), rows.codes.dtype), np.zeros((2, rows.n_known.size))
+        centres = np.empty((room, d)), np.empty((room, len(self.table.codes)), rows.codes.dtype)
+        for_merging = np.empty(room), np.empty(room, np.intp), np.empty(room, bool)
+        given = np.zeros(d) if is_whole else self.middle, np.zeros(1, np.uint64)
+        return Bench(*given, *labels, *distances, *centres, self.new_tallies(room), *for_merging)  # type: ignore[call-arg]
+
     def filled(self, centres: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(centres), self.middle, centres)
 
@@ -127,13 +146,7 @@ class MixedRun:
 
     @cached_property
     def _tallies(self) -> Tallies:
-        k, d, n_codes = len(self.centres), self._rows.numbers.shape[1], int(self._rows.offsets[-1])
-        if k * n_codes > _MOST_COUNTS:
-            raise ValueError(
-                f"Counting {n_codes:,} categories in {k:,} clusters needs {k * n_codes * 8e-9:.0f} GB. "
-                "Drop the columns that are identifiers or free text."
-            )
-        return Tallies(np.zeros((k, n_codes)), np.zeros((k, d)), np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64))
+        return self._source.new_tallies(len(self.centres))
 
     @property
     def sizes(self) -> np.ndarray:
