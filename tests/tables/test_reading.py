@@ -214,3 +214,9 @@ def test_pandas_frames_with_mixed_and_missing_cells():
 
     frame = pd.DataFrame({"a": [1, "x", None], 2: pd.array([1, None, 3], "Int64"), "c": ["u", np.nan, "v"]})
     assert as_frame(frame).rows() == [("1", 1, "u"), ("x", None, None), (None, 3, "v")]
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("utf-16-le", "Tokyo"), ("iso-2022-jp", "東京")])
+def test_other_encodings_whose_bytes_are_all_ascii(tmp_path, encoding, name):
+    (tmp_path / "t.csv").write_bytes(("city,n\n" + f"{name},1\n" * 20).encode(encoding))
+    assert covey.read_table(tmp_path / "t.csv").rows() == [(name, 1)] * 20

@@ -155,7 +155,7 @@ def _inputs(
     segmenter, table = clone(prepare) if isinstance(prepare, Segmenter) else Segmenter(), as_frame(X)
     segmenter.set_params(n_clusters=k or segmenter.n_clusters, **settings).fit(table)
     space = segmenter.space_
-    rows = space.place(table, space.preparation.read(table))
+    rows = space.rows_of(table)
     if np.count_nonzero(~rows.is_outlier) >= segmenter.n_clusters_:
         rows = rows.take(~rows.is_outlier)
     return partial(space.input_for, rows=rows), lambda: segmenter.n_clusters_

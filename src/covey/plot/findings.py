@@ -81,7 +81,7 @@ def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings
     flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
     places, space = np.union1d(_pictured_rows(labels), flagged[:N_OUTLIERS_SHOWN]), model.space_
     sample = as_frame(data[places])
-    features = space.place(sample, space.preparation.read(sample)).features
+    features = space.rows_of(sample).features
     centres = model.centres_[(labels[places, None] == model.numbering_).argmax(axis=1)]
     if np.mean(np.abs(np.linalg.norm(features - centres, axis=1) - distances[places]) > 0.01) > 0.1:
         raise ValueError("These are not the rows that the model was fitted on, or they are in another order.")
@@ -117,10 +117,9 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
         features = parse_text(sample, force=True).cast(pl.Float64).to_numpy()
         sample = sample[:, _most_telling(features, labels[places])]
     preparation = fit_preparation(sample, infer_roles(sample, {}), judge=False)
-    space, readings = Space(preparation), preparation.read(sample)
-    rows = space.place(sample, readings)
+    space = Space(preparation)
     if method.takes != "numbers":
-        features, names = rows.features, _feature_names(space, 0)
+        features, names = space.rows_of(sample).features, _feature_names(space, 0)
         if not names:  # Every column is constant or private.
             features, names = np.zeros((len(places), 1)), ["no column can be shown"]
     elif getattr(model, "metric", None) == "cosine":
@@ -128,6 +127,7 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
 
     segments: tuple[Segment, ...] = ()
     if explained and len(preparation.owners) and (largest := largest_labels(labels, MOST_RAW_SEGMENTS)):
+        rows = space.rows_of(sample)
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
         shown = Sample(sample, places, rows, labels[places], distances)
         segments = explain(space, shown, labels, dict.fromkeys(largest, math.nan))

@@ -11,8 +11,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from covey.plot.findings import Findings, findings_of, names_of_columns
+from covey.segments.explanation import shown_cells
 from covey.segments.segmenter import NOISE_NAME
-from covey.segments.wording import show_number
 from covey.tables.frames import as_frame, as_numbers
 
 MOST_COLUMNS_SHOWN = 8
@@ -65,7 +65,7 @@ class Subject:
         data, takes = self.findings.data, self.findings.method.takes
         if not self.findings.is_raw:
             space, sample = self.findings.model.space_, as_frame(data[self.fitted_rows])
-            return space.input_for(takes, space.place(sample, space.preparation.read(sample)))
+            return space.input_for(takes, space.rows_of(sample))
         return as_numbers(data) if takes == "numbers" and isinstance(data, pl.DataFrame) else data
 
     @property
@@ -108,13 +108,7 @@ class Subject:
 
 def shown_rows(findings: Findings, places: np.ndarray) -> Table:
     """Rows of the input by number, with their cells in the columns that count most and may be shown."""
-    preparation, readings = findings.preparation, findings.read(places)
-    cells: dict[str, list[Any]] = {
-        scale.name: [None if np.isnan(value) else show_number(value, scale.is_date, 6) for value in values]
-        for scale, values in zip(preparation.scales, readings.numbers.T, strict=True)
-    }
-    for levels, codes in zip(preparation.levels, readings.codes.T, strict=True):
-        cells[levels.name] = [levels.label(code) for code in codes]
+    preparation, cells = findings.preparation, shown_cells(findings.preparation, findings.read(places))
     columns = [column for column in preparation.columns if column.name in cells]
     counted = [column for column in columns if column.weight] or columns
     heaviest = sorted(counted, key=lambda column: -column.weight)[:MOST_COLUMNS_SHOWN]

@@ -71,10 +71,7 @@ def explain(space: Space, sample: Sample, labels: np.ndarray, stabilities: dict[
     central = np.lexsort((sample.distances, n_gaps > np.median(n_gaps)))
     segments = []
     for number, name, own_traits, own_profiles, rule in zip(numbers, names, traits, profiles, rules, strict=True):
-        typical = tuple(
-            TypicalRow(int(sample.places[row]), _cells(preparation, readings, row))
-            for row in central[sample.labels[central] == number][:N_TYPICAL]
-        )
+        typical = _typical_rows(preparation, sample, central[sample.labels[central] == number][:N_TYPICAL])
         ordered = tuple(sorted(own_profiles, key=lambda profile: order[profile.column]))
         size = int(sizes[number])
         segments.append(
@@ -95,13 +92,23 @@ def _likeness(preparation: Preparation, readings: Readings) -> np.ndarray:
     return likeness
 
 
-def _cells(preparation: Preparation, readings: Readings, row: int) -> dict[str, str | None]:
-    cells: dict[str, str | None] = {
-        scale.name: None if np.isnan(value) else show_number(value, scale.is_date, 6)
-        for scale, value in zip(preparation.scales, readings.numbers[row], strict=True)
+def shown_cells(preparation: Preparation, readings: Readings) -> dict[str, list[str | None]]:
+    """Each number, date and category of a few rows, ready to print."""
+    cells = {
+        scale.name: [None if np.isnan(value) else show_number(value, scale.is_date, 6) for value in values]
+        for scale, values in zip(preparation.scales, readings.numbers.T, strict=True)
     }
-    cells |= {each.name: each.label(code) for each, code in zip(preparation.levels, readings.codes[row], strict=True)}
-    return {column.name: cells[column.name] for column in preparation.columns if column.weight and column.name in cells}
+    pairs = zip(preparation.levels, readings.codes.T, strict=True)
+    return cells | {levels.name: [levels.label(code) for code in codes] for levels, codes in pairs}
+
+
+def _typical_rows(preparation: Preparation, sample: Sample, rows: np.ndarray) -> tuple[TypicalRow, ...]:
+    cells = shown_cells(preparation, sample.rows.readings.take(rows))
+    names = [column.name for column in preparation.columns if column.weight and column.name in cells]
+    return tuple(
+        TypicalRow(int(place), {name: cells[name][line] for name in names})
+        for line, place in enumerate(sample.places[rows])
+    )
 
 
 def profile_table(segments: tuple[Segment, ...]) -> pl.DataFrame:

@@ -90,8 +90,7 @@ def _beside(chunks: list[Chunk], values: np.ndarray) -> Iterator[tuple[Chunk, np
 
 
 def _features(space: Space, read: Callable[[], pl.DataFrame]) -> np.ndarray:
-    frame = read()
-    return space.place(frame, space.preparation.read(frame)).features
+    return space.rows_of(read()).features
 
 
 def _without(read: Callable[[], np.ndarray], rows: np.ndarray) -> np.ndarray:

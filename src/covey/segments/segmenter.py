@@ -207,7 +207,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         """Learn the space, and return the sample without its extreme rows: their cells, places and features."""
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
         self.space_ = fit_space(sample, given_roles(sample.columns, **roles), self.weights, seed)
-        rows = self.space_.place(sample, self.space_.preparation.read(sample))
+        rows = self.space_.rows_of(sample)
         if np.count_nonzero(is_kept := ~rows.is_outlier) >= max(ks or [2]):
             sample, places, rows = sample.filter(is_kept), places[is_kept], rows.take(is_kept)
         if ks and ks[0] > len(places):

@@ -51,6 +51,9 @@ class Space:
         encoded = self.preparation.encode(readings) if self.vocabulary is None else self.vocabulary.encode(table)
         return Rows(readings, *encoded)
 
+    def rows_of(self, table: pl.DataFrame) -> Rows:
+        return self.place(table, self.preparation.read(table))
+
     def input_for(self, takes: str, rows: Rows) -> Any:
         """The rows as a method takes them: features, or a frame of the columns that count."""
         if takes == "numbers":

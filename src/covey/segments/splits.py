@@ -4,6 +4,7 @@ Groups come in families, and small groups lower the cost little, so the cut that
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
@@ -30,7 +31,7 @@ def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Prepa
         centres = evidence.centres_for(k)
         labels, families = _nearest(features, centres), _nearest(centres, coarse)
         siblings = cdist(centres, centres) * (families[:, None] == families)
-        pairs = zip(*minimum_spanning_tree(siblings).nonzero(), strict=True)
+        pairs = zip(*minimum_spanning_tree(csr_array(siblings)).nonzero(), strict=True)
         groups = [(np.flatnonzero(labels == a), np.flatnonzero(labels == b)) for a, b in pairs]
         depth = VALLEY_SCORE / 2 if k in elbows else VALLEY_SCORE
         is_apart = all(_are_apart(features[a], features[b], depth) for a, b in groups)

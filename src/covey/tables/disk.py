@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import polars as pl
-
 _TEMP_ON_DISK = "/var/tmp"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -24,9 +22,10 @@ def naming_full_disk(folder: Path, what: str, remedy: str) -> Iterator[None]:
         yield
     except FullDiskError:
         raise
-    except (OSError, pl.exceptions.PolarsError) as error:
-        # Polars keeps the system's words, but not its number.
-        if not any(os.strerror(number) in str(error) for number in _NO_ROOM):
+    except Exception as error:
+        # Polars keeps the system's words, but not its number. Writing a picture does not import it.
+        is_from_disk = isinstance(error, OSError) or type(error).__module__.startswith("polars")
+        if not is_from_disk or not any(os.strerror(number) in str(error) for number in _NO_ROOM):
             raise
         raise FullDiskError(f"There is no room for {what} in {folder}; free some space, or {remedy}.") from error
 

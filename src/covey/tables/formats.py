@@ -28,7 +28,6 @@ FORMATS: dict[str, Format] = {
     ".ods": "workbook",
 }
 UTF8_NAMES = ("ascii", "utf-8", "utf-8-sig")
-_OPENING_BYTES = 2**20
 CUT_SHORT = "it is cut short; copy or write it again"
 
 
@@ -71,10 +70,11 @@ def reading(name: str) -> Iterator[None]:
 
 
 def find_encoding(data: bytes) -> str:
+    if data.isascii() and b"\0" not in data and b"\x1b" not in data:  # UTF-16 and ISO 2022 would have these.
+        return "ascii"  # The detector takes longer to say so than Polars takes to read the text.
     import chardet
 
-    n_judged = _OPENING_BYTES if data.isascii() else len(data)  # What only passes for ASCII shows that early.
-    encoding = chardet.detect(data, max_bytes=n_judged, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    encoding = chardet.detect(data, max_bytes=len(data), encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
     if encoding is None:
         raise ValueError("it is not text, and its suffix is not .xlsx, .parquet or .npy")
     return encoding

@@ -6,6 +6,7 @@ Groups show as dependence between columns, or as humps within one. A column with
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
@@ -36,7 +37,7 @@ def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tu
     agreement[numbers] = trends > COPY_CORRELATION
 
     # Copies of a column always agree, which says nothing about groups. They share one column's weight.
-    _, family = connected_components(agreement > COPY_AGREEMENT)
+    family = _components(agreement > COPY_AGREEMENT)
     strength[family[:, None] == family] = 0
     strongest = strength.max(axis=1)
     weights = np.sqrt(strongest / (strongest.max() or 1))
@@ -55,7 +56,11 @@ def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tu
         twin = next(other for other in np.flatnonzero(family == family[place]) if other != place)
         reasons[place] = f"shares its weight with {names[twin]}, which says the same"
     verdicts = [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
-    return verdicts, connected_components((strength > 0) | (family[:, None] == family))[1]
+    return verdicts, _components((strength > 0) | (family[:, None] == family))
+
+
+def _components(is_linked: np.ndarray) -> np.ndarray:
+    return connected_components(csr_array(is_linked))[1]  # SciPy takes a dense graph through slow masked arrays.
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
