@@ -81,7 +81,7 @@ def test_without_a_header_the_new_file_may_lack_the_target():
         ("known.csv -t discount_share", "continuous measure"),
         ("known.csv -t plan --ignore all", "no usable column"),
         ("known.csv -t plan --set depth=3", "depth"),
-        ("known.csv -t plan --init best", "init must be"),
+        ("known.csv -t plan --init best", "must be one of 'ga-pso'"),
         ("few.csv -t same", "only one class"),
         ("few.csv -t kind", "enough rows"),
     ],
