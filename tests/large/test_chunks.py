@@ -187,3 +187,11 @@ def test_memory_grows_only_by_the_labels(tmp_path):
 
     peak(20_000)  # compiles
     assert peak(400_000) - peak(40_000) < 6 * 360_000
+
+
+def test_a_prediction_makes_no_working_copy_of_a_file(tmp_path, monkeypatch):
+    X = np.random.default_rng(0).random((50, 3))
+    np.savetxt(tmp_path / "rows.csv", X, delimiter=",")
+    model = KMeans(3, random_state=0).fit(tmp_path / "rows.csv")
+    monkeypatch.delattr("covey.tables.chunks.store")
+    np.testing.assert_array_equal(model.predict(tmp_path / "rows.csv"), model.predict(X))

@@ -40,13 +40,13 @@ def numeric_chunks(
     columns : list of str, optional
         The columns to take, in this order. By default, all.
     in_place : bool, default=False
-        Make every chunk read the user's own files, for workers on other machines or for a single pass. Otherwise all
-        but .npy files are parsed once, into a scratch file in ``TMPDIR``, or in /var/tmp if that is not set.
+        Parse each chunk whenever it is read, which suits a single pass. Otherwise all but .npy files are parsed once,
+        into a scratch file in ``TMPDIR``, or in /var/tmp if that is not set.
     hints : Hints, optional
         The separator, the encoding and the like, in place of those detected.
     """
     with scratch_folder() as scratch:
-        table = open_table(Path(path), scratch, hints, is_shared=in_place)
+        table = open_table(Path(path), scratch, hints)
         names = [name for name in table.columns if name not in table.keys]
         yield table_numbers(table.select(find_columns(columns or names, table.columns)), in_place).rows
 

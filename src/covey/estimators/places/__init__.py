@@ -65,7 +65,7 @@ def placed(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) -> Ite
         if isinstance(X, str | os.PathLike):
             from covey.tables.chunks import numeric_chunks
 
-            X = stack.enter_context(numeric_chunks(X))
+            X = stack.enter_context(numeric_chunks(X, in_place=not reset))
         elif stream_maps and _is_large_map(X):
             X = chunks_of(X, X.filename if isinstance(X.base, mmap.mmap) else None)  # a slice has rows of its own
         elif _is_dask(X):
