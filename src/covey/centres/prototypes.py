@@ -162,7 +162,7 @@ def _default_work(source: MixedSource, k: int) -> float:
     each = _solution_work(source, k) + _CALLS
     if source.table.numbers:
         return 12 * each
-    return max(min(k / 4, 20) * each, min(4 * each, 750_000))  # a few modes are found in the first tries
+    return max(min(k / 4, 20) * each, min(3 * each, 750_000))  # a few modes are found in the first tries
 
 
 def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:

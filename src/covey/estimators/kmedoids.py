@@ -38,7 +38,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClustere
     max_iter : int, default=300
         The most rounds of swaps in a refinement.
     tol : float, default=1e-4
-        Where swaps are judged on samples of the rows, refinement ends at a step that lowers the cost by less than this share.
+        Where swaps are judged on samples, refinement ends at a step that lowers the cost by less than this share.
     n_init, effort, time_limit, random_state, n_jobs, verbose
         As for `KMeans`.
 

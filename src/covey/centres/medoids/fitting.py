@@ -14,7 +14,7 @@ from covey.centres.plan import Fit, Interrupted, Plan
 from covey.engine.counted import check_enough
 from covey.search.budget import Budget, Improvement
 
-_ALWAYS_STORED, _STORED_PER_CLUSTER = 3000, 200  # rows
+_ALWAYS_STORED, _STORED_PER_CLUSTER, _MOST_STORED = 3000, 200, 15_000  # rows
 _DEAR_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
 _MOST_SORTED_CELLS = 2000
 _SAMPLED_PER_CLUSTER = 5
@@ -24,21 +24,22 @@ _MOST_BYTES = 2**33
 _ROUNDING = 1e-6  # of a cost that was summed from float32 distances
 
 
-def _searched_rows(distances: Measured, k: int) -> tuple[int, int]:
+def _most_stored(distances: Measured, plan: Plan) -> int:
+    """Dear distances are stored, unless passes that judge on samples would measure fewer than the matrix holds."""
+    most = _MOST_STORED if distances.work_per_pair > _DEAR_PAIR else _ALWAYS_STORED
+    if is_sampled(distances, plan):
+        return min(most, _ALWAYS_STORED + int(_STORED_PER_CLUSTER * plan.k * max(plan.effort, 1)))
+    return most
+
+
+def _searched_rows(distances: Measured, plan: Plan) -> tuple[int, int]:
     """The most rows that are searched as they are, and the size of the sample that stands in for more."""
+    most, size = 30_000, 8000 if distances.work_per_pair > _DEAR_PAIR else 15_000
     if callable(distances.metric.name):
         most, size = 2000, 1000
-    else:
-        most, size = (15_000, 8000) if distances.work_per_pair > _DEAR_PAIR else (30_000, 15_000)
-    return max(most, 2 * _SAMPLED_PER_CLUSTER * k), max(size, _SAMPLED_PER_CLUSTER * k)
-
-
-def _is_worth_storing(distances: Measured, plan: Plan) -> bool:
-    """Dear distances are, unless passes that judge on samples would measure fewer than the matrix holds."""
-    most = _searched_rows(distances, 1)[0] if distances.work_per_pair > _DEAR_PAIR else 0
-    if is_sampled(distances, plan):
-        most = min(most, _ALWAYS_STORED + int(_STORED_PER_CLUSTER * plan.k * max(plan.effort, 1)))
-    return distances.n_rows <= max(most, _ALWAYS_STORED)
+    elif size <= _most_stored(distances, plan):  # a stored sample is much the quicker
+        most = _MOST_STORED
+    return max(most, 2 * _SAMPLED_PER_CLUSTER * plan.k), max(size, _SAMPLED_PER_CLUSTER * plan.k)
 
 
 def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +67,7 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
             )
         if isinstance(plan.init, np.ndarray):
             plan = replace(plan, init=nearest(metric, points, plan.init, plan.n_threads)[0].astype(np.intp))
-        if _is_worth_storing(distances, plan):
+        if n <= _most_stored(distances, plan):
             distances = distances.stored(plan.n_threads)
     limit_work(budget, plan, 1e5 + 0.7 * n * min(n, _WORK_PER_ROW + _WORK_PER_ROW_AND_CLUSTER * plan.k))
     return Swapper(distances, weights, plan, budget)
@@ -105,7 +106,7 @@ def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -
         return Fit(rows, labels, cost, n_iter, _exact_history(budget, cost), budget.evaluations, int(n_empty))
 
     sample, rows = None, None
-    if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan.k))[0]:
+    if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan))[0]:
         sample, shares = sample_rows(working.metric, working.points, counts, limits[1], plan.rng, plan.n_threads)
         part = budget.part(_SHARE_FOR_SAMPLE)
         swapper = _swapper(working.take(sample), shares, plan, part)
