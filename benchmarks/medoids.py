@@ -57,9 +57,8 @@ def _swap_rows(
     forms = [partial(fasterpam, order, n_cpu) for order in orders for n_cpu in {1, settings.threads}]
     seconds, their_cost = min(_mean_run(X, form, seeds) for form in forms)
     for metric, data, theirs in ("euclidean", X, seconds + for_matrix), ("precomputed", matrix, seconds):
-        covey.KMedoids(k, metric=metric, effort=0.01).fit(
-            data[:1500, : 1500 if data is matrix else None]
-        )  # loads kernels
+        few = data[:3000, :3000] if data is matrix else data[:3000]
+        covey.KMedoids(k, metric=metric, effort=0.01).fit(few)  # loads the kernels
         times, costs = zip(
             *(_mean_run(X, partial(ours, data, metric, each), seeds) for each in ("lloyd", "auto")), strict=True
         )

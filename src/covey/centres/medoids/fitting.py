@@ -69,7 +69,8 @@ def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budg
             plan = replace(plan, init=nearest(metric, points, plan.init, plan.n_threads)[0].astype(np.intp))
         if n <= _most_stored(distances, plan):
             distances = distances.stored(plan.n_threads)
-    limit_work(budget, plan, 1e5 + 0.7 * n * min(n, _WORK_PER_ROW + _WORK_PER_ROW_AND_CLUSTER * plan.k))
+    per_row = _WORK_PER_ROW + _WORK_PER_ROW_AND_CLUSTER * plan.k if is_sampled(distances, plan) else n
+    limit_work(budget, plan, 1e5 + 0.7 * n * per_row)  # in step with what a pass takes
     return Swapper(distances, weights, plan, budget)
 
 
