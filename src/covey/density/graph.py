@@ -66,7 +66,8 @@ class GraphRegion(MeasuredRegion):
         cores, (these, those, distances) = self.core_distances(own, min_samples), self._pairs(own)
         weights = np.maximum(distances / alpha, np.maximum(cores[these], cores[those]))
         levels, steps = np.unique(weights, return_inverse=True)  # SciPy would take a weight of zero for no edge
-        forest = minimum_spanning_tree(sp.csr_array((steps + 1.0, (these, those)), (n, n))).tocoo()
+        pairs = these.astype(np.int32), those.astype(np.int32)  # up to 1.17.0 it refuses wider indices
+        forest = minimum_spanning_tree(sp.csr_array((steps + 1.0, pairs), (n, n))).tocoo()
         ranking = np.argsort(forest.data)
         firsts = np.unique(join_pairs(n, forest.row, forest.col), return_index=True)[1]
         ends = np.c_[np.r_[forest.row[ranking], firsts[:-1]], np.r_[forest.col[ranking], firsts[1:]]]
