@@ -247,3 +247,9 @@ def test_saves_loads_and_predicts(metric, tmp_path):
     loaded = covey.load(tmp_path / "model.covey")
     np.testing.assert_array_equal(loaded.predict(data), model.labels_)
     assert repr(loaded.cluster_centers_) == repr(model.cluster_centers_)
+
+
+def test_the_tiniest_weights_are_sampled_like_any():
+    X = np.random.default_rng(0).normal(size=(6000, 2)) + 30 * np.arange(4).repeat(1500)[:, None]
+    model = KMedoids(4, random_state=0).fit(X, sample_weight=np.full(6000, 1e-315))
+    assert np.bincount(model.labels_).tolist() == [1500] * 4

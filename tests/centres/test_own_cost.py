@@ -125,3 +125,12 @@ def test_a_search_that_gains_nothing_ends_early_and_effort_buys_patience():
     assert model.inertia_ == pytest.approx(60 * X.reshape(3, 20, 2).var(axis=1).sum(axis=1).mean())
     patient = CentroidClustering(3, cost=squares, effort=5, random_state=0).fit(X)
     assert patient.n_evaluations_ > 2 * model.n_evaluations_
+
+
+def test_a_count_of_evaluations_is_spent_though_nothing_is_gained():
+    def calls(limit):
+        model = CentroidClustering(2, cost=squares, search="genetic", effort=0.1, random_state=0)
+        model._max_evaluations = limit
+        return model.fit(X).n_evaluations_
+
+    assert calls(200) > 2 * calls(20)

@@ -220,3 +220,11 @@ def test_pandas_frames_with_mixed_and_missing_cells():
 def test_other_encodings_whose_bytes_are_all_ascii(tmp_path, encoding, name):
     (tmp_path / "t.csv").write_bytes(("city,n\n" + f"{name},1\n" * 20).encode(encoding))
     assert covey.read_table(tmp_path / "t.csv").rows() == [(name, 1)] * 20
+
+
+@pytest.mark.parametrize("opening", ["x^2", "x\u0686"])
+@pytest.mark.parametrize("header", [True, False])
+def test_text_that_opens_like_a_compressed_stream_is_still_text(tmp_path, opening, header):
+    (tmp_path / "rows.csv").write_text(f"{opening},{'b' if header else 1}\nx^3,2\nx^4,3\n", encoding="utf-8")
+    table = covey.read_table(tmp_path / "rows.csv", header=header)
+    assert table.rows() == [(opening, 1), ("x^3", 2), ("x^4", 3)][header:]

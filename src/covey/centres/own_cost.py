@@ -103,7 +103,8 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
         return cost(view, member.reshape(shape), **extras)
 
     calls = Budget(seconds=plan.time_limit or math.inf)
-    patience = _Patience(calls, math.inf if plan.time_limit else plan.effort * _PATIENCE * plan.k, plan.tol)
+    has_own_limit = plan.time_limit or plan.max_evaluations
+    patience = _Patience(calls, math.inf if has_own_limit else plan.effort * _PATIENCE * plan.k, plan.tol)
     record = Trial(Problem(guarded_costs(cost_of, False, calls), data_range(rows, plan.k)), calls)
     model = OwnCostModel(source, record, plan)
     n_calls = math.ceil(plan.effort * min(max(300, 2e9 / (rows.size * plan.k)), 2000 + 500 * plan.k))

@@ -26,6 +26,7 @@ def pick_across_clusters(
     weights: np.ndarray, labels: np.ndarray, distances: np.ndarray, size: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `pick_rows`, but the rows of small clusters are favoured as much as far rows."""
-    masses = np.bincount(labels, weights)
-    cost = np.einsum("i,i->", weights, distances) or 1
+    shares = weights / weights.max()
+    masses = np.bincount(labels, shares)
+    cost = np.einsum("i,i->", shares, distances) or 1
     return pick_rows(weights, distances / cost + 1 / (np.count_nonzero(masses) * masses[labels]), size, rng)

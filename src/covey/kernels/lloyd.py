@@ -2,7 +2,7 @@
 
 A step has two phases: chunks of rows are assigned, then ranges of clusters are updated. Each is a task with a
 ticket. Threads claim tickets in turn, and whoever finishes a phase opens the next, so no thread depends on another
-turning up. A cluster's rows are always added in row order by one task, so results do not depend on the threads.
+turning up. One task adds a cluster's rows, in an order that the data decides, so threads never change a result.
 """
 
 import math

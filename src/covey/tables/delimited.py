@@ -13,6 +13,7 @@ import polars as pl
 from covey.tables.layout import HEAD_ROWS, Layout, find_layout
 
 DIALECT_LINES = 30
+_LIKE_ZLIB = b"x^", b"x\x01", b"x\xda"  # Polars would try to unpack a text that opens so
 LAST_LINE_BYTES = 1_000_000
 
 
@@ -44,6 +45,8 @@ class Dialect(NamedTuple):
         """Polars reads standard CSV fast. The csv module reads the rest, or says which line is at fault."""
         if data[start - 1 : start] != b"\n":  # Whole lines can be skipped without a copy.
             data, start = data[start:], 0
+        if data.startswith(_LIKE_ZLIB):
+            data, start = b"\n" + data, start + 1
         schema = {str(index): pl.String for index in range(len(self.layout.names))}
         if not self.is_padded and self.separator != " ":
             try:
