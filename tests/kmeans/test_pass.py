@@ -124,7 +124,7 @@ def test_picked_centres_keep_ties_and_rows_that_lie_on_centres(choosy):
 
 
 def test_picking_centres_saves_work_and_repeats_on_any_number_of_threads():
-    X = np.random.default_rng(0).random((45_000, 2))
+    X = np.random.default_rng(0).random((90_000, 2))
     runs = [MemorySource(X, n_threads=n_threads).open(X[:320]) for n_threads in (1, 3)]
     plain = MemorySource(X).open(X[:320], lasting=False)
     for run in (*runs, plain):

@@ -11,7 +11,7 @@ from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
 
 _FREE_BYTES = 64 * 2**20  # lower bounds take this, or a quarter of the data's size if that is more
 _BLOCK_BYTES = 256 * 2**10  # encoded rows and their scores each stay within the second-level cache
-_ROWS_A_CLUSTER, _FEWEST_CHUNKS = 128, 16
+_ROWS_A_CLUSTER, _FEWEST_CHUNKS = (16, 128), 16
 CHOOSING_WORK = 5.5  # of picking the centres that one row must meet
 NO_VICINITY = vicinity.Vicinity(np.zeros((0, 0), np.float32), np.zeros(0, np.uint32))
 
@@ -50,9 +50,10 @@ def rates(rows: Rows, n_rows: int, k: int) -> Rates:
 
 def choosy_chunk_size(rows: Rows, n_rows: int, k: int) -> int:
     """The rows to sort by cluster at once, so that each meets only the centres near it. 0 if that would not pay."""
-    size = min(_ROWS_A_CLUSTER * k, n_rows // _FEWEST_CHUNKS)
-    pays = is_narrow(rows, k) and k * rates(rows, n_rows, k).pair > 2 * CHOOSING_WORK and size >= 8 * k
-    return round_up(size, TILE) if pays and k <= vicinity.MOST_CENTRES else 0
+    size = min(_ROWS_A_CLUSTER[1] * k, n_rows // _FEWEST_CHUNKS)
+    if size < _ROWS_A_CLUSTER[0] * k or k > vicinity.MOST_CENTRES or not is_narrow(rows, k):
+        return 0
+    return round_up(size, TILE) if k * rates(rows, n_rows, k).pair > 2 * CHOOSING_WORK else 0
 
 
 def narrow_bounds(rows: Rows, centres: np.ndarray, is_choosy: bool) -> narrow.NarrowBounds:

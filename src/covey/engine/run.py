@@ -88,12 +88,12 @@ class MemoryRun:
         n_chunks = -(-n // self._chunk_size)
         self._n_threads = min(n_threads, -(-n_chunks // 4))
         self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
-        self._packed = False
+        self._packed, self._is_choosy = False, choosy_size > 0
 
         self._bounds: lloyd.Bounds
         self._scratch: list[Any] = [None] * self._n_threads
         if bounds.is_narrow(rows, k):
-            self._bounds = bounds.narrow_bounds(rows, self.centres, choosy_size > 0)
+            self._bounds = bounds.narrow_bounds(rows, self.centres, self._is_choosy)
             self._scratch = [np.empty(k + TILE + choosy_size, np.uint32) for _ in self._scratch]
         elif bounds.is_few_and_sparse(rows, k):
             self._bounds = bounds.sparse_bounds(k, d)
@@ -130,15 +130,17 @@ class MemoryRun:
         n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[lloyd.STEPS : lloyd.PACKED].tolist()
         self.work += CALL_WORK + n_steps * (n * self._rates.scan + k * (8 + 0.4 * d)) + n_moved * 2 * self._exact_work
         self.work += n_rows * self._rates.row + n_pairs * self._rates.pair
-        if isinstance(self._bounds, NarrowBounds) and len(self._bounds.vicinity.gaps):
+        if self._is_choosy and isinstance(self._bounds, NarrowBounds):
             choosing = (n_rows - n * is_first) * bounds.CHOOSING_WORK
             self.work += choosing
             if choosing > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
-                self._bounds = self._bounds._replace(vicinity=bounds.NO_VICINITY)
+                self._bounds, self._is_choosy = self._bounds._replace(vicinity=bounds.NO_VICINITY), False
         return Steps(n_steps, bool(settled), n_empty)
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
         action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
+        if self._is_choosy and not self._packed:
+            max_steps = min(max_steps, 2)  # the second step shows whether picking centres pays
         return self._run_steps(action, min(max_steps, int(BATCH_WORK / self._pass_work) + 1), float(tolerance))
 
     def relabel(self) -> int:
@@ -147,6 +149,7 @@ class MemoryRun:
     def label_only(self) -> None:
         if isinstance(self._bounds, NarrowBounds):
             self._bounds = self._bounds._replace(labels_only=True, vicinity=bounds.NO_VICINITY)
+            self._is_choosy = False
         self._run_steps(lloyd.LABEL, 1, 0.0)
 
     def move_rows(self) -> int:
@@ -192,7 +195,7 @@ class MemoryRun:
         self.centres[clusters] = centres
         self._clusters.tally["changed"][clusters] = 0
         self._members.upper.fill(np.inf)
-        self._packed = False
+        self._packed, self._is_choosy = False, choosy_size > 0
 
     def follow(self, centres: np.ndarray) -> None:
         shifts = np.subtract(centres, self.centres, dtype=np.float64) * self._rows.scale
