@@ -23,7 +23,7 @@ _PACKED_SIDE_BY_SIDE = 10_000
 _SPARE = 6  # new centres that a founder or a child is offered, at the least
 _SPARE_STRAYS = 32
 _LARGE_CLUSTER = 5000  # rows. One row hardly moves the mean of more, so Hartigan's moves are no better than Lloyd's
-_POLISHING_STEPS = 40  # on overlapping groups the centres creep for hundreds of steps, and gain next to nothing
+_POLISHING_STEPS = 40  # the centres of large clusters that overlap creep for hundreds of steps, and gain next to nothing
 
 
 class _Operators:
@@ -110,9 +110,11 @@ class KMeansModel(_Operators):
         """Lloyd's steps, then Hartigan's moves, then Lloyd's steps again so that each label is the nearest centre."""
         run, tolerance = source.open(centres), self.tol * source.spread
         n_iter = settle(run, self.max_iter - 1, tolerance, self._out_of_time)
-        if n_iter and source.shape[0] < _LARGE_CLUSTER * self.k and not self._out_of_time():
+        n_polishing = self.max_iter - n_iter
+        if source.shape[0] >= _LARGE_CLUSTER * self.k:
+            n_polishing = min(n_polishing, max(_POLISHING_STEPS, n_iter // 2))
+        elif n_iter and not self._out_of_time():
             run.move_rows()
-        n_polishing = min(self.max_iter - n_iter, max(_POLISHING_STEPS, n_iter // 2))
         n_iter += lloyd(run, n_polishing, tolerance * POLISH, self._out_of_time)
         cost = run.measure()
         strays = run.draw(_SPARE_STRAYS + self.k, rng)
