@@ -23,7 +23,7 @@ _PACKED_SIDE_BY_SIDE = 10_000
 _SPARE = 6  # new centres that a founder or a child is offered, at the least
 _SPARE_STRAYS = 32
 _LARGE_CLUSTER = 5000  # rows. One row hardly moves the mean of more, so Hartigan's moves are no better than Lloyd's
-_POLISHING_STEPS = 40  # the centres of large clusters that overlap creep for hundreds of steps, and gain next to nothing
+_POLISHING_STEPS = 40  # large clusters that overlap creep for hundreds of steps, and gain next to nothing
 
 
 class _Operators:

@@ -195,7 +195,7 @@ class MemoryRun:
         self.centres[clusters] = centres
         self._clusters.tally["changed"][clusters] = 0
         self._members.upper.fill(np.inf)
-        self._packed, self._is_choosy = False, choosy_size > 0
+        self._packed = False
 
     def follow(self, centres: np.ndarray) -> None:
         shifts = np.subtract(centres, self.centres, dtype=np.float64) * self._rows.scale
