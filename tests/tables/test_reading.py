@@ -228,3 +228,9 @@ def test_text_that_opens_like_a_compressed_stream_is_still_text(tmp_path, openin
     (tmp_path / "rows.csv").write_text(f"{opening},{'b' if header else 1}\nx^3,2\nx^4,3\n", encoding="utf-8")
     table = covey.read_table(tmp_path / "rows.csv", header=header)
     assert table.rows() == [(opening, 1), ("x^3", 2), ("x^4", 3)][header:]
+
+
+def test_whole_numbers_after_a_space_keep_every_digit(tmp_path):
+    (tmp_path / "rows.csv").write_text("name, account\na, 123456789012345679\nb, \nc, 7\n")
+    account = covey.read_table(tmp_path / "rows.csv")["account"]
+    assert (account.dtype, account.to_list()) == (pl.Int64, [123456789012345679, None, 7])

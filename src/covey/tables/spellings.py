@@ -32,11 +32,18 @@ class Spelling(NamedTuple):
     def parse(self, cells: pl.Series) -> pl.Series:
         if self.formats:
             return parse_dates(cells, self.formats)
-        if self.unit == "" and cells.head(20).cast(pl.Int64, strict=False).count() == cells.head(20).count():
-            whole = cells.cast(pl.Int64, strict=False)
-            if whole.null_count() == cells.null_count():
-                return whole
+        if self.unit == "" and _wholes(cells.head(20)) is not None and (whole := _wholes(cells)) is not None:
+            return whole
         return parse_numbers(cells, self.decimal, self.unit)
+
+
+def _wholes(cells: pl.Series) -> pl.Series | None:
+    """Integers, if no cell holds anything else. A float would round a long one."""
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() > cells.null_count():
+        cells = strip_text(cells.to_frame()).to_series()
+        whole = cells.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == cells.null_count() else None
 
 
 def infer_spellings(
