@@ -12,12 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from covey.centres.driving import stand_ins
-from covey.centres.merging import merge_down
+from covey.centres.merging import merge_down, merge_measured
 from covey.engine.distances import distance_dtype, squared_distances
 from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, fetch_rows
 from covey.engine.run import MemoryRun
-from covey.kernels import merging
 from covey.kernels.constructive import grow_chains, shift_sphere
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import LANES
@@ -195,10 +194,8 @@ def _chain_means(source: MemorySource, labels: np.ndarray, n_chains: int) -> Mem
 
 def _merged(source: MemorySource, count: int) -> np.ndarray:
     """Ward's rule on the source's own rows. `merge_down` would measure sparse ones as if they were dense."""
-    notes, centres = merging.new_notes(source.shape[0]), fetch_rows(source.X, slice(None)).astype(np.float64)
-    notes[merging.SIZE, : len(centres)] = source.rows.weights
-    merging.merge_centres(centres, _all_distances(source), notes, count)
-    return centres[:count].astype(source.X.dtype)
+    centres = fetch_rows(source.X, slice(None))
+    return merge_measured(centres, source.rows.weights, _all_distances(source), count).astype(source.X.dtype)
 
 
 def farthest_pair_centres(source: MemorySource, k: int | None, rng: Rng, ratio: float = 3.0) -> np.ndarray:

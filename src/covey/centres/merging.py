@@ -11,13 +11,16 @@ from covey.kernels.rows import Rows
 _LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time between checks for Ctrl-C
 
 
-def _merge_block(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
-    m = len(centres)
-    distances = squared_distances(rewrap_rows(like, centres, sizes), centres, n_threads)
-    notes, merged = merging.new_notes(m), centres.astype(np.float64)
-    notes[merging.SIZE, :m] = sizes
+def merge_measured(centres: np.ndarray, sizes: np.ndarray, distances: np.ndarray, k: int) -> np.ndarray:
+    """Merge centres down to `k`, in float64. Their squared `distances` are overwritten."""
+    notes, merged = merging.new_notes(len(centres)), centres.astype(np.float64)
+    notes[merging.SIZE, : len(centres)] = sizes
     merging.merge_centres(merged, distances, notes, k)
     return merged[:k]
+
+
+def _merge_block(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
+    return merge_measured(centres, sizes, squared_distances(rewrap_rows(like, centres, sizes), centres, n_threads), k)
 
 
 def merge_down(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:

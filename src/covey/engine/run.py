@@ -81,19 +81,18 @@ class MemoryRun:
         self._exact_work = 2 + 0.15 * rows.values.size / n
         self._pass_work = self._rates.full_pass(n, k)
         chunk_work = min(max(self._pass_work / (8 * n_threads), _CHUNK_WORK[0]), _CHUNK_WORK[1])
-        choosy_size = (
-            bounds.choosy_chunk_size(rows, n, k) * lasting
-        )  # it orders the sums, so threads must not change it
+        # This size orders the sums, so the threads must not change it.
+        choosy_size = bounds.choosy_chunk_size(rows, n, k) if lasting else 0
         self._chunk_size = choosy_size or round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
         n_chunks = -(-n // self._chunk_size)
         self._n_threads = min(n_threads, -(-n_chunks // 4))
         self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
-        self._packed, self._is_choosy = False, choosy_size > 0
+        self._packed = False
 
         self._bounds: lloyd.Bounds
         self._scratch: list[Any] = [None] * self._n_threads
         if bounds.is_narrow(rows, k):
-            self._bounds = bounds.narrow_bounds(rows, self.centres, self._is_choosy)
+            self._bounds = bounds.narrow_bounds(rows, self.centres, choosy_size > 0)
             self._scratch = [np.empty(k + TILE + choosy_size, np.uint32) for _ in self._scratch]
         elif bounds.is_few_and_sparse(rows, k):
             self._bounds = bounds.sparse_bounds(k, d)
@@ -108,6 +107,10 @@ class MemoryRun:
     @property
     def labels(self) -> np.ndarray:
         return self._members.labels.view(np.int32)
+
+    @property
+    def _is_choosy(self) -> bool:
+        return isinstance(self._bounds, NarrowBounds) and len(self._bounds.vicinity.gaps) > 0
 
     def _run_steps(self, action: int, max_steps: int, tolerance: float) -> Steps:
         (k, d), n, counters = self.centres.shape, len(self._members.labels), self._counters
@@ -134,7 +137,7 @@ class MemoryRun:
             choosing = (n_rows - n * is_first) * bounds.CHOOSING_WORK
             self.work += choosing
             if choosing > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
-                self._bounds, self._is_choosy = self._bounds._replace(vicinity=bounds.NO_VICINITY), False
+                self._bounds = self._bounds._replace(vicinity=bounds.NO_VICINITY)
         return Steps(n_steps, bool(settled), n_empty)
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
@@ -149,7 +152,6 @@ class MemoryRun:
     def label_only(self) -> None:
         if isinstance(self._bounds, NarrowBounds):
             self._bounds = self._bounds._replace(labels_only=True, vicinity=bounds.NO_VICINITY)
-            self._is_choosy = False
         self._run_steps(lloyd.LABEL, 1, 0.0)
 
     def move_rows(self) -> int:
