@@ -68,6 +68,7 @@ nav:
   - Tables and commands:
       - commands.md
       - command-reference.md
+      - files.md
       - tables.md
       - report.md
       - The model file: model-file.md
