@@ -5,7 +5,9 @@ batches that are unlike later ones, so a weighted sample of all the rows is kept
 that the rows have grown fourfold, or cost more than those before led it to expect.
 """
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -44,6 +46,13 @@ class Batches:
             sizes = np.ones(len(centres)) if sizes is None else sizes
             self._centres, self._sums, self._sizes = centres, centres * sizes[:, None], sizes
             self._keep(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
+
+    def copy(self) -> Self:
+        """One that can take a batch while this stays as it is. Arrays are shared, as none is ever edited."""
+        twin = copy.copy(self)
+        twin._sample = list(self._sample)
+        twin._rng = copy.deepcopy(self._rng)
+        return twin
 
     def add(self, X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool) -> Fit:
         """Move the centres. The labels and the cost that come back are this batch's."""

@@ -10,7 +10,7 @@ import numpy as np
 from covey.centres.kmeans_search import search_rows
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
-from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.starts import named_start
 from covey.engine.cosine import unit_rows
 from covey.engine.counted import check_enough, counted
@@ -78,16 +78,22 @@ def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
     return Fit(run.centres, run.labels, run.measure(), n_iter, budget.history, budget.evaluations, sizes=run.sizes)
 
 
+def _fit(source: Source, plan: Plan) -> Fit:
+    if plan.search is None or plan.k == 1:
+        return _restart(source, plan)
+    if isinstance(source, ShardedSource):
+        return _search_sample(source, plan, plan.search)
+    return _search(cast(Resident, source), plan, plan.search)
+
+
 def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) -> Fit:
     """Cluster rows wherever they live. `true_cost` turns the source's costs into those to report."""
-    if plan.search is None or plan.k == 1:
-        fit = _restart(source, plan)
-    elif isinstance(source, ShardedSource):
-        fit = _search_sample(source, plan, plan.search)
-    else:
-        fit = _search(cast(Resident, source), plan, plan.search)
-    history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
-    return fit._replace(cost=true_cost(fit.cost), history=history, n_empty=int((fit.sizes == 0).sum()))
+
+    def in_true_costs(fit: Fit) -> Fit:
+        history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
+        return fit._replace(cost=true_cost(fit.cost), history=history, n_empty=int((fit.sizes == 0).sum()))
+
+    return finished(lambda: _fit(source, plan), in_true_costs)
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:
@@ -96,6 +102,12 @@ def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool =
     check_enough(rows.X.shape[0], plan.k, cosine)
     given = plan.init if isinstance(plan.init, np.ndarray) and not cosine else None
     source = MemorySource(rows.X, rows.weights, cosine, plan.n_threads, given)
-    fit = fit_source(source, plan, lambda cost: (source.true_cost(cost) + rows.cost_of_others) / (2 if cosine else 1))
-    labels = fit.labels if rows.X is rows.every_row else nearest_labels(rows.every_row, fit.centres, plan.n_threads)
-    return fit._replace(labels=labels, sizes=fit.sizes * source.weight_unit)
+
+    def true_cost(cost: float) -> float:
+        return (source.true_cost(cost) + rows.cost_of_others) / (2 if cosine else 1)
+
+    def for_every_row(fit: Fit) -> Fit:
+        labels = fit.labels if rows.X is rows.every_row else nearest_labels(rows.every_row, fit.centres, plan.n_threads)
+        return fit._replace(labels=labels, sizes=fit.sizes * source.weight_unit)
+
+    return finished(lambda: fit_source(source, plan, true_cost), for_every_row)

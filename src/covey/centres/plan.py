@@ -63,3 +63,12 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, fit: Fit) -> None:
         super().__init__()
         self.fit = fit
+
+
+def finished(driver: Callable[[], Fit], finish: Callable[[Fit], Fit]) -> Fit:
+    """`finish` the driver's result, also the one that Ctrl-C leaves."""
+    try:
+        fit = driver()
+    except Interrupted as interruption:
+        raise Interrupted(finish(interruption.fit)) from None
+    return finish(fit)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.lloyd import lloyd
-from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
 from covey.engine.picking import pick_across_clusters
@@ -220,8 +220,7 @@ def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, 
             return fit
         return fit._replace(labels=MixedSource(table, None, gamma, plan.k, plan.n_threads).open(fit.centres).labels)
 
-    try:
-        fit = _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
-    except Interrupted as interruption:
-        raise Interrupted(for_all_rows(interruption.fit)) from None
-    return for_all_rows(fit)
+    def drive() -> Fit:
+        return _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
+
+    return finished(drive, for_all_rows)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from covey.classification.target import as_classes
 from covey.estimators import validation as check
 from covey.estimators.network import NetworkClassifier
+from covey.estimators.rollback import all_or_nothing
 from covey.tables.frames import SAMPLE_ROWS, as_frame, find_columns
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation, Readings, fit_preparation
@@ -66,6 +67,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, *, is_held_out: Any = None) -> Self:
         """Learn the preparation and the network from the rows that have a class.
 

@@ -1,6 +1,5 @@
 """`linkage` and `AgglomerativeClustering`."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_memory
 from covey.estimators import validation as check
 from covey.estimators.metrics import WHITENED_METRICS, check_metric
 from covey.estimators.trees import TreeClusterer, read_input, require_centres
+from covey.estimators.warning import warn
 from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate
 from covey.hierarchy.connected import bridges, edges_of
 from covey.hierarchy.distances import Distances
@@ -151,10 +151,9 @@ class AgglomerativeClustering(TreeClusterer):
         self.n_connected_components_, components = connected_components(graph != 0, directed=False)
         if self.n_connected_components_ == 1:
             return edges_of(graph)
-        warnings.warn(
+        warn(
             f"the number of connected components of the connectivity matrix is {self.n_connected_components_} > 1. "
             "Each two are joined at their closest rows, so that the tree is whole.",
-            stacklevel=4,
         )
         return np.concatenate([edges_of(graph), bridges(distances, components, n_threads)])
 

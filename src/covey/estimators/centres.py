@@ -1,7 +1,6 @@
 """What the estimators that describe clusters by centres have in common."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -15,6 +14,8 @@ from covey.centres.plan import Fit, Init, Interrupted, Plan
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
+from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.warning import warn
 from covey.gpu.card import on_host
 from covey.search.budget import Progress
 from covey.search.catalogue import SEARCHES
@@ -51,6 +52,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     def _check_rows(self, X: Any, reset: bool) -> Matrix:
         return check.check_rows(self, X, reset)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.
 
@@ -74,7 +76,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
                 fit = driver(self._plan(X, progress))
         except Interrupted as interruption:
             self._keep(interruption.fit)
-            raise KeyboardInterrupt from None
+            raise interrupt_after_fitting(self) from None
         self._keep(fit)
         return self
 
@@ -88,11 +90,10 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
             step.evaluations for step in fit.history if math.isclose(step.cost, costs[-1])
         )
         if fit.n_empty:
-            warnings.warn(
+            warn(
                 f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "
                 "so some clusters are empty.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _check_k(self) -> int:

@@ -13,6 +13,7 @@ from covey.density.region import Labeller
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer
+from covey.estimators.rollback import all_or_nothing
 
 _USUAL_MIN_SAMPLES = 5
 
@@ -85,6 +86,7 @@ class DBSCAN(DensityClusterer):
         self.p = p
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
 

@@ -158,7 +158,6 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
     def _fit_ruler(self, X: Any, n_threads: int, power: float | None = None) -> tuple[Ruler, Any]:
         """Check the rows and set the features. Values that are not finite are the caller's to find."""
         ruler = self._named_ruler(power)
-        self.__dict__.pop("labels_", None)  # if this fit fails, new features must not meet old rows
         if ruler.is_precomputed:
             return ruler, _check_graph(self, X, True) if sp.issparse(X) else _check_matrix(self, X, n_threads)
         if ruler.name == "gower":

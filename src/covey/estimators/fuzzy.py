@@ -1,22 +1,22 @@
 """The FuzzyCMeans estimator."""
 
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.centres.fuzzy.fitting import FuzzyFitter, describe, open_run
 from covey.centres.plan import Fit, Plan
 from covey.estimators import validation as check
 from covey.estimators.dense_centres import DenseCentreClusterer
+from covey.estimators.transformer import Transformer
+from covey.estimators.warning import warn
 
 _LARGEST_M = 20  # memberships are even long before this, and their m-th powers vanish after it
 
 
-class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentreClusterer):
+class FuzzyCMeans(Transformer, DenseCentreClusterer):
     """Fuzzy c-means (Bezdek, 1981): each row belongs to every cluster to a degree, and its degrees sum to 1.
 
     The cost is the sum, over rows and centres, of membership to the power m times squared distance.
@@ -89,11 +89,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentre
             if fitter.softness is not None:
                 self.m_, self.partition_coefficient_, n_collapsed = fitter.softness
         if n_collapsed:
-            warnings.warn(
+            warn(
                 f"{n_collapsed} of the {plan.k} centres collapsed onto another at m={self.m_:g}, so their memberships "
                 "mean nothing. Use a smaller m, such as m='auto' finds, or fewer clusters.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return fit
 

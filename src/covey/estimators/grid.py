@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from covey.density.grid import join_cells, lay_grid, look_up
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
+from covey.estimators.rollback import all_or_nothing
 
 _LARGEST_VALUE = 1e300
 
@@ -62,6 +63,7 @@ class GridClustering(ClusterMixin, BaseEstimator):
         self.max_axes = max_axes
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
 

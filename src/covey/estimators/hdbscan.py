@@ -15,6 +15,7 @@ from covey.density.region import Labeller, precedence
 from covey.engine.rows import stored_values
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer, Ruler
+from covey.estimators.rollback import all_or_nothing
 from covey.neighbours.spanning import lightest_first
 
 INFINITE, MISSING = -2, -3
@@ -107,6 +108,7 @@ class HDBSCAN(DensityClusterer):
         self.store_centers = store_centers
         self.copy = copy
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the clusters.
 

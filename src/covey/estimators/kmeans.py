@@ -1,13 +1,11 @@
 """The KMeans estimator."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,19 +15,22 @@ from covey.centres.batches import Batches
 from covey.centres.constructive import CONSTRUCTIONS
 from covey.centres.exact import UNPROVEN, fit_exact
 from covey.centres.kmeans import fit_kmeans, fit_source
-from covey.centres.plan import Fit, Plan
+from covey.centres.plan import Fit, Plan, finished
 from covey.centres.starts import SEEDINGS
 from covey.engine.protocol import Placed
 from covey.engine.rows import Matrix, is_plain
 from covey.estimators import validation as check
 from covey.estimators.choosing import AutomaticK
 from covey.estimators.places import RowsInMemory, placed
+from covey.estimators.rollback import all_or_nothing
+from covey.estimators.transformer import Transformer
+from covey.estimators.warning import warn
 from covey.gpu.card import card_for, on_host
 
 _ROWS_TO_CHOOSE_K = 20_000
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
+class KMeans(Transformer, AutomaticK):
     """K-means clustering, by a search that escapes the local optima of Lloyd's algorithm.
 
     It takes scikit-learn's parameters and has its attributes and methods.
@@ -152,6 +153,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
             return f"init={self.init!r}"
         return None
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.
 
@@ -184,7 +186,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         check.check_choice("metric, with search='exact',", self.metric, ("euclidean",))
         fit, self.proven_optimal_ = fit_exact(X, weights, plan)
         if not self.proven_optimal_:
-            warnings.warn(UNPROVEN, ConvergenceWarning, stacklevel=4)
+            warn(UNPROVEN, ConvergenceWarning)
         return fit._replace(sizes=np.bincount(fit.labels, weights, plan.k))
 
     def _fit_placed(self, rows: Placed, sample_weight: Any, plan: Plan) -> Fit:
@@ -192,8 +194,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         source, sample = rows.source(sample_weight, self._cosine, given), None
         if check.is_auto(self.n_clusters):
             sample = source.draw(min(source.shape[0], _ROWS_TO_CHOOSE_K), plan.rng)
-        fit = fit_source(source, self._with_chosen_k(sample, None, plan, self._cosine), source.true_cost)
-        return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
+        plan = self._with_chosen_k(sample, None, plan, self._cosine)
+
+        def labelled(fit: Fit) -> Fit:
+            return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
+
+        return finished(lambda: fit_source(source, plan, source.true_cost), labelled)
 
     def _takes_batches(self) -> bool:
         if self.search == "exact" or check.is_auto(self.n_clusters):
@@ -201,6 +207,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
         return True
 
     @available_if(_takes_batches)
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Move the centres to suit one more batch of rows as well as all before, those of an earlier `fit` included.
 
@@ -223,7 +230,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, AutomaticK):
             raise ValueError(f"The model has {len(centres)} centres, but n_clusters={self.n_clusters}. Call fit.")
         X = X if centres is None else X.astype(centres.dtype, copy=False)
         weights = check.check_weights(sample_weight, X.shape[0])
-        batches = self.__dict__.get("_batches") or Batches(centres, self.__dict__.get("cluster_sizes_"))
+        earlier = self.__dict__.get("_batches")
+        batches = Batches(centres, self.__dict__.get("cluster_sizes_")) if earlier is None else earlier.copy()
         plan = self._plan(X, None, is_whole=centres is None)
         self._keep(batches.add(X, weights, plan, self._cosine))
         self.proven_optimal_, self._batches = False, batches

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from covey.centres.kmedians import fit_kmedians
 from covey.centres.manhattan import assign
@@ -11,9 +10,10 @@ from covey.centres.plan import Fit, Plan
 from covey.engine.pairs import Metric
 from covey.estimators import validation as check
 from covey.estimators.dense_centres import DenseCentreClusterer
+from covey.estimators.transformer import Transformer
 
 
-class KMedians(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseCentreClusterer):
+class KMedians(Transformer, DenseCentreClusterer):
     """K-medians clustering: the least sum of Manhattan distances. Outliers pull its centres far less than means.
 
     Parameters

@@ -4,7 +4,6 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.medoids.distances import Distances, Stored, measured, nearest
@@ -14,9 +13,11 @@ from covey.estimators import metrics
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 from covey.estimators.progress import progress_bar
+from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.transformer import Transformer
 
 
-class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer):
+class KMedoids(Transformer, CentreClusterer):
     """K-medoids clustering: the k rows with the least sum of distances from every row to its nearest one.
 
     Each centre is a real row, and any distance will do. Large inputs need no matrix of all distances.
@@ -91,6 +92,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClustere
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the medoids.
 
@@ -116,7 +118,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClustere
                 self._keep_medoids(fit_kmedoids(distances, weights, self._plan(rows, progress)), X, rows)
         except Interrupted as interruption:
             self._keep_medoids(interruption.fit, X, rows)
-            raise KeyboardInterrupt from None
+            raise interrupt_after_fitting(self) from None
         return self
 
     def _keep_medoids(self, fit: Fit, X: Any, points: np.ndarray) -> None:

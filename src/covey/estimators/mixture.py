@@ -1,7 +1,6 @@
 """The GaussianMixture estimator."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,8 @@ from covey.estimators.centres import MOST_CLUSTERS
 from covey.estimators.choosing import check_k_range
 from covey.estimators.mixture_arrays import checked, checked_spreads, fitted_mixture, given_start
 from covey.estimators.progress import progress_bar
+from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.warning import warn
 from covey.kernels.expectation import Verdicts
 from covey.search.budget import Progress
 from covey.search.memetic import MemeticSearch
@@ -135,6 +136,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         self.k_range = k_range
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mixture.
 
@@ -157,13 +159,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             fit = fit_mixture(X, weights, plan, settings, ks, choose_k=k is None)
         self._keep(fit)
         if fit.was_interrupted:
-            raise KeyboardInterrupt
+            raise interrupt_after_fitting(self)
         if n_empty := np.count_nonzero(self.weights_ < _WEIGHTLESS):
             cause = f"X has only {self.n_components_ - n_empty} distinct rows, or the start was far from the data"
-            warnings.warn(f"{n_empty} of the components have no weight: {cause}.", ConvergenceWarning, stacklevel=2)
+            warn(f"{n_empty} of the components have no weight: {cause}.", ConvergenceWarning)
         elif not self.converged_ and self.n_iter_ == self.max_iter > 0:
             advice = f"The best climb did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol."
-            warnings.warn(advice, ConvergenceWarning, stacklevel=2)
+            warn(advice, ConvergenceWarning)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:

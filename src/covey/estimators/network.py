@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
+from covey.estimators.rollback import all_or_nothing
 from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities, standard_scale
 from covey.network.starts import INITS, starting_weights
@@ -99,6 +100,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, *, X_test: Any = None, y_test: Any = None) -> Self:
         """Train the network. `X_test` and `y_test` only fill `test_errors_`: they never affect the result."""
         X, y = self._check_examples(X, y, reset=True)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.plan import Fit, Init, Plan
@@ -12,11 +11,12 @@ from covey.engine.mixed import MixedSource, MixedTable
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 from covey.estimators.mixed_columns import Columns, encode, find_categorical, split_columns
+from covey.estimators.transformer import Transformer
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
 
 
-class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer):
+class _PrototypeClusterer(Transformer, CentreClusterer):
     """A subclass says which columns are categories, and what a mismatch costs."""
 
     _seedings = ("k-means++", "cao", "random")
@@ -38,8 +38,7 @@ class _PrototypeClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cen
         table, categories = encode(columns, is_categorical)
         if not any(categories) and all(np.isnan(column).all() for column in table.numbers):
             raise ValueError("Every cell of X is missing.")
-        for stale in "encoded_centers_", "feature_names_in_":  # old prototypes mean nothing under new codes
-            self.__dict__.pop(stale, None)
+        self.__dict__.pop("feature_names_in_", None)
         self.columns_: list[Any] | None = columns.names
         self.is_categorical_: np.ndarray = is_categorical
         self.categories_: list[list[Any]] = categories

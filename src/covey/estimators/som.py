@@ -1,11 +1,10 @@
 """The SelfOrganizingMap estimator."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +14,10 @@ from covey.centres.nearest import common_dtype, few_labels, nearest_labels
 from covey.centres.plan import Plan
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
+from covey.estimators.rollback import all_or_nothing
 from covey.estimators.som_settings import as_codebook, check_epochs, check_grid, check_horizon, check_k, check_schedule
+from covey.estimators.transformer import Transformer
+from covey.estimators.warning import warn
 from covey.evaluation.choosing import choose
 from covey.search.memetic import MemeticSearch
 from covey.som.grid import Grid
@@ -27,7 +29,7 @@ _CHOOSING_ROWS = 20_000
 _DIAGONAL = 1.42
 
 
-class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
     """Kohonen's map: a grid of units, each a point among the rows, on which neighbours are alike.
 
     A missing cell (NaN) is left out of every distance and update.
@@ -141,6 +143,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train a new map.
 
@@ -174,15 +177,15 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         self._group(means, check_k(self) or self._chosen_k(counted, rng), None, rng)
         self.labels_ = self.unit_labels_[winners]
         if self.n_clusters is not None and (n_found := len(np.unique(self.labels_))) < self.n_clusters_:
-            warnings.warn(
+            warn(
                 f"The rows fall on only {n_found} units, fewer than n_clusters={self.n_clusters_}: "
                 "X has too few distinct rows, or the map too few units.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 
     @available_if(lambda self: self.n_clusters != "auto")
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train online on these rows, in their order. The first call makes the map, and `labels_` are of the last."""
         is_new = not hasattr(self, "codebook_")

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from covey.estimators import metrics
 from covey.estimators import validation as check
 from covey.estimators.keeping import kept
+from covey.estimators.rollback import all_or_nothing
+from covey.estimators.warning import warn
 from covey.hierarchy import cutting
 from covey.hierarchy.distances import Distances, Given, Measured
 from covey.hierarchy.labelling import NearestRows
@@ -40,7 +41,7 @@ def read_input(estimator: Any, X: Any, metric: Any, categorical: Any, n_threads:
     fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
     if fitted.columns is None and _looks_like_distances(X):
         message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     points = np.ascontiguousarray(points, np.float64)
     if metrics.takes_all_rows(metric):
         matrix = metrics.check_precomputed(None, _all_distances(metric, points.copy()), n_threads)
@@ -106,6 +107,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
     def _grow(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
         raise NotImplementedError
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the whole tree and cut it.
 
@@ -122,7 +124,6 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         metric, n_threads = metrics.check_metric(self.metric, metrics.WHITENED_METRICS), check.check_jobs(self.n_jobs)
         check_cut(self.n_clusters, self.distance_threshold)
         self._check_parameters(metric)
-        self.__dict__.pop("labels_", None)  # if this fit fails, new features must not meet old rows
         distances, fitted, points = read_input(self, X, metric, self.categorical, n_threads)
         check_cut(self.n_clusters, self.distance_threshold, distances.n)
         self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
@@ -160,6 +161,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
             return cutting.labels_at(children, self._count(n_clusters, distance_threshold))
         return np.column_stack([cutting.labels_at(children, k) for k in counts])
 
+    @all_or_nothing
     def recut(self, n_clusters: int | str | None = None, *, distance_threshold: float | None = None) -> Self:
         """Move the model's own cut, as a new fit with these parameters would. `labels_` and `predict` follow it.
 

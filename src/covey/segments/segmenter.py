@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from covey.estimators import validation as check
 from covey.estimators.choosing import check_k_range
 from covey.estimators.kmeans import KMeans
+from covey.estimators.rollback import all_or_nothing
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
 from covey.segments.clustering import MOST_SEGMENTS, cluster_stability, find_clusters, segment_clusters
@@ -120,6 +121,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(
         self, X: Any, y: Any = None, *, previous: "Segmenter | None" = None, progress: Report | None = None
     ) -> Self:
