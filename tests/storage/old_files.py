@@ -7,8 +7,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 import covey
+from covey.methods import METHODS
 from covey.storage.archive import VERSION
 from covey.storage.classes import estimator_class
 from covey.tables.example import example_table
@@ -41,6 +44,53 @@ def cases():
     for search in covey.GeneticSearch(), covey.SwarmSearch(), covey.HybridSearch():
         model = covey.KMeans(3, search=search, random_state=np.random.default_rng(0)).fit(POINTS)
         yield f"KMeans-{type(search).__name__}", model, POINTS[:3].round(1).tolist()
+    yield from metric_cases()
+    yield from variant_cases()
+    small = example_table(120)
+    for method, row in METHODS.items():
+        model = covey.Segmenter(3 if row.count_parameter else "auto", method=method, ignore="notes")
+        yield f"Segmenter-{method}", model.fit(small), later
+    yield "Segmenter-valleys", covey.Segmenter(3, method="kmodes").fit(POINTS), POINTS[:12].round(1).tolist()
+
+
+def metric_cases():
+    """Each way in which a model keeps its metric."""
+    points = np.c_[POINTS, POINTS[::-1, :1] / 9][:45] + 1
+    new_points = points[:12].round(1)
+    mixed = [[x, None if at % 11 == 5 else y, "abc"[at % 3]] for at, (x, y) in enumerate(POINTS[:45].round(1).tolist())]
+    inputs = {
+        "gower": (mixed, mixed[:12]),
+        "precomputed": (cdist(points, points), cdist(new_points, points).round(2).tolist()),
+        "haversine": (points[:, :2] / 10, (new_points[:, :2] / 10).round(2).tolist()),
+    }
+    everywhere = "manhattan", "cosine", "pearson", "chebyshev", "gower", "precomputed"
+    models = {
+        covey.KMedoids(3, random_state=0): everywhere,
+        covey.AgglomerativeClustering(3, linkage="average"): (*everywhere, "seuclidean", "mahalanobis"),
+        covey.DivisiveClustering(3): ("gower", "mahalanobis"),
+        covey.DBSCAN("auto"): (*everywhere, "haversine"),
+        covey.HDBSCAN(): (*everywhere, "haversine"),
+        covey.KMeans(3, random_state=0): ("cosine",),
+    }
+    for model, metrics in models.items():
+        for metric in metrics:
+            rows, new_rows = inputs.get(metric, (points, new_points.tolist()))
+            yield f"{type(model).__name__}-{metric}", clone(model).set_params(metric=metric).fit(rows), new_rows
+
+
+def variant_cases():
+    """Settings under which a model keeps other arrays."""
+    wide = np.c_[POINTS, POINTS[:, ::-1] ** 2 / 9]
+    models = {
+        **{kind: covey.GaussianMixture(3, covariance_type=kind) for kind in ("tied", "diag", "spherical")},
+        "axes": covey.GridClustering(max_axes=2),
+        "mirror": covey.SelfOrganizingMap((4, 4), topology="torus", lattice="hexagonal", mirror=True),
+        "minkowski": covey.DBSCAN(3, metric="minkowski", p=3),
+        "seuclidean": covey.DBSCAN(metric="seuclidean", metric_params={"V": wide.var(axis=0)}),
+        "mahalanobis": covey.HDBSCAN(metric="mahalanobis", metric_params={"VI": np.diag(1 / wide.var(axis=0))}),
+    }
+    for variant, model in models.items():
+        yield f"{type(model).__name__}-{variant}", model.fit(wide), wide[:12].round(1).tolist()
 
 
 def as_input(rows):

@@ -4,6 +4,7 @@ import pytest
 from storage.old_files import ESTIMATORS, HERE, as_input
 
 import covey
+from covey.methods import METHODS
 
 FILES = sorted(HERE.glob("version_*/*.covey"))
 
@@ -14,5 +15,6 @@ def test_an_old_file_gives_its_old_labels(path):
     assert covey.load(path).predict(as_input(expected["rows"])).tolist() == expected["labels"]
 
 
-def test_every_estimator_has_one():
-    assert set(ESTIMATORS) <= {path.stem for path in FILES}, "run python tests/storage/old_files.py"
+def test_every_estimator_and_method_has_one():
+    wanted = {*ESTIMATORS, *(f"Segmenter-{method}" for method in METHODS)}
+    assert wanted <= {path.stem for path in FILES}, "run python tests/storage/old_files.py"
