@@ -12,7 +12,16 @@ import numpy as np
 
 from covey.kernels import narrow, simd, sparse, wide
 from covey.kernels.compiler import by_type, helper, kernel
-from covey.kernels.machine import as_index, atomic_add, atomic_claim, atomic_read, pause, prefetch, stack_matrix
+from covey.kernels.machine import (
+    as_index,
+    atomic_add,
+    atomic_claim,
+    atomic_read,
+    nanoseconds,
+    pause,
+    prefetch,
+    stack_matrix,
+)
 from covey.kernels.rows import LANES, Rows, prefetch_row, squared_norm_of
 from covey.kernels.state import Clusters, Members, transfer
 
@@ -22,7 +31,7 @@ ASSIGNING, PHASE_START, STEPS, SETTLED, EMPTY, SCORED_ROWS, SCORED_PAIRS, MOVED,
 CHUNK_MOVES = 32  # from here on, how many rows each chunk moved
 
 _LISTED_AT_ONCE = 512
-_PATIENCE = 50_000  # pauses before an idle thread leaves the rest to the others
+_PATIENCE = 2_000_000  # nanoseconds before an idle thread leaves the rest to the others
 _MOST_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
 
 Bounds = narrow.NarrowBounds | sparse.SparseBounds | wide.WideBounds
@@ -124,18 +133,23 @@ def run_steps(
     The batch opens with an update, which packs the centres. It stops after `max_steps`, or a step that moves no
     row, empties a cluster, or shifts the centres by at most `tolerance`.
     """
-    k, idle = len(clusters.tally), 0
-    while idle < _PATIENCE and not atomic_read(counters, FINISHED):
+    k = len(clusters.tally)
+    leave_at = 0
+    while not atomic_read(counters, FINISHED):
         ticket = atomic_read(counters, CLAIMED)
         opened = atomic_read(counters, OPENED)
         if ticket >= last_ticket:
             return
         if ticket >= opened or not atomic_claim(counters, CLAIMED, ticket):
-            idle += 1
+            if not leave_at:
+                leave_at = nanoseconds() + _PATIENCE
+            elif nanoseconds() > leave_at:
+                return
             pause()
             continue
 
-        idle, task = 0, ticket - counters[PHASE_START]
+        leave_at = 0
+        task = ticket - counters[PHASE_START]
         if counters[ASSIGNING]:
             start = task * chunk_size
             stop = min(start + chunk_size, len(members.labels))

@@ -1,6 +1,7 @@
 """What the target processor offers, and the few single instructions that kernels need beyond Numba's."""
 
 import ctypes
+import sys
 from typing import Any
 
 import numba
@@ -16,7 +17,6 @@ _features = numba.config.CPU_FEATURES
 FEATURES = frozenset((codegen.get_host_cpu_features() if _features is None else _features).split(","))
 HAS_AVX512 = "+avx512bw" in FEATURES
 HAS_AVX2 = "+avx2" in FEATURES
-HAS_SSE2 = "+sse2" in FEATURES
 VECTOR_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
 INSTRUCTION_SET = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "NEON" if "+neon" in FEATURES else "128-bit"
 
@@ -32,9 +32,13 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), arguments)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    return _call(builder, f"llvm.{name}", result, arguments)
 
 
 def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
@@ -48,6 +52,16 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
     return cgutils.get_item_pointer(
         context, builder, array_type, struct, indices, boundscheck=context.enable_boundscheck
     )
+
+
+def check_extent(context: Any, builder: Any, array_type: Any, array: Any, pointer: Any, n_bytes: Any) -> None:
+    """Under NUMBA_BOUNDSCHECK, raise IndexError unless the bytes from `pointer` on lie in a contiguous array."""
+    if not (context.enable_boundscheck and array_type.is_contig):
+        return
+    struct = context.make_array(array_type)(context, builder, array)
+    first = builder.sub(builder.ptrtoint(pointer, I64), builder.ptrtoint(struct.data, I64))
+    for offset in (first, builder.add(first, builder.sub(n_bytes, I64(1)))):
+        cgutils.do_boundscheck(context, builder, offset, builder.mul(struct.nitems, struct.itemsize))
 
 
 @intrinsic(prefer_literal=True)
@@ -168,12 +182,33 @@ def atomic_claim(typing: Any, counters: Any, index: Any, expected: Any) -> Any:
     return types.boolean(counters, index, types.int64), generate
 
 
+def emit_pause(builder: Any) -> None:
+    architecture = builder.module.triple.partition("-")[0]
+    if architecture == "x86_64":
+        call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
+    elif architecture in ("aarch64", "arm64"):  # `yield` does nothing on most Arm cores, but `isb sy` stalls briefly
+        call_llvm(builder, "aarch64.isb", ir.VoidType(), [I32(15)])
+
+
 @intrinsic
 def pause(typing: Any) -> Any:
-    """Tell the processor that this thread is waiting for another."""
+    """Tell the processor that this thread is waiting for another. It may take no time at all."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if HAS_SSE2:
-            call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
+        emit_pause(builder)
 
     return types.void(), generate
+
+
+@intrinsic
+def nanoseconds(typing: Any) -> Any:
+    """`time.perf_counter_ns()`, from the C function of Python's that needs no GIL."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if sys.version_info < (3, 13):
+            return _call(builder, "_PyTime_GetPerfCounter", I64, [])
+        now = cgutils.alloca_once(builder, I64)
+        _call(builder, "PyTime_PerfCounterRaw", I32, [now])
+        return builder.load(now)
+
+    return types.int64(), generate

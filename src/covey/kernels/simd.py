@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from covey.kernels.machine import I32, I64, call_llvm, element_pointer
+from covey.kernels.machine import I32, I64, call_llvm, check_extent, element_pointer
 
 
 class Vector(types.Type):
@@ -135,13 +135,20 @@ _define_operator(operator.le, lambda builder, left, right: _compare(builder, "<=
 # Memory
 
 
+def _vector_pointer(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
+    array, index = signature.args[:2]
+    pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1])
+    check_extent(context, builder, array, arguments[0], pointer, I64(vector.lanes * vector.dtype.bitwidth // 8))
+    return pointer
+
+
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Read `lanes` neighbouring values from `array[index]` on."""
     vector = Vector(array.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1])
+        pointer = _vector_pointer(context, builder, signature, arguments, vector)
         return read(builder, pointer, context.get_value_type(vector))
 
     return vector(array, index, lanes), generate
@@ -152,7 +159,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector's bytes from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        write(builder, element_pointer(context, builder, array, arguments[0], index, arguments[1]), arguments[2])
+        write(builder, _vector_pointer(context, builder, signature, arguments, value), arguments[2])
 
     return types.void(array, index, value), generate
 

@@ -4,6 +4,7 @@ Python loops unroll the code while it is generated, so this one definition serve
 inner operation. The scores stay in registers, and the caller decides what to do with them.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from covey.kernels import simd
-from covey.kernels.machine import HAS_AVX2, HAS_AVX512, I32, I64, VECTOR_BYTES, call_llvm, keep_rolled
+from covey.kernels.machine import HAS_AVX2, HAS_AVX512, I32, I64, VECTOR_BYTES, call_llvm, check_extent, keep_rolled
 
 TILE = 32 if HAS_AVX512 else 16  # points in a tile
 PANEL = 8 if HAS_AVX512 else 4  # points scored against it at once
@@ -59,16 +60,24 @@ class _Matrix:
         struct = context.make_array(kind)(context, builder, value)
         self.builder, self.data = builder, struct.data
         self.width = builder.extract_value(struct.shape, kind.ndim - 1)
+        self._itemsize = struct.itemsize
+        self._check_extent = partial(check_extent, context, builder, kind, value)
+
+    def span(self, start: Any, length: Any) -> Any:
+        """Point at `length` values, from the flat position `start` on."""
+        pointer = self.builder.gep(self.data, [start])
+        self._check_extent(pointer, self.builder.mul(length, self._itemsize))
+        return pointer
 
     def row(self, index: Any) -> Any:
-        return self.builder.gep(self.data, [self.builder.mul(index, self.width)])
+        return self.span(self.builder.mul(index, self.width), self.width)
 
 
 def _picked(context: Any, builder: Any, kind: Any, picks: Any, position: Any) -> Any:
     """Row number `picks[position]`, or `position` itself when `picks` is None."""
     if kind == types.none:
         return position
-    return builder.zext(builder.load(builder.gep(_Matrix(context, builder, kind, picks).data, [position])), I64)
+    return builder.zext(builder.load(_Matrix(context, builder, kind, picks).span(position, I64(1))), I64)
 
 
 @intrinsic(prefer_literal=True)
@@ -84,8 +93,9 @@ def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, p
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         register = ir.VectorType(context.get_value_type(tiles.dtype), lanes)
-        tile = _Matrix(context, builder, tiles, arguments[1]).row(arguments[2])
         points = _Matrix(context, builder, panel, arguments[3])
+        packed = _Matrix(context, builder, tiles, arguments[1])
+        tile = packed.span(builder.mul(arguments[2], packed.width), builder.mul(points.width, I64(TILE)))
         positions = [builder.add(arguments[5], I64(offset)) for offset in range(PANEL)]
         rows = [points.row(_picked(context, builder, picks, arguments[4], position)) for position in positions]
         scores = []
