@@ -1,102 +1,55 @@
-"""The one home of covey's Numba policy: options and caching."""
+"""The one home of covey's Numba policy: options, pipeline and cache."""
 
-import functools
-import hashlib
-import time
-import warnings
+import os
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserWideCacheLocator
-from numba.core.runtime import rtsys
+from llvmlite.binding import ffi
+from numba.core import compiler_lock, cpu
 from numba.extending import overload, register_jitable
 
-from covey.kernels.notice import announce_compiling
-from covey.kernels.pipeline import HelperCompiler, KernelCompiler
-from covey.kernels.private_folder import private_folder
+from covey.kernels.cache import KernelCache
+from covey.kernels.cache import clock as clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# The shortcuts through Numba's internals only save time. Any other version gets the stock pipeline.
+CHECKED_VERSIONS = ("0.68",)
+IS_CHECKED = ".".join(numba.__version__.split(".")[:2]) in CHECKED_VERSIONS
+
 # Kernels never allocate, so they run without Numba's reference counting, and compile much sooner for it.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {"pipeline_class": HelperCompiler, **_OPTIONS}
+_SHORTCUTS = {"_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False}
+_OPTIONS |= {name: value for name, value in _SHORTCUTS.items() if hasattr(getattr(cpu, "CPUTargetOptions", None), name)}
+_KERNEL_OPTIONS = _OPTIONS | {"nogil": True}
+_HELPER_OPTIONS = _OPTIONS.copy()
+if IS_CHECKED:
+    from covey.kernels.pipeline import HelperCompiler, KernelCompiler
+
+    _KERNEL_OPTIONS["pipeline_class"] = KernelCompiler
+    _HELPER_OPTIONS["pipeline_class"] = HelperCompiler
 
 
-@functools.cache
-def _digest_of_sources(folder: Path) -> str:
-    """Of the shared kernels, and of the package that holds this one if that is another."""
-    sources = sorted({*Path(__file__).parent.rglob("*.py"), *folder.rglob("*.py")})
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _hold_while_forking(lock: Any) -> None:
+    """Make a fork wait for the lock. A child that inherits it from another thread would wait for ever."""
+
+    def release() -> None:
+        lock.__exit__(None, None, None)
+
+    if lock is not None and hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
 
 
-@functools.cache
-def _announce_no_cache() -> None:
-    warnings.warn(
-        "covey has no writable folder for its compiled code, so every process compiles it again. "
-        "Set NUMBA_CACHE_DIR to a folder that you can write to.",
-        stacklevel=2,
-    )
-
-
-_seconds_compiling = 0.0
-
-
-def clock() -> float:
-    """Seconds, without those spent compiling: a time limit should buy the same search on the first run as later."""
-    return time.perf_counter() - _seconds_compiling
-
-
-class _PrivateLocator(UserWideCacheLocator):
-    def get_cache_path(self) -> str:
-        if (folder := private_folder()) is None:
-            raise PermissionError("there is no private temporary folder")
-        return str(folder / self.get_suitable_cache_subpath(self._py_file))
-
-
-class _Storage(CompileResultCacheImpl):
-    _locator_classes = (*CompileResultCacheImpl._locator_classes, _PrivateLocator)
-
-
-class _Cache(FunctionCache):
-    """Numba's cache, but stale when any kernel source changes, and with its errors counted as misses."""
-
-    _impl_class = _Storage
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        folder = Path(function.__code__.co_filename).parent
-        self._cache_file._source_stamp = (_digest_of_sources(folder), numba.config.BOUNDSCHECK)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba would also load its whole compiler, which takes a quarter of a second
-        try:
-            compiled = self._load_overload(signature, context)
-        except Exception:  # unpickling a damaged file can raise anything
-            compiled = None
-            with suppress(OSError):
-                self.flush()
-        if compiled is None:
-            announce_compiling()
-            self._began = clock()
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        global _seconds_compiling
-        _seconds_compiling += clock() - self._began
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
+# The last that is registered is taken first, and the compiler takes its own lock before LLVM's.
+_hold_while_forking(getattr(ffi.lib, "_lock", None))
+_hold_while_forking(getattr(compiler_lock, "global_compiler_lock", None))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: lazily, cached, and free of the GIL. It must not allocate."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:
-        _announce_no_cache()
+    dispatcher = numba.njit(**_KERNEL_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function, policy_module=__name__, skips_refresh=IS_CHECKED)
     return cast(Function, dispatcher)
 
 
