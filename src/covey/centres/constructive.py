@@ -18,6 +18,7 @@ from covey.engine.memory import MemorySource
 from covey.engine.rows import Matrix, fetch_rows
 from covey.engine.run import MemoryRun
 from covey.kernels.constructive import grow_chains, shift_sphere
+from covey.kernels.deadline import check_deadline
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import LANES
 
@@ -85,6 +86,7 @@ def exactly(source: MemorySource, centres: np.ndarray, k: int | None) -> np.ndar
         return merge_down(source.rows, run.centres, run.sizes, k, source.n_threads).astype(source.X.dtype)
     nearest, added = measured(source, centres).squared_distances, []
     for _ in range(k - len(centres)):
+        check_deadline()
         added.append(fetch_rows(source.X, nearest.argmax(0, keepdims=True)))
         np.minimum(nearest, _distances(source, added[-1]), out=nearest)
     return np.concatenate([centres, *added])
@@ -115,6 +117,7 @@ def _spheres(source: MemorySource, reach: float, most: int, n_shifts: int, rng: 
         start = fetch_rows(source.X, slice(row, row + 1))
         centre = start.copy()
         for _ in range(0, n_shifts or 1, at_once or 1):
+            check_deadline()
             rests, n_outside = shift_sphere(source.rows, waiting, reach, at_once, centre, sums, outside)
             if rests:
                 break

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covey.centres.plan import Plan
+from covey.centres.plan import Fit, Plan
 from covey.engine.counted import check_enough
 from covey.engine.pairs import Metric
 from covey.engine.picking import pick_rows
 from covey.engine.rows import largest_magnitude
 from covey.engine.run import draw_indices
+from covey.kernels.deadline import attempt
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution
@@ -18,7 +19,8 @@ from covey.search.model import Model, Solution
 _LARGEST_VALUE = 1e280
 _MOST_SORTED_CELLS = 20_000
 _GAPS_AT_ONCE = 256
-_SCOUTS, _SCOUTED_AT_ONCE = 32, 4096
+N_SCOUTS = 32
+_SCOUTED_AT_ONCE = 4096
 
 
 def check_magnitude(X: np.ndarray) -> None:
@@ -60,7 +62,7 @@ def stand_ins(
     distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """`pick_rows`, with distances to a few scouts: `distances_to` their row numbers gives each row's to the nearest."""
-    scouts = draw_indices(weights, np.ones(len(weights)), _SCOUTS, rng)
+    scouts = draw_indices(weights, np.ones(len(weights)), N_SCOUTS, rng)
     return pick_rows(weights, distances_to(scouts), size, rng)
 
 
@@ -94,6 +96,14 @@ def limit_work(budget: Budget, plan: Plan, default_work: float) -> None:
     budget.work_limit = plan.budget(default_work).work_limit
 
 
+def best_of_restarts(descend: Callable[[], Fit], budget: Budget) -> Fit:
+    """Call `descend`, which spends from the budget, once and then while any is left."""
+    best = descend()
+    while not budget.exhausted and (fit := attempt(descend, budget.out_of_time)) is not None:
+        best = fit if fit.cost < best.cost else best
+    return best._replace(n_evaluations=budget.evaluations)
+
+
 def run_search(
     model: Model, X: np.ndarray, seeds: Callable[[int, np.random.Generator], np.ndarray], plan: Plan, budget: Budget
 ) -> list[Solution]:
@@ -115,5 +125,6 @@ def run_search(
         return plan.search.run(model, budget, plan.rng, [] if makes_own else [refined_start()])
     solutions = [refined_start()]
     while len(solutions) < plan.n_restarts and not budget.out_of_time():
-        solutions.append(refined_start())
+        if (solution := attempt(refined_start, budget.out_of_time)) is not None:
+            solutions.append(solution)
     return sorted(solutions, key=lambda solution: solution.cost)

@@ -1,6 +1,7 @@
 """K-means with a proof of optimality, where one can be had within the budget."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from covey.centres.kmeans import fit_kmeans
 from covey.centres.means import label_means
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.segments import optimal_cuts
+from covey.centres.time_limit import affordable_work
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude
+from covey.kernels.deadline import attempt
 from covey.search.budget import Budget, Improvement
 
 MOST_ROWS, MOST_VALUES = 5_000, 5_000_000  # distinct rows, and the numbers in them, for which a proof is attempted
@@ -21,6 +24,7 @@ UNPROVEN = (
 )
 _ROOMY = 400  # values near 2 ** 400 leave room for their squares above, and for those of tiny differences below
 _PROOF_WORK = 2e10
+_SORTING_WORK = 30  # for each value of one feature, before the first look at the clock
 _PROOF_SHARE = 0.8  # of the budget; if that proves nothing, a longer search gets the rest
 _FIRST_EFFORT, _LAST_EFFORT = 2, 20
 
@@ -38,7 +42,9 @@ def _settled(X: Matrix, weights: np.ndarray | None, plan: Plan, centres: np.ndar
 
 
 def _fit_line(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool]:
-    budget, column = Budget(seconds=plan.time_limit or math.inf), fetch_rows(X, slice(None))[:, 0]
+    if _SORTING_WORK * X.shape[0] > affordable_work(plan):
+        return fit_kmeans(X, weights, plan), False
+    budget, column = Budget(seconds=plan.seconds_left or 1e-9), fetch_rows(X, slice(None))[:, 0]
     unit = 1.0
     if weights is None:
         rising = (column[:-1] < column[1:]).all()
@@ -67,7 +73,9 @@ def _fit_line(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, b
     return Fit(centres, labels, cost, 1, [Improvement(budget.seconds, 1, cost)], 1), True
 
 
-def _distinct_rows(X: Matrix, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
+def _distinct_rows(
+    X: Matrix, weights: np.ndarray | None, out_of_time: Callable[[], bool]
+) -> tuple[np.ndarray, np.ndarray] | None:
     """One index for each distinct row that has weight, and their total weights; or None if they are too many."""
     most = min(MOST_ROWS, MOST_VALUES // X.shape[1])
     indices = np.empty(0, np.intp)
@@ -79,13 +87,14 @@ def _distinct_rows(X: Matrix, weights: np.ndarray | None) -> tuple[np.ndarray, n
         indices, masses = np.concatenate([indices, block]), np.concatenate([masses, weights[block]])
         _, firsts, places = np.unique(fetch_rows(X, indices), axis=0, return_index=True, return_inverse=True)
         indices, masses = indices[firsts], np.bincount(places.ravel(), masses)
-        if len(indices) > most:
+        if len(indices) > most or (start and out_of_time()):
             return None
     return indices, masses
 
 
 def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool]:
-    distinct = _distinct_rows(X, weights)
+    out_of_half = plan.within(0.5).out_of_time
+    distinct = _distinct_rows(X, weights, out_of_half)
     if distinct is None:
         return fit_kmeans(X, weights, plan), False
     indices, masses = distinct
@@ -100,7 +109,9 @@ def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool
         best = other if other.cost < best.cost else best
         return best._replace(history=budget.history or best.history, n_evaluations=budget.evaluations)
 
-    fit = fit_kmeans(X, weights, replace(plan, effort=_FIRST_EFFORT, time_limit=None, progress=None))
+    first = replace(plan, effort=_FIRST_EFFORT, time_limit=None, progress=None)
+    if (fit := attempt(lambda: fit_kmeans(X, weights, first), out_of_half)) is None:
+        return fit_kmeans(X, weights, plan), False
     fit, scale = better(fit, fit), _scale_to(_ROOMY, rows)
     origin = np.median(rows * scale, axis=0)
     rows = rows * scale - origin
@@ -108,8 +119,7 @@ def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool
         labels, proven = optimal_labels(rows, masses, plan.k, fit.labels[indices], budget.part(_PROOF_SHARE))
         fit = better(fit, _settled(X, weights, plan, (label_means(rows, masses, labels, plan.k) + origin) / scale))
         if not proven and not budget.out_of_time():
-            left = plan.time_limit and max(plan.time_limit - budget.seconds, 1e-3)
-            longer = replace(plan, effort=_LAST_EFFORT * plan.effort, time_limit=left, progress=None)
+            longer = replace(plan, effort=_LAST_EFFORT * plan.effort, progress=None)
             fit = better(fit, fit_kmeans(X, weights, longer))
     except KeyboardInterrupt:
         raise Interrupted(fit) from None

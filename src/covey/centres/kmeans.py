@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
-from covey.centres.kmeans_search import search_rows
+from covey.centres.driving import best_of_restarts
+from covey.centres.kmeans_search import first_solution_work, search_rows
 from covey.centres.lloyd import lloyd
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.starts import named_start
+from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
 from covey.engine.cosine import unit_rows
 from covey.engine.counted import check_enough, counted
 from covey.engine.memory import MemorySource
@@ -22,28 +24,33 @@ from covey.search.model import Search
 
 _SAMPLE_BYTES = 256 * 2**20
 _SAMPLE_SHARE_OF_TIME = 0.6
+_BATCH_SHARE = 0.01  # of a time limit, between two looks at the clock
 _SAMPLE_EFFORT = 2  # searching the sample is cheap beside the exact passes
 _FINISH = 0.1  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
 
 
 def _starting_centres(source: Source, plan: Plan) -> np.ndarray:
-    if isinstance(plan.init, str):
-        return named_start(source, plan.k, plan.init, plan.rng)
-    centres = plan.init(plan.rng) if callable(plan.init) else plan.init
-    return unit_rows(centres) if source.spherical else centres
+    def start() -> np.ndarray:
+        if isinstance(plan.init, str):
+            return named_start(source, plan.k, plan.init, plan.rng)
+        centres = plan.init(plan.rng) if callable(plan.init) else plan.init
+        return unit_rows(centres) if source.spherical else centres
+
+    return start_in_time(start, lambda: source.draw(plan.k, plan.rng), plan)
 
 
 def _restart(source: Source, plan: Plan) -> Fit:
-    budget, best = plan.budget(math.inf, source.true_cost), None
+    budget = plan.budget(math.inf, source.true_cost)
     budget.evaluation_limit = plan.n_restarts
-    while best is None or not budget.exhausted:
+
+    def descend() -> Fit:
         run = source.open(_starting_centres(source, plan))
         n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
         cost = run.measure()
-        if best is None or cost < best.cost:
-            best = Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, sizes=run.sizes)
         budget.spend(run.work, 1, cost)
-    return best._replace(n_evaluations=budget.evaluations)
+        return Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, sizes=run.sizes)
+
+    return best_of_restarts(descend, budget)
 
 
 def _search(source: Resident, plan: Plan, search: Search) -> Fit:
@@ -57,21 +64,20 @@ def _sample_size(source: ShardedSource, plan: Plan) -> int:
     return int(max(min(1000 * max(k, 250), _SAMPLE_BYTES / (d * source.dtype.itemsize), n / 4), 40 * k))
 
 
-def _search_sample(source: ShardedSource, plan: Plan, search: Search) -> Fit:
+def _search_sample(source: ShardedSource, plan: Plan) -> Fit:
     """Search on a weighted sample, and finish with exact passes."""
     budget, size = plan.budget(math.inf, source.true_cost), _sample_size(source, plan)
     on_sample = plan.for_sample(source.shape[1], _SAMPLE_EFFORT)
 
     def solve(sample: Resident) -> tuple[np.ndarray, float]:
-        seconds = max(_SAMPLE_SHARE_OF_TIME * (budget.time_limit - budget.seconds), 1e-3)
         try:
-            fit = _search(sample, replace(on_sample, time_limit=plan.time_limit and seconds), search)
+            fit = _fit_in_time(sample, on_sample.within(_SAMPLE_SHARE_OF_TIME))
         except Interrupted:
             raise KeyboardInterrupt from None  # its labels are the sample's
         budget.spend(evaluations=fit.n_evaluations)
         return fit.centres, sample.true_cost(fit.cost)
 
-    centres, mean_cost = source.solve_on_sample(plan.k, size, solve, plan.rng)
+    centres, mean_cost = source.solve_on_sample(plan.k, size, solve, plan.rng, budget.out_of_time)
     run, tolerance = source.open(centres), _FINISH * plan.tol / plan.effort * plan.k * mean_cost
     n_iter = lloyd(run, plan.max_iter, tolerance, budget.out_of_time)
     budget.spend(evaluations=1, cost=run.measure())
@@ -82,8 +88,21 @@ def _fit(source: Source, plan: Plan) -> Fit:
     if plan.search is None or plan.k == 1:
         return _restart(source, plan)
     if isinstance(source, ShardedSource):
-        return _search_sample(source, plan, plan.search)
+        return _search_sample(source, plan)
     return _search(cast(Resident, source), plan, plan.search)
+
+
+def _fit_in_time(source: Source, plan: Plan) -> Fit:
+    if plan.time_limit is None or not isinstance(source, MemorySource):
+        return _fit(source, plan)
+    source = source.with_batches(_BATCH_SHARE * 1e9 * plan.time_limit)
+
+    def fit_sample(sample: Sample) -> Fit:
+        return _fit(source.subset(source.X[sample.rows], sample.weights), sample.plan.for_sample(source.shape[1], 1))
+
+    workload = Workload(source.shape[0], source.pass_work(plan.k), partial(first_solution_work, source, plan))
+    weights = None if source.equal_weights else source.rows.weights
+    return fit_in_time(partial(_fit, source), fit_sample, workload, weights, plan)
 
 
 def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) -> Fit:
@@ -93,7 +112,7 @@ def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) 
         history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
         return fit._replace(cost=true_cost(fit.cost), history=history, n_empty=int((fit.sizes == 0).sum()))
 
-    return finished(lambda: _fit(source, plan), in_true_costs)
+    return finished(lambda: _fit_in_time(source, plan), in_true_costs)
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:

@@ -9,9 +9,11 @@ from covey.centres.evident import fit_evident
 from covey.centres.kmeans_model import KMeansModel, PackedModel
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.summary import rows_to_seed_from, summarise, summary_size
+from covey.centres.time_limit import affordable_work
 from covey.engine.memory import MemorySource
 from covey.engine.packed import can_pack
 from covey.engine.protocol import Resident
+from covey.engine.seeding import seeding_work
 from covey.search.budget import Budget
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search, Solution
@@ -58,12 +60,24 @@ def _may_look_first(source: Resident, plan: Plan, search: Search, budget: Budget
     return is_usual and isinstance(source, MemorySource) and not _is_quick(source, plan, search)
 
 
+def _summary_size(source: Resident, plan: Plan, search: Search) -> int:
+    sees_rows = getattr(search, "counts_generations", False)  # as a published run does
+    return 0 if sees_rows or _is_quick(source, plan, search) else summary_size(source, plan.k, affordable_work(plan))
+
+
+def first_solution_work(source: MemorySource, plan: Plan, n_rows: int) -> float:
+    """See `Workload`. A summary is sized to the time limit, and then only its cells are seeded."""
+    if plan.search is None:
+        return seeding_work(source, plan.k) * n_rows / source.shape[0]
+    if n_rows == source.shape[0]:
+        n_rows = _summary_size(source, plan, plan.search) or n_rows
+    n_seeds = 2 * plan.k + 6
+    return (seeding_work(source, n_seeds) + 3 * source.pass_work(n_seeds)) * n_rows / source.shape[0]
+
+
 def _search_summary(source: Resident, plan: Plan, search: Search, budget: Budget) -> list[np.ndarray]:
     """The best few sets of centres for a summary of the rows, or none if the rows are too few to need one."""
-    if getattr(search, "counts_generations", False):  # a published run sees the rows themselves
-        return []
-    size = summary_size(source, plan.k, affordable_work=budget.time_limit * 1e9 * source.n_threads / 4)
-    if not size or _is_quick(source, plan, search):
+    if not (size := _summary_size(source, plan, search)):
         return []
     summary, work = summarise(source, size, plan.rng)
     budget.spend(work)

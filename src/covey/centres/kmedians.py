@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,15 +10,18 @@ from covey.centres.driving import counted_rows, limit_work, run_search, sample_r
 from covey.centres.manhattan import Assignment, SortedColumns, assign, work_per_row
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
+from covey.centres.time_limit import fit_rows_in_time
 from covey.engine.pairs import Metric
 from covey.engine.rows import central_rows
 from covey.engine.run import CALL_WORK, draw_indices
+from covey.kernels.deadline import attempt
 from covey.search.model import Solution
 from covey.search.trial import Problem
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 20_000, 100
 _SHARE_FOR_SAMPLE = 0.6
 _FEW_CENTRES = 4
+_SORTING_WORK = 25  # for each value
 _STEP_CALLS = 3 * CALL_WORK
 _LARGEST_PARALLEL_STEP = 2_000_000
 
@@ -30,11 +34,14 @@ class KMediansModel:
         work = self.step_work(plan.k)
         self.n_parallel = plan.n_threads if 10 * CALL_WORK < work < _LARGEST_PARALLEL_STEP else 1
         self._n_threads = 1 if self.n_parallel > 1 else plan.n_threads
-        self._columns = SortedColumns(X, weights, self._n_threads)
         self.best: Solution | None = None  # what Ctrl-C leaves
         sample = central_rows(X)
         spread = float((sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean())
         self._least_shift = math.sqrt(plan.tol) * spread
+
+    @cached_property
+    def _columns(self) -> SortedColumns:
+        return SortedColumns(self.X, self.weights, self._n_threads)
 
     def step_work(self, k: int) -> float:
         return _STEP_CALLS + len(self.X) * (2 + work_per_row(self.X.shape[1], k)) + self.X.size
@@ -98,8 +105,11 @@ class KMediansModel:
         centres = centres.astype(self.X.dtype, copy=False)
         rows, n_iter = assign(self.X, centres, self._n_threads), 0
         while n_iter < self._plan.max_iter and not self._out_of_time():
+            # Medians take many times as long as a pass.
+            if (stepped := attempt(partial(self._step, centres, rows), self._out_of_time)) is None:
+                break
             before, labels, n_iter = centres, rows.labels, n_iter + 1
-            centres, rows = self._step(centres, rows)
+            centres, rows = stepped
             is_settled = np.array_equal(labels, rows.labels) or _length(centres - before) <= self._least_shift
             if is_settled and (not rows.distances.any() or np.bincount(rows.labels, minlength=self.k).all()):
                 break
@@ -131,6 +141,12 @@ def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[i
 
 def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     """Cluster the rows. When they are many, the search runs on a sample, and its best is refined on them all."""
+    d, one_pass = X.shape[1], work_per_row(X.shape[1], plan.k)
+    n_rounds = math.log2(2 * plan.k) + 2  # of dropping centres
+    return fit_rows_in_time(_fit, X, weights, plan, one_pass, d * _SORTING_WORK + n_rounds * (4 * d + 3 * one_pass))
+
+
+def _fit(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     rows, counts = counted_rows(X, weights, plan.k)
     budget = plan.budget(math.inf)
     model = KMediansModel(rows, counts, plan, budget.out_of_time)

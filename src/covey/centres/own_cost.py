@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from covey.centres.means import label_means
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
-from covey.centres.weber import WeberModel, towards_medians, weighted_source
+from covey.centres.weber import WeberModel, fit_from_weber, towards_medians, weighted_source
 from covey.engine.memory import MemorySource
 from covey.engine.rows import read_only
 from covey.engine.run import MemoryRun
+from covey.kernels.deadline import attempt
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
 from covey.search.model import Solution
@@ -58,7 +59,10 @@ class OwnCostModel(WeberModel):
     def __init__(self, source: MemorySource, record: Trial, plan: Plan) -> None:
         super().__init__(source, plan, record.budget.out_of_time)
         self._record = record
-        self._columns = SortedColumns(source.X, source.rows.weights, source.n_threads)
+
+    @cached_property
+    def _columns(self) -> SortedColumns:
+        return SortedColumns(self._source.X, self._source.rows.weights, self._source.n_threads)
 
     def problem(self) -> Problem:
         return replace(self._record.problem, costs=self._record.score)
@@ -73,7 +77,9 @@ class OwnCostModel(WeberModel):
         ]
         while moves and n_iter < self._plan.max_iter and not self._out_of_time():
             run = run or measured(self._source, centres)
-            moved, n_iter = moves[0](run), n_iter + 1
+            if (moved := attempt(partial(moves[0], run), self._out_of_time)) is None:
+                break
+            n_iter += 1
             before, after = cost, cost if np.array_equal(moved, centres) else self._cost_of(moved)
             if after < before:
                 centres, cost, run = moved, after, None
@@ -95,6 +101,10 @@ class OwnCostModel(WeberModel):
 
 def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Callable[..., float]) -> Fit:
     """Search for the centres of least cost."""
+    return fit_from_weber(partial(_fit, cost), X, weights, plan)
+
+
+def _fit(cost: Callable[..., float], X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     source, shape = weighted_source(X, weights, plan), (plan.k, X.shape[1])
     rows, view, extras = source.X, read_only(X), {} if weights is None else {"sample_weight": read_only(weights)}
 
@@ -102,7 +112,7 @@ def fit_own_cost(X: np.ndarray, weights: np.ndarray | None, plan: Plan, cost: Ca
         patience.check()
         return cost(view, member.reshape(shape), **extras)
 
-    calls = Budget(seconds=plan.time_limit or math.inf)
+    calls = Budget(seconds=plan.time_limit or math.inf, began=plan.began)
     has_own_limit = plan.time_limit or plan.max_evaluations
     patience = _Patience(calls, math.inf if has_own_limit else plan.effort * _PATIENCE * plan.k, plan.tol)
     record = Trial(Problem(guarded_costs(cost_of, False, calls), data_range(rows, plan.k)), calls)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.kernels.compiler import clock
 from covey.search.budget import Budget, Improvement, Progress
 from covey.search.model import Search
 
@@ -29,7 +30,21 @@ class Plan:
     time_limit: float | None = None
     n_threads: int = 1
     progress: Progress | None = None
-    max_evaluations: int | None = None  # replaces the other limits
+    max_evaluations: int | None = None  # replaces the limit on work
+    began: float = field(default_factory=clock)  # the time limit counts from here
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self.time_limit is None else max(self.began + self.time_limit - clock(), 0.0)
+
+    def out_of_time(self) -> bool:
+        return self.seconds_left == 0
+
+    def within(self, share: float) -> "Plan":
+        """For a stage that may take this share of the time that is left."""
+        if self.time_limit is None:
+            return self
+        return replace(self, time_limit=max(self.time_limit - (1 - share) * self.seconds_left, 1e-9))
 
     def for_sample(self, n_features: int, effort: float) -> "Plan":
         """To settle a sample finely is wasted, as the other rows will move every centre."""
@@ -39,11 +54,14 @@ class Plan:
         """Start spending: the time limit if there is one, and otherwise `effort` times the model's default work."""
         show = self.progress
         progress = None if show is None else lambda share, cost: show(share, true_cost(cost))
-        if self.max_evaluations is not None:
-            return Budget(evaluations=self.max_evaluations, progress=progress)
-        if self.time_limit is not None:
-            return Budget(seconds=self.time_limit, progress=progress)
-        return Budget(work=self.effort * default_work if self.search else math.inf, progress=progress)
+        has_own_limit = self.max_evaluations is not None or self.time_limit is not None
+        return Budget(
+            work=self.effort * default_work if self.search and not has_own_limit else math.inf,
+            seconds=self.time_limit or math.inf,
+            evaluations=self.max_evaluations or math.inf,
+            progress=progress,
+            began=self.began,
+        )
 
 
 class Fit(NamedTuple):

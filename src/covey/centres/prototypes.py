@@ -5,11 +5,14 @@ Huang moves the prototypes after each row. Here they move after each pass, and a
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from covey.centres.driving import best_of_restarts
 from covey.centres.lloyd import lloyd
 from covey.centres.plan import Fit, Interrupted, Plan, finished
+from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
 from covey.engine.counted import check_enough
 from covey.engine.mixed import MixedRun, MixedSource, MixedTable
 from covey.engine.picking import pick_across_clusters
@@ -53,9 +56,12 @@ def _cao_seeds(source: MixedSource, k: int) -> np.ndarray:
 def _starting_centres(source: MixedSource, plan: Plan) -> np.ndarray:
     if not isinstance(plan.init, str):
         return source.filled(plan.init(plan.rng) if callable(plan.init) else plan.init)
+    at_random = partial(source.draw, plan.k, plan.rng)
+    if plan.init == "random":
+        return at_random()
     if plan.init == "cao":
-        return _cao_seeds(source, plan.k)
-    return source.draw(plan.k, plan.rng) if plan.init == "random" else _spread_seeds(source, plan.k, 0, plan.rng)[0]
+        return start_in_time(partial(_cao_seeds, source, plan.k), at_random, plan)
+    return start_in_time(lambda: _spread_seeds(source, plan.k, 0, plan.rng)[0], at_random, plan)
 
 
 class PrototypeModel:
@@ -144,7 +150,9 @@ def _as_fit(run: MixedRun, n_iter: int, budget: Budget) -> Fit:
 
 def _descend(source: MixedSource, centres: np.ndarray, plan: Plan, budget: Budget) -> Fit:
     run = source.open(centres)
-    n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
+    # The tallies of a first step take as long as several passes.
+    is_done = budget.out_of_time() and np.bincount(run.labels, minlength=len(centres)).all()
+    n_iter = 0 if is_done else lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
     budget.spend(run.work, 1, run.measure())
     return _as_fit(run, n_iter, budget)
 
@@ -152,10 +160,7 @@ def _descend(source: MixedSource, centres: np.ndarray, plan: Plan, budget: Budge
 def _restart(source: MixedSource, plan: Plan) -> Fit:
     budget = plan.budget(math.inf)
     budget.evaluation_limit = 1 if isinstance(plan.init, str) and plan.init == "cao" else plan.n_restarts
-    best = _descend(source, _starting_centres(source, plan), plan, budget)
-    while not budget.exhausted:
-        best = min(best, _descend(source, _starting_centres(source, plan), plan, budget), key=lambda fit: fit.cost)
-    return best._replace(n_evaluations=budget.evaluations)
+    return best_of_restarts(lambda: _descend(source, _starting_centres(source, plan), plan, budget), budget)
 
 
 def _default_work(source: MixedSource, k: int) -> float:
@@ -205,6 +210,10 @@ def _search(source: MixedSource, plan: Plan, search: Search) -> Fit:
         raise Interrupted(_as_fit(run, model.best.n_iter, budget)) from None
 
 
+def _fit(source: MixedSource, plan: Plan) -> Fit:
+    return _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
+
+
 def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, plan: Plan) -> Fit:
     """Cluster the rows. The cost is the squared distance over the numbers plus `gamma` for each mismatch."""
     rows = table
@@ -220,7 +229,13 @@ def fit_prototypes(table: MixedTable, weights: np.ndarray | None, gamma: float, 
             return fit
         return fit._replace(labels=MixedSource(table, None, gamma, plan.k, plan.n_threads).open(fit.centres).labels)
 
-    def drive() -> Fit:
-        return _restart(source, plan) if plan.search is None or plan.k == 1 else _search(source, plan, plan.search)
+    def fit_sample(sample: Sample) -> Fit:
+        return _fit(
+            MixedSource(rows.take(sample.rows), sample.weights, gamma, 2 * plan.k + 2, plan.n_threads), sample.plan
+        )
 
-    return finished(drive, for_all_rows)
+    n = source.shape[0]
+    workload = Workload(
+        n, source.pass_work(plan.k) + n * source.move_work, lambda size: 2 * _solution_work(source, plan.k) * size / n
+    )
+    return finished(lambda: fit_in_time(partial(_fit, source), fit_sample, workload, weights, plan), for_all_rows)

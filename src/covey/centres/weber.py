@@ -15,6 +15,7 @@ from covey.centres.means import label_means
 from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
+from covey.centres.time_limit import Driver, fit_rows_in_time
 from covey.engine.memory import MemorySource
 from covey.engine.run import MemoryRun, draw_indices
 from covey.search.matched import crossed
@@ -106,7 +107,19 @@ def weighted_source(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Me
     return MemorySource(rows, counts, n_threads=plan.n_threads, far_points=given)
 
 
+def fit_from_weber(driver: Driver, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
+    """The driver's fit. If a time limit cannot afford to seed all rows, it starts from a sample's Weber centres."""
+    k, d = plan.k, X.shape[1]
+    one_pass = 10 + 0.5 * d + k * (0.3 + 0.005 * d)
+    seeding = k * (2 + math.log(k)) * (0.3 + 0.024 * d)
+    return fit_rows_in_time(driver, X, weights, plan, one_pass, seeding, _fit)
+
+
 def fit_weber(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
+    return fit_from_weber(_fit, X, weights, plan)
+
+
+def _fit(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
     """Search on a sample if the rows are many, and refine the best on all of them."""
     source = sample = weighted_source(X, weights, plan)
     if plan.search is not None and not getattr(plan.search, "counts_generations", False):

@@ -24,7 +24,8 @@ USUAL_METHODS = "memetic", "genetic", "swarm", "hybrid", "lloyd", "automata"
 USUAL_SEARCHES = "genetic", "swarm", "hybrid"
 LEAST_SECONDS, USUAL_EVALUATIONS = 0.1, 10_000
 MOST_RUNS = 10_000
-_WARM_UP = Limit(1e-3, None)
+_SHORTEST_SEARCH = Limit(1e-3, None)
+_SHORTEST_FIT = Limit(None, 1)  # a time limit would fit a sample of many rows
 
 Job = Callable[[Limit, int], Run]
 
@@ -104,10 +105,11 @@ def compare(
             cost_name, limit = "the objective", limit or Limit(None, USUAL_EVALUATIONS)
         else:
             jobs, cost_name = _clustering_jobs(X, entries, n_clusters, cost, prepare, random_state, n_jobs)
+        warm_up = _SHORTEST_SEARCH if callable(X) else _SHORTEST_FIT
         for job in jobs.values():  # refuses bad settings at once, and loads the code before anything is timed
-            job(_WARM_UP, seeds[-1])
+            job(warm_up, seeds[-1])
         if limit is None:
-            slowest = max(job(_WARM_UP, seeds[-1]).seconds for job in jobs.values())
+            slowest = max(job(warm_up, seeds[-1]).seconds for job in jobs.values())
             limit = Limit(float(f"{max(LEAST_SECONDS, 3 * slowest):.1g}"), None)
         histories: dict[str, list[Run]] = {name: [] for name in jobs}
         for number, seed in enumerate(seeds[:-1]):  # by turns, so that a busy spell slows all alike

@@ -87,6 +87,8 @@ def _limited(estimator: Any, limit: Limit) -> Any:
     estimator, search = clone(estimator).set_params(time_limit=limit.seconds), estimator.search
     if search == "lloyd" or (search == "auto" and not (isinstance(estimator.init, str) or callable(estimator.init))):
         return estimator.set_params(n_init=limit.evaluations or _ENDLESS)
+    if search == "exact" and limit.evaluations == 1:  # the solution to beat, and no proof
+        estimator.set_params(search=(search := "memetic"))
     if search != "exact":
         estimator._max_evaluations = limit.evaluations
     return estimator

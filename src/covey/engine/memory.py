@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.engine import bounds
 from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, rewrap_rows, survey
-from covey.engine.run import MemoryRun
+from covey.engine.run import BATCH_WORK, MemoryRun
 from covey.engine.seeding import kmeans_plusplus
 
 
@@ -28,6 +28,7 @@ class MemorySource:
     ) -> None:
         self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
         self.weight_unit, self.equal_weights = 1.0, weights is None
+        self._batch_work: float = BATCH_WORK
         if weights is None:
             weights = np.ones(X.shape[0])
         elif not 1e-6 < weights.max() < 1e6:
@@ -45,6 +46,12 @@ class MemorySource:
         twin.n_threads = n_threads
         return twin
 
+    def with_batches(self, work: float) -> Self:
+        """Its runs return from their steps after this much work, if that is sooner than usual."""
+        twin = copy.copy(self)
+        twin._batch_work = min(work, BATCH_WORK)
+        return twin
+
     def subset(self, X: Matrix, weights: np.ndarray) -> "MemorySource":
         twin = copy.copy(self)
         twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
@@ -60,7 +67,9 @@ class MemorySource:
         return 2.5e5 + 2.5e4 * k + n_passes * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
 
     def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
-        return MemoryRun(self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit)
+        return MemoryRun(
+            self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit, self._batch_work
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.equal_weights:

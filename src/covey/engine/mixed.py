@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.engine.protocol import Steps
 from covey.engine.run import CALL_WORK, draw_indices
+from covey.kernels.deadline import check_deadline
 from covey.kernels.machine import aligned_zeros
 from covey.kernels.mixed_breeding import Bench
 from covey.kernels.prototypes import (
@@ -217,6 +218,7 @@ class MixedRun:
         rises, partners, alive = np.full(m, -np.inf), np.full(m, -1), np.ones(m, bool)
         at_once = 1 + 10_000_000 // (m * self._source.shape[1])  # Ctrl-C waits for a call
         for left in range(m - k, 0, -at_once):
+            check_deadline()
             state = self._rows, self.centres, self._modes, self._tallies
             merge_clusters(*state, min(left, at_once), rises, partners, alive)
         self.work += 2 * CALL_WORK + 3 * m * m * self._source.shape[1] + self._tallies.counts.size

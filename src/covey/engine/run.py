@@ -66,11 +66,13 @@ class MemoryRun:
         n_threads: int,
         lasting: bool = True,
         weight_unit: float = 1.0,
+        batch_work: float = BATCH_WORK,
     ) -> None:
         n, (k, d) = X.shape[0], centres.shape
         self._X, self._rows, self._spherical, self._weight_unit = X, rows, spherical, weight_unit
         self.centres = centres.astype(X.dtype, order="C")
         self.work = 3.0 * CALL_WORK
+        self._batch_work = batch_work
         self._clusters = Clusters(self.centres, aligned_zeros(k, round_up(d, LANES), np.float64), np.zeros(k, TALLY))
         upper, lists = np.empty(n), np.empty((3, n), np.uint32)
         self._members = Members(np.empty(n, np.uint32), lists[0], upper, lists[1], lists[2])
@@ -144,7 +146,7 @@ class MemoryRun:
         action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
         if self._is_choosy and not self._packed:
             max_steps = min(max_steps, 2)  # the second step shows whether picking centres pays
-        return self._run_steps(action, min(max_steps, int(BATCH_WORK / self._pass_work) + 1), float(tolerance))
+        return self._run_steps(action, min(max_steps, int(self._batch_work / self._pass_work) + 1), float(tolerance))
 
     def relabel(self) -> int:
         return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty

@@ -15,6 +15,7 @@ from covey.engine.distances import distance_dtype, squared_distances, work_for_d
 from covey.engine.rows import fetch_rows
 from covey.engine.run import BATCH_WORK, CALL_WORK, draw_indices
 from covey.kernels.chance import new_stream
+from covey.kernels.deadline import check_deadline
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import DenseRows
 from covey.kernels.sampling import choose_seeds
@@ -33,10 +34,10 @@ _BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding erro
 
 def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the seeds and the work that they took."""
-    rows, (n, d) = source.rows, source.shape
+    rows, n = source.rows, source.shape[0]
     seeds, work, sharp = np.empty(k, np.intp), 0.0, False
     seeds[0] = rng.integers(n) if source.equal_weights else draw_indices(rows.weights, np.ones(n), 1, rng)[0]
-    if bounds.is_narrow(rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES):
+    if _is_packed(source):
         assert isinstance(rows, DenseRows)
         tiles = pack(rows)
         work, cost = seed_tiles(tiles, seeds, rng)
@@ -44,6 +45,21 @@ def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) ->
     if not sharp:
         work += _seed_in_pools(source, seeds, _n_trials(k), rng)
     return fetch_rows(source.X, seeds), work
+
+
+def seeding_work(source: "MemorySource", k: int) -> float:
+    """Roughly what `kmeans_plusplus` takes."""
+    n, d = source.shape
+    return k * _tile_pass_work(n, d, k) if _is_packed(source) else work_for_distances(source.rows, k * _n_trials(k))
+
+
+def _is_packed(source: "MemorySource") -> bool:
+    n, d = source.shape
+    return bounds.is_narrow(source.rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES)
+
+
+def _tile_pass_work(n: int, d: int, k: int) -> float:
+    return n * (0.3 + 0.08 * d) + (100 + 2 * d) * _n_trials(k)
 
 
 def _n_trials(k: int) -> int:
@@ -81,9 +97,10 @@ def seed_tiles(tiles: Tiles, seeds: np.ndarray, rng: np.random.Generator) -> tup
         np.zeros(n_points, np.intp),
         aligned_zeros(n_points, TILE, np.float32),
     )
-    pass_work, stream = n * (0.3 + 0.08 * d) + (100 + 2 * d) * n_trials, new_stream(rng)
+    pass_work, stream = _tile_pass_work(n, d, len(seeds)), new_stream(rng)
     at_once = int(BATCH_WORK / pass_work) + 1
     for n_seeds in range(1, len(seeds), at_once):
+        check_deadline()
         add_seeds(state, n_trials, stream, seeds[: n_seeds + at_once], n_seeds)
     return 2 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1]
 
@@ -97,6 +114,7 @@ def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng
     nearest = squared_distances(rows, fetch_rows(source.X, seeds[:1]), source.n_threads)[0]
     n_seeds, work = 1, 0.0
     while n_seeds < k:
+        check_deadline()
         size = min(most, round_up(n_trials * min(k - n_seeds + 1, n_seeds), PANEL))  # early seeds reject the most
         pool = draw_indices(rows.weights, nearest, size, rng)
         squared_distances(rows, fetch_rows(source.X, pool), source.n_threads, distances[:size])

@@ -141,7 +141,12 @@ class ShardedSource:
         return self._resident(sample, 1).draw(min(count, len(sample.rows)), rng)
 
     def solve_on_sample(
-        self, k: int, size: int, solve: Callable[[Resident], tuple[np.ndarray, float]], rng: np.random.Generator
+        self,
+        k: int,
+        size: int,
+        solve: Callable[[Resident], tuple[np.ndarray, float]],
+        rng: np.random.Generator,
+        out_of_time: Callable[[], bool] = lambda: False,
     ) -> tuple[np.ndarray, float]:
         """k-means|| (Bahmani and others, 2012). Return centres, and the mean squared distance that they leave.
 
@@ -156,7 +161,7 @@ class ShardedSource:
             sample = self._sample(centres, size, k, rng)
             centres, cost = solve(self._resident(sample, k))
             # A group that the sample missed holds about 1 / size of the cost that guided it. That must be negligible.
-            if sample.cost <= max(size / 1000, 30) * cost:
+            if sample.cost <= max(size / 1000, 30) * cost or out_of_time():
                 break
         return centres, cost / sample.weights.sum()
 

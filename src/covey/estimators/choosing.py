@@ -1,6 +1,7 @@
 """`choose_k`, and its use for `n_clusters="auto"`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 from covey.estimators.progress import progress_bar
 from covey.evaluation.choosing import LARGEST_K, KChoice, choose
+from covey.kernels.deadline import attempt
+
+_SHARE_FOR_CHOOSING = 0.6  # of a time limit. Past that, k is chosen on a small sample
+_HURRIED_ROWS = 500
 
 
 def check_k_range(k_range: Any) -> list[int] | None:
@@ -92,6 +97,8 @@ class AutomaticK(CentreClusterer):
         if not isinstance(self.n_clusters, str):
             self.__dict__.pop("k_candidates_", None)
             return plan
-        choice = choose(X, weights, check_k_range(self.k_range), cosine, plan.rng, plan.n_threads, plan.progress)
+        ks = check_k_range(self.k_range)
+        choose_on = partial(choose, X, weights, ks, cosine, plan.rng, plan.n_threads, plan.progress)
+        choice = attempt(choose_on, plan.within(_SHARE_FOR_CHOOSING).out_of_time) or choose_on(_HURRIED_ROWS)
         self.k_candidates_ = choice.candidates
         return replace(plan, k=choice.k, init=choice.centres_for(choice.k), n_restarts=1)

@@ -82,9 +82,9 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
         return float(self.m)
 
     def _fit_centres(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-        fitter = FuzzyFitter(X, weights, plan)
+        fitter = FuzzyFitter(self._check_m())
         try:
-            fit = fitter.run(self._check_m())
+            fit = fitter.fit(X, weights, plan)
         finally:
             if fitter.softness is not None:
                 self.m_, self.partition_coefficient_, n_collapsed = fitter.softness

@@ -64,7 +64,8 @@ class KMeans(Transformer, AutomaticK):
     effort : float, default=1
         Multiplies the search's budget of work.
     time_limit : float or None, default=None
-        Search for up to this many seconds instead. Labelling the rows may take a pass or two more.
+        Fit for up to this many seconds instead, give or take three passes over the rows. If they are too many to seed
+        in that time, a sample is searched first.
     metric : "euclidean" or "cosine", default="euclidean"
         Cosine clusters directions: centres have length 1, and the cost is the sum of 1 - cosine.
     k_range : (least, most), range, list of int or None, default=None

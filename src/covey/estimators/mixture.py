@@ -64,7 +64,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     effort : float, default=1
         Multiplies the search's budget of work: about four rough climbs, or 0.2 s if that is less.
     time_limit : float or None, default=None
-        Search for up to this many seconds instead.
+        Fit for up to this many seconds instead, as in `KMeans`. It also ends the climbs that `n_init` asks for.
     k_range : (least, most), range, list of int or None, default=None
         The numbers that `n_components="auto"` tries. None rises from 1 until the BIC stops falling, to 200 at most.
     n_jobs : int or None, default=None

@@ -148,13 +148,16 @@ def choose(
     rng: np.random.Generator,
     n_threads: int,
     progress: Progress | None = None,
+    n_sampled: int | None = None,
 ) -> KChoice:
     """Choose among the ascending `ks`, or a range that suits the data if they are None."""
     largest_magnitude(X)
     usable = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
     weights = np.ones(len(usable)) if weights is None else weights[usable]
     size = int(np.clip(_SAMPLE_VALUES * X.shape[0] // max(stored_values(X).size, 1), *_SAMPLE_ROWS))
-    rows, weights = _sample(weights, max(size, 50 * ks[-1] if ks else 0), rng)
+    largest = ks[-1] if ks else 0
+    size = max(size, 50 * largest) if n_sampled is None else max(n_sampled, _ROWS_FOR_A_CLUSTER * largest)
+    rows, weights = _sample(weights, size, rng)
     X = X[usable[rows]]
     if cosine:
         X = unit_rows(X)

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import joblib
 
+from covey.kernels.deadline import check_deadline
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -42,6 +44,7 @@ def run_together(work: Callable[[int], object], n_threads: int) -> None:
 
     A call that has not begun when this thread finishes is dropped, so a busy pool never holds a caller up.
     """
+    check_deadline()
     others = [_pool().submit(work, worker) for worker in range(1, n_threads)]
     try:
         work(0)
@@ -51,10 +54,15 @@ def run_together(work: Callable[[int], object], n_threads: int) -> None:
         future.result()
 
 
+def _in_time(function: Callable[[Item], Result], item: Item) -> Result:
+    check_deadline()
+    return function(item)
+
+
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:
     """Apply `function` to each item and return the results in order."""
     if n_threads == 1 or len(items) < 2:
-        return [function(item) for item in items]
+        return [_in_time(function, item) for item in items]
     waiting = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
 
@@ -65,7 +73,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], n_
                     position, item = waiting.pop()
                 except IndexError:
                     return
-                results[position] = function(item)
+                results[position] = _in_time(function, item)
         finally:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 

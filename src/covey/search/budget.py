@@ -32,13 +32,14 @@ class Budget:
         seconds: float = math.inf,
         evaluations: float = math.inf,
         progress: Progress | None = None,
+        began: float | None = None,
     ) -> None:
         self.work_limit, self.time_limit, self.evaluation_limit = work, seconds, evaluations
         self.work = 0.0
         self.evaluations = 0
         self.history: list[Improvement] = []
         self._progress = progress
-        self._began = clock()
+        self._began = clock() if began is None else began
 
     @property
     def seconds(self) -> float:

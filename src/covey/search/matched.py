@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from covey.kernels.deadline import attempt
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.coding import Rule
@@ -142,7 +143,11 @@ class Nursery:
         left = max(1, self.budget.evaluation_limit - self.budget.evaluations)
         births = births[: int(min(len(births), left))]
         jobs = [partial(birth, stream) for birth, stream in zip(births, self.rng.spawn(len(births)), strict=True)]
-        born = map_in_threads(lambda job: job(), jobs, self.model.n_parallel)
+
+        def deliver() -> list[Solution]:
+            return map_in_threads(lambda job: job(), jobs, self.model.n_parallel)
+
+        born = deliver() if self._first is None else attempt(deliver, self.budget.out_of_time) or []
         for solution in born:
             self.budget.spend(solution.work + _MATCHING_WORK, 1, solution.cost)
             self._note(solution)

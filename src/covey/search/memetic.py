@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from covey.kernels.deadline import attempt
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution, are_clones, fittest
@@ -59,7 +60,9 @@ class MemeticSearch:
                 partial(model.found, stream) if n_founded + at < size else _plan_child(model, population, stream)
                 for at, stream in enumerate(streams)
             ]
-            population = fittest([*population, *_breed(births, model, budget)], size)
+            if (children := attempt(partial(_breed, births, model, budget), budget.out_of_time)) is None:
+                break
+            population = fittest([*population, *children], size)
             n_founded += brood
             n_stalled = n_stalled + brood if leader and leader[0] is population[0] else 0
             share_each = (budget.share_spent - spent_before) / brood

@@ -1,13 +1,16 @@
 """What the genetic, swarm and hybrid searches share: their settings' checks, their length and their last descent."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 
+from covey.kernels.deadline import attempt
 from covey.search.budget import Budget, Improvement
 from covey.search.matched import Nursery
 from covey.search.model import Model, ScoredModel, Solution
@@ -86,7 +89,7 @@ class PopulationSearch(ABC):
             problem = replace(problem, starts=np.array([start.centres.ravel() for start in starts], np.float64))
         if self.refines:
             problem = replace(problem, costs=partial(_refined_costs, model, budget))
-        trial = self.explore(problem, budget, rng)
+        trial = self.explore(replace(problem, costs=_in_time(problem.costs, budget)), budget, rng)
         best = model.refine(trial.best.reshape(model.k, -1))
         if best.cost < budget.best_cost:  # the credit goes to the evaluation that found its seed
             found_at = budget.history[-1].evaluations if budget.history else budget.evaluations
@@ -106,6 +109,17 @@ class PopulationSearch(ABC):
         if self.refines:
             trial.descend()
         return trial
+
+
+def _in_time(costs: Callable[[np.ndarray], np.ndarray], budget: Budget) -> Callable[[np.ndarray], np.ndarray]:
+    """Every population after the first is abandoned when time runs out, and then costs infinity."""
+    n_calls = itertools.count()
+
+    def score(population: np.ndarray) -> np.ndarray:
+        found = attempt(lambda: costs(population), budget.out_of_time) if next(n_calls) else costs(population)
+        return np.array([np.inf]) if found is None else found
+
+    return score
 
 
 def _refined_costs(model: ScoredModel, budget: Budget, population: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 from covey.centres.driving import counted_rows, limit_work, run_search, sample_rows
 from covey.centres.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
 from covey.centres.fuzzy.model import FuzzyModel, FuzzySolution
-from covey.centres.fuzzy.passes import Description, FuzzyRun
+from covey.centres.fuzzy.passes import Description, FuzzyRun, pass_work
 from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.time_limit import fit_rows_in_time
 from covey.engine.memory import MemorySource
 from covey.engine.pairs import Metric
 from covey.engine.rows import largest_magnitude, wrap_rows
@@ -19,6 +20,8 @@ from covey.search.memetic import MemeticSearch
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 4000, 100
 _SHARE_FOR_SAMPLE = 0.6
+_SHARE_FOR_EXPONENT = 0.8  # of a time limit
+_FIRST_PASSES = 30
 _PASSES_PER_CLUSTER, _MOST_PASSES = 15, 300  # the default budget: few centres have few optima
 
 
@@ -40,6 +43,24 @@ def open_run(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: float, 
 class FuzzyFitter:
     """One fit. `softness` describes the result, also after Ctrl-C."""
 
+    def __init__(self, m: float | None) -> None:
+        """None chooses m, and lowers it further if the centres collapse after all."""
+        self._m = m
+        self.softness: Softness | None = None
+
+    def fit(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
+        one_pass = pass_work(X.shape, plan.k) / len(X)
+        return fit_rows_in_time(self._fit, X, weights, plan, one_pass, _FIRST_PASSES * one_pass)
+
+    def _fit(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
+        search = _Search(X, weights, plan)
+        try:
+            return search.run(self._m if self.softness is None else self.softness.m)  # a sample may have chosen it
+        finally:
+            self.softness = search.softness or self.softness
+
+
+class _Search:
     def __init__(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> None:
         self._X, self._weights, self._plan = X, weights, plan
         given = plan.init if isinstance(plan.init, np.ndarray) else None
@@ -59,7 +80,6 @@ class FuzzyFitter:
         return source.subset(source.X[picks], shares)
 
     def run(self, m: float | None) -> Fit:
-        """None chooses m, and lowers it further if the centres collapse after all."""
         plan, scale = self._plan, self._source.rows.scale
         budget = plan.budget(math.inf, self._source.true_cost)
         searches_sample = plan.search is not None and not getattr(plan.search, "counts_generations", False)
@@ -67,9 +87,10 @@ class FuzzyFitter:
         if m:
             exponents: tuple[float, ...] = (m,)
         else:
-            chosen, centres = choose_exponent(sample, plan.k)
+            chosen, centres = choose_exponent(sample, plan.k, plan.within(_SHARE_FOR_EXPONENT).out_of_time)
             exponents = EXPONENTS[EXPONENTS.index(chosen) :]
-            if isinstance(plan.search, MemeticSearch) and isinstance(plan.init, str) and plan.init == "k-means++":
+            makes_own = isinstance(plan.init, str) and plan.init == "k-means++"
+            if isinstance(plan.search, MemeticSearch) and makes_own and centres is not None:
                 self._plan = replace(plan, init=centres)  # its first solution is all but found
         try:
             for exponent in exponents:

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.driving import limit_work, merge_repeats, sample_rows
+from covey.centres.driving import N_SCOUTS, limit_work, merge_repeats, sample_rows
 from covey.centres.medoids.distances import Distances, Measured, Stored, nearest, nearest_line
 from covey.centres.medoids.many_rows import centre_medoids
 from covey.centres.medoids.scoring import is_sampled
 from covey.centres.medoids.swapping import Swapper
 from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.time_limit import Sample, Workload, affordable_sample, with_reserve
 from covey.engine.counted import check_enough
 from covey.search.budget import Budget, Improvement
 
 _ALWAYS_STORED, _STORED_PER_CLUSTER, _MOST_STORED = 3000, 200, 15_000  # rows
 _DEAR_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
+_STORING_WORK = 2.0  # for each distance, and the first swaps that read it
 _MOST_SORTED_CELLS = 2000
 _SAMPLED_PER_CLUSTER = 5
 _WORK_PER_ROW, _WORK_PER_ROW_AND_CLUSTER = 1000, 100
@@ -40,6 +42,36 @@ def _searched_rows(distances: Measured, plan: Plan) -> tuple[int, int]:
     elif size <= _most_stored(distances, plan):  # a stored sample is much the quicker
         most = _MOST_STORED
     return max(most, 2 * _SAMPLED_PER_CLUSTER * plan.k), max(size, _SAMPLED_PER_CLUSTER * plan.k)
+
+
+def _workload(distances: Measured, plan: Plan) -> Workload:
+    n, each = distances.n_rows, distances.work_per_pair + _STORING_WORK
+
+    def first_solution(size: int) -> float:
+        most, n_sampled = _searched_rows(distances, plan)
+        scouting = 0.0
+        if size > most:
+            scouting = size * N_SCOUTS * each
+            size = n_sampled
+        n_lines = size if size <= _most_stored(distances, plan) else 400 + 20 * plan.k  # two pools and a start
+        return scouting + size * (n_lines * each + 10 * plan.k)
+
+    return Workload(n, n * (distances.points.shape[1] + plan.k * each), first_solution)
+
+
+def _sample(distances: Measured, weights: np.ndarray, plan: Plan) -> Sample | None:
+    """The rows to search, unless that is all of them."""
+    most, size = _searched_rows(distances, plan)
+    hurried = affordable_sample(_workload(distances, plan), weights, plan)
+    if hurried is not None and len(hurried.rows) <= most:
+        return hurried
+    if len(weights) <= most:
+        return None
+    points = distances.points
+    if hurried is not None:
+        points, weights = points[hurried.rows], hurried.weights
+    picks, shares = sample_rows(distances.metric, points, weights, size, plan.rng, plan.n_threads)
+    return Sample(picks if hurried is None else hurried.rows[picks], shares, plan)
 
 
 def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +122,8 @@ def _exact_history(budget: Budget, cost: float) -> list[Improvement]:
 
 def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -> Fit:
     """The fit's centres are row numbers. The plan's starts are too if distances are stored, and else are points."""
+    if isinstance(distances, Measured):
+        plan = with_reserve(plan, _workload(distances, plan).one_pass)
     budget = plan.budget(math.inf)
     weights = np.ones(distances.n_rows) if weights is None else weights
     check_enough(int(np.count_nonzero(weights)), plan.k, spherical=False)
@@ -107,10 +141,10 @@ def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -
         return Fit(rows, labels, cost, n_iter, _exact_history(budget, cost), budget.evaluations, int(n_empty))
 
     sample, rows = None, None
-    if isinstance(working, Measured) and len(kept) > (limits := _searched_rows(working, plan))[0]:
-        sample, shares = sample_rows(working.metric, working.points, counts, limits[1], plan.rng, plan.n_threads)
+    if isinstance(working, Measured) and (drawn := _sample(working, counts, plan)) is not None:
+        sample = drawn.rows
         part = budget.part(_SHARE_FOR_SAMPLE)
-        swapper = _swapper(working.take(sample), shares, plan, part)
+        swapper = _swapper(working.take(sample), drawn.weights, drawn.plan, part)
     else:
         swapper = _swapper(working, counts, plan, budget)
     try:

@@ -1,10 +1,13 @@
 """Rows too many to score every swap: steps that centre each medoid, found on a sample, among all rows."""
 
+from functools import partial
+
 import numpy as np
 
 from covey.centres.medoids.distances import BLOCK_VALUES, Measured, nearest
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
+from covey.kernels.deadline import attempt
 from covey.kernels.threads import map_in_threads
 from covey.search.budget import Budget
 
@@ -55,7 +58,8 @@ def centre_medoids(distances: Measured, weights: np.ndarray, rows: np.ndarray, p
 
         def centre(job: tuple[np.ndarray, int, int]) -> int:
             members, medoid, seed = job
-            return medoid if budget.out_of_time() else _most_central(distances, members, weights, medoid, seed)
+            found = attempt(partial(_most_central, distances, members, weights, medoid, seed), budget.out_of_time)
+            return medoid if found is None else found
 
         jobs = list(zip(clusters, rows, plan.rng.integers(2**63, size=plan.k), strict=True))
         rows[:] = map_in_threads(centre, jobs, 1 if callable(metric.name) else plan.n_threads)

@@ -5,6 +5,7 @@ most promising ones, until that no longer lowers the cost. So no n x n matrix is
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from covey.centres.medoids.model import MedoidModel, MedoidSolution, distinct, s
 from covey.centres.medoids.scoring import is_sampled, promising_rows
 from covey.centres.plan import Plan
 from covey.engine.run import draw_indices
+from covey.kernels.deadline import attempt
 from covey.search.budget import Budget
 from covey.search.memetic import MemeticSearch
 
@@ -77,10 +79,15 @@ class Swapper:
             model = self._open(self._candidates)
         else:
             rough = self._descend(start, self._mixed_pool(start, 0, self._pool_size))
-            if rough.cost == 0:
-                return rough
             start = rough.rows
-            model = self._open(self._mixed_pool(start, size // 2, size // 2))
+            opened = (
+                attempt(lambda: self._open(self._mixed_pool(start, size // 2, size // 2)), budget.out_of_time)
+                if rough.cost
+                else None
+            )
+            if opened is None:
+                return rough
+            model = opened
         first = model.descend(start, plan.rng)
         budget.work = 0  # the limit is for the search, which reckons each child to cost what its starts did
         budget.spend(first.work / _CHILDREN_PER_DESCENT, 1, first.cost)
@@ -106,16 +113,19 @@ class Swapper:
         return spread_rows(self._distances, self._weights, plan.k * (1 + with_spares), plan.rng)
 
     def _restart(self) -> None:
-        plan = self._plan
-        for _ in range(plan.n_restarts if plan.k > 1 else 1):
-            start = self._start(with_spares=False)
-            if len(self._candidates) <= max(2 * self._pool_size, _ALWAYS_WHOLE):
-                self._descend(start, self._candidates)
-            else:
-                self._polish(self._descend(start, self._mixed_pool(start, 0, self._pool_size)))
-            self._budget.spend(evaluations=1)
+        self._descend_afresh()
+        for _ in range(self._plan.n_restarts - 1 if self._plan.k > 1 else 0):
             if self._budget.out_of_time():
                 return
+            attempt(self._descend_afresh, self._budget.out_of_time)
+
+    def _descend_afresh(self) -> None:
+        start = self._start(with_spares=False)
+        if len(self._candidates) <= max(2 * self._pool_size, _ALWAYS_WHOLE):
+            self._descend(start, self._candidates)
+        else:
+            self._polish(self._descend(start, self._mixed_pool(start, 0, self._pool_size)))
+        self._budget.spend(evaluations=1)
 
     def _open(self, pool: np.ndarray) -> MedoidModel:
         if self._model is None or self._model.pool is not pool:
@@ -136,13 +146,15 @@ class Swapper:
             parts.append(promising_rows(self._distances, weights, rows, n_promising, plan, self._budget.out_of_time))
         return distinct(*parts)
 
+    def _in_new_pool(self, solution: MedoidSolution) -> MedoidSolution:
+        return self._descend(solution.rows, self._mixed_pool(solution.rows, self._pool_size // 2, self._pool_size // 8))
+
     def _polish(self, solution: MedoidSolution) -> MedoidSolution:
         least_gain = max(self._plan.tol * is_sampled(self._distances, self._plan), _LEAST_GAIN)
         for n_iter in range(1, self._plan.max_iter + 1):
             before = solution.cost
             if before > 0 and not self._budget.out_of_time():
-                pool = self._mixed_pool(solution.rows, self._pool_size // 2, self._pool_size // 8)
-                solution = self._descend(solution.rows, pool)
+                solution = attempt(partial(self._in_new_pool, solution), self._budget.out_of_time) or solution
             if solution.cost >= before * (1 - least_gain):
                 return replace(solution, n_iter=n_iter)
         return solution

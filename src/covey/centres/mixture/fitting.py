@@ -12,13 +12,17 @@ from covey.centres.mixture.choosing import criteria_by_k
 from covey.centres.mixture.judging import judge_rows
 from covey.centres.mixture.model import FLOOR, MixtureModel, Summit, column_scales
 from covey.centres.mixture.parameters import check_size, n_parameters
-from covey.centres.mixture.passes import RANGES, Climb, SingularCovariance
+from covey.centres.mixture.passes import RANGES, Climb, SingularCovariance, work_per_row
 from covey.centres.mixture.starts import Settings, starting_mixture
 from covey.centres.plan import Plan
+from covey.centres.time_limit import Workload, affordable_sample, with_reserve
 from covey.engine.rows import largest_magnitude
+from covey.kernels.deadline import attempt
 from covey.kernels.maximisation import Mixture
 
 _SEARCH_CLIMBS, _MOST_SEARCH_WORK = 4, 2e8
+_FIRST_PASSES = 40  # for a start and some steps from it
+_USUAL_MOST = 10  # components, to reckon with before their number is chosen
 _ROUGH_TOLERANCE = 1e-3  # enough to tell climbs apart, in a third of the steps
 _FIRM_FLOOR = 1.5  # of a column's variance: the two values of a flag then lie under two deviations apart
 
@@ -28,6 +32,13 @@ class MixtureFit(NamedTuple):
     labels: np.ndarray
     criteria: dict[int, float]  # the BIC of each number of components that was tried
     was_interrupted: bool
+
+
+class _Found(NamedTuple):
+    climb: Climb
+    floors: np.ndarray
+    criteria: dict[int, float]
+    was_interrupted: bool = False
 
 
 def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summit:
@@ -49,12 +60,13 @@ def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summ
         budget.spend(summit.work, 1, summit.cost)
         return summit
 
-    model.should_stop, first = should_stop, restart()
+    model.should_stop = should_stop
+    first = restart()
     if _firmer_floors(model, settings, first.climb.mixture) is not None:
         return first  # the fit begins again
     if is_plain:
         while budget.evaluations < (plan.max_evaluations or 1) and settings.means is None and not budget.exhausted:
-            restart()
+            attempt(restart, budget.out_of_time)
     else:
         assert plan.search is not None
         if is_brief:
@@ -85,27 +97,54 @@ def fit_mixture(
         X = X.astype(np.float64, copy=False)
     n_rows, weights = max(float(weights.sum()), len(X)), weights / weights.max()
 
-    criteria: dict[int, float] = {}
+    one_pass = work_per_row(X, (ks or [_USUAL_MOST])[-1] if choose_k else plan.k, settings.covariance_type)
+    plan = with_reserve(plan, 2 * len(X) * one_pass)  # a step takes two
+    workload = Workload(len(X), len(X) * one_pass, lambda size: _FIRST_PASSES * size * one_pass)
+    sample = None if settings.means is not None else affordable_sample(workload, weights, plan)
 
-    def fit_of(climb: Climb, was_interrupted: bool = False) -> MixtureFit:
-        verdicts = judge_rows(all_rows, climb.mixture, settings.covariance_type, plan.n_threads, with_shares=False)
-        return MixtureFit(climb, verdicts.labels, criteria, was_interrupted)
-
-    while True:
+    found = None
+    if sample is not None:
+        weights_of_sample = sample.weights / sample.weights.max()
+        on_sample = replace(sample.plan, init=plan.init)
+        model = MixtureModel(X[sample.rows], weights_of_sample, settings.covariance_type, scales, floors, on_sample)
+        with suppress(SingularCovariance):  # with reg_covar=0, all rows may serve where so few do not
+            found = _search(model, settings, ks, choose_k, n_rows * len(sample.rows) / len(X))
+    if found is None:
         model = MixtureModel(X, weights, settings.covariance_type, scales, floors, plan)
+        found = _search(model, settings, ks, choose_k, n_rows)
+    elif not (found.was_interrupted or plan.out_of_time()):
+        plan = replace(plan, k=len(found.climb.mixture.weights))
+        found = _continued(MixtureModel(X, weights, settings.covariance_type, scales, found.floors, plan), found)
+    verdicts = judge_rows(all_rows, found.climb.mixture, settings.covariance_type, plan.n_threads, with_shares=False)
+    return MixtureFit(found.climb, verdicts.labels, found.criteria, found.was_interrupted)
+
+
+def _search(model: MixtureModel, settings: Settings, ks: list[int] | None, choose_k: bool, n_rows: float) -> _Found:
+    """Begin again for as long as the floors must rise."""
+    plan = model.plan
+    criteria: dict[int, float] = {}
+    while True:
         if choose_k:
             criteria = criteria_by_k(model, settings, ks, n_rows)
-            chosen = replace(plan, k=min(criteria, key=criteria.__getitem__))
-            model = MixtureModel(X, weights, settings.covariance_type, scales, floors, chosen)
+            model = model.with_settings(model.floors, replace(plan, k=min(criteria, key=criteria.__getitem__)))
         try:
             climb = model.finish(_best_summit(model, settings, n_rows))
         except KeyboardInterrupt:
             if model.best is None:
                 raise
-            return fit_of(model.best.climb, was_interrupted=True)
+            return _Found(model.best.climb, model.floors, criteria, was_interrupted=True)
         if (firmer := _firmer_floors(model, settings, climb.mixture)) is None:
-            return fit_of(climb)
-        floors = firmer
+            return _Found(climb, model.floors, criteria)
+        model = model.with_settings(firmer, plan)
+
+
+def _continued(whole: MixtureModel, found: _Found) -> _Found:
+    """Take a sample's mixture further on all rows."""
+    whole.should_stop = lambda n_iter: whole.plan.out_of_time()
+    try:
+        return found._replace(climb=whole.climb_from(found.climb.mixture).climb)
+    except KeyboardInterrupt:
+        return found._replace(was_interrupted=True)
 
 
 def _firmer_floors(model: MixtureModel, settings: Settings, mixture: Mixture) -> np.ndarray | None:

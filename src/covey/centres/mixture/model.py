@@ -68,6 +68,9 @@ class MixtureModel:
         self.should_stop: Callable[[int], bool] = lambda n_iter: False
         self.best: Summit | None = None  # what Ctrl-C leaves
 
+    def with_settings(self, floors: np.ndarray, plan: Plan) -> "MixtureModel":
+        return MixtureModel(self.X, self.weights, self.covariance_type, self.scales, floors, plan)
+
     def around(self, centres: np.ndarray) -> Mixture:
         """The mixture that fits the rows nearest to each centre."""
         labels = nearest_labels(self.X, centres.astype(self.X.dtype), self.plan.n_threads)

@@ -31,6 +31,11 @@ class SingularCovariance(ValueError):
     pass
 
 
+def work_per_row(X: np.ndarray, k: int, covariance_type: str) -> float:
+    d = X.shape[1]
+    return 2 + 0.2 * d + k * X.itemsize * (0.12 + d * (0.008 + 0.0016 * d * has_matrices(covariance_type)))
+
+
 def _zeros(dtype: np.dtype | type, *shape: int) -> np.ndarray:
     return aligned_zeros(math.prod(shape[:-1]), shape[-1], dtype).reshape(shape)
 
@@ -52,7 +57,7 @@ class Passes:
         self._parts = Components(_zeros(dtype, k, width), factors, _zeros(dtype, k, padded), np.zeros(k, dtype))
         self._no_verdicts = Verdicts(np.empty(0, np.int64), np.empty(0), np.empty((0, k), dtype))
 
-        row_work = 2 + 0.2 * d + k * dtype.itemsize * (0.12 + d * (0.008 + 0.0016 * d * is_full))
+        row_work = work_per_row(X, k, covariance_type)
         self.work = n * row_work
         affordable = min(self.work / WORTH_A_THREAD, n / _LEAST_STRAND_ROWS, _STRAND_BYTES / (8 * k * depth * width))
         n_strands = 2 ** int(math.log2(min(max(affordable, 1 + (self.work > _LONGEST_CALL)), _MOST_STRANDS)))

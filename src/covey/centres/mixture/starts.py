@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.mixture.model import MixtureModel
-from covey.centres.plan import Plan
-from covey.centres.starts import named_start
+from covey.centres.plan import Fit, Plan
+from covey.centres.time_limit import start_in_time
 from covey.engine.memory import MemorySource
+from covey.kernels.deadline import attempt
 from covey.kernels.maximisation import Mixture
 from covey.search.memetic import MemeticSearch
 
@@ -29,6 +31,14 @@ class Settings:
     earlier: float = -math.inf  # the mean log likelihood that a warm start continues from
 
 
+def _kmeans(model: MixtureModel) -> Fit:
+    plan = model.plan
+    effort = min(plan.k / 12, 1)  # a few centres are soon found
+    return fit_kmeans(
+        model.X, model.weights, Plan(plan.k, plan.rng, MemeticSearch(), effort=effort, n_threads=plan.n_threads)
+    )
+
+
 def starting_mixture(model: MixtureModel, settings: Settings) -> Mixture:
     X, plan = model.X, model.plan
     if settings.weights is not None and settings.means is not None and settings.factors is not None:
@@ -39,15 +49,13 @@ def starting_mixture(model: MixtureModel, settings: Settings) -> Mixture:
         labels = plan.rng.permutation(len(X)) % plan.k
         start = model.passes.from_labels(labels, X[:1], model.floors)
         start = model.passes.from_labels(labels, start.means, model.floors)  # now about the means, and so exact
-    elif plan.init == "kmeans":
-        effort = min(plan.k / 12, 1)  # a few centres are soon found
-        fit = fit_kmeans(
-            X, model.weights, Plan(plan.k, plan.rng, MemeticSearch(), effort=effort, n_threads=plan.n_threads)
-        )
+    elif plan.init == "kmeans" and (fit := attempt(partial(_kmeans, model), plan.within(0.5).out_of_time)) is not None:
         start = model.passes.from_labels(fit.labels, fit.centres, model.floors)
     else:
         source = MemorySource(X, model.weights, n_threads=plan.n_threads)
-        seeds = named_start(source, plan.k, "k-means++" if plan.init == "k-means++" else "random", plan.rng)
+        at_random = partial(source.draw, plan.k, plan.rng)
+        is_spread = plan.init == "k-means++"
+        seeds = start_in_time(lambda: source.seeds(plan.k, plan.rng)[0], at_random, plan) if is_spread else at_random()
         start = model.around(seeds)._replace(means=seeds.astype(np.float64))
     if settings.weights is not None:
         start = start._replace(weights=settings.weights)
