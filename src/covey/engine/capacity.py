@@ -1,15 +1,15 @@
-"""Refusing a job that cannot fit in memory, before anything is allocated.
-
-It asks psutil, which sees the machine's memory and not a container's own limit.
-"""
+"""Refusing a job that cannot fit in memory, before anything is allocated."""
 
 import psutil
+
+from covey.engine.cgroups import spare_bytes
 
 _TRIFLE = 2**24  # bytes; to ask the system takes longer than a job this small
 
 
 def _usable() -> int:
-    return int(psutil.virtual_memory().available)  # the system would grant more, and kill the process later
+    """The system would grant more than this, and kill the process later."""
+    return min([int(psutil.virtual_memory().available), *spare_bytes()])
 
 
 def is_modest(n_bytes: int) -> bool:
@@ -23,7 +23,8 @@ def affordable(least: int, most: int, job: str, advice: str) -> int:
         return most
     if least > (usable := _usable()):
         raise MemoryError(
-            f"{job} needs {least / 1e9:,.1f} GB of memory, and this machine can spare {usable / 1e9:,.1f} GB. {advice}"
+            f"{job} needs {least / 1e9:,.1f} GB of memory, and this machine or container can spare "
+            f"{usable / 1e9:,.1f} GB. {advice}"
         )
     return min(max(least, usable // 3), most)
 

@@ -2,11 +2,12 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import joblib
+from threadpoolctl import LibController, ThreadpoolController
 
 from covey.kernels.deadline import check_deadline
 
@@ -30,12 +31,34 @@ if hasattr(os, "register_at_fork"):
 _core_count = functools.cache(joblib.cpu_count)
 
 
+def _limit_in(variable: str) -> int | None:
+    limit = os.environ.get(variable, "")
+    return int(limit) if limit.isdecimal() else None
+
+
+@functools.cache
+def _watched_libraries() -> list[tuple[LibController, int | None]]:
+    """The libraries that `threadpool_limits` acts on, each with any limit that a variable sets for it alone.
+
+    OpenMP is not enough: scikit-learn loads it, which may happen after the limit is set. NumPy's BLAS is there first.
+    """
+    libraries = ThreadpoolController().lib_controllers
+    return [(library, _limit_in(f"{library.internal_api.upper()}_NUM_THREADS")) for library in libraries]
+
+
+def _limits() -> Iterator[int | None]:
+    yield _core_count()
+    yield from map(_limit_in, ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    for library, own_limit in _watched_libraries():
+        if (limit := library.num_threads) != own_limit:
+            yield limit
+
+
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None means every usable core, -1 the same, -2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, _MOST_THREADS)
-    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    usable = min([_core_count(), *(int(limit) for limit in limits if limit.isdecimal())])
+    usable = min(filter(None, _limits()))
     return max(1, usable + 1 + (n_jobs or -1))
 
 
