@@ -12,6 +12,7 @@ from covey.classification.target import as_classes
 from covey.estimators import validation as check
 from covey.estimators.network import NetworkClassifier
 from covey.estimators.rollback import all_or_nothing
+from covey.forks import forwarded_after_fork
 from covey.tables.frames import SAMPLE_ROWS, as_frame, find_columns
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation, Readings, fit_preparation
@@ -124,15 +125,18 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         for features, is_outlier in _encoded(self.preparation_, readings):
             yield self.network_.predict_proba(features), is_outlier
 
+    @forwarded_after_fork
     def predict_proba(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`. See `assign`."""
         return np.concatenate([chances for chances, _ in self._judge(X, accept_changes)])
 
+    @forwarded_after_fork
     def predict(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
         """Each row's most probable class. See `assign`."""
         places = np.concatenate([chances.argmax(axis=1) for chances, _ in self._judge(X, accept_changes)])
         return self.classes_[places]
 
+    @forwarded_after_fork
     def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
         """Each row's `predicted` class, its `probability`, and an `outlier` flag for an extreme value or an empty row.
 

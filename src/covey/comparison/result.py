@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.stats import kruskal
 
+from covey.forks import require_polars
+
 SAME_COST = 1e-9
 SIGNIFICANCE = 0.05
 
@@ -84,10 +86,12 @@ class Comparison:
 
     @cached_property
     def _tied_runs(self) -> pl.DataFrame:
+        require_polars()
         return self.runs.with_columns(cost=_tied(self.runs["cost"].to_numpy()))
 
     @cached_property
     def table(self) -> pl.DataFrame:
+        require_polars()
         cost = pl.col("cost")
         rows = self._tied_runs.with_columns(is_best=cost == cost.min()).group_by("method", maintain_order=True)
         table = rows.agg(

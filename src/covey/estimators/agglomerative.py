@@ -13,6 +13,7 @@ from covey.estimators import validation as check
 from covey.estimators.metrics import WHITENED_METRICS, check_metric
 from covey.estimators.trees import TreeClusterer, read_input, require_centres
 from covey.estimators.warning import warn
+from covey.forks import check_frame
 from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate
 from covey.hierarchy.connected import bridges, edges_of
 from covey.hierarchy.distances import Distances
@@ -144,6 +145,7 @@ class AgglomerativeClustering(TreeClusterer):
 
     def _edges(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
         given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
+        check_frame(given)
         graph = sp.csr_array(check_array(given, accept_sparse="csr", input_name="connectivity"), copy=True)
         if graph.shape != (distances.n, distances.n):
             raise ValueError(f"connectivity has shape {graph.shape}, but there are {distances.n} rows to join.")

@@ -16,6 +16,7 @@ from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
 from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
 from covey.estimators.warning import warn
+from covey.forks import check_frame
 from covey.gpu.card import on_host
 from covey.search.budget import Progress
 from covey.search.catalogue import SEARCHES
@@ -136,6 +137,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     def _check_init(self, X: Matrix, k: int) -> Init:
         def checked(centres: Any) -> np.ndarray:
             if not (is_plain(centres) and centres.dtype == X.dtype and np.isfinite(centres).all()):
+                check_frame(centres)
                 centres = check_array(on_host(centres), dtype=X.dtype, order="C", input_name="init")
             if centres.shape != (k, X.shape[1]):
                 raise ValueError(f"init has shape {centres.shape}, but (n_clusters, n_features) is {(k, X.shape[1])}.")

@@ -16,6 +16,7 @@ from covey.engine.pairs import Metric, safe_scale
 from covey.engine.rows import FLOATS, largest_magnitude, read_only
 from covey.estimators import validation as check
 from covey.estimators.mixed_columns import encode, find_categorical, split_columns
+from covey.forks import check_frame
 from covey.kernels.distances import compare_halves
 from covey.kernels.threads import map_in_threads
 
@@ -181,6 +182,7 @@ def _as_floats(D: Any) -> np.ndarray:
         raise TypeError("Sparse input is not supported with metric='precomputed': every distance is needed.")
     if np.ma.is_masked(D):
         raise ValueError("The precomputed distances have masked values, which stand for NaN.")
+    check_frame(D)
     return check_array(D, dtype=list(FLOATS), ensure_2d=False, ensure_all_finite=False)
 
 

@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from covey.engine.mixed import MixedTable
 from covey.engine.rows import read_only
+from covey.forks import is_polars_stuck
 from covey.kernels.ranking import rank_whole_numbers
 
 _CACHED_BYTES = 2**18  # of rows turned into columns at once
@@ -153,6 +154,8 @@ def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
             return _distinct(column.to_numpy())
         if column.null_count() == len(column):
             return [], np.zeros(len(column), np.intp)
+        if column.implementation.is_polars() and is_polars_stuck():
+            return _distinct_cells(column.to_list())
         levels = column.drop_nulls().unique().to_list()
         places = column.replace_strict(levels, list(range(1, len(levels) + 1)), default=0, return_dtype=nw.Int32)
         return levels, places.to_numpy()

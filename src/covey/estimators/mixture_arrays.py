@@ -6,12 +6,14 @@ import numpy as np
 from sklearn.utils import check_array
 
 from covey.centres.mixture.parameters import factors_of, folded_shape, unfolded
+from covey.forks import check_frame
 from covey.kernels.maximisation import Mixture
 
 
 def checked(name: str, values: Any, *shape: int) -> np.ndarray:
     """A float64 copy."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isfinite(values).all()):
+        check_frame(values)
         values = check_array(values, ensure_2d=False, allow_nd=True, input_name=name)
     if values.shape != shape:
         raise ValueError(f"The parameter '{name}' should have the shape of {shape}, but got {values.shape}.")

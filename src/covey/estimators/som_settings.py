@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from covey.engine.rows import FLOATS, is_plain
 from covey.estimators import validation as check
+from covey.forks import check_frame
 from covey.som.grid import LATTICES, TOPOLOGIES, Grid
 from covey.som.training import BETAS, KNOTS, Schedule
 
@@ -75,4 +76,5 @@ def as_codebook(name: str, units: Any, grid: Grid, d: int) -> np.ndarray:
     units = np.reshape(units, (grid.size, d))
     if is_plain(units) and np.isfinite(units).all():
         return units
+    check_frame(units)
     return check_array(units, dtype=list(FLOATS), order="C", input_name=name)

@@ -13,6 +13,7 @@ from covey.estimators import validation as check
 from covey.estimators.keeping import kept
 from covey.estimators.rollback import all_or_nothing
 from covey.estimators.warning import warn
+from covey.forks import check_frame
 from covey.hierarchy import cutting
 from covey.hierarchy.distances import Distances, Given, Measured
 from covey.hierarchy.labelling import NearestRows
@@ -22,6 +23,7 @@ def _looks_like_distances(X: Any) -> bool:
     n_rows, n_columns = X.shape if hasattr(X, "shape") else np.shape(X)
     if n_rows != n_columns or n_rows < 3:
         return False
+    check_frame(X)
     values = np.asarray(X, np.float64)
     return not values.diagonal().any() and values[0, 1:].min() > 0 and np.allclose(values[0], values[:, 0], atol=0)
 

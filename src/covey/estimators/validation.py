@@ -12,6 +12,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from covey.engine.rows import FLOATS, Matrix, as_floats, is_plain
+from covey.forks import check_frame
 from covey.kernels.threads import thread_count
 
 MOST_ROWS = MOST_FEATURES = 2**31 - 1
@@ -63,6 +64,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) 
 
     It does not look for NaN or infinity, which the engine finds in passing: see `engine.rows.largest_magnitude`.
     """
+    check_frame(X)
     if accept_sparse and sp.issparse(X) and X.dtype not in FLOATS and X.dtype.kind != "c":
         X = X.astype(np.float64)  # first, as repeated entries of a small integer type would overflow their sum
     if (checked := _quickly_checked(estimator, X, reset, accept_sparse)) is not None:

@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from covey.evaluation.partition import Partition
+from covey.forks import require_polars
 from covey.methods import METHODS, Method, find_method
 from covey.segments.explanation import Sample, Segment, explain
 from covey.segments.segmenter import Segmenter
@@ -57,6 +58,7 @@ def findings_of(model: Any, X: Any, explained: bool = True) -> Findings:
     check_is_fitted(model)
     if hasattr(X, "toarray"):
         raise ValueError("Plots and reports need dense rows with named columns, not a sparse matrix.")
+    require_polars()
     data = X if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
     if isinstance(model, Segmenter):
         return _of_segmenter(model, data)

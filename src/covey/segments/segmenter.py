@@ -12,6 +12,7 @@ from covey.estimators import validation as check
 from covey.estimators.choosing import check_k_range
 from covey.estimators.kmeans import KMeans
 from covey.estimators.rollback import all_or_nothing
+from covey.forks import forwarded_after_fork, require_polars
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
 from covey.segments.clustering import MOST_SEGMENTS, cluster_stability, find_clusters, segment_clusters
@@ -291,6 +292,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
             chunks = rows_in_chunks(self.space_, [(table, preparation.read_new(table, accept_changes))])
         return self._label(chunks, table.height)
 
+    @forwarded_after_fork
     def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
         """Each row's `cluster`, `cluster_name`, `distance` and `outlier` flag. Columns are matched by name.
 
@@ -314,10 +316,12 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
         return assign
 
+    @forwarded_after_fork
     def predict(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
         """Each row's segment. See `assign`."""
         return self._numbered(self._place(X, accept_changes).labels)
 
+    @forwarded_after_fork
     def prepare(self, X: Any) -> np.ndarray:
         """The rows in the space in which they are clustered, with no missing value."""
         table = self._new_table(X)
@@ -339,6 +343,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         """What `assign` gives, for the rows of the fit."""
         return self.assignments_at(slice(None))
 
+    @forwarded_after_fork
     def assignments_at(self, rows: slice) -> pl.DataFrame:
         """A stretch of `assignments_`."""
         return self._assignments(self.labels_[rows], self.distances_[rows], self.outliers_[rows])
@@ -353,6 +358,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     @property
     def profiles_(self) -> pl.DataFrame:
+        require_polars()
         return profile_table(self.segments_)
 
     def __sklearn_tags__(self) -> Any:

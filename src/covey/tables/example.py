@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from covey.forks import require_polars
+
 # For each segment: its share, median spend, visits, days since the last, share on discount, years as a member, plan.
 _SEGMENTS = [
     (0.40, 180, 5, 45, 0.12, 2.0, "basic"),
@@ -20,6 +22,7 @@ _N_OUTLIERS = 4
 
 def planted_customers(n_rows: int = 3000, seed: int = 0) -> tuple[pl.DataFrame, np.ndarray]:
     """The table and each row's segment, which is -1 for an outlier."""
+    require_polars()
     rng = np.random.default_rng(seed)
     truth = rng.choice(len(_SEGMENTS), n_rows, p=[segment[0] for segment in _SEGMENTS])
     _, spend, visits, days, discount, years, plan = (np.array(column)[truth] for column in zip(*_SEGMENTS, strict=True))

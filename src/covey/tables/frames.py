@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from covey.forks import require_polars
 from covey.tables.layout import column_names, place_names
 from covey.tables.spellings import Spelling, infer_spellings, parse_columns
 
@@ -19,6 +20,7 @@ def as_frame(table: Any) -> pl.DataFrame:
 
     A table on disk stays there. It has `columns` and a `shape`, and gives a frame for an array of row numbers.
     """
+    require_polars()
     if getattr(type(table), "is_on_disk", False):
         return table
     if isinstance(table, pl.LazyFrame):

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from covey.forks import require_polars
 from covey.tables import formats
 from covey.tables.arrays import array_cells, read_header
 from covey.tables.delimited import find_dialect
@@ -86,6 +87,7 @@ def read_table(
     -------
     polars.DataFrame
     """
+    require_polars()
     found = read_cells(path, Hints(sheet, header, separator, encoding))
     return found.interpret(decimal, day_first)[0]
 

@@ -16,6 +16,7 @@ from covey.estimators import validation as check
 from covey.estimators.places.chunks import RowsInChunks
 from covey.estimators.places.cluster import RowsOnCluster, on_cluster
 from covey.estimators.places.memory import RowsInMemory
+from covey.forks import require_polars
 from covey.gpu.card import card_for, on_host
 
 __all__ = ["RowsInMemory", "on_cluster", "placed"]
@@ -65,6 +66,7 @@ def placed(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) -> Ite
         if isinstance(X, str | os.PathLike):
             from covey.tables.chunks import numeric_chunks
 
+            require_polars()
             X = stack.enter_context(numeric_chunks(X, in_place=not reset))
         elif stream_maps and _is_large_map(X):
             X = chunks_of(X, X.filename if isinstance(X.base, mmap.mmap) else None)  # a slice has rows of its own
