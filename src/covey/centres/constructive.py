@@ -15,7 +15,7 @@ from covey.centres.driving import stand_ins
 from covey.centres.merging import merge_down, merge_measured
 from covey.engine.distances import distance_dtype, squared_distances
 from covey.engine.memory import MemorySource
-from covey.engine.rows import Matrix, fetch_rows
+from covey.engine.rows import Matrix, fetch_rows, scattered_rows
 from covey.engine.run import MemoryRun
 from covey.kernels.constructive import grow_chains, shift_sphere
 from covey.kernels.deadline import check_deadline
@@ -40,7 +40,7 @@ def enough_rows(k: int) -> int:
     return max(4_000, 400 * k)
 
 
-def part_of(source: MemorySource, rows: np.ndarray) -> MemorySource:
+def part_of(source: MemorySource, rows: np.ndarray | slice) -> MemorySource:
     return source.subset(source.X[rows], source.rows.weights[rows])
 
 
@@ -98,12 +98,13 @@ def _reaches(source: MemorySource) -> tuple[float, float]:
     Either is raised if it would leave most rows with no neighbour.
     """
     if source.shape[0] > _PROBED_ROWS:
-        source = part_of(source, np.linspace(0, source.shape[0] - 1, _PROBED_ROWS, dtype=np.intp))
+        source = part_of(source, scattered_rows(source.shape[0], _PROBED_ROWS))
     n = source.shape[0]
-    probes = fetch_rows(source.X, slice(None, None, n // _N_PROBES + 1))
+    places = scattered_rows(n, _N_PROBES)
+    probes = fetch_rows(source.X, places)
     distances, second = squared_distances(source.rows, probes, source.n_threads), min(1, n - 1)
     neighbour = median_high(np.partition(distances, second)[:, second].tolist())
-    middle = median_high(distances[:, :: n // _N_PROBES + 1].ravel().tolist())
+    middle = median_high(distances[:, places].ravel().tolist())
     return max(source.spread * source.shape[1], 2 * neighbour), max(middle / 2, 2 * neighbour)
 
 

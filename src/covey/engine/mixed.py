@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.engine.protocol import Steps
+from covey.engine.rows import scattered_rows
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.kernels.deadline import check_deadline
 from covey.kernels.machine import aligned_zeros
@@ -81,7 +82,7 @@ class MixedSource:
     @cached_property
     def spread(self) -> float:
         """From interquartile ranges, so that a few huge amounts do not loosen the stopping rule."""
-        samples = [np.sort(column[:: len(column) // 256 + 1]) for column in self.table.numbers]
+        samples = [np.sort(column[scattered_rows(len(column), 256)]) for column in self.table.numbers]
         samples = [sample[~np.isnan(sample)] for sample in samples]
         ranges = [x[-1 - len(x) // 4] - x[len(x) // 4] for x in samples if len(x)]
         return float(np.square(ranges).mean() / 2) if ranges else 0.0

@@ -1,5 +1,6 @@
 """Wrapping a matrix for the kernels: its origin, the scales that keep squares in range, and its spread."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -84,9 +85,22 @@ def largest_magnitude(X: Matrix) -> float:
     return largest
 
 
+@functools.lru_cache(16)
+def _scattered_shares(size: int) -> np.ndarray:
+    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
+
+
+def scattered_rows(n_rows: int, size: int) -> np.ndarray | slice:
+    """A random row from each of `size` equal stretches, or all rows if they are no more. The same ones every time.
+
+    Every n-th row would be one kind of row wherever the kinds take turns.
+    """
+    return slice(None) if n_rows <= size else (_scattered_shares(size) * n_rows).astype(np.intp)
+
+
 def central_rows(points: np.ndarray) -> np.ndarray:
     """A few rows, sorted column by column, so that the middle one is a median that far outliers do not move."""
-    return np.sort(points[:: len(points) // _ORIGIN_SAMPLE + 1], axis=0)
+    return np.sort(points[scattered_rows(len(points), _ORIGIN_SAMPLE)], axis=0)
 
 
 def median_point(points: np.ndarray) -> np.ndarray:

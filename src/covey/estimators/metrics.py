@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.pairs import Metric, safe_scale
-from covey.engine.rows import FLOATS, largest_magnitude, read_only
+from covey.engine.rows import FLOATS, largest_magnitude, read_only, scattered_rows
 from covey.estimators import validation as check
 from covey.estimators.mixed_columns import encode, find_categorical, split_columns
 from covey.forks import check_frame
@@ -188,7 +188,7 @@ def _as_floats(D: Any) -> np.ndarray:
 
 def _rounding(D: np.ndarray) -> float:
     """What a distance near 0 may be off by, as in `1 - cosine_similarity(X)`."""
-    return _ASYMMETRY[D.itemsize] * abs(float(np.median(D[:: len(D) // 16 + 1 if D.ndim == 2 else len(D) // 999 + 1])))
+    return _ASYMMETRY[D.itemsize] * abs(float(np.median(D[scattered_rows(len(D), 16 if D.ndim == 2 else 999)])))
 
 
 def _checked_entries(D: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from covey.centres.medoids.distances import Distances, assigned
 from covey.centres.plan import Plan
 from covey.centres.scoring import data_range
+from covey.engine.rows import scattered_rows
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.kernels.medoids import FIRST, Medoids, swap_eagerly
 from covey.search.model import Solution
@@ -66,7 +67,7 @@ class MedoidModel:
         self._scan_work = scan_work(len(weights), plan.k)
         self.n_parallel = plan.n_threads if len(pool) * self._scan_work > _WORTH_SHARING else 1
         self._n_runners_up = count_runners_up(len(pool), plan.k)
-        self._landmarks = pool[np.linspace(0, len(pool) - 1, _LANDMARKS).astype(np.intp)]
+        self._landmarks = pool[scattered_rows(len(pool), _LANDMARKS)]
         self.guides: list[MedoidSolution] = []  # founders count as their children, which makes them cheap
         self.best: MedoidSolution | None = None  # what Ctrl-C leaves
 

@@ -12,6 +12,7 @@ from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Plan
 from covey.centres.starts import named_start
 from covey.engine.memory import MemorySource
+from covey.engine.rows import median_point
 from covey.engine.run import CALL_WORK
 from covey.kernels.maximisation import Mixture
 from covey.search.model import Solution
@@ -118,12 +119,13 @@ class MixtureModel:
 
     def found(self, rng: np.random.Generator) -> Solution:
         """A few Lloyd steps with every column on one scale, which the first start did not try."""
-        even = self.X - self.X[0]
+        origin = median_point(self.X)
+        even = self.X - origin
         even /= self.scales.astype(even.dtype)
         source = MemorySource(even, self.weights, n_threads=self.plan.n_threads)
         run = source.open(named_start(source, self.k, "k-means++", rng))
         run.step(10, 0.0)
-        return self.climb_from(self.passes.from_labels(run.labels, run.centres * self.scales + self.X[0], self.floors))
+        return self.climb_from(self.passes.from_labels(run.labels, run.centres * self.scales + origin, self.floors))
 
     def refine(self, centres: np.ndarray) -> Solution:
         return self.climb_from(self.around(centres))
