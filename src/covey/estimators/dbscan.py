@@ -38,7 +38,8 @@ class DBSCAN(DensityClusterer):
         kd-tree. "gower", scikit-learn's other names and functions measure every pair. "precomputed" takes a square or
         condensed matrix, or a sparse graph whose missing entries are not neighbours; nor are infinite ones.
     metric_params : dict or None, default=None
-        Passed to the metric. "gower" takes ``categorical``.
+        Passed to the metric. "gower" takes ``categorical``. "mahalanobis" takes the covariance ``V`` or its inverse
+        ``VI``, and "seuclidean" the variances ``V``; without them they take those of the rows.
     algorithm, leaf_size
         As in scikit-learn. They change nothing.
     p : float or None, default=None

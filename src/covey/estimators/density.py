@@ -19,13 +19,16 @@ from covey.engine.pairs import checked_distances, sparse_distances
 from covey.engine.rows import largest_magnitude, read_only
 from covey.estimators import validation as check
 from covey.estimators.keeping import kept
+from covey.estimators.metric_params import settled_options
 from covey.estimators.metrics import (
+    ALIASES,
     BOOLEAN_METRICS,
     METRICS,
     WHITENED_METRICS,
     FittedMetric,
     InfiniteDistanceError,
     check_distances_to_fitted,
+    check_graph,
     check_precomputed,
     fit_metric,
     prepare_rows,
@@ -38,8 +41,8 @@ _NORMED = {
     "haversine": ("euclidean", ARC),
 }
 _POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "correlation": "pearson", "p": "minkowski"}
-_MORE_METRICS = ("haversine", "minkowski", "nan_euclidean", "matching")
+_ALIASES = ALIASES | dict.fromkeys(("minkowski", "p"), "minkowski")
+_MORE_METRICS = ("haversine", "minkowski", "nan_euclidean")
 _SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
 _MOST_FEATURES_MADE_DENSE, _MOST_CELLS_MADE_DENSE = 128, 2**22
 
@@ -73,8 +76,6 @@ class Ruler(NamedTuple):
         these, those = (None if rows is None else rows.astype(dtype, copy=False) for rows in (these, those))
         if self.is_sparse and name in ("euclidean", "cosine") and not self.settings:
             return checked_distances(sparse_distances(these, these if those is None else those, name == "cosine"))
-        if those is None and name in WHITENED_METRICS:
-            those = these  # each block would otherwise get a scale of its own
         return checked_distances(pairwise_distances(these, those, metric=name, **self.settings))
 
     def embedded(self, X: Any) -> Any:
@@ -101,16 +102,6 @@ def _on_the_sphere(X: np.ndarray) -> np.ndarray:
         )
     latitudes, longitudes = X.T.astype(np.float64)
     return np.c_[np.cos(latitudes) * np.cos(longitudes), np.cos(latitudes) * np.sin(longitudes), np.sin(latitudes)]
-
-
-def _check_graph(estimator: Any, X: Any, reset: bool) -> Any:
-    graph = check.check_rows(estimator, X, reset)
-    largest_magnitude(graph)
-    if graph.data.min(initial=0) < 0:
-        raise ValueError(f"Negative values in data: the precomputed distances include {graph.data.min()}.")
-    if reset and graph.shape[0] != graph.shape[1]:
-        raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {graph.shape}.")
-    return graph
 
 
 def _check_matrix(estimator: Any, X: Any, n_threads: int) -> np.ndarray:
@@ -143,6 +134,8 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         if not isinstance(self.metric_params, Mapping | None):
             raise ValueError(f"metric_params must be a dict or None, got {self.metric_params!r}.")
         name, settings = self.metric, dict(self.metric_params or {})
+        if isinstance(name, str) and name == "pyfunc" and callable(settings.get("func")):
+            name = settings.pop("func")
         if not callable(name):
             known = (*METRICS, *WHITENED_METRICS, *_MORE_METRICS)
             name = _ALIASES.get(name, name) if isinstance(name, str) else name
@@ -159,7 +152,7 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         """Check the rows and set the features. Values that are not finite are the caller's to find."""
         ruler = self._named_ruler(power)
         if ruler.is_precomputed:
-            return ruler, _check_graph(self, X, True) if sp.issparse(X) else _check_matrix(self, X, n_threads)
+            return ruler, check_graph(self, X, True) if sp.issparse(X) else _check_matrix(self, X, n_threads)
         if ruler.name == "gower":
             fitted, X = fit_metric(self, X, "gower", ruler.settings.get("categorical"))
             return ruler._replace(gower=fitted), X
@@ -167,13 +160,14 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         is_large = X.shape[1] > _MOST_FEATURES_MADE_DENSE and X.shape[0] * X.shape[1] > _MOST_CELLS_MADE_DENSE
         if sp.issparse(X) and is_large and ruler.name not in _SPARSE_METRICS:
             raise ValueError(f"Sparse rows this large need metric to be one of {', '.join(_SPARSE_METRICS)}.")
-        ruler = ruler._replace(is_sparse=sp.issparse(X) and is_large)
-        return ruler, X.toarray() if sp.issparse(X) and not is_large else X
+        if sp.issparse(X) and not is_large:
+            X = X.toarray()
+        return Ruler(ruler.name, settled_options(ruler.name, ruler.settings, X), sp.issparse(X)), X
 
     def _new_rows(self, X: Any) -> Any:
         if self._ruler.is_precomputed:
             if sp.issparse(X):
-                return _check_graph(self, X, reset=False)
+                return check_graph(self, X, reset=False)
             return check_distances_to_fitted(self, X, allow_infinity=True)
         if self._ruler.gower is not None:
             return prepare_rows(self, X, self._ruler.gower)

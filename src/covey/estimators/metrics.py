@@ -24,11 +24,13 @@ BOOLEAN_METRICS = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsnea
 WHITENED_METRICS = ("seuclidean", "mahalanobis")
 _SCIPY_METRICS = ("sqeuclidean", "chebyshev", "canberra", "braycurtis", "hamming", *BOOLEAN_METRICS)
 METRICS = ("euclidean", "manhattan", "cosine", "pearson", "gower", *_SCIPY_METRICS, "precomputed")
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("l2", "minkowski"), "euclidean"),
     **dict.fromkeys(("l1", "cityblock"), "manhattan"),
     "correlation": "pearson",
     "matching": "hamming",
+    "infinity": "chebyshev",
+    "sokalmichener": "rogerstanimoto",
 }
 _FLOAT32_MAGNITUDES = 2.0**-20, 2.0**50  # whose squares, and those of their small differences, fit float32
 _LARGEST_VALUE, _LARGEST_SQUARED = 1e280, 1e145
@@ -87,7 +89,7 @@ def check_metric(metric: Any, more: tuple[str, ...] = ()) -> str | Callable[...,
     """A function as it is, or the name in METRICS or `more`."""
     if callable(metric):
         return metric
-    name = _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+    name = ALIASES.get(metric, metric) if isinstance(metric, str) else metric
     return check.check_choice("metric, unless it is a function of two rows,", name, METRICS + more)
 
 
@@ -122,7 +124,7 @@ def fit_metric(estimator: Any, X: Any, metric: Any, categorical: Any = None) -> 
     X = check.check_rows(estimator, X, reset=True, accept_sparse=False)
     magnitude = largest_magnitude(X)
     if name in WHITENED_METRICS:
-        whitening = _whitening(X, name)
+        whitening = whitening_of(X, name)
         return FittedMetric(Metric("euclidean"), None, whitening), _whitened(X, whitening)
     fitted = Metric(name, safe_scale(X, magnitude) if name == "euclidean" else 1.0)
     return FittedMetric(fitted), _prepared(X, fitted, magnitude)
@@ -137,7 +139,8 @@ def prepare_rows(estimator: Any, X: Any, fitted: FittedMetric) -> np.ndarray:
     return _prepared(X, fitted.metric, largest_magnitude(X))
 
 
-def _whitening(X: np.ndarray, name: Any) -> np.ndarray:
+def whitening_of(X: np.ndarray, name: Any) -> np.ndarray:
+    """See `FittedMetric.whitening`."""
     mean, spreads = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64, ddof=min(len(X) - 1, 1))
     if not (is_sound := (spreads > 0) & (spreads < np.inf)).all():
         column = is_sound.argmin()
@@ -217,6 +220,14 @@ def check_condensed(D: Any) -> tuple[np.ndarray, int]:
     return _checked_entries(D), n
 
 
+def check_diagonal(row: int, own_distance: np.floating, farthest: float) -> None:
+    if own_distance > _ASYMMETRY[own_distance.itemsize] * farthest:
+        raise ValueError(
+            f"The precomputed matrix has {own_distance} on its diagonal in row {row} (counting from 0), but a row is 0 "
+            "from itself. If these are similarities, turn them into distances."
+        )
+
+
 def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: bool = False) -> np.ndarray:
     """Check a square or condensed matrix of distances, and set the estimator's features, if there is one.
 
@@ -243,11 +254,7 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
     if not are_distances:
         return check_precomputed(None, _checked_entries(D), n_threads, allow_asymmetry)
     row = int(D.diagonal().argmax())
-    if D[row, row] > _ASYMMETRY[D.itemsize] * lines[row].max():
-        raise ValueError(
-            f"The precomputed matrix has {D[row, row]} on its diagonal in row {row} (counting from 0), but a row is 0 "
-            "from itself. If these are similarities, turn them into distances."
-        )
+    check_diagonal(row, D[row, row], lines[row].max())
     if is_symmetric:
         return lines
     if allow_asymmetry:
@@ -257,6 +264,17 @@ def check_precomputed(estimator: Any, D: Any, n_threads: int, allow_asymmetry: b
     if abs(D[i, j] - D[j, i]) <= _rounding(D):
         return read_only(np.maximum(lines, lines.T, order="C"))
     raise ValueError(f"The precomputed matrix is not symmetric: [{i}, {j}] is {D[i, j]}, but [{j}, {i}] is {D[j, i]}.")
+
+
+def check_graph(estimator: Any, X: Any, reset: bool) -> Any:
+    """A sparse matrix of precomputed distances, as CSR."""
+    graph = check.check_rows(estimator, X, reset)
+    largest_magnitude(graph)
+    if graph.data.min(initial=0) < 0:
+        raise ValueError(f"Negative values in data: the precomputed distances include {graph.data.min()}.")
+    if reset and graph.shape[0] != graph.shape[1]:
+        raise ValueError(f"metric='precomputed' needs a square matrix of distances, got shape {graph.shape}.")
+    return graph
 
 
 def check_distances_to_fitted(estimator: Any, D: Any, allow_infinity: bool = False) -> np.ndarray:

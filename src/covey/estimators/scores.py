@@ -9,9 +9,11 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_random_state, column_or_1d
 
 from covey.engine.gower import gower_matrix
+from covey.engine.pairs import checked_distances
 from covey.engine.rows import Matrix, largest_magnitude
 from covey.estimators import validation as check
-from covey.estimators.metrics import check_precomputed, fit_metric
+from covey.estimators.metric_params import settled_options
+from covey.estimators.metrics import check_diagonal, check_graph, check_precomputed, fit_metric
 from covey.evaluation import indices, silhouette
 from covey.evaluation.partition import Partition
 
@@ -41,6 +43,8 @@ def _partition(labels: Any, n_rows: int) -> Partition:
 
 def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> np.ndarray:
     partition, n_threads = _partition(labels, X.shape[0]), check.check_jobs(n_jobs)
+    if metric == "precomputed" and sp.issparse(X):
+        return silhouette.blocked_silhouettes(lambda rows: X[rows].T.astype(float), partition, n_threads)
     if metric == "precomputed":
         return silhouette.blocked_silhouettes(lambda rows: X[:, rows].astype(float, order="C"), partition, n_threads)
     if metric in ("cosine", "pearson") and not options:
@@ -50,10 +54,8 @@ def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, option
             return silhouette.tiled_silhouettes(X, partition, metric, n_threads)
         if metric in ("euclidean", "l2"):
             return silhouette.sparse_silhouettes(X, partition, n_threads)
-    if metric == "seuclidean":  # each block of rows would otherwise get a scale of its own
-        options.setdefault("V", X.var(axis=0, ddof=1))
-    if metric == "mahalanobis" and "VI" not in options:
-        options["VI"] = np.linalg.inv(np.cov(X.T))
+    if metric != "gower":
+        options = settled_options(metric, options, X)
 
     def distances(rows: slice) -> np.ndarray:
         if metric == "gower":
@@ -61,12 +63,17 @@ def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, option
         else:
             block = pairwise_distances(X, X[rows], metric=metric, **options).astype(np.float64, copy=False)
         np.fill_diagonal(block[rows], 0)
-        return block
+        return checked_distances(block)
 
     return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) or metric == "gower" else 1)
 
 
 def _input(X: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> Matrix:
+    if metric == "precomputed" and sp.issparse(X):
+        X = check_graph(BaseEstimator(), X, reset=True)
+        row = int(X.diagonal().argmax())
+        check_diagonal(row, X[row, row], X.max())
+        return X
     if metric == "precomputed":
         return check_precomputed(None, X, check.check_jobs(n_jobs), allow_asymmetry=True)
     if metric in ("gower", "pearson"):
@@ -86,8 +93,8 @@ def silhouette_samples(
         Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
     metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "cosine" and "pearson" are the fast ones. "gower" takes a mixed table, and the option
-        `categorical` of `gower_distances`. "precomputed" takes a matrix of distances. Any other goes to
-        scikit-learn's `pairwise_distances`, with `options`.
+        `categorical` of `gower_distances`. "precomputed" takes a matrix of distances; what a sparse one
+        leaves out is 0, as in scikit-learn. Any other goes to scikit-learn's `pairwise_distances`, with `options`.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
