@@ -69,8 +69,10 @@ nav:
       - commands.md
       - command-reference.md
       - files.md
+      - cells.md
       - tables.md
       - report.md
+      - privacy.md
       - The model file: model-file.md
       - classify.md
       - image.md

@@ -27,6 +27,8 @@ class Method(NamedTuple):
     """The metric for texts, if the method takes one. They are rows of length 1, so "euclidean" ranks pairs alike."""
     chosen_by_size: tuple[str, ...] = ()
     """Parameters whose "auto" depends on the number of rows. A refit on fewer takes the fitted ``name_`` instead."""
+    summarises: bool = False
+    """Whether the fitted estimator holds only sums over its clusters. If not, a `Segmenter` predicts by prototypes."""
 
     @property
     def home(self) -> str:
@@ -38,7 +40,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "kmeans": Method("estimators.kmeans.KMeans", "compact groups round their means"),
+    "kmeans": Method("estimators.kmeans.KMeans", "compact groups round their means", summarises=True),
     "kmedians": Method("estimators.kmedians.KMedians", "groups round their medians, which outliers barely move"),
     "kmedoids": Method(
         "estimators.kmedoids.KMedoids", "groups round their most central rows", exhibits="report.exhibits.medoids"
@@ -47,10 +49,16 @@ METHODS = {
         "estimators.fuzzy.FuzzyCMeans",
         "overlapping groups, with degrees of membership",
         exhibits="report.exhibits.uncertain",
+        summarises=True,
     ),
-    "kmodes": Method("estimators.prototypes.KModes", "groups round their most common categories", takes="categories"),
+    "kmodes": Method(
+        "estimators.prototypes.KModes", "groups round their most common categories", takes="categories", summarises=True
+    ),
     "kprototypes": Method(
-        "estimators.prototypes.KPrototypes", "groups round their means and most common categories", takes="mixed"
+        "estimators.prototypes.KPrototypes",
+        "groups round their means and most common categories",
+        takes="mixed",
+        summarises=True,
     ),
     "gmm": Method(
         "estimators.mixture.GaussianMixture",
@@ -58,6 +66,7 @@ METHODS = {
         "n_components",
         defaults={"reg_covar": "firm"},
         exhibits="report.exhibits.uncertain",
+        summarises=True,
     ),
     "som": Method(
         "estimators.som.SelfOrganizingMap",

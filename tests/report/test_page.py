@@ -32,10 +32,9 @@ def test_the_page_explains_each_segment_in_order(fitted):
     for segment in model.segments_:
         assert f"{segment.name} {segment.size} rows ({segment.share:.0%}) stable, {segment.stability:.2f}" in text
         assert f"{segment.rule.text} Right for" in text
-        assert " ".join(f"row {typical.row + 1}" for typical in segment.typical_rows) in text
+        assert ", ".join(f"row {typical.row + 1}" for typical in segment.typical_rows) in text
     assert all(f"{column.name} {column.role}" in text for column in model.columns_)
-    richest = table["yearly_spend"].arg_max()
-    assert f"{richest + 1} {model.labels_[richest]} yearly_spend is {table['yearly_spend'][richest]:,.0f}" in text
+    assert f"yearly_spend is far above the rest {(table['yearly_spend'] > 1e6).sum()}" in text
     assert "natural groups" in text
     assert "continuum" not in text
 

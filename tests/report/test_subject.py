@@ -22,10 +22,7 @@ def test_the_rows_are_those_that_the_estimator_saw(n_rows):
     assert len(subject.feature_names) == subject.features.shape[1]
     assert "plan: basic" in subject.feature_names
 
-    shown = subject.show([350], {"why": ["because"]})
-    cells, place = dict(zip(shown.headings, shown.rows[0], strict=True)), int(subject.fitted_rows[350])
-    assert (cells["why"], cells["row"], cells["visits"]) == ("because", str(place + 1), str(table["visits"][place]))
-    assert not {"customer_id", "email", "postcode", "notes"} & set(cells)
+    assert subject.row_number(350) == f"{subject.fitted_rows[350] + 1:,}"
 
 
 def test_a_raw_fit_shows_no_identifier_although_it_used_one():
@@ -33,7 +30,7 @@ def test_a_raw_fit_shows_no_identifier_although_it_used_one():
     subject = Subject.of(covey.KMeans(2, random_state=0).fit(table), table)
     assert np.array_equal(subject.estimator.predict(subject.features), subject.segments)
     assert subject.feature_names == ["customer_id", "spend"]
-    assert subject.show([1]) == (["row", "spend"], [["2", "1,001.5"]])
+    assert subject.findings.preparation.names == ["spend"]
 
 
 def test_dollars_are_never_mathematics():

@@ -54,8 +54,9 @@ def test_only_noise_gives_one_segment():
 
 
 def test_the_smallest_of_very_many_dense_clusters_are_noise():
-    model = covey.Segmenter(method="dbscan", method_params={"eps": 1e-6, "min_samples": 1}).fit(TABLE)
-    check_consistent(model, TABLE)
+    table = pl.concat([TABLE] * 5)
+    model = covey.Segmenter(method="dbscan", method_params={"eps": 1e-6, "min_samples": 1}).fit(table)
+    check_consistent(model, table)
     assert model.n_clusters_ == 200
     assert "found 450 segments" in model.choice_.verdict
 

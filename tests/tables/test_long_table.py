@@ -36,7 +36,7 @@ def same_as_whole(path, scratch, hints=opening.NO_HINTS, size=4096):
     with small_pieces(size):
         table = open_table(path, scratch, hints)
     whole = read_cells(path, hints)
-    meaning, notes = whole.interpret()
+    meaning, notes = whole.interpret(whole.spellings())
     assert_frame_equal(pl.concat(table.all_cells()), whole.cells)
     parts = [table.meaning(place) for place in range(len(table.pieces))]
     assert_frame_equal(pl.concat(parts, how="vertical_relaxed"), meaning)

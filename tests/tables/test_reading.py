@@ -143,9 +143,7 @@ def test_spellings(cells, values):
     assert column(*cells) == values
 
 
-@pytest.mark.parametrize(
-    "cells", [["5 kg", "500 g"], ["$5", "€5"], ["5k", "300"], ["007", "12"], ["A11", "A12"], ["1.2.10", "1.3.11"]]
-)
+@pytest.mark.parametrize("cells", [["5A", "5B"], ["007", "12"], ["A11", "A12"], ["1.2.10", "1.3.11"]])
 def test_what_is_not_one_kind_of_number_stays_text(cells):
     assert column(*cells) == cells
 
@@ -168,7 +166,8 @@ def test_rare_cells_beyond_the_sample_count(tmp_path):
 
 def test_unreadable_cells_are_reported(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,1\nabout 2,2\n3,3\n4,4\n5,5\n")
-    table, notes = read_cells(tmp_path / "t.csv").interpret()
+    found = read_cells(tmp_path / "t.csv")
+    table, notes = found.interpret(found.spellings())
     assert table["x"].to_list() == [1, None, 3, 4, 5]
     assert notes == ["Column 'x' has no number in data row 2; it counts as missing."]
     with pytest.raises(ValueError, match=r"'x'.*row 2"):

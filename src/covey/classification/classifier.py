@@ -1,6 +1,6 @@
 """The TableClassifier estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +13,13 @@ from covey.estimators import validation as check
 from covey.estimators.network import NetworkClassifier
 from covey.estimators.rollback import all_or_nothing
 from covey.forks import forwarded_after_fork
-from covey.tables.frames import SAMPLE_ROWS, as_frame, find_columns
+from covey.tables.changes import AsOf, find_offsets
+from covey.tables.frames import SAMPLE_ROWS, as_frame
+from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation, Readings, fit_preparation
-from covey.tables.roles import Column, Names, given_roles, infer_roles
+from covey.tables.roles import Column, GivenRole, Names, given_roles, infer_roles
+from covey.tables.spellings import NO_SPELLINGS, Spelling
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
@@ -69,7 +72,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, *, is_held_out: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, is_held_out: Any = None, spellings: Mapping[str, Spelling] = NO_SPELLINGS) -> Self:
         """Learn the preparation and the network from the rows that have a class.
 
         Parameters
@@ -79,6 +82,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             The name of the column to learn, or each row's class.
         is_held_out : array-like of bool, of shape (n_rows,), optional
             Rows that only fill the network's `test_errors_`. Neither it nor the preparation learns from them.
+        spellings : mapping, optional
+            For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
         table, rng = as_frame(X), check.random_generator(self.random_state)
         target = find_columns([y], table.columns)[0] if isinstance(y, str) else None
@@ -91,8 +96,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         learned, tested = np.flatnonzero((places >= 0) & ~is_held), np.flatnonzero((places >= 0) & is_held)
 
         sample = learned if len(learned) <= SAMPLE_ROWS else np.sort(rng.choice(learned, SAMPLE_ROWS, replace=False))
-        preparation = self._preparation(table[sample], target)
+        preparation = self._preparation(table[sample], target, spellings)
         readings = preparation.read(table)
+        learned = learned[np.argsort(places[learned], kind="stable")]
+        learned = learned[readings.take(learned).shuffled(rng)]
         test = (
             {"X_test": _features(preparation, readings.take(tested)), "y_test": places[tested]} if len(tested) else {}
         )
@@ -103,17 +110,15 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.n_features_in_, self.feature_names_in_ = table.width, np.array(table.columns, object)
         return self
 
-    def _preparation(self, sample: pl.DataFrame, target: str | None) -> Preparation:
+    def _preparation(self, sample: pl.DataFrame, target: str | None, spellings: Mapping[str, Spelling]) -> Preparation:
         given = given_roles(sample.columns, ignore=self.ignore, categorical=self.categorical, numeric=self.numeric)
-        columns = infer_roles(sample, given if target is None else given | {target: "ignored"})
-        columns = [each._replace(reason="the target") if each.name == target else each for each in columns]
-        preparation = fit_preparation(sample, columns, judge=False)
+        columns = infer_roles(sample, given if target is None else given | {target: GivenRole("ignored", "the target")})
+        preparation = fit_preparation(sample, columns, judge=False, spellings=spellings)
         if not len(preparation.owners):
             raise ValueError("The table has no usable column to learn from; name one with --numeric or --categorical.")
         return preparation
 
-    def _judge(self, X: Any, accept_changes: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each chunk of rows, their probabilities and which are outliers."""
+    def _read(self, X: Any) -> Readings:
         check_is_fitted(self, "network_")
         table = as_frame(X)
         if table.is_empty():
@@ -121,32 +126,55 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if not (hasattr(X, "columns") or isinstance(X, dict)) and table.width != self.n_features_in_:
             name, d = type(self).__name__, self.n_features_in_
             raise ValueError(f"X has {table.width} features, but {name} is expecting {d} features as input.")
-        readings = self.preparation_.read_new(table, accept_changes)
+        return self.preparation_.read(table)
+
+    def _read_new(self, X: Any, accept_changes: bool, as_of: AsOf) -> Readings:
+        readings = self._read(X)
+        n_rows = len(readings.numbers)
+        sample = readings.take(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+        return readings.less(find_offsets(self.preparation_, sample, accept_changes, as_of))
+
+    def _judge(self, readings: Readings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each chunk of rows, their probabilities and which are outliers."""
         for features, is_outlier in _encoded(self.preparation_, readings):
             yield self.network_.predict_proba(features), is_outlier
 
     @forwarded_after_fork
-    def predict_proba(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
+    def predict_proba(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`. See `assign`."""
-        return np.concatenate([chances for chances, _ in self._judge(X, accept_changes)])
+        return np.concatenate([chances for chances, _ in self._judge(self._read_new(X, accept_changes, as_of))])
 
     @forwarded_after_fork
-    def predict(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
+    def predict(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's most probable class. See `assign`."""
-        places = np.concatenate([chances.argmax(axis=1) for chances, _ in self._judge(X, accept_changes)])
+        chunks = self._judge(self._read_new(X, accept_changes, as_of))
+        places = np.concatenate([chances.argmax(axis=1) for chances, _ in chunks])
         return self.classes_[places]
 
     @forwarded_after_fork
-    def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
+    def assign(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> pl.DataFrame:
         """Each row's `predicted` class, its `probability`, and an `outlier` flag for an extreme value or an empty row.
 
-        Columns are matched by name. One that has plainly changed its units or meaning raises a ValueError, unless
-        `accept_changes` is set.
+        Columns are matched by name. `accept_changes` and `as_of` are as in `Segmenter.assign`.
         """
-        parts = [(each.argmax(axis=1), each.max(axis=1), flags) for each, flags in self._judge(X, accept_changes)]
+        return self._assignments(self._read_new(X, accept_changes, as_of))
+
+    def assigner(
+        self, sample: Any, *, accept_changes: bool = False, as_of: AsOf = None
+    ) -> Callable[[Any], pl.DataFrame]:
+        """A function that does what `assign` does, for the batches of a table of which `sample` is a fair sample."""
+        offsets = find_offsets(self.preparation_, self._read(sample), accept_changes, as_of)
+        return lambda X: self._assignments(self._read(X).less(offsets))
+
+    def _assignments(self, readings: Readings) -> pl.DataFrame:
+        parts = [(each.argmax(axis=1), each.max(axis=1), flags) for each, flags in self._judge(readings)]
         places, chances, flags = map(np.concatenate, zip(*parts, strict=True))
         predicted = pl.Series(self.classes_.tolist()).gather(places)
         return pl.DataFrame({"predicted": predicted, "probability": chances.round(3), "outlier": flags})
+
+    @property
+    def spellings_(self) -> dict[str, Spelling]:
+        return self.preparation_.spellings
 
     @property
     def columns_(self) -> tuple[Column, ...]:

@@ -58,7 +58,9 @@ def classify(
     from covey.tables.writing import with_labels, write_table
 
     check_outputs([out / name for name in _FILES], [file])
-    cells, table, *_ = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
+    cells, table, _, spellings, *_ = read_source(
+        file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet
+    )
     target, *others = options.named_columns([target], table.columns)
     if others:
         raise ValueError("--target takes one column.")
@@ -73,7 +75,7 @@ def classify(
         is_held = hold_out(classes, test_share, seed)
         network = covey.NetworkClassifier(hidden, init=init).set_params(**options.settings(set_, "--set"))
         model = covey.TableClassifier(network, random_state=seed, n_jobs=threads, **columns)
-        model.fit(table.with_columns(classes), target, is_held_out=is_held)
+        model.fit(table.with_columns(classes), target, is_held_out=is_held, spellings=spellings)
         labels = model.assign(table, accept_changes=True)
         found = score(classes, labels["predicted"], is_held)
 

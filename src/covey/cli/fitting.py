@@ -7,16 +7,18 @@ import numpy as np
 import polars as pl
 
 import covey
+from covey.cli.console import note
 from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
 from covey.methods import build_estimator, find_method
 from covey.segments.counting import with_own_count
 from covey.segments.passes import fit_chunks
 from covey.segments.summary import summarise
+from covey.tables.changes import ChangedColumnError
 from covey.tables.chunks import Numbers, table_numbers
 from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.layout import are_unnamed
-from covey.tables.preparation import ChangedColumnError
+from covey.tables.spellings import Spelling
 
 CHOOSING_ROWS = 20_000
 
@@ -33,10 +35,9 @@ class Fitted(NamedTuple):
 
 def fit_segments(model: Any, source: Source, earlier: Any, progress: Any) -> Fitted:
     try:
-        model.fit(source.table, previous=earlier, progress=progress)
+        model.fit(source.table, previous=earlier, progress=progress, spellings=source.spellings)
     except ChangedColumnError as error:
-        change = str(error).rpartition(" Correct it")[0]
-        raise ValueError(f"{change} Correct it, or leave out --previous.") from error
+        raise ValueError(f"{error.change} Correct it, or leave out --previous.") from error
     return Fitted(model, source.table, model.assignments_at, summarise(model))
 
 
@@ -68,6 +69,13 @@ def fit_raw(
         labels = model.labels_
     else:
         labels = np.asarray(model.fit_predict(data))
+    usual = (Spelling(), Spelling("."))
+    if spellings := {
+        name: each for name, each in source.spellings.items() if name in table.columns and each not in usual
+    }:
+        model.spellings_ = spellings  # `covey predict` reads new files alike.
+    if not find_method(method).summarises:
+        note(f"With --raw, the model of {method} can hold rows of the file. Share it only as you would the file.")
     if not are_unnamed(names):
         model.feature_names_in_ = np.array(names, object)  # `covey predict` finds them by name.
         if not source.is_long:

@@ -12,9 +12,11 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from covey.cli.source import Source
 from covey.engine.chunks import naming_bad_rows
+from covey.tables.changes import AsOf
 from covey.tables.chunks import table_numbers
-from covey.tables.frames import as_numbers, find_columns, list_widths, match_columns, number_names, sample_places
+from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.layout import are_unnamed, place_names
+from covey.tables.names import find_columns, match_columns
 from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Preparation
 from covey.tables.writing import with_labels
@@ -39,7 +41,9 @@ def _estimators(model: Any) -> Iterator[Any]:
             yield from _estimators(part)
 
 
-def labelled_parts(model: Any, source: Source, ignored: list[str], accept_changes: bool, labels_only: bool) -> Parts:
+def labelled_parts(
+    model: Any, source: Source, ignored: list[str], accept_changes: bool, as_of: AsOf, labels_only: bool
+) -> Parts:
     """Each stretch of rows: its labels, and all that is to be written for it. It may change `model`."""
     if not hasattr(model, "n_features_in_"):
         raise ValueError(f"This {type(model).__name__} was saved before it was fitted, so it cannot predict.")
@@ -47,7 +51,9 @@ def labelled_parts(model: Any, source: Source, ignored: list[str], accept_change
     unasked = set(source.keys) - set(getattr(model, "feature_names_in_", ()))
     present = [name for name in source.table.columns if name not in ignored and name not in unasked]
     if hasattr(model, "assign"):
-        parts = _of_table_model(model, source, _own_names(model, present), accept_changes)
+        parts = _of_table_model(model, source, _own_names(model, present), accept_changes, as_of)
+    elif as_of is not None:
+        raise ValueError("--as-of is for a model that prepares dates, which a raw model does not.")
     elif hasattr(model, "is_categorical_") or getattr(model, "metric", None) == "gower":
         parts = _of_mixed_model(model, source, _own_names(model, present))
     else:
@@ -65,7 +71,7 @@ def _stretches(source: Source) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     return map_ahead(read, range(len(source.table.pieces))) if source.is_long else iter([(source.cells, source.table)])
 
 
-def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_changes: bool) -> Parts:
+def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_changes: bool, as_of: AsOf) -> Parts:
     """Whatever is judged from many rows is judged once, on a fair sample, and holds for every stretch."""
     preparation = model.preparation_ if is_classifier(model) else model.space_.preparation
     cells, table = source.cells, source.table
@@ -78,12 +84,9 @@ def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_ch
     def fitting(cells: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([(cells if own in as_given else table)[name].alias(own) for name, own in names.items()])
 
-    assign: Callable[[pl.DataFrame], pl.DataFrame] = partial(model.assign, accept_changes=accept_changes)
-    if source.is_long and is_classifier(model):
-        assign(fitting(cells, table))
-        assign = partial(model.assign, accept_changes=True)
-    elif source.is_long:
-        assign = model.assigner(fitting(cells, table), accept_changes=accept_changes)
+    assign: Callable[[pl.DataFrame], pl.DataFrame] = partial(model.assign, accept_changes=accept_changes, as_of=as_of)
+    if source.is_long:
+        assign = model.assigner(fitting(cells, table), accept_changes=accept_changes, as_of=as_of)
     return ((cells, assign(fitting(cells, table))) for cells, table in _stretches(source))
 
 

@@ -65,7 +65,7 @@ def check_device(device: str | None) -> None:
 
 def named_columns(values: list[str] | None, present: list[str]) -> list[str]:
     """The columns that an option names. A value is one name, names between commas, places from 1, or 'all'."""
-    from covey.tables.frames import find_columns
+    from covey.tables.names import find_columns
 
     names = []
     for value in values or []:

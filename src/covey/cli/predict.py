@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _OUT_HELP = "The file to write: .csv, .tsv, .parquet or .xlsx."
 _ACCEPT_HELP = "Go on even if a column seems to have changed its units or meaning."
+_AS_OF_HELP = "The day on which the file was made, such as 2026-02-28. Its dates are measured from that day."
 _IGNORE_HELP = "Leave these out, for a model that takes columns by their places."
 
 
@@ -27,6 +28,7 @@ def predict(
     file: options.File,
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=_OUT_HELP)] = Path("labels.csv"),
     accept_changes: Annotated[bool, Option("--accept-changes", help=_ACCEPT_HELP)] = False,
+    as_of: Annotated[str | None, Option(metavar="DATE", help=_AS_OF_HELP)] = None,
     labels_only: options.LabelsOnly = False,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help=_IGNORE_HELP)] = None,
     quiet: options.Quiet = False,
@@ -61,12 +63,13 @@ def predict(
         fitted = covey.load(model)
         use_machine(fitted, threads, device)
         options.check_device(device)
-    with open_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet) as source:
+    hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
+    with open_source(file, hints, quiet) as source:
         n_rows, present = source.table.height, source.table.columns
         check_capacity(out, n_rows, 4 + len(present) * (not labels_only))
         ignored, tally = options.named_columns(ignore, present), _Tally()
         with step("Labelling the rows", quiet) as progress:
-            parts = labelled_parts(fitted, source, ignored, accept_changes, labels_only)
+            parts = labelled_parts(fitted, source, ignored, accept_changes, as_of, labels_only)
 
             def counted() -> Iterator["pl.DataFrame"]:
                 for labels, part in parts:

@@ -17,6 +17,7 @@ from covey.tables.disk import scratch_folder
 from covey.tables.formats import Hints
 from covey.tables.long_table import LongTable
 from covey.tables.reading import read_cells
+from covey.tables.spellings import Spelling
 
 SLOW_READ_BYTES = 20_000_000
 COPIES_IN_MEMORY = 4
@@ -29,6 +30,7 @@ class Source(NamedTuple):
     """What they mean: a frame, or the same `LongTable`."""
     keys: Sequence[str]
     """The columns that come from the names of folders."""
+    spellings: dict[str, Spelling]
     locate: Callable[[int], str] = "{:,}".format
 
     @property
@@ -64,9 +66,10 @@ def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
         require_memory(int(COPIES_IN_MEMORY * size), f"Holding {file.name}", advice)
     with _reading(file, size, quiet):
         found = read_cells(file, hints)
-        table, notes = found.interpret(hints.decimal, hints.day_first)
+        spellings = found.spellings(hints)
+        table, notes = found.interpret(spellings)
     _remark(notes, quiet)
-    return Source(found.cells, table, found.keys, found.locate)
+    return Source(found.cells, table, found.keys, spellings, found.locate)
 
 
 @contextmanager
@@ -87,7 +90,7 @@ def open_source(
             table = opening.open_table(file, scratch, hints, is_shared=scheduler is not None)
         _remark([*table.notes, f"Streaming {table.height:,} rows from disk."], quiet)
         table = replace(table, scheduler=scheduler)
-        yield Source(table, table, table.keys)
+        yield Source(table, table, table.keys, table.spellings)
         _remark(table.unreadable_notes(), quiet)
 
 

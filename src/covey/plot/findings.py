@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from covey.evaluation.partition import Partition
 from covey.forks import require_polars
 from covey.methods import METHODS, Method, find_method
-from covey.segments.explanation import Sample, Segment, explain
+from covey.segments.explanation import Segment, explain
+from covey.segments.sampling import Sample
 from covey.segments.segmenter import Segmenter
 from covey.segments.space import Space
 from covey.tables.frames import as_frame, parse_text
@@ -77,7 +78,7 @@ def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings
     if hasattr(model, "labels_"):
         labels, distances, outliers = model.labels_, model.distances_, model.outliers_
     else:  # A saved model keeps no result for each row.
-        assigned = model.assign(data)
+        assigned = model.assign(data, accept_changes=True)
         labels, distances, outliers = (assigned[name].to_numpy() for name in ("cluster", "distance", "outlier"))
     flagged = np.flatnonzero(outliers)
     flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
@@ -131,8 +132,9 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
     if explained and len(preparation.owners) and (largest := largest_labels(labels, MOST_RAW_SEGMENTS)):
         rows = space.rows_of(sample)
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
-        shown = Sample(sample, places, rows, labels[places], distances)
-        segments = explain(space, shown, labels, dict.fromkeys(largest, math.nan))
+        order = rows.readings.shuffled(np.random.default_rng(0))
+        shown = Sample(sample[order], places[order], rows.take(order), len(order))
+        segments = explain(space, shown, labels, distances[order], dict.fromkeys(largest, math.nan))
     noise = np.flatnonzero(labels < 0)
     return Findings(model, method, data, labels, noise, segments, preparation, places, features, names)
 

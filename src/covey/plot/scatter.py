@@ -8,7 +8,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
-from covey.segments.wording import show_column
+from covey.tables.aggregates import group_means
+from covey.tables.wording import show_column
 
 __all__ = ["segment_map"]
 
@@ -57,11 +58,21 @@ def _title(direction: np.ndarray, findings: Findings) -> str:
     return f"{', '.join(parts)}  →"
 
 
-def draw_map(findings: Findings, view: View) -> Figure:
+def grouped(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A dot for every few neighbours with the same label, so that no row can be read off the picture."""
+    names = np.unique(labels)
+    dots = [group_means(points[labels == name]) for name in names]
+    return np.concatenate(dots), np.repeat(names, [len(each) for each in dots])
+
+
+def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
     labels = findings.labels[findings.places]
     # A few far rows would squeeze the rest into a corner.
     low, high = np.quantile(view.points, [0.005, 0.995], axis=0)
     points = view.points.clip(low - (high - low), high + (high - low))
+    crosses = points[np.isin(findings.places, findings.outliers) & (labels >= 0) & shows_rows]
+    if not shows_rows:
+        points, labels = grouped(points, labels)
     has_units = findings.is_raw and view.kept is None and set(findings.feature_names) == {*findings.preparation.names}
     has_units &= findings.method.takes == "numbers" and getattr(findings.model, "metric", None) != "cosine"
     figure, axes = new_axes(7.2, 5.0, (0.95, 0.6, 0.1, 0.25) if has_units else (0.35, 0.35, 0.05, 0.05))
@@ -76,8 +87,7 @@ def draw_map(findings: Findings, view: View) -> Figure:
     for shade in np.unique(shades):
         x, y = points[shades == shade].T
         axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
-    x, y = points[np.isin(findings.places, findings.outliers) & (labels >= 0)].T
-    axes.plot(x, y, "x", markersize=size + 2, markeredgewidth=1, color=INK, alpha=0.7)
+    axes.plot(*crosses.T, "x", markersize=size + 2, markeredgewidth=1, color=INK, alpha=0.7)
     numbers = largest_labels(labels, _MOST_BADGES)
     for number in reversed(numbers):
         own = points[labels == number]
@@ -104,4 +114,4 @@ def segment_map(model: Any, X: Any) -> Figure:
     matplotlib.figure.Figure
     """
     findings = findings_of(model, X, explained=False)
-    return draw_map(findings, view_of(findings))
+    return draw_map(findings, view_of(findings), shows_rows=True)

@@ -1,7 +1,8 @@
 """What a method adds to the report, and what it is given to work from."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,13 +10,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
+from sklearn.base import clone
 
 from covey.plot.findings import Findings, findings_of, names_of_columns
-from covey.segments.explanation import shown_cells
 from covey.segments.segmenter import NOISE_NAME
 from covey.tables.frames import as_frame, as_numbers
-
-MOST_COLUMNS_SHOWN = 8
 
 
 class Table(NamedTuple):
@@ -46,9 +45,21 @@ class Subject:
         return cls(findings_of(model, X))
 
     @cached_property
+    def segmenter(self) -> Any:
+        """A loaded one knows nothing of its rows, so it is fitted again. None if that gives other segments."""
+        model = self.findings.model
+        if hasattr(model, "fitted_rows_"):
+            return model
+        with warnings.catch_warnings(action="ignore"):
+            again = clone(model).fit(self.findings.data)
+        is_same = again.centres_.shape == model.centres_.shape and np.allclose(again.centres_, model.centres_)
+        again.numbering_ = model.numbering_
+        return again if is_same else None
+
+    @cached_property
     def estimator(self) -> Any:
         if not self.findings.is_raw:
-            return self.findings.model.estimator_
+            return self.segmenter and self.segmenter.estimator_
         estimator = copy.copy(self.findings.model)
         if self.findings.method.takes == "numbers":
             vars(estimator).pop("feature_names_in_", None)  # It would warn that `features` has none.
@@ -56,8 +67,8 @@ class Subject:
 
     @property
     def fitted_rows(self) -> np.ndarray:
-        """Each row's place in the input, ascending. Segmenter fits on a sample, and leaves extreme rows out."""
-        return np.arange(len(self.findings.labels)) if self.findings.is_raw else self.findings.model.fitted_rows_
+        """Each row's place in the input. Segmenter fits on a sample, and leaves extreme rows out."""
+        return np.arange(len(self.findings.labels)) if self.findings.is_raw else self.segmenter.fitted_rows_
 
     @cached_property
     def features(self) -> Any:
@@ -96,22 +107,6 @@ class Subject:
         names = [f"{segment}. {each.name}" for each in self.findings.segments if each.number == segment]
         return NOISE_NAME if segment < 0 else names[0] if names else f"Segment {segment}"
 
-    def show(self, rows: Iterable[int], leading: Mapping[str, Iterable[object]] | None = None) -> Table:
-        """Rows as they are in the input: your `leading` columns, the input's row number from 1, then a few cells.
-
-        The cells are numbers, dates and common categories, never an identifier or a free text.
-        """
-        cells = shown_rows(self.findings, self.fitted_rows[np.fromiter(rows, np.intp)])
-        lines = zip(*(leading or {}).values(), cells.rows, strict=True)
-        return Table([*(leading or {}), *cells.headings], [[*first, *rest] for *first, rest in lines])
-
-
-def shown_rows(findings: Findings, places: np.ndarray) -> Table:
-    """Rows of the input by number, with their cells in the columns that count most and may be shown."""
-    preparation, cells = findings.preparation, shown_cells(findings.preparation, findings.read(places))
-    columns = [column for column in preparation.columns if column.name in cells]
-    counted = [column for column in columns if column.weight] or columns
-    heaviest = sorted(counted, key=lambda column: -column.weight)[:MOST_COLUMNS_SHOWN]
-    names = [column.name for column in columns if column in heaviest]
-    numbers = [f"{place + 1:,}" for place in places]
-    return Table(["row", *names], list(zip(numbers, *(cells[name] for name in names), strict=True)))
+    def row_number(self, row: int) -> str:
+        """A row's number in the input, from 1. The page may point at a row, but never shows its cells."""
+        return f"{self.fitted_rows[row] + 1:,}"

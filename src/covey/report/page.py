@@ -20,6 +20,7 @@ from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
 from covey.report.exhibit import Subject
 from covey.report.pictures import as_address
+from covey.tables.aggregates import GROUP_ROWS
 from covey.tables.outputs import replacing_file
 
 LONGEST_TEXT = 1000
@@ -30,8 +31,7 @@ def write_report(
 ) -> None:
     """Write one self-contained HTML page that explains a fitted model's segments.
 
-    The page holds no value from an identifier column and no whole free-text cell. It replaces `path` only once it
-    is whole.
+    The page describes groups, and shows no row's cells. It replaces `path` only once it is whole.
 
     Parameters
     ----------
@@ -66,6 +66,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
     findings = findings_of(model, X)
     k = int(np.count_nonzero(np.bincount(findings.labels + 1)[1:]))
     verdict, view, module = sections.verdict_on(findings, k, choice), view_of(findings), findings.method.exhibits
+    subject = Subject(findings)
     return template().render(
         title=title,
         version=covey.__version__,
@@ -74,14 +75,15 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         n_rows=len(findings.labels),
         column_names=names_of_columns(findings.data),
         verdict=verdict,
-        typical=sections.typical_rows(findings),
+        typical=sections.typical_values(findings),
+        group_rows=GROUP_ROWS,
         view=view,
-        map=as_address(draw_map(findings, view)),
+        map=as_address(draw_map(findings, view, shows_rows=False)),
         telling=telling_columns(findings) if findings.segments else [],
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
-        exhibits=import_module(f"covey.{module}").exhibits(Subject(findings)) if module else [],
+        exhibits=import_module(f"covey.{module}").exhibits(subject) if module and subject.estimator is not None else [],
     )
 
 

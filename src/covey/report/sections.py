@@ -6,14 +6,16 @@ import numpy as np
 
 from covey.evaluation.choosing import KChoice
 from covey.plot.evidence import candidates_of
-from covey.plot.findings import N_OUTLIERS_SHOWN, Findings
+from covey.plot.findings import Findings
 from covey.plot.profiles import telling_columns
-from covey.report.exhibit import Table, shown_rows
+from covey.report.exhibit import Table
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile
-from covey.segments.wording import show_column, show_number
+from covey.tables.wording import show_column, show_number
 
 N_TYPICAL_COLUMNS = 6
+N_REASONS = 10
+MAX_OUTLIERS_READ = 5000
 
 
 class Verdict(NamedTuple):
@@ -71,9 +73,9 @@ def overall(profile: Profile) -> str:
 
 
 def middle_half(quartiles: tuple[float, ...], kind: str) -> str:
-    if kind != "number" or not quartiles[0] < quartiles[2]:
+    if kind not in ("number", "duration") or not quartiles[0] < quartiles[2]:
         return ""
-    return f"{show_number(quartiles[0])} to {show_number(quartiles[2])}"
+    return f"{show_number(quartiles[0], kind)} to {show_number(quartiles[2], kind)}"
 
 
 def traits_of(segment: Segment) -> list[tuple[str, Profile | None]]:
@@ -82,32 +84,38 @@ def traits_of(segment: Segment) -> list[tuple[str, Profile | None]]:
     return [(trait, profiles.get(trait)) for trait in segment.traits]
 
 
-def typical_rows(findings: Findings) -> dict[int, Table]:
-    """For each segment, a line for each column that tells most about it, and a cell in it for each typical row."""
+def typical_values(findings: Findings) -> dict[int, Table]:
+    """For each segment, its median or commonest value in the columns that tell most about it."""
     telling = telling_columns(findings) if findings.segments else []
     tables = {}
     for segment in findings.segments:
-        rows = segment.typical_rows
-        names = [profile.column for _, profile in traits_of(segment) if profile]
-        names += [segment.profiles[place].column for place in telling[:N_TYPICAL_COLUMNS]]
-        names = [name for name in dict.fromkeys(names) if rows and name in rows[0].cells][:N_TYPICAL_COLUMNS]
-        lines = [[show_column(name), *(row.cells[name] for row in rows)] for name in names]
-        tables[segment.number] = Table(["", *(f"row {row.row + 1:,}" for row in rows)], lines)
+        profiles = [profile for _, profile in traits_of(segment) if profile]
+        profiles += [segment.profiles[place] for place in telling[:N_TYPICAL_COLUMNS]]
+        shown = list({each.column: each for each in profiles if each.shown != "missing"}.values())[:N_TYPICAL_COLUMNS]
+        lines = [[show_column(each.column), each.shown, overall(each)] for each in shown]
+        tables[segment.number] = Table(["", "here", "all rows"], lines)
     return tables
 
 
 def outliers_of(findings: Findings) -> Table:
-    """The farthest outliers, with the reason."""
-    farthest = findings.outliers[:N_OUTLIERS_SHOWN]
-    if not len(farthest):
+    """Why rows stand out, and how many do so for each reason. Of very many, a sample is counted."""
+    rows = findings.outliers
+    if len(rows) > MAX_OUTLIERS_READ:
+        rows = np.random.default_rng(0).choice(rows, MAX_OUTLIERS_READ, replace=False)
+    if not len(rows):
         return Table([], [])
-    extremes: list[list[str]] = [[] for _ in farthest]
-    for scale, values in zip(findings.preparation.scales, findings.read(farthest).numbers.T, strict=True):
-        for row in np.flatnonzero(scale.scores(values)[1]):
-            value = show_number(values[row], scale.is_date) if np.isfinite(values[row]) else "infinite"
-            extremes[row].append(f"{scale.name} is {value}")
-    cells, rows = shown_rows(findings, farthest), []
-    for label, own, (number, *rest) in zip(findings.labels[farthest], extremes, cells.rows, strict=True):
-        reason = "; ".join(own[:2]) or ("few rows are near it" if label < 0 else "unlike the rest of its segment")
-        rows.append([number, "none" if label < 0 else label, reason, *rest])
-    return Table(["row", "segment", "why it stands out", *cells.headings[1:]], rows)
+    counts = {}
+    is_explained = np.zeros(len(rows), bool)
+    for scale, values in zip(findings.preparation.scales, findings.read(rows).numbers.T, strict=True):
+        scores, is_extreme = scale.scores(values)
+        is_explained |= is_extreme
+        below, above = ("long before", "long after") if scale.is_date else ("far below", "far above")
+        counts[f"{scale.name} is {above} the rest"] = np.count_nonzero(is_extreme & (scores > 0))
+        counts[f"{scale.name} is {below} the rest"] = np.count_nonzero(is_extreme & (scores < 0))
+    is_noise = findings.labels[rows] < 0
+    counts["few rows are near them"] = np.count_nonzero(~is_explained & is_noise)
+    counts["they are unlike the rest of their segment"] = np.count_nonzero(~is_explained & ~is_noise)
+    commonest = sorted((each for each in counts.items() if each[1]), key=lambda each: -each[1])[:N_REASONS]
+    scaling = len(findings.outliers) / len(rows)
+    lines = [[reason, f"{'about ' * (scaling > 1)}{count * scaling:,.0f}"] for reason, count in commonest]
+    return Table(["why they stand out", "rows"], lines)

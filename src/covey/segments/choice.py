@@ -12,7 +12,9 @@ from covey.evaluation.choosing import KChoice
 from covey.evaluation.partition import Partition
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
-from covey.segments.splits import finest_clear_cut
+from covey.segments.splits import finest_clear_cut, nearest_centres
+from covey.tables.aggregates import GROUP_ROWS, safe_mean
+from covey.tables.covariance import Symmetric, of_covariance
 from covey.tables.preparation import Preparation, standard_scores
 from covey.tables.relevance import Relevance
 
@@ -51,13 +53,15 @@ def _labels(features: np.ndarray, centres: np.ndarray, settings: dict[str, Any])
 def choose_segments(
     space: Space, rows: Rows, ks: Sequence[int] | None, may_adjust: bool, seed: int, n_jobs: int | None
 ) -> tuple[Space, Choice]:
-    """Choose among `ks` or a usual range. With `may_adjust`, the space that is returned is refined by the clusters."""
+    """Choose among `ks` or a usual range. The `rows` are in a random order.
+
+    With `may_adjust`, the space that is returned is refined by the clusters.
+    """
     rng = np.random.default_rng(seed)
     n = len(rows.features)
     if n <= (ks[0] if ks else 2):
         return space, Choice(ks[0] if ks else 1, False, "The rows are too few to show groups.", None)
-    if n > CHOOSING_ROWS:
-        rows = rows.take(np.sort(rng.choice(n, CHOOSING_ROWS, replace=False)))
+    rows = rows.take(slice(CHOOSING_ROWS))
     usual = range(2, min(MOST_SEGMENTS if space.vocabulary is None else MOST_TOPICS, max(n // 5, 3)) + 1)
     settings: dict[str, Any] = {"metric": space.metric, "random_state": seed, "n_jobs": n_jobs}
     preparation, features = space.preparation, rows.features
@@ -86,14 +90,25 @@ def choose_segments(
     )
     if not evidence.clear and not are_unrelated and _has_gaps(evidence, k):
         evidence = replace(evidence, k=k, best_cut=k, clear=True)
+    evidence = replace(evidence, centres=[_safe_centres(features, centres) for centres in evidence.centres])
     choice = Choice(k, evidence.clear, _verdict(k, evidence, was_given=len(tried) == 1 and ks is not None), evidence)
     return replace(space, preparation=preparation), choice
+
+
+def _safe_centres(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The centre of a cluster of one row is that row, and the evidence is saved with the model."""
+    labels = nearest_centres(features, centres)
+    sizes = np.bincount(labels, minlength=len(centres))
+    centres = centres.copy()
+    for label in np.flatnonzero(sizes < GROUP_ROWS):
+        centres[label] = safe_mean(centres[label, None], features)
+    return centres
 
 
 def with_valleys(space: Space, rows: Rows, seed: int, n_jobs: int | None) -> Space:
     """Find where to cut each number into categories, so that no cut goes through one of its humps."""
     preparation, valleys = space.preparation, []
-    sample = rows.readings.numbers[:: len(rows.features) // CHOOSING_ROWS + 1]
+    sample = rows.readings.numbers[:CHOOSING_ROWS]
     for scores, weight in zip(standard_scores(preparation.scales, sample)[0].T, preparation.weights, strict=False):
         scores, centres = scores[np.isfinite(scores), None], np.empty(0)
         if weight and len(np.unique(scores)) >= FEW_ROWS_A_SEGMENT:
@@ -134,14 +149,17 @@ def _smooth_blocks(
     return {preparation.names[place]: verdict for place in np.flatnonzero(counted & ~rest)}
 
 
-def _rounding(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _rounding(features: np.ndarray, labels: np.ndarray) -> Symmetric:
     """Shrink the directions in which rows vary within their clusters, as k-means expects round ones."""
     partition = Partition(labels)
     residuals = features - partition.means(features)[partition.labels]
-    spreads, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
-    if spreads.mean() < 1e-12:
-        return np.eye(len(spreads))
-    return (directions / np.sqrt(np.maximum(spreads, 0) / spreads.mean() + SHRINKAGE)) @ directions.T
+
+    def shrink(spreads: np.ndarray) -> np.ndarray:
+        if spreads.mean() < 1e-12:
+            return np.ones(len(spreads))
+        return 1 / np.sqrt(np.maximum(spreads, 0) / spreads.mean() + SHRINKAGE)
+
+    return of_covariance(residuals, shrink)
 
 
 def _useful_cut(

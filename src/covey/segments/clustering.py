@@ -1,13 +1,15 @@
 """Running the method on a table's sample: its clusters, which of them become segments, and how stable they are."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from covey.methods import find_method
+from covey.methods import build_estimator, find_method
+from covey.segments.counting import with_own_count
 from covey.segments.matching import number_by_size, stability
 from covey.segments.space import Rows, Space
 
@@ -15,6 +17,41 @@ MOST_SEGMENTS = 200
 STABILITY_ROWS, STABILITY_ROUNDS = 2000, 5
 TWIG_SHARE, MOST_TWIGS = 0.01, 100
 _EFFORT_SETTINGS = ("search", "time_limit", "effort", "verbose")
+
+
+class Clustering(NamedTuple):
+    """A method's result on the sample."""
+
+    method: str
+    estimator: Any
+    k: int | None
+    """None if the method decided it."""
+    labels: np.ndarray
+    means: np.ndarray | None = None
+    """The clusters' means over all of the table's rows, if they are known."""
+
+    @property
+    def n_found(self) -> int:
+        return len(np.unique(self.labels[self.labels >= 0]))
+
+
+def run_method(
+    method: str,
+    parameters: Mapping[str, Any] | None,
+    space: Space,
+    rows: Rows,
+    usual_k: int,
+    has_count: bool,
+    seed: int,
+    n_jobs: int | None,
+) -> Clustering:
+    """`has_count` is whether the user gave a number or a range. If not, some methods do without `usual_k`."""
+    row = find_method(method)
+    own_parameters = with_own_count(method, parameters, has_count)
+    k = usual_k if own_parameters is None else None
+    metric = {"metric": row.text_metric} if space.vocabulary else {}
+    estimator = build_estimator(method, k, own_parameters or parameters, random_state=seed, n_jobs=n_jobs, **metric)
+    return Clustering(method, estimator, k, find_clusters(estimator, space.input_for(row.takes, rows), k))
 
 
 def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
@@ -43,10 +80,13 @@ def segment_clusters(method: str, found: np.ndarray, n_labels: int) -> np.ndarra
 
 
 def cluster_stability(
-    method: str, fitted: Any, space: Space, rows: Rows, found: np.ndarray, k: int | None, rng: np.random.Generator
+    clustering: Clustering, space: Space, rows: Rows, found: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each label, how well it comes back on part of the rows. `k` is None if the method found it itself."""
-    row, n_found = find_method(method), len(np.unique(found[found >= 0]))
+    """For each label, how well it comes back on part of the rows."""
+    row = find_method(clustering.method)
+    fitted = clustering.estimator
+    k = clustering.k
+    n_found = len(np.unique(found[found >= 0]))
     defaults = type(fitted)().get_params()
     settings = {name: defaults[name] for name in _EFFORT_SETTINGS if name in defaults}
     settings |= {name: getattr(fitted, f"{name}_") for name in row.chosen_by_size}

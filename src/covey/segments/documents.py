@@ -9,19 +9,20 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from covey.tables.frames import find_columns
+from covey.segments.personal_words import WORD, personal_words, showable_words
+from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.names import find_columns
 from covey.tables.roles import Column
 
 MAX_TERMS = 20_000
 N_AXES = 64
 N_TOP_TERMS = 8
-_WORD = r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Han}]{2,}"
-_ADDRESS = r"\S+@\S+|https?://\S+|<[^<>]*>"
+_ADDRESS = r"\S*@\S+|(https?://|www\.)\S+|<[^<>]*>"
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Terms are kept as digests, so the fitted state quotes no text."""
+    """Terms are kept as digests, so the fitted state quotes no text. No person's name is among them."""
 
     columns: tuple[str, ...]
     digests: np.ndarray
@@ -54,18 +55,25 @@ def _digests(words: pl.Series) -> np.ndarray:
     return np.frombuffer(b"".join(blake2b(word.encode(), digest_size=8).digest() for word in words), "<i8")
 
 
+def joined_texts(table: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
+    """Each row's text from these columns, without addresses and markup."""
+    texts = pl.DataFrame([table[name].cast(pl.String) for name in find_columns(columns, table.columns)])
+    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True).str.normalize("NFKC")
+    return texts.select(text=text.str.replace_all(_ADDRESS, " ")).to_series()
+
+
 def words_in(table: pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
     """A `row` and a `word` for every word in these columns."""
-    texts = pl.DataFrame([table[name].cast(pl.String) for name in find_columns(columns, table.columns)])
-    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True).str.normalize("NFKC").str.to_lowercase()
-    words = texts.lazy().select(word=text.str.replace_all(_ADDRESS, " ").str.extract_all(_WORD))
-    return words.with_row_index("row").explode("word").drop_nulls().collect()
+    words = joined_texts(table, columns).str.to_lowercase().str.extract_all(WORD).to_frame("word")
+    return words.with_row_index("row").explode("word").drop_nulls()
 
 
 def fit_vocabulary(sample: pl.DataFrame, columns: tuple[str, ...], seed: int) -> Vocabulary:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    words = words_in(sample, columns).filter(~pl.col("word").is_in(list(ENGLISH_STOP_WORDS)))
+    texts = joined_texts(sample, columns)
+    sample = sample[texts.str.to_lowercase().arg_sort()]  # The axes would differ a little with the order of the rows.
+    words = words_in(sample, columns).filter(~pl.col("word").is_in([*ENGLISH_STOP_WORDS, *personal_words(texts)]))
     counts = words.unique()["word"].value_counts().filter(pl.col("count") >= 2)
     counts = counts.sort("count", "word", descending=[True, False]).head(MAX_TERMS)
     if counts.height < 2:
@@ -94,12 +102,14 @@ def top_terms(
     distinct = words["word"].unique()
     shown = distinct.filter(pl.Series(vocabulary.places(distinct) >= 0) & ~distinct.is_in(pl.concat(private).implode()))
 
-    counts = words.filter(pl.col("word").is_in(shown.implode()))
+    counts = words.filter(pl.col("word").is_in(showable_words(shown.to_list())))
     counts = counts.with_columns(label=labels[counts["row"].to_numpy()]).group_by("label", "word").len()
     sizes = pl.Series("label", labels).value_counts(name="size")
     inside = pl.col("len") / pl.col("size")
     outside = (pl.col("len").sum().over("word") - pl.col("len") + 1) / (sample.height - pl.col("size") + 2)
     scored = counts.join(sizes, on="label").with_columns(score=inside * (inside / outside).log())
-    scored = scored.filter(pl.col("len") >= 2, pl.col("score") > 0).sort("score", "word", descending=[True, False])
+    scored = scored.filter(pl.col("len") >= MIN_ROWS_TO_DESCRIBE, pl.col("score") > 0).sort(
+        "score", "word", descending=[True, False]
+    )
     best = scored.group_by("label").agg(pl.col("word").head(N_TOP_TERMS))
     return {label: tuple(terms) for label, terms in best.iter_rows()}, words

@@ -1,6 +1,7 @@
 """Short, distinct names from what sets each segment apart."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,10 +11,10 @@ MIN_STRENGTH = 0.2
 MAX_TRAITS = 4
 
 
-def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: np.ndarray) -> list[str]:
+def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: Callable[[int], np.ndarray]) -> list[str]:
     """The strongest traits among the columns that count, passing over those that repeat an earlier one.
 
-    `likeness` holds the columns' squared correlations.
+    `likeness` gives a column's squared correlation with each.
     """
     strengths = np.array([profile.strength for profile in profiles]) * counted
     least = max(MIN_STRENGTH, 0.4 * strengths.max(initial=0))
@@ -22,7 +23,7 @@ def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: np.nd
     while len(traits) < MAX_TRAITS and scores.any():
         best = int(scores.argmax())
         traits.append(profiles[best].trait)
-        scores *= np.interp(likeness[best], [0.4, 0.7], [1, 0.4])
+        scores *= np.interp(likeness(best), [0.4, 0.7], [1, 0.4])
         scores[best] = 0
     return traits
 

@@ -1,6 +1,6 @@
 """Passes over all of a table's rows, in memory or on disk, a chunk at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -19,11 +19,11 @@ from covey.tables.parallel import map_ahead
 from covey.tables.preparation import Readings
 
 
-def all_rows(space: Space, table: pl.DataFrame | LongTable, blanked: Sequence[int] = ()) -> Iterator[Rows]:
-    """The table's rows in the space, in order. The `blanked` numbers count as missing."""
+def all_rows(space: Space, table: pl.DataFrame | LongTable, offsets: np.ndarray | None = None) -> Iterator[Rows]:
+    """The table's rows in the space, in order. The `offsets` come from `find_offsets`."""
 
     def read(frame: pl.DataFrame) -> tuple[pl.DataFrame, Readings]:
-        return frame, space.preparation.read(frame).blank(blanked)
+        return frame, space.preparation.read(frame).less(offsets)
 
     parts: Iterable[tuple[pl.DataFrame, Readings]]
     if isinstance(table, LongTable):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.segments.wording import show_column, show_number
+from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
 from covey.tables.levels import MISSING, OTHER, Levels
 from covey.tables.preparation import Preparation, Readings
 from covey.tables.scales import Scale
+from covey.tables.wording import show_column
 
 
 class Profile(NamedTuple):
@@ -16,7 +17,7 @@ class Profile(NamedTuple):
 
     column: str
     kind: str
-    """"number", "date" (values are days since 1970) or "category"."""
+    """"number", "date" (values are days since 1970), "duration" (seconds) or "category"."""
     shown: str
     """The median, or the level that stands out and its share, ready to print."""
     shown_overall: str
@@ -49,12 +50,15 @@ def profile_segments(
     return [[profiles[place] for profiles in by_column] for place in range(len(numbers))]
 
 
-def _quartiles(ordered: np.ndarray) -> tuple[float, ...]:
-    if len(ordered) == 0:
+def _quartiles(ordered: np.ndarray, scale: Scale, is_whole: bool) -> tuple[float, ...]:
+    """Smoothed and rounded, so that none is a row's own value."""
+    if len(ordered) < MIN_ROWS_TO_DESCRIBE:
         return (np.nan,) * 3
-    places = (len(ordered) - 1) * np.array([0.25, 0.5, 0.75])
-    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    return tuple((below + places % 1 * (above - below)).tolist())
+    quartiles = smooth_quantiles(ordered, [0.25, 0.5, 0.75])
+    if scale.is_date:
+        return tuple(np.floor(quartiles).tolist())
+    spread = scale.usual[2] - scale.usual[0]
+    return tuple(round_figure(each, spread) for each in (quartiles.round() if is_whole else quartiles).tolist())
 
 
 def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
@@ -63,13 +67,17 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
     values, labels = values[order], labels[order]
     _, starts, counts = np.unique(values, return_index=True, return_counts=True)
     ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
-    overall, words = _quartiles(values), show_column(scale.name)
+    is_whole = bool((values == values.round()).all())
+    overall = _quartiles(values, scale, is_whole)
+    words = show_column(scale.name)
     profiles = []
     for number in numbers:
         is_inside = labels == number
         inside, n_outside = values[is_inside], np.count_nonzero(~is_inside)
-        quartiles, contrast, strength, trait = _quartiles(inside), 0.0, 0.0, ""
-        if len(inside) and n_outside:
+        quartiles = _quartiles(inside, scale, is_whole)
+        contrast = strength = 0.0
+        trait = ""
+        if len(inside) >= MIN_ROWS_TO_DESCRIBE and n_outside:
             contrast = float(2 * (ranks[is_inside].mean() - 0.5) * len(values) / n_outside)
             low, high = inside[len(inside) // 10], inside[-1 - len(inside) // 10]
             is_near = (values >= low) & (values <= high)
@@ -84,9 +92,10 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
                 trait = f"no {words}"
             else:
                 trait = f"{'medium' if focus > abs(contrast) else 'high' if contrast > 0 else 'low'} {words}"
-        shown, shown_overall = (show_number(each[1], scale.is_date) for each in (quartiles, overall))
-        kind = "date" if scale.is_date else "number"
-        profiles.append(Profile(scale.name, kind, shown, shown_overall, contrast, trait, strength, quartiles, overall))
+        shown, shown_overall = (scale.show(each[1]) for each in (quartiles, overall))
+        profiles.append(
+            Profile(scale.name, scale.kind, shown, shown_overall, contrast, trait, strength, quartiles, overall)
+        )
     return profiles
 
 
@@ -98,6 +107,7 @@ def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbe
     profiles = []
     for number in numbers:
         counts = np.bincount(codes[labels == number], minlength=len(totals))
+        counts *= counts.sum() >= MIN_ROWS_TO_DESCRIBE
         shares = counts / max(counts.sum(), 1)
         lifts = shares - (totals - counts) / max(len(codes) - counts.sum(), 1)
         lifts *= 0 < counts.sum() < len(codes)
@@ -106,6 +116,7 @@ def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbe
         strength = max(float(lifts[top]), 0.0) if shares[top] > 0.5 and top < len(levels.labels) else 0.0
         trait = f"{words}: {names[top]}"
         shown, shown_overall = (f"{names[top]} ({each[top]:.0%})" for each in (shares, overall))
+        shown = shown if counts.any() else "missing"
         profile = Profile(levels.name, "category", shown, shown_overall, float(lifts[top]), trait, strength)
         profiles.append(
             profile._replace(levels=names, shares=tuple(shares.tolist()), overall_shares=tuple(overall.tolist()))

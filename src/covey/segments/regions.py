@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covey.evaluation.partition import Partition
 from covey.segments.space import Rows
+from covey.tables.aggregates import GROUP_ROWS, safe_mean
 
 FAR = 1.6
 """A row is unlike its segment past this many times the distance that holds 95% of the segment's rows."""
@@ -52,14 +52,16 @@ class Regions(NamedTuple):
 
 
 def find_regions(
-    rows: Rows, found: np.ndarray, is_segment: np.ndarray, allows_noise: bool, centres: np.ndarray | None = None
+    rows: Rows, found: np.ndarray, is_segment: np.ndarray, allows_noise: bool, given: np.ndarray | None = None
 ) -> Regions:
-    """`found` are the method's labels. Unless `centres` are given, they are the means of these rows."""
+    """`found` are the method's labels. Unless centres are `given`, they are the means of these rows."""
     found = found if found.max() >= 0 else np.zeros_like(found)
     is_member = np.append(is_segment, False)[found]
-    if centres is None:
-        partition, centres = Partition(found[is_member]), np.zeros((len(is_segment), rows.features.shape[1]))
-        centres[partition.names] = partition.means(rows.features[is_member])
+    centres = np.zeros((len(is_segment), rows.features.shape[1])) if given is None else given.copy()
+    for label in np.unique(found[is_member]):
+        members = rows.features[found == label]
+        if given is None or len(members) < GROUP_ROWS:
+            centres[label] = safe_mean(members, rows.features)
     regions = Regions(centres[: len(is_segment)], np.zeros(len(is_segment)), is_segment, allows_noise)
     distances = regions.place(rows, found).distances
     pooled = np.quantile(distances[is_member], 0.95)

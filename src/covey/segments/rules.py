@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.segments.wording import listed, rounded, show_number
+from covey.tables.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
 from covey.tables.levels import MISSING
 from covey.tables.preparation import Preparation, Readings
+from covey.tables.wording import listed, rounded
 
 MAX_CONDITIONS = 3
 MAX_LEVELS_NAMED = 3
@@ -48,9 +49,12 @@ class _Test(NamedTuple):
 
 
 def find_rules(preparation: Preparation, readings: Readings, labels: np.ndarray, numbers: list[int]) -> list[Rule]:
-    """A rule for each of the segments `numbers`, grown and then revised one condition at a time for the best F1."""
+    """A rule for each of the segments `numbers`, grown and then revised one condition at a time for the best F1.
+
+    The rows are in a random order.
+    """
     places = [place for place in np.argsort(-preparation.weights, kind="stable") if preparation.weights[place]]
-    search = slice(None, None, -(-len(labels) // max(SEARCH_ROWS, 100 * len(numbers))))
+    search = slice(max(SEARCH_ROWS, 100 * len(numbers)))
     n_numbers = len(preparation.scales)
     bins, thresholds = {}, {}
     for place in places[:SEARCH_COLUMNS]:
@@ -67,7 +71,7 @@ def find_rules(preparation: Preparation, readings: Readings, labels: np.ndarray,
     rules = []
     for number in numbers:
         is_inside = labels == number
-        tests = _grow(searched, is_inside[search], n_numbers)
+        tests = _grow(searched, is_inside[search], n_numbers) if is_inside.sum() >= MIN_ROWS_TO_DESCRIBE else []
         conditions = tuple(_describe(preparation, test, thresholds.get(test.place)) for test in tests)
         rules.append(_measured(conditions, _meeting(tests, bins, len(labels)), is_inside))
     return rules
@@ -106,12 +110,15 @@ def _thresholds(values: np.ndarray, is_date: bool) -> np.ndarray:
     values = values[np.isfinite(values)]
     if len(values) == 0:
         return values
-    distinct = np.unique(values)
-    quantiles = np.unique(np.quantile(values, np.linspace(0.01, 0.99, N_THRESHOLDS), method="higher"))
-    exact = np.union1d(quantiles, distinct[1:2]) if len(distinct) > N_THRESHOLDS else distinct
+    distinct, counts = np.unique(values, return_counts=True)
+    quantiles = smooth_quantiles(np.sort(values), np.linspace(0.01, 0.99, N_THRESHOLDS))
+    if is_date or (distinct == distinct.round()).all():
+        quantiles = np.ceil(quantiles)
+    steps = slice(None) if len(distinct) <= N_THRESHOLDS else slice(1, 2)
+    exact = np.union1d(quantiles, distinct[steps][counts[steps] >= MIN_ROWS_TO_DESCRIBE])
     if is_date:
         return np.unique(np.floor(exact))
-    for digits in range(2, 16):
+    for digits in range(2, MAX_DIGITS + 1):
         near = np.unique([rounded(value, digits) for value in exact])
         if len(near) >= 0.8 * len(exact):
             break
@@ -174,7 +181,8 @@ def _describe(preparation: Preparation, test: _Test, thresholds: np.ndarray | No
         labels = preparation.levels[test.place - len(preparation.scales)].labels
         chosen = [labels[code] for code in np.flatnonzero(test.passes)]
         return Condition(name, "in", tuple(chosen), f"{name} is {listed(chosen, 'or')}")
-    is_below, is_date = bool(test.passes[0]), preparation.scales[test.place].is_date
+    is_below = bool(test.passes[0])
+    scale = preparation.scales[test.place]
     value = float(thresholds[np.argmax(test.passes != is_below) - 1])
-    relation = (("at least", "under"), ("on or after", "before"))[is_date][is_below]
-    return Condition(name, "<" if is_below else ">=", value, f"{name} is {relation} {show_number(value, is_date, 15)}")
+    relation = (("at least", "under"), ("on or after", "before"))[scale.is_date][is_below]
+    return Condition(name, "<" if is_below else ">=", value, f"{name} is {relation} {scale.show(value, MAX_DIGITS)}")

@@ -13,23 +13,30 @@ from covey.estimators.choosing import check_k_range
 from covey.estimators.kmeans import KMeans
 from covey.estimators.rollback import all_or_nothing
 from covey.forks import forwarded_after_fork, require_polars
+from covey.kernels.threads import thread_count
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
-from covey.segments.clustering import MOST_SEGMENTS, cluster_stability, find_clusters, segment_clusters
-from covey.segments.counting import final_choice, with_own_count
-from covey.segments.explanation import Sample, explain, profile_table
+from covey.segments.clustering import MOST_SEGMENTS, Clustering, cluster_stability, run_method
+from covey.segments.counting import final_choice
+from covey.segments.explanation import explain, profile_table
+from covey.segments.labelling import Labeller, fit_labeller
 from covey.segments.matching import number_as_before, number_by_size
 from covey.segments.passes import all_rows, finish_exactly, rows_in_chunks
-from covey.segments.regions import Placement, Regions, find_regions
-from covey.segments.space import Rows, fit_space
+from covey.segments.prototypes import Prototypes
+from covey.segments.regions import Placement, Regions
+from covey.segments.sampling import Sample, draw_sample
+from covey.segments.space import Rows, Space, fit_space
+from covey.tables.changes import AsOf, find_offsets
 from covey.tables.frames import as_frame, sample_places
 from covey.tables.layout import are_unnamed
 from covey.tables.long_table import LongTable
 from covey.tables.roles import Column, Names, given_roles
+from covey.tables.spellings import NO_SPELLINGS, Spelling
 
 NOISE_NAME = "No segment"
 
 Report = Callable[[float, str], None]
+Table = pl.DataFrame | LongTable
 
 
 class Segmenter(ClusterMixin, BaseEstimator):
@@ -62,7 +69,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
     Attributes
     ----------
     fitted_rows_ : ndarray
-        The places of the rows that the method saw: a sample of a long table, without extreme rows.
+        The places of the rows that the method saw, in its order: a sample of a long table, without extreme rows.
     labels_ : ndarray of shape (n_rows,)
         Each row's segment, outliers included. Segment 0 is the largest; -1 is a density method's noise.
     outliers_ : ndarray of bool, of shape (n_rows,)
@@ -81,6 +88,9 @@ class Segmenter(ClusterMixin, BaseEstimator):
         `is_clear`, the `verdict` in words and the `evidence` from `choose_k`.
     estimator_ : estimator
         The fitted method. `numbering_[label]` is the segment for one of its labels, or -1.
+    prototypes_ : Prototypes or None
+        Means of several rows each, by which rows are labelled if the estimator would need stored rows for that. A saved
+        model then has no `estimator_`.
 
     Examples
     --------
@@ -94,6 +104,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
     centres_: np.ndarray
     reaches_: np.ndarray
     numbering_: np.ndarray
+    prototypes_: Prototypes | None = None
 
     def __init__(
         self,
@@ -124,7 +135,13 @@ class Segmenter(ClusterMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(
-        self, X: Any, y: Any = None, *, previous: "Segmenter | None" = None, progress: Report | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        previous: "Segmenter | None" = None,
+        progress: Report | None = None,
+        spellings: Mapping[str, Spelling] = NO_SPELLINGS,
     ) -> Self:
         """Find and explain the segments.
 
@@ -137,54 +154,54 @@ class Segmenter(ClusterMixin, BaseEstimator):
             unused number.
         progress : callable or None, default=None
             Called with the share that is done and a few words on the current step.
+        spellings : mapping, optional
+            For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
         report = progress or (lambda share, doing: None)
-        table, rng = _table(X), check.random_generator(self.random_state)
-        seed, ks = int(rng.integers(2**31)), self._check_settings(table.height)
+        table = _table(X)
+        rng = check.random_generator(self.random_state)
+        seed = int(rng.integers(2**31))
+        ks = self._check_settings(table.height)
         if previous is not None and not isinstance(previous, Segmenter):
             raise ValueError(f"The previous model must be a Segmenter, not a {type(previous).__name__}.")
-        earlier = None if previous is None else previous.predict(table)
+        earlier = None if previous is None else (previous.predict(table), int(previous.numbering_.max()) + 1)
 
         report(0.0, "Preparing the columns")
-        places = sample_places(table, rng)
-        n_sampled, (sample, places, rows) = len(places), self._prepare(table[places], places, ks, seed)
+        space, sample = self._prepare(table, spellings, ks, seed, rng)
         report(0.2, "Choosing the number of segments")
-        rows = self._choose(sample, rows, ks, seed)
-
+        space, sample, choice = self._choose(space, sample, ks, seed)
         report(0.4, "Clustering")
-        k, self.estimator_ = self._build_estimator(ks is not None, seed)
-        found = find_clusters(self.estimator_, self.space_.input_for(find_method(self.method).takes, rows), k)
-        chunks, centres = None, None
+        clustering = run_method(
+            self.method, self.method_params, space, sample.rows, choice.k, ks is not None, seed, self.n_jobs
+        )
         if isinstance(table, LongTable):
-            table = self.space_.preparation.settled(table)
-            if isinstance(self.estimator_, KMeans):
-                chunks = finish_exactly(self.estimator_, self.space_, table)
-                found = self.estimator_.labels_ = self.estimator_.predict(rows.features)
-                centres = self.estimator_.cluster_centers_ if self.estimator_.metric == "euclidean" else None
-        n_found, found = len(np.unique(found[found >= 0])), self._locate(rows, found, centres)
-
+            table = space.preparation.settled(table)
+        clustering, chunks = _on_all_rows(clustering, space, sample, table)
+        labeller, found = fit_labeller(clustering, space, sample.rows, thread_count(self.n_jobs))
         report(0.6, "Labelling the rows")
-        if isinstance(table, pl.DataFrame) and n_sampled == table.height:
-            placement = self._label_all_but(table, places)
-        else:
-            placement = self._label(chunks or all_rows(self.space_, table), table.height)
-        placement.fill(places, self._regions.place(rows, found))
-        labels, self.distances_, self.outliers_ = placement
-        if previous is None or earlier is None:
-            numbers = number_by_size(labels, len(self.centres_))
-        else:
-            numbers = number_as_before(labels, len(self.centres_), earlier, int(previous.numbering_.max()) + 1)
-        self.numbering_ = np.where(self.numbering_ >= 0, numbers, -1)
-        self.labels_, self.fitted_rows_ = self._numbered(labels), places
-
+        placement = labeller.label_table(table, chunks, sample, found)
+        numbering = _numbering(placement.labels, labeller.regions.is_segment, earlier)
+        labels = _numbered(placement.labels, numbering)
         report(0.8, "Explaining the segments")
-        steadiness = cluster_stability(self.method, self.estimator_, self.space_, rows, found, k, rng)
-        self.choice_ = final_choice(self.choice_, self.method, k, found, n_found, steadiness)
-        self.choice_ = self.choice_.with_sample(n_sampled, table.height)
-        stabilities = {int(self.numbering_[label]): float(steadiness[label]) for label in np.unique(found[found >= 0])}
-        explained = Sample(sample, places, rows, self.labels_[places], self.distances_[places])
-        self.segments_ = explain(self.space_, explained, self.labels_, stabilities)
-        self.n_clusters_, self.n_features_in_ = len(self.segments_), table.width
+        steadiness = cluster_stability(clustering, space, sample.rows, found, rng)
+        stabilities = {int(numbering[label]): float(steadiness[label]) for label in np.unique(found[found >= 0])}
+        segments = explain(space, sample, labels, placement.distances[sample.places], stabilities)
+        choice = final_choice(choice, self.method, clustering.k, found, clustering.n_found, steadiness)
+
+        self.space_ = space
+        self.estimator_ = clustering.estimator
+        self.prototypes_ = labeller.prototypes
+        self.centres_ = labeller.regions.centres
+        self.reaches_ = labeller.regions.reaches
+        self.numbering_ = numbering
+        self.labels_ = labels
+        self.distances_ = placement.distances
+        self.outliers_ = placement.outliers
+        self.fitted_rows_ = sample.places
+        self.choice_ = choice.with_sample(sample.n_drawn, table.height)
+        self.segments_ = segments
+        self.n_clusters_ = len(segments)
+        self.n_features_in_ = table.width
         self.feature_names_in_ = np.array(table.columns, object)
         return self
 
@@ -205,72 +222,39 @@ class Segmenter(ClusterMixin, BaseEstimator):
         return ks
 
     def _prepare(
-        self, sample: pl.DataFrame, places: np.ndarray, ks: list[int] | None, seed: int
-    ) -> tuple[pl.DataFrame, np.ndarray, Rows]:
-        """Learn the space, and return the sample without its extreme rows: their cells, places and features."""
+        self, table: Table, spellings: Mapping[str, Spelling], ks: list[int] | None, seed: int, rng: np.random.Generator
+    ) -> tuple[Space, Sample]:
+        places = sample_places(table, rng)
+        drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
-        self.space_ = fit_space(sample, given_roles(sample.columns, **roles), self.weights, seed)
-        rows = self.space_.rows_of(sample)
-        if np.count_nonzero(is_kept := ~rows.is_outlier) >= max(ks or [2]):
-            sample, places, rows = sample.filter(is_kept), places[is_kept], rows.take(is_kept)
-        if ks and ks[0] > len(places):
-            raise ValueError(f"There are more segments ({ks[0]}) than rows (n_samples={len(places)}).")
-        return sample, places, rows
+        space = fit_space(drawn, given_roles(drawn.columns, **roles), self.weights, seed, spellings)
+        sample = draw_sample(space, drawn, places, max(ks or [2]), rng)
+        if ks and ks[0] > len(sample.places):
+            raise ValueError(f"There are more segments ({ks[0]}) than rows (n_samples={len(sample.places)}).")
+        return space, sample
 
-    def _choose(self, sample: pl.DataFrame, rows: Rows, ks: list[int] | None, seed: int) -> Rows:
-        """Choose the number of segments, and return the rows in the space as that has refined it."""
-        first = self.space_.preparation
-        self.space_, self.choice_ = choose_segments(self.space_, rows, ks, not self.weights, seed, self.n_jobs)
-        if self.space_.preparation is not first:
-            rows = self.space_.place(sample, rows.readings)
+    def _choose(self, first: Space, sample: Sample, ks: list[int] | None, seed: int) -> tuple[Space, Sample, Choice]:
+        """Choose the number of segments. That refines the space, and so the sample's features."""
+        space, choice = choose_segments(first, sample.rows, ks, not self.weights, seed, self.n_jobs)
+        if space.preparation is not first.preparation:
+            sample = sample._replace(rows=space.place(sample.table, sample.rows.readings))
         if find_method(self.method).takes == "categories":
-            self.space_ = with_valleys(self.space_, rows, seed, self.n_jobs)
-        if ks and len(ks) == 1 and self.choice_.k != ks[0]:
-            self.choice_ = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)
-        return rows
-
-    def _build_estimator(self, has_count: bool, seed: int) -> tuple[int | None, Any]:
-        """The number of clusters, or None if the method decides it, and the method's estimator."""
-        own_settings = with_own_count(self.method, self.method_params, has_count)
-        k, settings = (self.choice_.k, self.method_params) if own_settings is None else (None, own_settings)
-        metric = {"metric": find_method(self.method).text_metric} if self.space_.vocabulary else {}
-        return k, build_estimator(self.method, k, settings, random_state=seed, n_jobs=self.n_jobs, **metric)
-
-    def _locate(self, rows: Rows, found: np.ndarray, centres: np.ndarray | None) -> np.ndarray:
-        """Learn which clusters are segments and where they lie, and return the rows' labels among them."""
-        is_segment = segment_clusters(self.method, found, getattr(self.estimator_, "n_clusters_", 0))
-        self.centres_, self.reaches_, *_ = find_regions(rows, found, is_segment, self._allows_noise, centres)
-        self.numbering_ = np.where(is_segment, 0, -1)
-        return self._regions.place(rows, found).labels
+            space = with_valleys(space, sample.rows, seed, self.n_jobs)
+        if ks and len(ks) == 1 and choice.k != ks[0]:
+            choice = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)
+        return space, sample, choice
 
     @property
-    def _allows_noise(self) -> bool:
-        return find_method(self.method).count_parameter is None and self.estimator_.n_clusters_ > 0
-
-    @property
-    def _regions(self) -> Regions:
-        return Regions(self.centres_, self.reaches_, self.numbering_ >= 0, self._allows_noise)
-
-    def _label(self, chunks: Iterable[Rows], n_rows: int) -> Placement:
-        """Each row's label, in the method's own numbering."""
-        takes, regions, start = find_method(self.method).takes, self._regions, 0
-        whole = Placement.empty(n_rows)
-        for rows in chunks:
-            part = regions.place(rows, self.estimator_.predict(self.space_.input_for(takes, rows)))
-            whole.fill(slice(start, start + len(part.labels)), part)
-            start += len(part.labels)
-        return whole
-
-    def _label_all_but(self, table: pl.DataFrame, fitted: np.ndarray) -> Placement:
-        """Leave the `fitted` rows unset. The method has labelled them, and its `predict` may be slow to compile."""
-        whole, rest = Placement.empty(table.height), np.delete(np.arange(table.height), fitted)
-        if len(rest):
-            readings = self.space_.preparation.read(table).take(rest)  # Spellings are judged from all cells.
-            whole.fill(rest, self._label(rows_in_chunks(self.space_, [(table[rest], readings)]), len(rest)))
-        return whole
-
-    def _numbered(self, labels: np.ndarray) -> np.ndarray:
-        return np.append(self.numbering_, -1).astype(labels.dtype)[labels]
+    def _labeller(self) -> Labeller:
+        method = find_method(self.method)
+        if self.prototypes_ is None:
+            estimator = self.estimator_
+            has_noise = method.count_parameter is None and estimator.n_clusters_ > 0
+        else:
+            estimator = None
+            has_noise = bool(np.isfinite(self.prototypes_.radii).any())
+        regions = Regions(self.centres_, self.reaches_, self.numbering_ >= 0, has_noise)
+        return Labeller(self.space_, method.takes, estimator, self.prototypes_, regions, thread_count(self.n_jobs))
 
     def _new_table(self, X: Any) -> Any:
         check_is_fitted(self, "segments_")
@@ -282,44 +266,52 @@ class Segmenter(ClusterMixin, BaseEstimator):
             )
         return table
 
-    def _place(self, X: Any, accept_changes: bool) -> Placement:
-        table, preparation = self._new_table(X), self.space_.preparation
+    def _place(self, X: Any, accept_changes: bool, as_of: AsOf) -> Placement:
+        table = self._new_table(X)
+        preparation = self.space_.preparation
+        places = sample_places(table, np.random.default_rng(0))
         if isinstance(table, LongTable):
-            table, places = preparation.settled(table), sample_places(table, np.random.default_rng(0))
-            blanked = preparation.check_changes(preparation.read(table[places]), accept_changes)
-            chunks = all_rows(self.space_, table, blanked)
+            table = preparation.settled(table)
+            offsets = find_offsets(preparation, preparation.read(table[places]), accept_changes, as_of)
+            chunks = all_rows(self.space_, table, offsets)
         else:
-            chunks = rows_in_chunks(self.space_, [(table, preparation.read_new(table, accept_changes))])
-        return self._label(chunks, table.height)
+            readings = preparation.read(table)
+            offsets = find_offsets(preparation, readings.take(places), accept_changes, as_of)
+            chunks = rows_in_chunks(self.space_, [(table, readings.less(offsets))])
+        return self._labeller.label(chunks, table.height)
 
     @forwarded_after_fork
-    def assign(self, X: Any, *, accept_changes: bool = False) -> pl.DataFrame:
+    def assign(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> pl.DataFrame:
         """Each row's `cluster`, `cluster_name`, `distance` and `outlier` flag. Columns are matched by name.
 
         A column that has plainly changed its units or meaning raises a ValueError, unless `accept_changes` is set.
+        Dates that have moved on with the calendar are measured from `as_of`, the day on which the table was made. By
+        default that is the table's latest date, if it has enough rows to show it.
         """
-        labels, distances, outliers = self._place(X, accept_changes)
-        return self._assignments(self._numbered(labels), distances, outliers)
+        labels, distances, outliers = self._place(X, accept_changes, as_of)
+        return self._assignments(_numbered(labels, self.numbering_), distances, outliers)
 
-    def assigner(self, sample: Any, *, accept_changes: bool = False) -> Callable[[Any], pl.DataFrame]:
+    def assigner(
+        self, sample: Any, *, accept_changes: bool = False, as_of: AsOf = None
+    ) -> Callable[[Any], pl.DataFrame]:
         """A function that does what `assign` does, for the batches of a table of which `sample` is a fair sample.
 
         Columns are checked for changes once, on the sample: a batch of a sorted table would seem to have changed.
         """
         preparation = self.space_.preparation
-        blanked = preparation.check_changes(preparation.read(self._new_table(sample)), accept_changes)
+        offsets = find_offsets(preparation, preparation.read(self._new_table(sample)), accept_changes, as_of)
 
         def assign(X: Any) -> pl.DataFrame:
             table = self._new_table(X)
-            labels, distances, outliers = self._label(all_rows(self.space_, table, blanked), table.height)
-            return self._assignments(self._numbered(labels), distances, outliers)
+            labels, distances, outliers = self._labeller.label(all_rows(self.space_, table, offsets), table.height)
+            return self._assignments(_numbered(labels, self.numbering_), distances, outliers)
 
         return assign
 
     @forwarded_after_fork
-    def predict(self, X: Any, *, accept_changes: bool = False) -> np.ndarray:
+    def predict(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's segment. See `assign`."""
-        return self._numbered(self._place(X, accept_changes).labels)
+        return _numbered(self._place(X, accept_changes, as_of).labels, self.numbering_)
 
     @forwarded_after_fork
     def prepare(self, X: Any) -> np.ndarray:
@@ -357,6 +349,10 @@ class Segmenter(ClusterMixin, BaseEstimator):
         return self.space_.preparation.columns
 
     @property
+    def spellings_(self) -> dict[str, Spelling]:
+        return self.space_.preparation.spellings
+
+    @property
     def profiles_(self) -> pl.DataFrame:
         require_polars()
         return profile_table(self.segments_)
@@ -367,7 +363,31 @@ class Segmenter(ClusterMixin, BaseEstimator):
         return tags
 
 
-def _table(X: Any) -> pl.DataFrame | LongTable:
+def _on_all_rows(
+    clustering: Clustering, space: Space, sample: Sample, table: Table
+) -> tuple[Clustering, Iterable[Rows] | None]:
+    """Finish k-means on all the rows of a table on disk. That leaves their features in a working copy."""
+    estimator = clustering.estimator
+    if not (isinstance(table, LongTable) and isinstance(estimator, KMeans)):
+        return clustering, None
+    chunks = finish_exactly(estimator, space, table)
+    estimator.labels_ = estimator.predict(sample.rows.features)
+    means = estimator.cluster_centers_ if estimator.metric == "euclidean" else None
+    return clustering._replace(labels=estimator.labels_, means=means), chunks
+
+
+def _numbering(labels: np.ndarray, is_segment: np.ndarray, earlier: tuple[np.ndarray, int] | None) -> np.ndarray:
+    """The segment for each of the method's labels, or -1. `earlier` holds a previous model's labels and next number."""
+    n_labels = len(is_segment)
+    numbers = number_by_size(labels, n_labels) if earlier is None else number_as_before(labels, n_labels, *earlier)
+    return np.where(is_segment, numbers, -1)
+
+
+def _numbered(labels: np.ndarray, numbering: np.ndarray) -> np.ndarray:
+    return np.append(numbering, -1).astype(labels.dtype)[labels]
+
+
+def _table(X: Any) -> Table:
     table = as_frame(X)
     if 0 in table.shape:
         raise ValueError(f"The table is empty: it has {table.height} rows and {table.width} columns.")

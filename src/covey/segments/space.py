@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, words_in
+from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, joined_texts, words_in
+from covey.tables.frames import shuffled_rows
 from covey.tables.levels import MISSING
 from covey.tables.preparation import Preparation, Readings, fit_preparation, standard_scores
 from covey.tables.relevance import Relevance
-from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, Role, infer_roles
+from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, GivenRole, infer_roles
+from covey.tables.spellings import Spelling
 
 MIN_DOCUMENT_WORDS = 8
 MAX_COLUMNS_BESIDE_DOCUMENTS = 3
@@ -26,7 +28,7 @@ class Rows(NamedTuple):
     features: np.ndarray
     is_outlier: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.readings.take(rows), self.features[rows], self.is_outlier[rows])
 
 
@@ -53,6 +55,13 @@ class Space:
 
     def rows_of(self, table: pl.DataFrame) -> Rows:
         return self.place(table, self.preparation.read(table))
+
+    def shuffled(self, table: pl.DataFrame, readings: Readings, rng: np.random.Generator) -> np.ndarray:
+        """The rows in a random order that depends on the cells that count, and not on the rows' places."""
+        if self.vocabulary is None:
+            return readings.shuffled(rng, self.preparation.weights > 0)
+        texts = joined_texts(table, self.vocabulary.columns).str.to_lowercase()
+        return shuffled_rows(texts.to_frame(), table.height, rng)
 
     def input_for(self, takes: str, rows: Rows) -> Any:
         """The rows as a method takes them: features, or a frame of the columns that count."""
@@ -82,7 +91,13 @@ def _as_codes(scores: np.ndarray, step: float, valleys: tuple[float, ...]) -> np
     return np.where(np.isnan(scores), MISSING, bands).astype(np.int16)
 
 
-def fit_space(sample: pl.DataFrame, given: Mapping[str, Role], weights: Mapping[str, float] | None, seed: int) -> Space:
+def fit_space(
+    sample: pl.DataFrame,
+    given: Mapping[str, GivenRole],
+    weights: Mapping[str, float] | None,
+    seed: int,
+    spellings: Mapping[str, Spelling],
+) -> Space:
     columns = infer_roles(sample, given)
     texts = _document_columns(sample, columns, given)
     described = []
@@ -93,10 +108,10 @@ def fit_space(sample: pl.DataFrame, given: Mapping[str, Role], weights: Mapping[
             column = column._replace(treatment="left out; --text groups the rows by it")
         described.append(column)
     if texts:
-        preparation = fit_preparation(sample, described, judge=False)
+        preparation = fit_preparation(sample, described, judge=False, spellings=spellings)
         aside = dict.fromkeys(preparation.names, Relevance(0.0, "the rows are grouped by their words"))
         return Space(preparation.reweighted(aside, preparation.read(sample)), fit_vocabulary(sample, texts, seed))
-    preparation = fit_preparation(sample, described, weights)
+    preparation = fit_preparation(sample, described, weights, spellings=spellings)
     if not len(preparation.owners):
         roles = ", ".join(f"{column.name!r}: {column.role}" for column in columns[:6])
         raise ValueError(
@@ -106,7 +121,7 @@ def fit_space(sample: pl.DataFrame, given: Mapping[str, Role], weights: Mapping[
     return Space(preparation)
 
 
-def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mapping[str, Role]) -> tuple[str, ...]:
+def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mapping[str, GivenRole]) -> tuple[str, ...]:
     """The texts that the user named; failing that, the table's texts if it has little else."""
     texts = tuple(column.name for column in columns if column.role == "free text")
     if asked := tuple(name for name in texts if name in given):
@@ -114,8 +129,7 @@ def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mappin
     n_others = sum(column.role in NUMBER_ROLES + CATEGORY_ROLES for column in columns)
     if not texts or n_others == 0:
         return texts
-    if n_others > MAX_COLUMNS_BESIDE_DOCUMENTS or set(given.values()) - {"ignored"}:
+    if n_others > MAX_COLUMNS_BESIDE_DOCUMENTS or any(each.role != "ignored" for each in given.values()):
         return ()
-    head = sample.head(500)
-    lengths = np.bincount(words_in(head, texts)["row"].to_numpy(), minlength=head.height)
+    lengths = np.bincount(words_in(sample, texts)["row"].to_numpy(), minlength=sample.height)
     return texts if np.quantile(lengths, 0.25) >= MIN_DOCUMENT_WORDS else ()

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from covey.evaluation.choosing import KChoice
+from covey.tables.covariance import inverse
 from covey.tables.preparation import Preparation
 from covey.tables.relevance import has_valley
 
@@ -22,14 +23,14 @@ def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Prepa
     """The largest k, from the best cut up, whose every further split is real."""
     if not preparation.weights[: len(preparation.scales)].any():
         return evidence.best_cut
-    plain = features if preparation.mixing is None else features @ np.linalg.inv(preparation.mixing)
+    plain = features if preparation.mixing is None else features @ inverse(preparation.mixing)
     # A few rows cannot show a deep valley, so a sharp elbow counts for half of one.
     is_few = evidence.n_rows < FEW_ROWS
     elbows = [each["k"] for each in evidence.candidates[:3] if is_few and each["elbow"] > LEAST_ELBOW]
     coarse = evidence.centres_for(evidence.best_cut)
     for k in evidence.ks[(evidence.ks > evidence.best_cut) & (evidence.ks <= evidence.best_cut + MOST_EXTRA)][::-1]:
         centres = evidence.centres_for(k)
-        labels, families = _nearest(features, centres), _nearest(centres, coarse)
+        labels, families = nearest_centres(features, centres), nearest_centres(centres, coarse)
         siblings = cdist(centres, centres) * (families[:, None] == families)
         pairs = zip(*minimum_spanning_tree(csr_array(siblings)).nonzero(), strict=True)
         groups = [(np.flatnonzero(labels == a), np.flatnonzero(labels == b)) for a, b in pairs]
@@ -40,7 +41,7 @@ def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Prepa
     return evidence.best_cut
 
 
-def _nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def nearest_centres(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return (np.square(centres).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
 
 

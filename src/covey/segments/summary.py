@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from covey.segments.profiles import Profile
-from covey.segments.wording import show_number
+from covey.tables.wording import show_number
 
 if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
@@ -29,7 +29,7 @@ def summarise(model: "Segmenter") -> dict[str, Any]:
                 "traits": list(segment.traits),
                 "rule": {name: getattr(segment.rule, name) for name in ("text", "precision", "recall", "accuracy")},
                 "profile": {profile.column: _profile(profile) for profile in segment.profiles},
-                "typical_rows": [typical._asdict() for typical in segment.typical_rows],
+                "typical_rows": [{"row": typical.row} for typical in segment.typical_rows],
             }
             for segment in model.segments_
         ],
@@ -42,7 +42,7 @@ def _profile(profile: Profile) -> dict[str, Any]:
     if profile.kind == "category":
         return {"shares": dict(zip(profile.levels, profile.shares, strict=True))}
     values = [
-        None if math.isnan(value) else show_number(value, is_date=True) if profile.kind == "date" else value
+        None if math.isnan(value) else show_number(value, "date") if profile.kind == "date" else value
         for value in profile.quartiles
     ]
     return dict(zip(("lower_quartile", "median", "upper_quartile"), values, strict=True))

@@ -14,17 +14,15 @@ from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
 from covey.tables.outputs import replacing_file
 
-_ROW_RESULTS = ("labels_", "distances_", "outliers_")
-_SUMMARIES = ("cluster_centers_", "means_", "cell_size_")
-"""A method that has one of these predicts from it. Any other may need its rows and their labels."""
+_ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write one of covey's estimators to a file of JSON and arrays, which `load` reads in this and any later release.
 
     An earlier file is replaced only once the new one is whole. A `Segmenter` is saved without its results for each
-    row (`labels_`, `distances_` and `outliers_`), which `assign` gives again; other estimators keep every attribute,
-    but for labels that are a Dask array, which saving would have to compute.
+    row, which `assign` gives again, and without an `estimator_` that holds rows. Other estimators keep every
+    attribute, but for labels that are a Dask array, which saving would have to compute.
 
     Parameters
     ----------
@@ -82,9 +80,9 @@ def _without_rows(segmenter: Any) -> Any:
     trimmed = copy.copy(segmenter)
     for name in _ROW_RESULTS:
         vars(trimmed).pop(name, None)
-    if not find_method(segmenter.method).exhibits:  # The report's exhibits name rows by their places.
-        vars(trimmed).pop("fitted_rows_", None)
-    if any(hasattr(getattr(trimmed, "estimator_", None), name) for name in _SUMMARIES):
+    if trimmed.prototypes_ is not None:
+        vars(trimmed).pop("estimator_", None)
+    elif hasattr(trimmed, "estimator_") and find_method(trimmed.method).summarises:
         trimmed.estimator_ = copy.copy(trimmed.estimator_)
         trimmed.estimator_.labels_ = np.empty(0, np.intp)  # Some take its absence to mean that they are not fitted.
     return trimmed

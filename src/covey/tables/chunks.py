@@ -15,9 +15,10 @@ from covey.engine.chunks import Chunk, ChunkedRows, naming_bad_rows
 from covey.tables.arrays import store
 from covey.tables.disk import scratch_folder
 from covey.tables.formats import NO_HINTS, Hints
-from covey.tables.frames import as_numbers, find_columns, list_widths, number_names
+from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.layout import are_unnamed, place_names
 from covey.tables.long_table import LongTable
+from covey.tables.names import find_columns
 from covey.tables.opening import open_table
 from covey.tables.parallel import map_ahead
 

@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
 
     @property
     def usual_decimal(self) -> str | None:
-        return "." if self.separator == "," else None
+        return {",": ".", ";": ","}.get(self.separator)
 
     def end_of_records(self, data: bytes) -> int:
         """The length of the whole records at the start of `data`. A line break within quotes ends none."""

@@ -3,7 +3,7 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from covey.tables.layout import NoRowsError, column_names
+from covey.tables.spellings import Spelling
 
 Format = Literal["text", "JSON", "Parquet", ".npy", "workbook"]
 FORMATS: dict[str, Format] = {
@@ -40,6 +41,8 @@ class Hints(NamedTuple):
     encoding: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    learned: Mapping[str, Spelling] | None = None
+    """How a model's own file was spelled."""
 
 
 NO_HINTS = Hints()

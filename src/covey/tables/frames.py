@@ -1,8 +1,6 @@
-"""Taking a caller's table as a Polars frame, and finding its columns by name."""
+"""Taking a caller's table as a Polars frame, or as a matrix of numbers."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -86,28 +84,12 @@ def sample_places(table: Any, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(table.height, size, replace=False)) if size < table.height else np.arange(size)
 
 
-def match_columns(wanted: Iterable[str], present: list[str]) -> list[str | None]:
-    """The table's name for each wanted column, or None. Case, spaces and punctuation count only if they must."""
-    exact = set(present)
-    loose: dict[str, str | None] = {}
-    for name in present:
-        loose[_plain(name)] = None if _plain(name) in loose else name
-    return [name if name in exact else loose.get(_plain(str(name))) for name in wanted]
-
-
-def find_columns(wanted: Iterable[str], present: list[str]) -> list[str]:
-    """As `match_columns`, but an absent column is an error."""
-    wanted, found = list(wanted), []
-    for name, match in zip(wanted, match_columns(wanted, present), strict=True):
-        if match is None:
-            near = get_close_matches(str(name), present, 1)
-            raise ValueError(f"The table has no column {name!r}" + (f"; the nearest is {near[0]!r}." if near else "."))
-        found.append(match)
-    return found
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", name).casefold()
+def shuffled_rows(keys: pl.DataFrame, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows in a random order that depends on their `keys` alone, so that no order of a table changes a result."""
+    if keys.width == 0:
+        return rng.permutation(n_rows)
+    places = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
+    return rng.permutation(places.to_numpy().astype(np.intp))
 
 
 def parse_text(table: pl.DataFrame, force: bool = False) -> pl.DataFrame:

@@ -1,12 +1,13 @@
 """A category's levels, whatever their letter case, spacing or spelling of yes and no."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.numbers import TIDY, evaluated, tidy
+from covey.tables.people import personal_levels
 
 MAX_LEVELS = 50
 MISSING = -1
@@ -38,13 +39,24 @@ def level_keys(cells: pl.Series) -> pl.Series:
 
 def count_levels(column: pl.Series) -> list[Level]:
     """The commonest first."""
-    spellings, counts = column.alias("label").value_counts()
-    labels, sizes = dict[str, str](), Counter[str]()
-    found = zip(level_keys(spellings).to_list(), spellings.cast(pl.String).to_list(), counts.to_list(), strict=True)
-    for negated, label, key in sorted((-count, label, key) for key, label, count in found if key is not None):
-        labels.setdefault(key, label)
-        sizes[key] -= negated
-    return sorted((Level(key, labels[key], sizes[key]) for key in labels), key=lambda level: (-level.size, level.key))
+    spellings, sizes = column.alias("label").value_counts(name="size")
+    found = pl.DataFrame({"key": level_keys(spellings), "label": spellings.cast(pl.String), "size": sizes})
+    found = found.drop_nulls("key").sort("size", "label", descending=[True, False])
+    merged = found.group_by("key").agg(pl.col("label").first(), pl.col("size").sum())
+    return list(map(Level._make, merged.sort("size", "key", descending=[True, False]).iter_rows()))
+
+
+def common_levels(levels: list[Level], n_rows: int) -> list[Level]:
+    """A rare value teaches nothing and may identify someone."""
+    least = max(MIN_ROWS_TO_DESCRIBE - (n_rows < 20), min(n_rows // 200, 10))
+    common = [level for level in levels[:MAX_LEVELS] if level.size >= least]
+    labels = tidy(pl.Series([level.label for level in common], dtype=pl.String))
+    return [level._replace(label=label) for level, label in zip(common, labels, strict=True)]
+
+
+def impersonal_levels(name: str, levels: list[Level]) -> list[Level]:
+    personal = personal_levels(name, [level.label for level in levels])
+    return [level for level, is_personal in zip(levels, personal, strict=True) if not is_personal]
 
 
 def answer_of(key: str) -> str | None:
@@ -89,12 +101,11 @@ class Levels(NamedTuple):
         return None if code == MISSING else (*self.labels, OTHER)[code]
 
 
-def fit_levels(column: pl.Series) -> Levels:
-    """A rare value teaches nothing and may identify someone, so it is not kept."""
+def fit_levels(column: pl.Series, is_public: bool = False) -> Levels:
+    """The common levels. Unless the user has said that the column `is_public`, none of them is personal."""
     levels = count_levels(column)
     if is_yes_no(levels):
         return Levels(column.name, ("no", "yes"), ("no", "yes"), True)
-    least = max(1 + (len(column) > 10), min(len(column) // 200, 10))
-    common = [level for level in levels[:MAX_LEVELS] if level.size >= least]
-    labels = tidy(pl.Series([level.label for level in common], dtype=pl.String))
-    return Levels(column.name, tuple(level.key for level in common), tuple(labels), False)
+    kept = common_levels(levels, len(column))
+    kept = kept if is_public else impersonal_levels(column.name, kept)
+    return Levels(column.name, tuple(level.key for level in kept), tuple(level.label for level in kept), False)

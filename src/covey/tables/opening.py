@@ -66,7 +66,11 @@ def open_table(path: Path, scratch: Path, hints: Hints = NO_HINTS, is_shared: bo
             shown += map_ahead(look_at, own)
     sample = pl.concat(shown, rechunk=True) if shown else pl.DataFrame()
     spellings = infer_spellings(
-        sample, hints.decimal, hints.day_first, shared_decimal([cut.usual_decimal for cut in cuts])
+        sample,
+        hints.decimal,
+        hints.day_first,
+        shared_decimal([cut.usual_decimal for cut in cuts]),
+        learned=hints.learned,
     )
     notes += dict.fromkeys(note for cut in cuts for note in cut.notes)
     keys = [key for key in members[0].keys if key not in cuts[0].schema]

@@ -1,32 +1,35 @@
 """From a table to a matrix in which distance means difference. Fitted on a sample, applied a chunk at a time."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from covey.tables.frames import find_columns, match_columns, parse_text, sample_places
+from covey.tables.covariance import Symmetric, estimate_missing, precision_of
+from covey.tables.frames import certain_spellings, shuffled_rows
 from covey.tables.levels import MISSING, Levels, fit_levels
 from covey.tables.long_table import LongTable
+from covey.tables.names import find_columns, match_columns
 from covey.tables.parallel import map_columns
 from covey.tables.relevance import Relevance, judge_columns
 from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column
-from covey.tables.scales import MIN_ROWS_TO_JUDGE, Scale, as_floats, fit_scale
+from covey.tables.scales import Scale, fit_scale
+from covey.tables.spellings import NO_SPELLINGS, Spelling, infer_spellings, parse_columns, unreadable_rows
+from covey.tables.wording import listed
 
-MAX_COLUMNS = 4096
+MAX_FEATURES = 8192
+"""A number is one feature, and a category has one for each common level."""
 LEVEL_SIZE = 0.5
 """A level's indicator, beside a number's standard deviation of 1."""
 JUDGING_ROWS = 10_000
-RIDGE = 1e-3
+JUDGING_CELLS = 10_000_000
 CHUNK_CELLS = 500_000
-
-
-class ChangedColumnError(ValueError):
-    """A column has plainly changed its units or meaning since the fit."""
+_UNREAD = Spelling(doubt="It did not come as text, or stayed text.")
 
 
 class Readings(NamedTuple):
@@ -39,18 +42,32 @@ class Readings(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Readings":
         return Readings(self.numbers[rows], self.codes[rows])
 
-    def blank(self, places: Sequence[int]) -> "Readings":
-        """The same, with the numbers at these places missing."""
-        if not places:
-            return self
-        numbers = self.numbers.copy(order="F")
-        numbers[:, places] = np.nan
-        return Readings(numbers, self.codes)
+    def less(self, offsets: np.ndarray | None) -> "Readings":
+        """The same, with an offset taken from each column of numbers."""
+        return self if offsets is None or not offsets.any() else Readings(self.numbers - offsets, self.codes)
+
+    def shuffled(self, rng: np.random.Generator, is_used: np.ndarray | None = None) -> np.ndarray:
+        """The rows in a random order that depends on their values in the used columns, not on their places."""
+        columns = [*self.numbers.T, *self.codes.T]
+        columns = columns if is_used is None else list(compress(columns, is_used))
+        frame = pl.DataFrame([pl.Series(str(place), column) for place, column in enumerate(columns)])
+        return shuffled_rows(frame, len(self.numbers), rng)
 
     def chunks(self, n_features: int) -> list[slice]:
         """Stretches of the rows whose features stay in the cache."""
-        step = max(CHUNK_CELLS // n_features, 1000)
+        step = max(CHUNK_CELLS // n_features, 250)
         return [slice(start, start + step) for start in range(0, len(self.numbers), step)]
+
+
+class Regression(NamedTuple):
+    """A column's unweighted features, beside their regression on the other columns."""
+
+    actual: np.ndarray
+    expected: np.ndarray
+    variances: np.ndarray
+    """Of each feature's error in the fitted table."""
+    misfits: np.ndarray
+    """Each row's squared Mahalanobis distance in the other columns."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +82,24 @@ class Preparation:
     """One for each scale, then for each of the levels."""
     shares: tuple[np.ndarray, ...]
     """Each category's frequencies, which stand in for a missing or unknown level."""
-    precision: np.ndarray
+    precision: Symmetric
     """The inverse covariance of the unweighted features, from which missing numbers are estimated."""
     blocks: np.ndarray
     """For each column, the number of its set of related columns."""
-    mixing: np.ndarray | None = None
+    mixing: Symmetric | None = None
     """A symmetric matrix that the weighted features pass through last, to make clear segments round."""
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    """How the columns that came as text were read. A new table may be too short to show that."""
 
-    @property
+    @cached_property
+    def _scales_by_name(self) -> dict[str, Scale]:
+        return {scale.name: scale for scale in self.scales}
+
+    @cached_property
     def names(self) -> list[str]:
         return [*(scale.name for scale in self.scales), *(levels.name for levels in self.levels)]
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """For each feature, the place of its column in `names`."""
         widths = [1] * len(self.scales) + [len(levels.keys) for levels in self.levels]
@@ -88,7 +111,7 @@ class Preparation:
         blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
         matches = zip(self.names, match_columns(self.names, table.columns), strict=True)
         found = {name: (blank if match is None else table[match]).alias(name) for name, match in matches}
-        parsed = parse_text(pl.DataFrame([found[scale.name] for scale in self.scales]), force=True)
+        parsed = self._parsed(pl.DataFrame([found[scale.name] for scale in self.scales]))
         numbers = np.empty((table.height, len(self.scales)), order="F")
         codes = np.empty((table.height, len(self.levels)), np.int16, order="F")
 
@@ -101,6 +124,13 @@ class Preparation:
 
         map_columns(fill, range(len(found)), table.height)
         return Readings(numbers, codes)
+
+    def _parsed(self, cells: pl.DataFrame) -> pl.DataFrame:
+        spellings = infer_spellings(cells, force=True, learned=self.spellings)
+        for scale in self.scales:
+            if scale.name in spellings and spellings[scale.name].doubt:
+                spellings[scale.name] = _by_size(scale, cells[scale.name], spellings[scale.name])
+        return parse_columns(cells, spellings)
 
     def settled(self, table: LongTable, names: Mapping[str, str] | None = None) -> LongTable:
         """The table with one spelling for each column that `read` takes as numbers, whatever a piece holds.
@@ -118,7 +148,7 @@ class Preparation:
         n_numbers = len(self.scales)
         is_blank = np.isnan(scores[:, self.weights[:n_numbers] > 0]).all(axis=1)
         is_blank &= (readings.codes[:, self.weights[n_numbers:] > 0] == MISSING).all(axis=1)
-        _estimate_missing(features, self.precision)
+        estimate_missing(features, self.precision)
         features *= self.weights[self.owners]
         return features if self.mixing is None else features @ self.mixing, is_outlier | is_blank
 
@@ -131,18 +161,20 @@ class Preparation:
         columns = tuple(
             self._described(each, judged[each.name]) if each.name in judged else each for each in self.columns
         )
-        return replace(changed, columns=columns, precision=_precision(features))
+        return replace(changed, columns=columns, precision=precision_of(features))
 
     def _described(self, column: Column, relevance: Relevance) -> Column:
+        scale = self._scales_by_name.get(column.name)
         done = ["left out"]
         if relevance.weight:
-            scale = next((scale for scale in self.scales if scale.name == column.name), None)
             done = (
                 ["an indicator for each value"]
                 if scale is None
                 else ["log scale"] * bool(scale.knee) + ["standardised"]
             )
             done += ["gaps estimated"] * bool(column.missing_share)
+        if scale is not None and scale.missing_codes:
+            done.append(f"{listed([f'{code:.12g}' for code in scale.missing_codes], 'and')} read as no answer")
         treatment = ", ".join(done) + (f"; {relevance.reason}" if relevance.reason else "")
         return column._replace(weight=relevance.weight, treatment=treatment)
 
@@ -156,59 +188,33 @@ class Preparation:
             blocks.append((LEVEL_SIZE * points).take(codes[:, place], axis=0))
         return np.concatenate(blocks, axis=1, out=np.empty((len(scores), len(self.owners))))
 
-    def read_new(self, table: pl.DataFrame, accept_changes: bool) -> Readings:
-        """`read`, with `check_changes` on a sample."""
-        readings, places = self.read(table), sample_places(table, np.random.default_rng(0))
-        return readings.blank(self.check_changes(readings.take(places), accept_changes))
+    def regress(self, readings: Readings, place: int) -> Regression:
+        """What the other columns suggest for one."""
+        features = self._centred(standard_scores(self.scales, readings.numbers)[0], readings.codes)
+        own = np.flatnonzero(self.owners == place)
+        actual = features[:, own]
+        features[:, own] = np.nan
+        estimate_missing(features, self.precision)
+        block = (np.eye(len(own), len(self.owners), own[0]) @ self.precision)[:, own]
+        misfits = np.einsum("ij,ij->i", features @ self.precision, features)
+        return Regression(actual, features[:, own], np.linalg.inv(block).diagonal(), misfits)
 
-    def check_changes(self, readings: Readings, accept: bool = False) -> list[int]:
-        """Raise `ChangedColumnError` if a column that counts has plainly changed its units or meaning, unless `accept`.
-
-        Returns the places of the changed numbers that do not count. Blank those, so that they make no row an outlier.
-        """
-        missing_before = {column.name: column.missing_share for column in self.columns}
-        numbers, n_numbers, blanked = readings.numbers, len(self.scales), []
-        for place, (name, weight) in enumerate(zip(self.names, self.weights, strict=True)):
-            if not weight:
-                if place < n_numbers and self.scales[place].drift(numbers[:, place])[1]:
-                    blanked.append(place)
-                continue
-            if accept:
-                continue
-            if place < n_numbers:
-                is_present = ~np.isnan(numbers[:, place])
-                change = _number_change(self.scales[place], numbers[:, place])
-            else:
-                codes = readings.codes[:, place - n_numbers]
-                is_present = codes != MISSING
-                change = _level_change(self.shares[place - n_numbers], codes[is_present])
-            if not is_present.any() and len(numbers) * (1 - missing_before[name]) >= 2 * MIN_ROWS_TO_JUDGE:
-                change = "it has no readable value"
-            if change:
-                raise ChangedColumnError(
-                    f"Column {name!r} seems to have changed its units or meaning since the fit: {change}. "
-                    "Correct it, or go on with --accept-changes (accept_changes=True in Python)."
-                )
-        return blanked
+    @staticmethod
+    def level_variance(share: float) -> float:
+        return LEVEL_SIZE**2 * share * (1 - share)
 
 
-def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:
-    n_unknown = np.count_nonzero(codes == len(shares))
-    is_changed = n_unknown >= max(MIN_ROWS_TO_JUDGE, len(codes) * (1 - shares.sum() / 2))
-    return f"{n_unknown / len(codes):.0%} of its values are new" if is_changed else ""
-
-
-def _number_change(scale: Scale, values: np.ndarray) -> str:
-    shift, has_left = scale.drift(values)
-    if shift == 0:
-        return ""
-    now, before = np.median(values[np.isfinite(values) & (values != 0)]), scale.usual[1]
-    if scale.is_date:  # Later files have later dates, so only a leap of decades is a change.
-        return "its dates are decades away" if has_left and abs(now - before) > 30 * 365 else ""
-    change = f"its typical value is {now:,.6g} and was {before:,.6g}"
-    if shift > 1 and not has_left and len(values) >= 30:
-        warnings.warn(f"Check the units of column {scale.name!r}: {change}.", stacklevel=2)
-    return change if has_left else ""
+def _by_size(scale: Scale, cells: pl.Series, doubtful: Spelling) -> Spelling:
+    """Whether 2.234 is about two or about two thousand shows in the column's usual values."""
+    low, _, high = np.abs(scale.usual)
+    fitting = []
+    for spelling in (doubtful._replace(decimal=mark, doubt="") for mark in ".,"):
+        sizes = spelling.parse(cells).abs().drop_nulls()
+        if len(sizes) > 0.9 * cells.count() and sizes.is_between(min(low, high) / 10, max(low, high) * 10).all():
+            fitting.append(spelling)
+    if len(fitting) != 1 or scale.is_date:
+        raise ValueError(doubtful.doubt)
+    return fitting[0]
 
 
 def standard_scores(scales: tuple[Scale, ...], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -221,35 +227,29 @@ def standard_scores(scales: tuple[Scale, ...], numbers: np.ndarray) -> tuple[np.
 
 
 def fit_preparation(
-    sample: pl.DataFrame, columns: list[Column], weights: Mapping[str, float] | None = None, judge: bool = True
+    sample: pl.DataFrame,
+    columns: list[Column],
+    weights: Mapping[str, float] | None = None,
+    judge: bool = True,
+    spellings: Mapping[str, Spelling] = NO_SPELLINGS,
 ) -> Preparation:
     """Learn each column's scale or levels, and its weight.
 
     `columns` come from `infer_roles`. `weights` are the user's; the rest are judged from the data, or are 1 without
-    `judge`. The order of the table's columns makes no difference.
+    `judge`. `spellings` are those by which the sample has been read. The order of rows and columns makes no difference.
     """
-    ordered = sorted(columns, key=lambda column: column.name.lower())
-    numbers = [column for column in ordered if column.role in NUMBER_ROLES]
-    categories = [column for column in ordered if column.role in CATEGORY_ROLES]
-    if len(numbers) + len(categories) > MAX_COLUMNS:
-        raise ValueError(
-            f"The table has over {MAX_COLUMNS:,} usable columns; cluster its numbers as given, with --raw."
-        )
-    parsed = parse_text(pl.DataFrame([sample[column.name] for column in numbers]), force=True)
-    scales = tuple(fit_scale(each.name, as_floats(each), each.dtype in (pl.Date, pl.Datetime)) for each in parsed)
-    levels = tuple(fit_levels(sample[column.name]) for column in categories)
-    blocks = np.zeros(len(scales) + len(levels), int)
-    draft = Preparation(tuple(columns), scales, levels, np.ones(len(blocks)), (), np.empty((0, 0)), blocks)
-
-    readings = draft.read(sample.with_columns(parsed))
-    scores, is_outlier = standard_scores(scales, readings.numbers)
-    rows = np.flatnonzero(~is_outlier if is_outlier.mean() < 0.5 else np.ones(sample.height))
-    rows = rows[:: -(-len(rows) // JUDGING_ROWS)]
+    draft, parsed = _draft(sample, columns, spellings)
+    readings = draft.read(parsed)
+    scores, is_outlier = standard_scores(draft.scales, readings.numbers)
+    rows = readings.shuffled(np.random.default_rng(0))
+    rows = rows[~is_outlier[rows]] if is_outlier.mean() < 0.5 else rows
+    rows = rows[: min(JUDGING_ROWS, JUDGING_CELLS // max(len(draft.owners), 1))]
     shares = tuple(
         np.bincount(codes[codes != MISSING], minlength=len(each.keys) + 1)[:-1] / max((codes != MISSING).sum(), 1)
-        for each, codes in zip(levels, readings.codes.T, strict=True)
+        for each, codes in zip(draft.levels, readings.codes.T, strict=True)
     )
     judged = dict.fromkeys(draft.names, Relevance(1.0, ""))
+    blocks = draft.blocks
     if judge and judged:
         verdicts, blocks = judge_columns(draft.names, scores[rows], readings.codes[rows])
         judged = dict(zip(draft.names, verdicts, strict=True))
@@ -259,29 +259,57 @@ def fit_preparation(
         if isinstance(weight, str) or not 0 <= weight < np.inf:
             raise ValueError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
         judged[name] = Relevance(float(weight), "weighted as you asked")
+    judged |= {each.name: Relevance(0.0, "no value is common and impersonal") for each in draft.levels if not each.keys}
 
-    return replace(draft, shares=shares, blocks=blocks).reweighted(judged, readings.take(rows))
-
-
-def _precision(features: np.ndarray) -> np.ndarray:
-    present = (~np.isnan(features)).astype(float)
-    filled = np.nan_to_num(features)
-    # Covariances from pairs of present cells need not fit together, so the spectrum is kept positive.
-    sizes, directions = np.linalg.eigh(filled.T @ filled / np.maximum(present.T @ present, 1))
-    floor = max(RIDGE + len(sizes) / max(len(features), 1), -2 * sizes.min(initial=0))
-    return (directions / (np.maximum(sizes, 0) + floor)) @ directions.T
+    gaps = np.r_[np.isnan(readings.numbers).mean(axis=0), (readings.codes == MISSING).mean(axis=0)]
+    missing = dict(zip(draft.names, gaps.tolist(), strict=True))
+    described = tuple(each._replace(missing_share=missing.get(each.name, each.missing_share)) for each in columns)
+    return replace(draft, columns=described, shares=shares, blocks=blocks).reweighted(judged, readings.take(rows))
 
 
-def _estimate_missing(features: np.ndarray, precision: np.ndarray) -> None:
-    """Replace each NaN by its linear regression on the rest of its row. Rows with equally many are solved together."""
-    is_missing = np.isnan(features)
-    counts = is_missing.sum(axis=1)
-    features[is_missing] = 0
-    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
-        alike = np.flatnonzero(counts == count)
-        for rows in np.array_split(alike, 1 + len(alike) * count * count // 4_000_000):
-            gaps = np.nonzero(is_missing[rows])[1].reshape(len(rows), count)
-            pull = np.take_along_axis(features[rows] @ precision, gaps, axis=1)
-            blocks = precision[gaps[:, :, None], gaps[:, None, :]]
-            estimates = pull / blocks[:, 0] if count == 1 else np.linalg.solve(blocks, pull[..., None])[..., 0]
-            features[rows[:, None], gaps] = -estimates
+def _draft(
+    sample: pl.DataFrame, columns: list[Column], spellings: Mapping[str, Spelling]
+) -> tuple[Preparation, pl.DataFrame]:
+    """A preparation that can only read, and the sample with its numbers parsed."""
+    ordered = sorted(columns, key=lambda column: column.name.lower())
+    numbers = [column for column in ordered if column.role in NUMBER_ROLES]
+    categories = [column for column in ordered if column.role in CATEGORY_ROLES]
+    levels = []
+    n_features = len(numbers)
+    for column in categories:
+        levels.append(fit_levels(sample[column.name], is_public=column.is_named))
+        if (n_features := n_features + len(levels[-1].keys)) > MAX_FEATURES:
+            raise ValueError(
+                f"The table makes over {MAX_FEATURES:,} features, one for each number and for each common value of a "
+                "category; leave out some columns."
+            )
+
+    cells = pl.DataFrame([sample[column.name] for column in numbers])
+    own = certain_spellings(cells, force=True)
+    parsed = parse_columns(cells, own)
+    for name, rows in unreadable_rows(cells, parsed).items():
+        if parsed[name].count():
+            warnings.warn(
+                f"Column {name!r} has no number in {len(rows):,} of {cells.height:,} rows; they count as missing.",
+                stacklevel=2,
+            )
+    spellings = {**spellings, **own}
+    learned = {
+        each.name: spellings[each.name] for each in numbers + categories if not spellings.get(each.name, _UNREAD).doubt
+    }
+    scales = tuple(
+        fit_scale(parsed[each.name], learned.get(each.name, _UNREAD).is_duration, may_have_codes=not each.is_named)
+        for each in numbers
+    )
+    n_columns = len(scales) + len(levels)
+    draft = Preparation(
+        columns=tuple(columns),
+        scales=scales,
+        levels=tuple(levels),
+        weights=np.ones(n_columns),
+        shares=(),
+        precision=np.empty((0, 0)),
+        blocks=np.zeros(n_columns, int),
+        spellings=learned,
+    )
+    return draft, sample.with_columns(parsed)

@@ -19,7 +19,7 @@ from covey.tables.delimited import find_dialect
 from covey.tables.folders import Member, conformed, list_members, shared_schema
 from covey.tables.formats import NO_HINTS, Hints
 from covey.tables.layout import HEAD_ROWS, NoRowsError, find_layout, trim
-from covey.tables.spellings import apply_spellings, infer_spellings, strip_text
+from covey.tables.spellings import Spelling, apply_spellings, infer_spellings, strip_text
 
 Found = TypeVar("Found")
 
@@ -44,9 +44,11 @@ class TableFile(NamedTuple):
             number -= n_rows
         return f"{number:,}"
 
-    def interpret(self, decimal: str | None = None, day_first: bool | None = None) -> tuple[pl.DataFrame, list[str]]:
+    def spellings(self, hints: Hints = NO_HINTS) -> dict[str, Spelling]:
+        return infer_spellings(self.cells, hints.decimal, hints.day_first, self.usual_decimal, learned=hints.learned)
+
+    def interpret(self, spellings: dict[str, Spelling]) -> tuple[pl.DataFrame, list[str]]:
         """The table with its numbers and dates parsed, and all remarks on reading it."""
-        spellings = infer_spellings(self.cells, decimal, day_first, self.usual_decimal)
         table, notes = apply_spellings(self.cells, spellings)
         return strip_text(table), self.notes + notes
 
@@ -89,7 +91,7 @@ def read_table(
     """
     require_polars()
     found = read_cells(path, Hints(sheet, header, separator, encoding))
-    return found.interpret(decimal, day_first)[0]
+    return found.interpret(found.spellings(Hints(decimal=decimal, day_first=day_first)))[0]
 
 
 def read_cells(path: str | os.PathLike[str], hints: Hints = NO_HINTS) -> TableFile:

@@ -3,17 +3,17 @@
 Groups show as dependence between columns, or as humps within one. A column with neither is noise.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
 FALSE_LINK_RATE = 0.003
 COPY_AGREEMENT, COPY_CORRELATION = 0.9, 0.995
 VALLEY_SCORE = 4.0
 MAX_CELLS = 4_000_000
+BLOCK_CELLS = 2_000_000
 
 
 class Relevance(NamedTuple):
@@ -29,17 +29,23 @@ def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tu
     n_numbers, width = scores.shape[1], len(names)
     n_bins = int(np.clip(np.sqrt(len(scores) / 10), 2, np.clip(2000 // width, 2, 8)))
     bins = np.column_stack([*(quantile_bins(column, n_bins) for column in scores.T), *codes.T])
-    strength, agreement = _links(bins[: max(2000, MAX_CELLS // (n_bins * width))])
-    agreement[:n_numbers], agreement[:, :n_numbers] = 0, 0
+    links = _Links(bins[: max(2000, MAX_CELLS // (n_bins * width))], width)
+    strength = np.empty((width, width), np.float32)
+    is_copy = np.empty((width, width), bool)
+    for block in links.blocks():
+        strength[block], agreement = links.of(block)
+        is_copy[block] = agreement > COPY_AGREEMENT
+    is_copy[:n_numbers] = is_copy[:, :n_numbers] = False
     # Bins hide a weak trend in a small table, which a correlation still shows.
-    trends, numbers = _trends(scores, width), np.s_[:n_numbers, :n_numbers]
-    strength[numbers] = np.where(strength[numbers] > 0, strength[numbers], trends)
-    agreement[numbers] = trends > COPY_CORRELATION
+    for block, trends in _trends(scores, width):
+        own = strength[block, :n_numbers]
+        strength[block, :n_numbers] = np.where(own > 0, own, trends)
+        is_copy[block, :n_numbers] = trends > COPY_CORRELATION
 
     # Copies of a column always agree, which says nothing about groups. They share one column's weight.
-    family = _components(agreement > COPY_AGREEMENT)
+    family = _components(is_copy)
     strength[family[:, None] == family] = 0
-    strongest = strength.max(axis=1)
+    strongest = strength.max(axis=1).astype(float)
     weights = np.sqrt(strongest / (strongest.max() or 1))
     reasons = [
         f"varies with {names[partner]}" if weight else "unrelated to every other column"
@@ -53,14 +59,23 @@ def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tu
         reasons[: n_numbers or width] = ["no column is related to another"] * (n_numbers or width)
     n_copies = np.bincount(family)[family]
     for place in np.flatnonzero((n_copies > 1) & (weights > 0)):
-        twin = next(other for other in np.flatnonzero(family == family[place]) if other != place)
+        twin = next(other for other in np.flatnonzero(family == family[place])[:2] if other != place)
         reasons[place] = f"shares its weight with {names[twin]}, which says the same"
     verdicts = [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
     return verdicts, _components((strength > 0) | (family[:, None] == family))
 
 
 def _components(is_linked: np.ndarray) -> np.ndarray:
-    return connected_components(csr_array(is_linked))[1]  # SciPy takes a dense graph through slow masked arrays.
+    """SciPy would first make a sparse copy of the graph, of twelve times its size."""
+    numbers = np.full(len(is_linked), -1)
+    n_found = 0
+    for start in range(len(numbers)):
+        frontier = np.array([start] if numbers[start] < 0 else [], np.intp)
+        n_found += len(frontier)
+        while len(frontier):
+            numbers[frontier] = n_found - 1
+            frontier = np.flatnonzero(is_linked[frontier].any(axis=0) & (numbers < 0))
+    return numbers
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
@@ -72,49 +87,69 @@ def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
     return np.where(np.isnan(values), -1, np.searchsorted(edges, values))
 
 
-def _links(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of columns, the strength of their dependence if it is significant, and how near they are to copies.
+class _Links:
+    """Chi-squared tests of every pair of columns, from products of their bins' indicators."""
 
-    All the pairs' chi-squared tests come from one product of indicators.
-    """
-    n, width = bins.shape
-    indicators, sizes = [], []
-    for column in bins.T:
-        counts = np.bincount(column[column >= 0], minlength=1)
+    def __init__(self, bins: np.ndarray, width: int) -> None:
         # The test is unsound where expected counts are small, so rare levels are pooled or dropped.
-        least = min(np.sqrt(n), n / 10)
-        rare = np.isin(column, np.flatnonzero(counts < least))
-        levels = [column == level for level in np.flatnonzero(counts >= least)]
-        levels += [rare] if rare.sum() >= least / 2 or not levels else []
-        indicators += levels
-        sizes.append(len(levels))
-    starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(width), sizes)
-    marks = np.array(indicators, np.float32)
-    joint = marks @ marks.T
-    margins = np.add.reduceat(joint, starts, axis=1)
-    totals = np.add.reduceat(margins, starts, axis=0).astype(float)
-    spread = np.maximum(margins, 1)[:, owner]
-    joint *= joint / (spread * spread.T)
-    phi = np.add.reduceat(np.add.reduceat(joint, starts, axis=0), starts, axis=1).astype(float) - 1
-    freedom = np.outer(np.subtract(sizes, 1), np.subtract(sizes, 1))
-    is_linked = (freedom > 0) & _is_significant(np.maximum(totals * phi, 0), np.maximum(freedom, 1), width)
-    strength = np.sqrt(np.maximum(phi - freedom / np.maximum(totals, 1), 0)) * is_linked
-    return strength, is_linked * phi / np.maximum(np.maximum.outer(sizes, sizes) - 1, 1)
+        least = min(np.sqrt(len(bins)), len(bins) / 10)
+        indicators = []
+        sizes = []
+        for column in bins.T:
+            counts = np.bincount(column[column >= 0], minlength=1)
+            rare = np.append(counts < least, False)[column]
+            levels = [column == level for level in np.flatnonzero(counts >= least)]
+            levels += [rare] if rare.sum() >= least / 2 or not levels else []
+            indicators += levels
+            sizes.append(len(levels))
+        self.marks = np.array(indicators, np.float32)
+        self.sizes = np.array(sizes)
+        self.starts = np.cumsum([0, *sizes])
+        self.is_marked = np.add.reduceat(self.marks, self.starts[:-1], axis=0)
+        self.limits = _limits((self.sizes.max() - 1) ** 2, width)
+
+    def blocks(self) -> list[slice]:
+        return _blocks(len(self.sizes), len(self.marks) * self.sizes.max())
+
+    def of(self, block: slice) -> tuple[np.ndarray, np.ndarray]:
+        """How strongly these columns depend on each, if significantly, and how near they are to copies."""
+        sizes = self.sizes[block]
+        marks = self.marks[self.starts[block.start] : self.starts[block.stop]]
+        own_starts = self.starts[block] - self.starts[block.start]
+        joint = marks @ self.marks.T
+        own_margins = np.maximum(marks @ self.is_marked.T, 1)
+        other_margins = np.maximum(self.is_marked[block] @ self.marks.T, 1)
+        totals = self.is_marked[block] @ self.is_marked.T
+        joint *= joint / np.repeat(own_margins, self.sizes, axis=1)
+        by_column = np.add.reduceat(joint, own_starts, axis=0) / other_margins
+        phi = np.add.reduceat(by_column, self.starts[:-1], axis=1).astype(float) - 1
+        freedom = np.outer(sizes - 1, self.sizes - 1)
+        is_linked = totals * phi > self.limits[freedom]
+        strength = np.sqrt(np.maximum(phi - freedom / np.maximum(totals, 1), 0)) * is_linked
+        return strength, is_linked * phi / np.maximum(np.maximum.outer(sizes, self.sizes) - 1, 1)
 
 
-def _trends(scores: np.ndarray, width: int) -> np.ndarray:
-    """The size of each pair of numbers' correlation, where it is significant."""
-    present = (~np.isnan(scores)).astype(float)
+def _blocks(n_columns: int, cells_for_each: int) -> list[slice]:
+    step = max(BLOCK_CELLS // max(cells_for_each, 1), 1)
+    return [slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step)]
+
+
+def _trends(scores: np.ndarray, width: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """For a block of the numbers at a time, the size of their correlation with each number, where it is significant."""
+    present = (~np.isnan(scores)).astype(np.float32)
     filled = np.nan_to_num(scores)
-    filled -= present * filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    squares = (filled * filled).T @ present
-    shared = np.minimum((filled.T @ filled) ** 2 / np.maximum(squares * squares.T, 1e-12), 1)
-    return np.sqrt(shared) * _is_significant(shared * np.maximum(present.T @ present - 1, 0), 1, width)
+    filled = (filled - present * filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1)).astype(np.float32)
+    squares = filled * filled
+    for block in _blocks(scores.shape[1], scores.shape[1]):
+        sizes = (squares[:, block].T @ present) * (present[:, block].T @ squares)
+        shared = np.minimum((filled[:, block].T @ filled) ** 2 / np.maximum(sizes, 1e-12), 1)
+        is_significant = shared * (present[:, block].T @ present - 1) > _limits(1, width)[1]
+        yield block, np.sqrt(shared) * is_significant
 
 
-def _is_significant(chi_squared: np.ndarray, freedom: np.ndarray | int, width: int) -> np.ndarray:
-    limits = chdtri(np.arange(np.max(freedom, initial=1) + 1), FALSE_LINK_RATE / max(width * (width - 1) / 2, 1))
-    return chi_squared > limits[freedom]
+def _limits(max_freedom: int, width: int) -> np.ndarray:
+    """The chi-squared from which a pair of columns is related, by degrees of freedom."""
+    return np.r_[np.inf, chdtri(np.arange(1, max_freedom + 1), FALSE_LINK_RATE / max(width * (width - 1) / 2, 1))]
 
 
 def has_valley(scores: np.ndarray, least_score: float = VALLEY_SCORE) -> bool:

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
+from covey.tables.missing_codes import find_missing_codes
+from covey.tables.wording import Kind, show_number
+
 SKEW_LIMIT = 0.7
 TAIL_SHARE = 0.02
 MAX_RATING = 10
 MAX_SCORE = 6.0
-MIN_ROWS_TO_JUDGE = 5
+USUAL_SHARES = (0.005, 0.5, 0.995)
 SECONDS_A_DAY = 86_400
 SERIAL_OF_1970 = 25_569
 """Spreadsheets count days from the end of 1899."""
@@ -41,10 +45,18 @@ class Scale(NamedTuple):
     """The usual gap between neighbouring values, in standard scores."""
     usual: tuple[float, float, float]
     """The 0.5%, 50% and 99.5% quantiles of the values other than zero, in the column's units."""
+    is_duration: bool = False
+    missing_codes: tuple[float, ...] = ()
+    """The numbers that stand for "no answer"."""
+    top_share: float = 1.0
+    """The share of the commonest value."""
 
     def read(self, column: pl.Series) -> np.ndarray:
         """The cells as floats. Dates that have lost their format in a spreadsheet come as its serial numbers."""
-        return as_floats(column) - SERIAL_OF_1970 if self.is_date and column.dtype.is_numeric() else as_floats(column)
+        values = as_floats(column)
+        if self.is_date and column.dtype.is_numeric():
+            return values - SERIAL_OF_1970
+        return np.where(np.isin(values, self.missing_codes), np.nan, values) if self.missing_codes else values
 
     def compress(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee) if self.knee else values
@@ -55,33 +67,34 @@ class Scale(NamedTuple):
         is_outlier = (values < self.fences[0]) | (values > self.fences[1])
         return np.clip((values - self.mean) / self.deviation, -MAX_SCORE, MAX_SCORE), is_outlier
 
-    def drift(self, values: np.ndarray) -> tuple[float, bool]:
-        """How many deviations the median has moved, and whether the values have plainly left their range.
+    @property
+    def kind(self) -> Kind:
+        return "date" if self.is_date else "duration" if self.is_duration else "number"
 
-        A file of only the best customers moves the median too, but stays in range. Zero is zero in any unit.
-        """
-        values = values[np.isfinite(values) & (values != 0)]
-        if len(values) < MIN_ROWS_TO_JUDGE:
-            return 0.0, False
-        low, middle, high = self.usual
-        shift = float(np.diff(self.compress(np.array([middle, np.median(values)])))[0]) / self.deviation
-        n_beyond = np.count_nonzero(values > high if shift > 0 else values < low)
-        sizes = np.quantile(np.abs(values), [0.1, 0.9]) / (abs(middle) or 1)
-        has_left = n_beyond >= 0.15 * len(values) + 3 or (len(values) >= 20 and sizes[1] < 0.05)
-        return abs(shift), has_left and (abs(shift) > 0.75 or sizes[1] < 0.05 or sizes[0] > 20)
+    def show(self, value: float, digits: int = 3) -> str:
+        return show_number(value, self.kind, digits)
 
 
-def fit_scale(name: str, values: np.ndarray, is_date: bool) -> Scale:
+def fit_scale(column: pl.Series, is_duration: bool = False, may_have_codes: bool = True) -> Scale:
+    """Every figure that it stores describes several rows."""
+    values = as_floats(column)
     values = np.sort(values[np.isfinite(values)])
     if len(values) == 0:
-        raise ValueError(f"Column {name!r} holds no numbers.")
-    nonzero = values[values != 0] if values.any() else values
+        raise ValueError(f"Column {column.name!r} holds no numbers.")
+    is_date = column.dtype in (pl.Date, pl.Datetime)
+    is_duration = is_duration or column.dtype in (pl.Duration, pl.Time)
+    codes = find_missing_codes(values) if may_have_codes and not (is_date or is_duration) else ()
+    values = values[~np.isin(values, codes)] if codes else values
+    nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
     is_rating = np.all(values == np.floor(values)) and values[-1] - values[0] <= MAX_RATING
     is_skewed = not is_date and not is_rating and _skewness(values) > SKEW_LIMIT
     # A sharp knee would stretch a hump that lies across zero into two.
     is_signed = 0.05 < np.mean(nonzero < 0) < 0.95
-    knee = float(np.median(np.abs(nonzero))) * (2 if is_signed else 0.25) if is_skewed else 0.0
-    scale = Scale(name, is_date, knee, (0.0, 0.0), 0.0, 1.0, 0.0, (0.0, 0.0, 0.0))
+    knee = 0.0
+    if is_skewed:
+        typical = float(smooth_quantiles(np.sort(np.abs(nonzero)), [0.5])[0])
+        knee = round_figure(typical, typical) * (2 if is_signed else 0.25)
+    scale = Scale(column.name, is_date, knee, (0.0, 0.0), 0.0, 1.0, 0.0, (0.0, 0.0, 0.0), is_duration, codes)
 
     given, values = values, scale.compress(values)
     fences = _fences(values)
@@ -91,13 +104,20 @@ def fit_scale(name: str, values: np.ndarray, is_date: bool) -> Scale:
         fences = min(fences[0], among[0]), max(fences[1], among[1])
     is_inside = (values >= fences[0]) & (values <= fences[1])
     inside, ordinary = values[is_inside], given[is_inside & (given != 0)]
-    low, middle, high = np.quantile(ordinary if len(ordinary) else nonzero, [0.005, 0.5, 0.995]).tolist()
+    usual = smooth_quantiles(ordinary if len(ordinary) >= MIN_ROWS_TO_DESCRIBE else nonzero, USUAL_SHARES).tolist()
+    low, middle, high = (round(each, 1) if is_date else round_figure(each, usual[2] - usual[0]) for each in usual)
     size = np.abs(inside).max() or 1.0
     deviation = float((inside / size).std() * size) or 1.0
-    steps = np.diff(np.unique(inside))
+    distinct, counts = np.unique(inside, return_counts=True)
+    steps = np.diff(distinct)
     step = float(np.median(steps)) / deviation if len(steps) else 0.0
     return scale._replace(
-        fences=fences, mean=float(inside.mean()), deviation=deviation, step=step, usual=(low, middle, high)
+        fences=fences,
+        mean=float(inside.mean()),
+        deviation=deviation,
+        step=step,
+        usual=(low, middle, high),
+        top_share=float(counts.max() / len(inside)),
     )
 
 
@@ -120,4 +140,7 @@ def _fences(ordered: np.ndarray) -> tuple[float, float]:
     low, high = _without_tails(ordered, TAIL_SHARE)
     if low == high:
         low, high = float(ordered[0]), float(ordered[-1])
-    return low - (high - low), high + (high - low)
+    # Rounded outwards, or the two values could be worked out from them.
+    step = 10.0 ** np.floor(np.log10(high / 20 - low / 20)) if high > low else 0.0
+    fences = low - (high - low), high + (high - low)
+    return (float(np.floor(fences[0] / step) * step), float(np.ceil(fences[1] / step) * step)) if step else fences

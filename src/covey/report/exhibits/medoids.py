@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.report.exhibit import Exhibit, Subject
+from covey.report.exhibit import Exhibit, Subject, Table
 
 _MOST_SHOWN = 50
 
@@ -15,5 +15,5 @@ def exhibits(subject: Subject) -> list[Exhibit]:
     text = "Each segment is built round one real row, its medoid: the one with the least total distance to the others."
     if len(used) > _MOST_SHOWN:
         text += f" These are the first {_MOST_SHOWN} of {len(used):,}."
-    names = [subject.name_of(segment) for segment in segments[order]]
-    return [Exhibit("Medoid rows", text, table=subject.show(medoids[used[order]], {"segment": names}))]
+    lines = [[subject.name_of(segments[place]), subject.row_number(medoids[used[place]])] for place in order]
+    return [Exhibit("Medoid rows", text, table=Table(["segment", "row"], lines))]

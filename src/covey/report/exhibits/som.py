@@ -13,7 +13,8 @@ _ROWS_MEASURED = 5000
 def exhibits(subject: Subject) -> list[Exhibit]:
     som, names = subject.estimator, subject.feature_names
     segments = None if som.n_clusters is None else subject.segment_of(som.unit_labels_)
-    disorder = som.topographic_error(subject.features[:: len(subject.features) // _ROWS_MEASURED + 1])
+    measured = np.random.default_rng(0).permutation(len(subject.features))[:_ROWS_MEASURED]
+    disorder = som.topographic_error(subject.features[measured])
     ridges = (
         f"The rows are laid on a map of {som.shape_[0]} by {som.shape_[1]} cells, on which neighbours are alike."
         f"{_JOINS[som.grid_.topology]} Pale valleys are groups, and dark ridges are the gaps between them."

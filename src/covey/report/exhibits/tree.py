@@ -6,10 +6,11 @@ import numpy as np
 
 from covey.plot.trees import dendrogram
 from covey.report.exhibit import Exhibit, Subject, Table
-from covey.segments.wording import show_number
+from covey.tables.aggregates import GROUP_ROWS
+from covey.tables.wording import show_number
 
 _NEARBY = 4  # cuts listed on each side of the model's own
-_MOST_NUMBERED = 80  # rows; up to here each is a leaf, with its number in the file
+_MAX_LEAVES = 30
 _HEIGHTS = {
     "ward": "how much spread the join adds",
     "single": "the gap between the two groups' closest rows",
@@ -29,7 +30,7 @@ def _other_cuts(model: Any) -> Table:
     for k in range(max(own - _NEARBY, 2), min(own + _NEARBY, model.n_leaves_) + 1):
         sizes = np.bincount(model.cut(k))
         count = f"{k} (chosen)" if k == own else str(k)
-        rows.append([count, show_number(heights[k - 2], False, 3), f"{sizes.min():,}", f"{sizes.max():,}"])
+        rows.append([count, show_number(heights[k - 2]), f"{sizes.min():,}", f"{sizes.max():,}"])
     return Table(["groups", "height of the next join", "rows in the smallest", "rows in the largest"], rows)
 
 
@@ -42,8 +43,8 @@ def exhibits(subject: Subject) -> list[Exhibit]:
         f"The {model.n_leaves_:,} rows that were clustered join into ever larger groups from the bottom up. A join's "
         f"height is {height}, so a long upright line marks a group that stands well apart."
     )
-    names = (subject.fitted_rows + 1).tolist() if model.n_leaves_ <= _MOST_NUMBERED else None
-    figure = dendrogram(subject.findings.model, names=names, n_leaves=model.n_leaves_ if names else None)
+    shown = model if subject.findings.is_raw else subject.segmenter
+    figure = dendrogram(shown, n_leaves=max(min(_MAX_LEAVES, model.n_leaves_ // GROUP_ROWS), model.n_clusters_, 2))
     return [
         Exhibit("The tree of groups", text, figure),
         Exhibit("Other cuts of the tree", "Each cut splits one group of the cut before it.", table=_other_cuts(model)),

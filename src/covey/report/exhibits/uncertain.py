@@ -3,9 +3,9 @@
 import numpy as np
 
 from covey.plot.memberships import CLOSE_CALL, certainty
-from covey.report.exhibit import Exhibit, Subject
+from covey.report.exhibit import Exhibit, Subject, Table
 
-_ROWS_SHOWN = 10
+_PAIRS_SHOWN = 10
 _VALUES_AT_ONCE = 2**22
 
 
@@ -32,14 +32,7 @@ def exhibits(subject: Subject) -> list[Exhibit]:
         return [Exhibit("Uncertain rows", f"{text} No row is a close call between two segments.", certainty(shares))]
 
     pairs, counts = np.unique(np.sort(segments[close]), axis=0, return_counts=True)
-    one, other = map(subject.name_of, pairs[counts.argmax()])
-    text += (
-        f" Close calls make up {len(close):,} of the {len(shares):,} rows that it was fitted on, and lie most often"
-        f" between “{one}” and “{other}”. The table shows the closest."
-    )
-    rows = close[np.argsort(-closeness[close], kind="stable")[:_ROWS_SHOWN]]
-    leading = {
-        heading: [f"{segments[row, place]} ({shares[row, place]:.0%})" for row in rows]
-        for place, heading in enumerate(["segment", "or else"])
-    }
-    return [Exhibit("Uncertain rows", text, certainty(shares), subject.show(rows, leading))]
+    text += f" Close calls make up {len(close):,} of the {len(shares):,} rows that it was fitted on."
+    commonest = np.argsort(-counts, kind="stable")[:_PAIRS_SHOWN]
+    lines = [[*map(subject.name_of, pairs[place]), f"{counts[place]:,}"] for place in commonest]
+    return [Exhibit("Uncertain rows", text, certainty(shares), Table(["between", "and", "rows"], lines))]

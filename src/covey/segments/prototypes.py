@@ -1,0 +1,108 @@
+"""Labelling rows by prototypes, in place of a method that would need its rows to do so.
+
+Each prototype is the mean of several rows of one cluster, so a saved model holds no row.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.centres.nearest import nearest_labels
+from covey.segments.regions import FAR
+from covey.tables.aggregates import GROUP_ROWS, group_means, safe_mean
+
+MAX_PROTOTYPES = 2000
+MAX_VALUES = 500_000
+LLOYD_STEPS = 3
+ENOUGH_AGREEMENT = 0.999
+
+
+class Prototypes(NamedTuple):
+    points: np.ndarray
+    labels: np.ndarray
+    radii: np.ndarray
+    """A row is noise if it lies farther than this from its nearest prototype."""
+
+    def predict(self, features: np.ndarray, n_threads: int) -> np.ndarray:
+        nearest = nearest_labels(features, self.points, n_threads)
+        if np.isinf(self.radii).all():
+            return self.labels[nearest]
+        is_near = np.linalg.norm(features - self.points[nearest], axis=1) <= self.radii[nearest]
+        return np.where(is_near, self.labels[nearest], -1)
+
+
+def fit_prototypes(
+    features: np.ndarray, labels: np.ndarray, centres: np.ndarray | None, has_noise: bool, n_threads: int
+) -> Prototypes:
+    """The fewest prototypes that reproduce these labels, or those that come nearest. `centres` are the method's own."""
+    best, best_agreement = None, -1.0
+    for points, owners, size in _candidates(features, labels, centres, has_noise, n_threads):
+        prototypes = Prototypes(points, owners, np.full(len(points), np.inf))
+        if has_noise:
+            prototypes = prototypes._replace(radii=_radii(prototypes, features, labels, size, n_threads))
+        agreement = np.mean(prototypes.predict(features, n_threads) == labels)
+        if agreement > best_agreement:
+            best, best_agreement = prototypes, agreement
+        if agreement >= ENOUGH_AGREEMENT:
+            break
+    assert best is not None
+    return best
+
+
+def _candidates(
+    features: np.ndarray, labels: np.ndarray, centres: np.ndarray | None, has_noise: bool, n_threads: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+    """Prototypes with their labels, and about how many rows each stands for."""
+    names = np.unique(labels[labels >= 0])
+    clusters = [features[labels == name] for name in names]
+    means = [safe_mean(cluster, features) for cluster in clusters]
+    if not has_noise:
+        yield np.array(means), names, len(features)
+    if not has_noise and centres is not None:
+        pairs = zip(clusters, centres[names], means, strict=True)
+        near = [_mean_near(rows, centre) if len(rows) >= GROUP_ROWS else mean for rows, centre, mean in pairs]
+        yield np.array(near), names, GROUP_ROWS
+    size = max(GROUP_ROWS, len(features) // MAX_PROTOTYPES, features.size // MAX_VALUES)
+    groups = [
+        _quantised(rows, size, n_threads) if len(rows) >= 2 * size else mean[None]
+        for rows, mean in zip(clusters, means, strict=True)
+    ]
+    yield np.concatenate(groups), np.repeat(names, [len(points) for points in groups]), size
+
+
+def _mean_near(rows: np.ndarray, point: np.ndarray) -> np.ndarray:
+    distances = np.square(rows - point).sum(axis=1)
+    return rows[np.argpartition(distances, GROUP_ROWS - 1)[:GROUP_ROWS]].mean(axis=0)
+
+
+def _quantised(rows: np.ndarray, size: int, n_threads: int) -> np.ndarray:
+    """k-means centres that each have about `size` rows. One with too few is the mean of the rows nearest to it."""
+    points = group_means(rows, size)
+    for _ in range(LLOYD_STEPS):
+        nearest = nearest_labels(rows, points, n_threads)
+        counts = np.bincount(nearest, minlength=len(points))
+        sums = np.zeros_like(points)
+        np.add.at(sums, nearest, rows)
+        points = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], points)
+    for place in np.flatnonzero(counts < GROUP_ROWS):
+        points[place] = _mean_near(rows, points[place])
+    return np.unique(points, axis=0)
+
+
+def _radii(prototypes: Prototypes, features: np.ndarray, labels: np.ndarray, size: int, n_threads: int) -> np.ndarray:
+    """For each cluster, the radius round its prototypes that best parts its rows from noise."""
+    nearest = nearest_labels(features, prototypes.points, n_threads)
+    distances = np.linalg.norm(features - prototypes.points[nearest], axis=1)
+    # A row has pulled its own prototype towards it, which a new row will not have done.
+    distances[labels >= 0] *= size / (size - 1)
+    radii = np.zeros(len(prototypes.points))
+    for name in np.unique(prototypes.labels):
+        rows = np.flatnonzero(prototypes.labels[nearest] == name)
+        rows = rows[np.argsort(distances[rows], kind="stable")]
+        if len(rows):
+            last = int(np.cumsum(np.where(labels[rows] < 0, -1, 1)).argmax())
+            inside = distances[rows[last]]
+            outside = distances[rows[last + 1]] if last + 1 < len(rows) else np.inf
+            radii[prototypes.labels == name] = min((inside + outside) / 2, FAR * inside) + 1e-9
+    return radii
