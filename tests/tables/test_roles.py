@@ -29,6 +29,8 @@ def some(*choices):
         ("account", RNG.integers(10**6, 10**7, N), "identifier"),
         ("last_login", some("2024-01-31", "2024-02-01", "2023-05-05"), "date"),
         ("created_at", RNG.integers(1_600_000_000, 1_700_000_000, N), "number"),
+        ("x", some(*RNG.integers(10**7, 9 * 10**7, 20)), "identifier"),
+        ("x", 25 * RNG.integers(20_000, 20_040, N), "number"),
         ("income", RNG.integers(20_000, 200_000, N), "number"),
         ("mobile", RNG.integers(30, size=N), "number"),
         ("x", some("$1.50", "$2", "$30"), "number"),

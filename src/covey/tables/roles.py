@@ -180,10 +180,10 @@ def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
 
 
 def _are_account_numbers(values: pl.Series, n_distinct: int) -> bool:
-    """Amounts of six to eight digits are common, but unless they are round they seldom repeat."""
+    """Amounts of six to eight digits are common, but unless they lie on a grid they seldom repeat."""
     low, high = values.sort().gather([0, -1])
     is_calendar = any(1900 * scale < low <= high < 2100 * scale for scale in (100, 10_000))  # 202401, 20240131
-    if is_calendar or high >= 10 * low or 2 * (values % 100 == 0).sum() > len(values):
+    if is_calendar or high >= 10 * low or 2 * (values % 5 == 0).sum() > len(values):
         return False
     return low >= 10**8 or (low >= 10**5 and 3 * n_distinct <= len(values))
 
