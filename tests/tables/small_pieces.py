@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from covey.engine import chunks
-from covey.tables import blocks, opening
+from covey.tables import blocks, cutting, opening
 
 
 @contextmanager
@@ -13,6 +13,6 @@ def small_pieces(size=4096):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "CHUNK_BYTES", size)
         patch.setattr(blocks, "BLOCK_BYTES", size)
-        patch.setattr(opening, "WHOLE_BYTES", size)
+        patch.setattr(cutting, "WHOLE_BYTES", size)
         patch.setattr(opening, "LARGE_BYTES", size)
         yield

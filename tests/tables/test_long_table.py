@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from tables.small_pieces import small_pieces
 
 import covey
-from covey.tables import blocks, opening
+from covey.tables import opening
 from covey.tables.example import example_table
 from covey.tables.formats import Hints
 from covey.tables.opening import open_table
@@ -75,8 +75,7 @@ def test_text_in_pieces_is_the_text_read_whole(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("encoding", "suffix"), [("utf-8", ".csv.gz"), ("utf-16", ".csv"), ("cp1252", ".csv")])
-def test_text_that_needs_a_working_copy(encoding, suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "OPENING_BYTES", 8000)
+def test_text_that_needs_a_working_copy(encoding, suffix, tmp_path):
     data = with_deep("1,1.5,crème brûlée à la française, très célèbre".replace(", ", " ")).encode(encoding)
     path = tmp_path / f"t{suffix}"
     path.write_bytes(gzip.compress(data) if suffix.endswith("gz") else data)

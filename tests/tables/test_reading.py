@@ -64,6 +64,7 @@ def column(*cells):
     return parse_text(pl.DataFrame({"x": cells}))["x"].to_list()
 
 
+@pytest.mark.filterwarnings("ignore:Left out|Read lines")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_table(tmp_path, form):
     assert read(tmp_path, FORMS[form]).equals(EXPECTED)
@@ -74,6 +75,7 @@ def test_encodings(tmp_path, encoding):
     assert read(tmp_path, CLEAN.encode(encoding)).equals(EXPECTED)
 
 
+@pytest.mark.filterwarnings("ignore:Left out what stands above")
 def test_other_formats(tmp_path):
     EXPECTED.write_parquet(tmp_path / "t.parquet")
     EXPECTED.write_ndjson(tmp_path / "t.jsonl")
@@ -90,6 +92,7 @@ def test_other_formats(tmp_path):
         covey.read_table(tmp_path / "t.xlsx", sheet="Other")
 
 
+@pytest.mark.filterwarnings("ignore:The first row|Read line|The row")
 @pytest.mark.parametrize(
     ("text", "names", "n_rows"),
     [

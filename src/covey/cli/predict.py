@@ -78,7 +78,7 @@ def predict(
                     yield part
 
             with replacing(out.parent, [model, file]) as scratch:
-                write_parts(counted(), scratch / out.name)
+                write_parts(source.in_line(counted()) if labels_only else counted(), scratch / out.name)
     if not quiet:
         tally.print()
         print(printable(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {out}"))

@@ -53,8 +53,8 @@ def write_results(
 
 def _labelled(fitted: Fitted, source: Source, labels_only: bool) -> Iterator[pl.DataFrame]:
     if labels_only:
-        for start in range(0, source.cells.height, LABEL_ROWS):
-            yield fitted.labels_at(slice(start, start + LABEL_ROWS))
+        starts = range(0, source.cells.height, LABEL_ROWS)
+        yield from source.in_line(fitted.labels_at(slice(start, start + LABEL_ROWS)) for start in starts)
         return
     start = 0
     for cells in source.cell_parts():

@@ -1,5 +1,6 @@
 """A command's input: held in memory or, if it is large, left on disk."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,11 +17,12 @@ from covey.tables import opening
 from covey.tables.disk import scratch_folder
 from covey.tables.formats import Hints
 from covey.tables.long_table import LongTable
-from covey.tables.reading import read_cells
+from covey.tables.notes import Caution
+from covey.tables.reading import read_cells, total_bytes
 from covey.tables.spellings import Spelling
 
 SLOW_READ_BYTES = 20_000_000
-COPIES_IN_MEMORY = 4
+_OPTIONS = {"header=True": "--header", "header=False": "--no-header"}
 
 
 class Source(NamedTuple):
@@ -29,8 +31,10 @@ class Source(NamedTuple):
     table: Any
     """What they mean: a frame, or the same `LongTable`."""
     keys: Sequence[str]
-    """The columns that come from the names of folders."""
+    """A frame's index, and the columns that come from the names of folders."""
     spellings: dict[str, Spelling]
+    gaps: np.ndarray
+    """For each record among the rows that was left out, the number of rows above it."""
     locate: Callable[[int], str] = "{:,}".format
 
     @property
@@ -40,10 +44,22 @@ class Source(NamedTuple):
     def cell_parts(self) -> Iterator[pl.DataFrame]:
         return self.cells.all_cells() if self.is_long else iter([self.cells])
 
+    def in_line(self, parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Bare labels, with one more for each record that was left out, so that they line up with the input."""
+        start = 0
+        for labels in parts:
+            is_own = (self.gaps <= start + labels.height) & (self.gaps > (start or -1))
+            places = self.gaps[is_own] - start
+            start += labels.height
+            if len(places):
+                order = pl.Series(np.insert(np.arange(labels.height), places, -1)).replace(-1, None)
+                labels = labels.select(pl.all().gather(order)).with_columns(pl.col("^cluster$").fill_null(-1))
+            yield labels
+
     def raw_table(self, ignored: list[str], quiet: bool) -> Any:
         """The columns that --raw clusters."""
         if self.keys and not quiet:
-            note(f"With --raw, the columns from folders' names are not clustered: {', '.join(self.keys)}.")
+            note(f"With --raw, an index and the columns from folders' names are not clustered: {', '.join(self.keys)}.")
         left_out = {*ignored, *self.keys}
         return self.table.select(name for name in self.table.columns if name not in left_out)
 
@@ -54,22 +70,27 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
         if size > SLOW_READ_BYTES:
             # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
             pool.submit(import_module, "covey.estimators.kmeans")
-        yield
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(_with_options(str(error))) from error
+
+
+def _with_options(message: str) -> str:
+    """The readers name Python's parameters."""
+    pattern = r"`(header=True|header=False|sheet|separator|encoding)`"
+    return re.sub(pattern, lambda match: _OPTIONS.get(match[1], f"--{match[1]}"), message)
 
 
 def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
     """The whole table, in memory. Remarks go to standard error."""
-    if (size := opening.unpacked_bytes(file)) > opening.LARGE_BYTES:
-        from covey.engine.capacity import require_memory
-
-        advice = "Only `covey fit` and `covey predict` stream their input and, with --raw, only for kmeans."
-        require_memory(int(COPIES_IN_MEMORY * size), f"Holding {file.name}", advice)
-    with _reading(file, size, quiet):
-        found = read_cells(file, hints)
+    advice = "Only `covey fit` and `covey predict` stream their input and, with --raw, only for kmeans."
+    with _reading(file, total_bytes(file), quiet):
+        found = read_cells(file, hints, advice)
         spellings = found.spellings(hints)
         table, notes = found.interpret(spellings)
     _remark(notes, quiet)
-    return Source(found.cells, table, found.keys, spellings, found.locate)
+    return Source(found.cells, table, found.keys, spellings, found.gaps, found.locate)
 
 
 @contextmanager
@@ -77,7 +98,7 @@ def open_source(
     file: Path, hints: Hints, quiet: bool, may_stream: bool = True, scheduler: str | None = None
 ) -> Iterator[Source]:
     """The table, which stays on disk if it is large or is to be read by a scheduler's workers."""
-    size = opening.unpacked_bytes(file)
+    size = total_bytes(file)
     is_large = size > opening.LARGE_BYTES
     if scheduler is None and not (is_large and may_stream):
         _remark(["This method needs all the rows in memory; with --raw, only kmeans streams them."] * is_large, quiet)
@@ -90,7 +111,7 @@ def open_source(
             table = opening.open_table(file, scratch, hints, is_shared=scheduler is not None)
         _remark([*table.notes, f"Streaming {table.height:,} rows from disk."], quiet)
         table = replace(table, scheduler=scheduler)
-        yield Source(table, table, table.keys, table.spellings)
+        yield Source(table, table, table.keys, table.spellings, table.gaps)
         _remark(table.unreadable_notes(), quiet)
 
 
@@ -104,5 +125,6 @@ def _check_scheduler(address: str) -> None:
 
 
 def _remark(notes: list[str], quiet: bool) -> None:
-    for remark in [] if quiet else notes:
-        note(remark)
+    for remark in notes:
+        if not quiet or isinstance(remark, Caution):
+            note(_with_options(remark))

@@ -22,9 +22,11 @@ class Header(NamedTuple):
     order: Literal["C", "F"] = "C"
     offset: int = 0
 
-    def map_rows(self, path: Path, start: int, stop: int) -> np.ndarray:
+    def map_rows(self, content: Path | bytes, start: int, stop: int) -> np.ndarray:
         """The map lasts as long as the result, so a pass over a file keeps few of its pages in the process."""
-        return np.asarray(np.memmap(path, self.dtype, "r", self.offset, self.shape, self.order)[start:stop])
+        if isinstance(content, bytes):
+            return np.ndarray(self.shape, self.dtype, content, self.offset, order=self.order)[start:stop]
+        return np.asarray(np.memmap(content, self.dtype, "r", self.offset, self.shape, self.order)[start:stop])
 
     def spans(self) -> list[tuple[int, int]]:
         return spans(self.shape[0], self.shape[1] * float_type(self.dtype).itemsize)

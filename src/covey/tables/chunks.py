@@ -21,6 +21,7 @@ from covey.tables.long_table import LongTable
 from covey.tables.names import find_columns
 from covey.tables.opening import open_table
 from covey.tables.parallel import map_ahead
+from covey.tables.reading import warn_of
 
 
 @contextmanager
@@ -33,7 +34,8 @@ def numeric_chunks(
 ) -> Iterator[ChunkedRows]:
     """The numbers in a .npy, Parquet, CSV or JSON Lines file, or in a folder of them. They last as long as the block.
 
-    A column of equally long lists counts as that many columns. Folders named ``key=value`` add none.
+    A column of equally long lists counts as that many columns. A frame's stored index and folders named
+    ``key=value`` add none.
 
     Parameters
     ----------
@@ -48,6 +50,7 @@ def numeric_chunks(
     """
     with scratch_folder() as scratch:
         table = open_table(Path(path), scratch, hints)
+        warn_of(table.notes)
         names = [name for name in table.columns if name not in table.keys]
         yield table_numbers(table.select(find_columns(columns or names, table.columns)), in_place).rows
 

@@ -10,10 +10,18 @@ from urllib.parse import unquote
 import polars as pl
 
 from covey.tables.formats import FORMATS, format_of, suffix_of
+from covey.tables.notes import Caution, and_more
 
 _HIDDEN = (".", "_", "~$")
 _DOUBTFUL_SUFFIXES = ("", ".txt", ".dat", ".json")
 """Beside other tables these are remarks or settings. They count only in a folder that has no other."""
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    "metadata/*.metadata.json*": "an Iceberg",
+    ".hoodie*": "a Hudi",
+    "snapshot/snapshot-*": "a Paimon",
+}
+"""What marks a table that keeps the files of its earlier versions beside the current ones."""
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,11 +38,13 @@ def list_members(path: Path) -> tuple[list[Member], list[str]]:
     path = Path(os.path.abspath(path)) if path.exists() else path
     if not path.is_dir():
         return [Member(path, path.name, {})], []
-    if (path / "_delta_log").exists():
-        raise ValueError(f"{path.name} is a Delta table, whose files may hold deleted rows; export it as Parquet.")
+    inner = path
+    while "=" in inner.name or inner.name == "data":  # It may be a part of such a table.
+        inner = inner.parent
+        _refuse_versioned(inner)
     # A link such as latest -> 2025 leads to the same files again.
     found = list({file.resolve(): file for file in _walk(path)}.values())
-    files = [file for file in found if suffix_of(file) in FORMATS.keys() - _DOUBTFUL_SUFFIXES] or [
+    files = list(filter(_is_table, found)) or [
         file for file in found if suffix_of(file) in _DOUBTFUL_SUFFIXES and file.stem.lower() != "readme"
     ]
     if not files:
@@ -48,12 +58,29 @@ def list_members(path: Path) -> tuple[list[Member], list[str]]:
             raise ValueError(
                 f"{members[0].name} and {member.name} have different formats; keep one table's files in the folder."
             )
+    if twice := sorted({file.with_name(file.name + ".gz") for file in files} & set(files)):
+        raise ValueError(f"{twice[0].name} and {twice[0].stem} would give the same rows twice; keep one in the folder.")
     others = sorted(file.name for file in set(found) - set(files))
-    more = f" and {len(others) - 3:,} more" * (len(others) > 3)
-    return members, [f"Left out {', '.join(others[:3])}{more}, as not part of the table."] * bool(others)
+    note = f"Left out {', '.join(others[:3])}{and_more(len(others) - 3)}, as not part of the table."
+    are_all_remarks = all(name.lower().startswith(("readme", "licen")) for name in others)
+    return members, [note if are_all_remarks else Caution(note)] * bool(others)
+
+
+def _is_table(file: Path) -> bool:
+    return suffix_of(file) in FORMATS.keys() - _DOUBTFUL_SUFFIXES or format_of(file) == "Parquet"
+
+
+def _refuse_versioned(folder: Path) -> None:
+    for pattern, kind in _VERSIONED.items():
+        if any(folder.glob(pattern)):
+            raise ValueError(
+                f"{folder.name} is {kind} table, whose files may hold deleted or replaced rows; "
+                "export its current rows as Parquet."
+            )
 
 
 def _walk(folder: Path) -> Iterator[Path]:
+    _refuse_versioned(folder)
     for path in sorted(folder.iterdir(), key=_natural_order):
         if path.is_dir() and ("=" in path.name or not path.name.startswith(_HIDDEN)):
             yield from _walk(path)
@@ -70,8 +97,11 @@ def _keys(folders: Iterable[str]) -> dict[str, str | None]:
     return {unquote(key): None if value == _NULL_KEY else unquote(value) for key, value in pairs}
 
 
-def shared_schema(members: Sequence[Member], schemas: Sequence[pl.Schema]) -> pl.Schema:
-    """The columns of the files and then of their folders. Files may differ in their order and width of numbers."""
+def shared_schema(members: Sequence[Member], schemas: Sequence[pl.Schema], index: Sequence[str]) -> pl.Schema:
+    """The columns of the files and then of their folders.
+
+    Files may differ in their order and width of numbers, and in the `index`, which pandas stores only if it has gaps.
+    """
     if len(members) == 1 and not members[0].keys:
         return schemas[0]
     shared = pl.DataFrame()
@@ -80,8 +110,8 @@ def shared_schema(members: Sequence[Member], schemas: Sequence[pl.Schema]) -> pl
         if member is members[0] or own.schema == shared.schema:
             shared = own
             continue
-        extra = [f"has {name!r}" for name in own.columns if name not in shared.schema]
-        lacking = [f"lacks {name!r}" for name in shared.columns if name not in own.schema]
+        extra = [f"has {name!r}" for name in own.columns if name not in shared.schema and name not in index]
+        lacking = [f"lacks {name!r}" for name in shared.columns if name not in own.schema and name not in index]
         clashing = [] if extra or lacking else _clashes(own.schema, shared.schema)
         if differences := extra[:2] + lacking[:2] + clashing[:2]:
             raise ValueError(
@@ -105,7 +135,7 @@ def _clashes(own: pl.Schema, shared: pl.Schema) -> list[str]:
     return [
         f"has {dtype} and not {shared[name]} in {name!r}"
         for name, dtype in own.items()
-        if not fit_together(dtype, shared[name])
+        if name in shared and not fit_together(dtype, shared[name])
     ]
 
 

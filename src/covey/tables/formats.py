@@ -1,19 +1,23 @@
-"""What whole files and pieces of files share: their formats, their encodings, and the wording of a failure."""
+"""Telling a file's format, unpacking it, and wording a failure to read it."""
 
 import gzip
-import json
+import io
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import polars as pl
 
-from covey.tables.layout import NoRowsError, column_names
+from covey.tables import limits
+from covey.tables.layout import NoRowsError
 from covey.tables.spellings import Spelling
 
 Format = Literal["text", "JSON", "Parquet", ".npy", "workbook"]
+Content = Path | bytes
+"""A file on disk, or its bytes."""
+
 FORMATS: dict[str, Format] = {
     ".csv": "text",
     ".tsv": "text",
@@ -28,8 +32,10 @@ FORMATS: dict[str, Format] = {
     ".xls": "workbook",
     ".ods": "workbook",
 }
-UTF8_NAMES = ("ascii", "utf-8", "utf-8-sig")
+_SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "Parquet", b"\x93NUMPY": ".npy", b'{"': "JSON"}
+ZIP_SIGNATURE = b"PK\x03\x04"
 CUT_SHORT = "it is cut short; copy or write it again"
+_UNPACKING_STEP = 2**22
 
 
 class Hints(NamedTuple):
@@ -48,8 +54,26 @@ class Hints(NamedTuple):
 NO_HINTS = Hints()
 
 
+def opened(content: Content) -> BinaryIO:
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def size_of(content: Content) -> int:
+    return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
+def bytes_at(content: Content, start: int, size: int) -> bytes:
+    with opened(content) as file:
+        file.seek(start)
+        return file.read(size)
+
+
+def _signature(path: Path) -> bytes:
+    return bytes_at(path, 0, 64) if path.is_file() else b""  # A pipe can be read only once.
+
+
 def is_zipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    return path.suffix.lower() == ".gz" or _signature(path).startswith(b"\x1f\x8b")
 
 
 def suffix_of(path: Path) -> str:
@@ -57,82 +81,51 @@ def suffix_of(path: Path) -> str:
 
 
 def format_of(path: Path) -> Format:
-    return FORMATS.get(suffix_of(path), "text")
+    """By the suffix or, where that says nothing, by the first bytes."""
+    if (suffix := suffix_of(path)) in FORMATS:
+        return FORMATS[suffix]
+    opening = _signature(path)
+    if not suffix and opening.startswith(ZIP_SIGNATURE):
+        return "workbook"
+    return next((kind for signature, kind in _SIGNATURES.items() if opening.startswith(signature)), "text")
+
+
+def unpacked(path: Path) -> Iterator[bytes]:
+    """A gzipped file's content, a stretch at a time."""
+    n_bytes = 0
+    with gzip.open(path) as file:
+        while data := file.read(_UNPACKING_STEP):
+            n_bytes += len(data)
+            _check_gzip(path, n_bytes)
+            yield data
+
+
+def unpacked_size(path: Path) -> int:
+    """That of a gzipped file, to judge by its trailer and by how well its opening is packed."""
+    size = path.stat().st_size
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        n_bytes = len(file.read(_UNPACKING_STEP))
+        if n_bytes < _UNPACKING_STEP:
+            return n_bytes
+        estimate = n_bytes * size // packed.tell()
+    # The trailer counts modulo 4 GB, and only the last of several joined files.
+    n_bytes = max(estimate, int.from_bytes(bytes_at(path, size - 4, 4), "little"))
+    _check_gzip(path, n_bytes)
+    return n_bytes
+
+
+def _check_gzip(path: Path, n_bytes: int) -> None:
+    limits.check_unpacked(n_bytes, path.stat().st_size, limits.GZIP_FREE_BYTES, "if it is whole, unpack it first")
 
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Turn a failure to make sense of a file into one sentence that names it."""
+    from_polars = pl.exceptions.PolarsError, pl.exceptions.PanicException
     try:
         yield
-    except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+    except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile, *from_polars) as error:
         cause = CUT_SHORT if isinstance(error, EOFError) else str(error).partition("\n")[0].rstrip(".")
         raise (NoRowsError if isinstance(error, NoRowsError) else ValueError)(
             f"Cannot read {name}: {cause}."
         ) from error
-
-
-def find_encoding(data: bytes) -> str:
-    if data.isascii() and b"\0" not in data and b"\x1b" not in data:  # UTF-16 and ISO 2022 would have these.
-        return "ascii"  # The detector takes longer to say so than Polars takes to read the text.
-    import chardet
-
-    encoding = chardet.detect(data, max_bytes=len(data), encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
-    if encoding is None:
-        raise ValueError("it is not text, and its suffix is not .xlsx, .parquet or .npy")
-    return encoding
-
-
-def encoding_notes(encoding: str) -> list[str]:
-    return [] if encoding.lower() in UTF8_NAMES else [f"Read the text as {encoding}; --encoding chooses another."]
-
-
-def scan_parquet(source: Path | bytes) -> pl.LazyFrame:
-    if isinstance(source, bytes):
-        opening, ending = source[:4], source[-4:]
-    else:
-        with source.open("rb") as file:
-            opening = file.read(4)
-            file.seek(max(source.stat().st_size - 4, 0))
-            ending = file.read(4)
-    if opening in (b"", b"PAR1") and ending != b"PAR1":
-        raise EOFError
-    return flatten(pl.scan_parquet(source, glob=False, hive_partitioning=False))
-
-
-def is_json_array(data: bytes) -> bool:
-    return data[:1000].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-
-
-def json_cells(data: bytes, n_lines_above: int = 0) -> pl.DataFrame:
-    if n_lines_above == 0 and is_json_array(data):
-        records = pl.read_json(data, infer_schema_length=None)
-    else:
-        try:
-            records = pl.read_ndjson(data, infer_schema_length=None)
-        except pl.exceptions.PolarsError:
-            # Polars refuses the NaN that Python writes, and does not say which line is at fault.
-            lines = enumerate(data.decode().split("\n"), n_lines_above + 1)
-            parsed = [_json_record(line, number) for number, line in lines if line.strip()]
-            records = pl.DataFrame(parsed, infer_schema_length=None, strict=False)
-    return flatten(records.lazy()).collect()
-
-
-def _json_record(line: str, number: int) -> dict[str, object]:
-    try:
-        record = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {number} is not valid JSON ({error.msg})") from None
-    if not isinstance(record, dict):
-        raise ValueError(f"line {number} is not a JSON object")
-    return record
-
-
-def flatten(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """Distinct names, and a column for each field of a record."""
-    names = frame.collect_schema().names()
-    if renamed := {old: new for old, new in zip(names, column_names(names), strict=True) if old != new}:
-        frame = frame.rename(renamed)
-    while records := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
-        frame = frame.unnest(records, separator=".")
-    return frame

@@ -30,9 +30,11 @@ class LongTable:
     """The cells from which the spellings were inferred."""
     notes: list[str]
     keys: list[str]
-    """The columns that come from the names of folders."""
+    """A frame's index, and the columns that come from the names of folders."""
     scratch: Path
     """A folder for working copies."""
+    gaps: np.ndarray
+    """For each record among the rows that was left out, the number of rows above it."""
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers make the passes of k-means."""
     unreadable: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)

@@ -1,20 +1,20 @@
-"""Cutting a file into pieces that can each be read alone, by any process that sees the file."""
+"""A file in pieces that can each be read alone, by any process that sees the file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from covey.tables import formats
-from covey.tables.arrays import array_cells, read_header, spans
-from covey.tables.folders import Member, conformed
-from covey.tables.formats import Hints
-from covey.tables.reading import read_file
+from covey.tables.arrays import array_cells, read_header
+from covey.tables.folders import conformed
+from covey.tables.formats import Content
 
-TEXT_CELL_BYTES = 32
+Sampler = Callable[[pl.DataFrame], pl.DataFrame]
+"""Draws the specimens from a stretch of rows that will not stay in memory."""
+NO_GAPS = np.empty(0, np.int64)
 
 
 class Piece(NamedTuple):
@@ -52,54 +52,37 @@ class Cut(NamedTuple):
     usual_decimal: str | None = None
     specimens: list[pl.DataFrame] | None = None
     """Rows that show how its text is spelled, if the cutting had to read them all anyway."""
+    index_columns: Sequence[str] = ()
+    """The columns that hold a frame's index."""
+    gaps: np.ndarray = NO_GAPS
+    """For each record among the rows that was left out, the number of rows above it."""
+
+    def cells(self) -> pl.DataFrame:
+        parts = (conformed(piece.fetch(), self.schema, {}) for piece in self.pieces)
+        return pl.concat([pl.DataFrame(schema=self.schema), *parts])
 
 
-def cut_parquet(member: Member) -> Cut:
-    schema, n_rows, row_bytes = measure_parquet(member.path)
-    pieces = [
-        Piece(member.name, start, stop - start, partial(_parquet_rows, member.path, start, stop))
-        for start, stop in spans(n_rows, row_bytes)
-    ]
-    return Cut(pieces, schema, [])
+def as_pieces(
+    name: str, fetches: Sequence[Callable[[], pl.DataFrame | pl.LazyFrame]], counts: Sequence[int]
+) -> list[Piece]:
+    pieces = []
+    first_row = 0
+    for fetch, n_rows in zip(fetches, counts, strict=True):
+        if n_rows:
+            pieces.append(Piece(name, first_row, n_rows, fetch))
+        first_row += n_rows
+    return pieces
 
 
-def measure_parquet(path: Path) -> tuple[pl.Schema, int, float]:
-    """A file's columns, its number of rows, and about how many bytes one takes in memory. Only the footer is read."""
-    frame = formats.scan_parquet(path)
-    schema, n_rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
-    return schema, n_rows, max(sum(map(_cell_bytes, schema.values())), path.stat().st_size / max(n_rows, 1))
-
-
-def _cell_bytes(dtype: pl.DataType) -> int:
-    if isinstance(dtype, pl.Array):
-        return dtype.size * _cell_bytes(dtype.inner)  # type: ignore[arg-type]
-    return 4 if dtype == pl.Float32 else 8 if dtype.is_numeric() or dtype.is_temporal() else TEXT_CELL_BYTES
-
-
-def _parquet_rows(path: Path, start: int, stop: int) -> pl.LazyFrame:
-    return formats.scan_parquet(path).slice(start, stop - start)
-
-
-def cut_array(member: Member) -> Cut:
-    with member.path.open("rb") as file:
-        header = read_header(file, member.path.stat().st_size)
+def cut_array(content: Content, name: str) -> Cut:
+    with formats.opened(content) as file:
+        header = read_header(file, formats.size_of(content))
     pieces = []
     for start, stop in header.spans() if header.shape[1] else []:
-        matrix = partial(header.map_rows, member.path, start, stop)
-        pieces.append(Piece(member.name, start, stop - start, partial(_matrix_cells, matrix), matrix))
+        matrix = partial(header.map_rows, content, start, stop)
+        pieces.append(Piece(name, start, stop - start, partial(_matrix_cells, matrix), matrix))
     return Cut(pieces, array_cells(np.empty((0, header.shape[1]), header.dtype)).schema, [])
 
 
 def _matrix_cells(matrix: Callable[[], np.ndarray]) -> pl.DataFrame:
     return array_cells(matrix())
-
-
-def leave_whole(member: Member, hints: Hints) -> Cut:
-    """One piece, for a file that can be read only from its start."""
-    cells, notes, usual_decimal, *_ = read_file(member, hints)
-    piece = Piece(member.name, 0, cells.height, partial(_whole_cells, member, hints))
-    return Cut([piece], cells.schema, notes, usual_decimal)
-
-
-def _whole_cells(member: Member, hints: Hints) -> pl.DataFrame:
-    return read_file(member, hints).cells
