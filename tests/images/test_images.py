@@ -10,6 +10,7 @@ from sklearn.datasets import load_sample_image
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from covey.images.files import read_picture
 
 PHOTO = np.ascontiguousarray(load_sample_image("china.jpg")[::6, ::6])
 GREYS = np.uint8([[0, 60], [130, 255]])
@@ -77,6 +78,40 @@ def test_every_mode_and_fewer_colours_than_k(picture):
     np.testing.assert_array_equal(read("in-16.png"), np.dstack([GREYS] * 3))
     run("image in.tiff --regions")
     np.testing.assert_array_equal(read("in-16.png", "L"), GREYS)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("name", ["in.tiff", "in.png"])
+def test_a_scan_that_uses_few_of_its_16_bits(bits, name):
+    Image.fromarray((GREYS / 255 * (2**bits - 1)).round().astype(np.uint16)).save(name)
+    np.testing.assert_array_equal(read_picture(Path(name))[..., 0], GREYS)
+
+
+def test_a_12_bit_colour_scan():
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    row = b"\0" + np.array([4095, 0, 0, 0, 2048, 4095], ">u2").tobytes()
+    chunks = b"IHDR" + struct.pack(">IIBBBBB", 2, 1, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(row), b"IEND"
+    Path("in.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    np.testing.assert_allclose(read_picture(Path("in.png"))[0], [[255, 0, 0], [0, 128, 255]], atol=9)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        [(274, 3, 1, b"\6\0\0\0"), (282, 2, 3, b"72\0\0")],
+        [(274, 3, 1, b"\6\0\0\0"), (271, 3, 2, b"\1\0\2\0")],
+        [(274, 2, 2, b"6\0\0\0")],
+        [(274, 1, 1, b"\6\0\0\0")],
+    ],
+    ids=["resolution as text", "maker as numbers", "rotation as text", "rotation as a byte"],
+)
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tags):
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    Image.fromarray(PHOTO).save("in.jpg", exif=exif, dpi=(72, 72))
+    np.testing.assert_array_equal(read_picture(Path("in.jpg")), np.rot90(read("in.jpg"), -1))
 
 
 def test_a_colour_profile_is_applied():
