@@ -1,8 +1,13 @@
 """Writing a table with its labels."""
 
+import codecs
+import io
 import json
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable
+from datetime import date
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +19,9 @@ from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
+SHEET_DIGITS = 15
+SHEET_DAYS = date(1900, 3, 1), date(9999, 12, 31)
+"""Spreadsheets disagree on earlier days, and have none before 1900."""
 PARQUET_GROUP_ROWS, PARQUET_GROUP_BYTES = 2**17, 16 * 2**20
 _FORMULA_START = r"^(?:\s*[-+=@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+] ?\p{Sc}?[\d.,'\s]*(?:\d[eE][-+]?\d+)?\s?[%\p{Sc}]?|-+|-(?i:inf|infinity))\s*$"
@@ -50,13 +58,36 @@ def write_parts(parts: Iterable[pl.DataFrame], path: Path) -> None:
         _write_parquet(parts, path)
     elif suffix == ".xlsx":
         table = pl.DataFrame(map(_flat, pl.concat(parts)))
-        _write_workbook(table.cast(_number_types(table, table.columns)), path)
+        _write_workbook(pl.DataFrame(map(_for_sheet, table.cast(_number_types(table, table.columns)))), path)
     else:
-        with path.open("wb") as file:
-            for place, part in enumerate(parts):
-                inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), part, part.height))
-                inert.columns = column_names(_inert(pl.Series(part.columns)).to_list())
-                inert.write_csv(file, include_header=place == 0, separator="\t" if suffix == ".tsv" else ",")
+        _write_text(parts, path, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_text(parts: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
+    """Text that is not ASCII gets a byte-order mark, without which Excel does not read it as UTF-8."""
+    is_marked = False
+    path.write_bytes(b"")
+    for place, part in enumerate(parts):
+        inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), part, part.height))
+        inert.columns = column_names(_inert(pl.Series(part.columns)).to_list())
+        if not is_marked and not _is_ascii(inert):
+            _put_mark_first(path)
+            is_marked = True
+        with path.open("ab") as file:
+            inert.write_csv(file, include_header=place == 0, separator=separator)
+
+
+def _is_ascii(table: pl.DataFrame) -> bool:
+    texts = (column.str for column in table if column.dtype == pl.String)
+    return "".join(table.columns).isascii() and all((text.len_bytes() == text.len_chars()).all() for text in texts)
+
+
+def _put_mark_first(path: Path) -> None:
+    unmarked = path.rename(path.with_name(uuid.uuid4().hex))
+    with unmarked.open("rb") as source, path.open("wb") as file:
+        file.write(codecs.BOM_UTF8)
+        shutil.copyfileobj(source, file)
+    unmarked.unlink()
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
@@ -84,14 +115,35 @@ def _flat(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.List, pl.Array) and column.dtype.inner.is_numeric():  # type: ignore[attr-defined]
         numbers = column.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null")).list.join(", ")
         return ("[" + numbers + "]").alias(column.name)
-    if column.dtype.is_nested() or column.dtype == pl.Binary:
-        texts = [
-            None if cell is None else json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list()
-        ]
-        return pl.Series(column.name, texts, pl.String)
+    if column.dtype == pl.Binary:
+        return pl.Series(column.name, [cell if cell is None else _as_text(cell) for cell in column], pl.String)
+    if column.dtype.is_nested():
+        dump = json.JSONEncoder(default=_as_text, ensure_ascii=False).encode
+        return pl.Series(column.name, [cell if cell is None else dump(cell) for cell in column.to_list()], pl.String)
     if column.dtype == pl.Duration:
         return column.dt.to_string()
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+
+
+def _as_text(value: object) -> str:
+    """Bytes are text where they can be, and otherwise a UUID or hexadecimal digits."""
+    if not isinstance(value, bytes):
+        return str(value)
+    text = value.decode(errors="replace")
+    if "\ufffd" not in text and "".join(text.split()).isprintable():
+        return text
+    return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
+def _for_sheet(column: pl.Series) -> pl.Series:
+    """A column goes in as text if a worksheet would change any of its values."""
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        texts = column.cast(pl.String)
+        digits = texts.str.replace(r"(\.\d*?)0*$", "$1").str.replace_all(r"^[-0.]+|\.", "").str.len_bytes()
+        return texts if (digits > SHEET_DIGITS).any() else column
+    if column.dtype in (pl.Date, pl.Datetime) and not column.dt.date().is_between(*SHEET_DAYS).all():
+        return column.dt.to_string("%Y-%m-%d" if column.dtype == pl.Date else "%Y-%m-%d %H:%M:%S%.f")
+    return column
 
 
 def _inert(column: pl.Series) -> pl.Series:
@@ -124,22 +176,31 @@ def _write_workbook(table: pl.DataFrame, path: Path) -> None:
     for column in table.select(pl.col(pl.String)):
         if (column.str.len_chars() > SHEET_CELL_LENGTH).any():
             raise ValueError(f"Column {column.name!r} has text too long for a worksheet; write CSV or Parquet.")
-    options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
-    with xlsxwriter.Workbook(path, options) as book:
-        sheet = book.add_worksheet("labels")
-        # `write` takes some text for formulas or links whatever the options; `write_string` never does.
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.add_write_handler(int, _write_whole_number)
-        patterns = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
-        for place, (name, dtype) in enumerate(table.schema.items()):
-            style = book.add_format({"num_format": patterns.get(dtype.base_type(), "General")})
-            sheet.set_column(place, place, max(19 if dtype == pl.Datetime else 12, min(len(name) + 2, 40)), style)
-        sheet.freeze_panes(1, 0)
-        sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
-        for index, row in enumerate(table.iter_rows(), 1):
-            sheet.write_row(index, 0, row)
+    # Its working copies of the rows go beside the file, and not where a failure would leave them.
+    with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
+        options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True, "tmpdir": folder}
+        packed = io.BytesIO()  # An archive that meets a full disk complains again when it is collected.
+        book = xlsxwriter.Workbook(packed, options)
+        try:
+            _fill_sheet(book, book.add_worksheet("labels"), table)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        except xlsxwriter.exceptions.FileSizeError:
+            raise ValueError("The table is too large for a workbook; write CSV or Parquet.") from None
+    path.write_bytes(packed.getbuffer())
 
 
-def _write_whole_number(sheet: Any, row: int, column: int, value: int, *style: object) -> int | None:
-    """A worksheet keeps 15 digits, so a longer id goes in as text."""
-    return sheet.write_string(row, column, str(value)) if abs(value) >= 10**15 else None
+def _fill_sheet(book: Any, sheet: Any, table: pl.DataFrame) -> None:
+    # `write` takes some text for formulas or links whatever the options; `write_string` never does.
+    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+    patterns = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+    for place, (name, dtype) in enumerate(table.schema.items()):
+        # General shows a whole number of 12 digits as 1.2E+11.
+        pattern = "0" if dtype.is_integer() else patterns.get(dtype.base_type(), "General")
+        width = max(19 if dtype == pl.Datetime else 16 if dtype.is_integer() else 12, min(len(name) + 2, 40))
+        sheet.set_column(place, place, width, book.add_format({"num_format": pattern}))
+    sheet.freeze_panes(1, 0)
+    sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
+    for index, row in enumerate(table.iter_rows(), 1):
+        sheet.write_row(index, 0, row)
