@@ -76,7 +76,7 @@ def test_the_report_and_the_model_are_written(tmp_path):
 
     run("fit customers.csv --out bare --labels-only")
     assert sorted(path.name for path in (tmp_path / "bare").iterdir()) == ["labels.csv", "model.covey", "summary.json"]
-    assert "report.html is from an earlier run" in run("fit customers.csv -k 3 --out out --labels-only").stderr
+    assert "report.html, which was from an earlier run" in run("fit customers.csv -k 3 --out out --labels-only").stderr
 
 
 def test_a_raw_model_finds_its_columns_by_name(tmp_path):

@@ -56,11 +56,25 @@ def _covey(
     """Find groups in data. `covey COMMAND --help` gives each command's options and examples."""
 
 
+def _unwind_on_signals() -> None:
+    """End by an exception, so that working copies go first. A signal that is ignored, as by nohup, stays so."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK", "SIGXCPU") if hasattr(signal, name)]
+
+    def unwind(number: int, _: object) -> None:
+        for each in numbers:  # A closing terminal sends two, and the second would cut the removal short.
+            signal.signal(each, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for number in numbers:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, unwind)
+
+
 def main() -> None:
     # Imports make millions of objects that stay alive. Scanning them, then and at exit, takes a fifth of a small job.
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0002)  # A thread that is importing must hand the GIL back soon.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that working copies are removed
+    _unwind_on_signals()
     notice.where = "anywhere"
     if not os.access(os.path.expanduser("~"), os.W_OK) and (folder := private_folder()):
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))  # or it lists the fonts on every run

@@ -52,9 +52,10 @@ def classify(
       covey classify loans.xlsx --target repaid --ignore date_closed --out loans
       covey predict loans/model.covey applications.csv --out decisions.csv
     """
+    from covey.cli.results_folder import replacing_results
     from covey.cli.source import read_source
     from covey.tables.formats import Hints
-    from covey.tables.outputs import check_outputs, replacing
+    from covey.tables.outputs import check_outputs
     from covey.tables.writing import with_labels, write_table
 
     check_outputs([out / name for name in _FILES], [file])
@@ -83,7 +84,7 @@ def classify(
     summary["classes"], summary["columns"] = (
         [each._asdict() for each in part] for part in (found.classes, model.columns_)
     )
-    with step("Writing", quiet), replacing(out, [file]) as scratch:
+    with step("Writing", quiet), replacing_results(out, file) as scratch:
         from covey.plot.errors import error_curves
 
         error_curves(model).savefig(scratch / "errors.png", dpi=150)

@@ -14,9 +14,9 @@ import covey
 from covey.cli.console import note
 from covey.cli.fitting import Fitted
 from covey.cli.options import MODEL, REPORT, SUMMARY
+from covey.cli.results_folder import replacing_results
 from covey.cli.source import Source
 from covey.cli.summary import write_summary
-from covey.tables.outputs import replacing
 from covey.tables.roles import infer_roles
 from covey.tables.writing import with_labels, write_parts
 
@@ -29,7 +29,7 @@ def write_results(
     """Write into the labels' folder, and return the files' names. None is replaced until all are whole."""
     out, has_failed = labels_path.parent, Event()
     parts = takewhile(lambda _: not has_failed.is_set(), _labelled(fitted, source, labels_only))
-    with replacing(out, [file]) as scratch, ThreadPoolExecutor(1) as pool:
+    with replacing_results(out, file) as scratch, ThreadPoolExecutor(1) as pool:
         # Polars writes without the GIL, so the report is drawn meanwhile.
         writing = pool.submit(write_parts, parts, scratch / labels_path.name)
         try:
@@ -45,9 +45,6 @@ def write_results(
             has_failed.set()  # Otherwise Ctrl-C would wait for the last row.
             raise
         written = sorted(path.name for path in scratch.iterdir())
-    for name in MODEL, REPORT:
-        if name not in written and (out / name).exists():
-            note(f"Warning: {out / name} is from an earlier run, and may not match these labels.")
     return written
 
 

@@ -3,10 +3,13 @@
 import errno
 import os
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from covey.tables.scratch import private_scratch
 
 _TEMP_ON_DISK = "/var/tmp"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -33,9 +36,10 @@ def naming_full_disk(folder: Path, what: str, remedy: str) -> Iterator[None]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A folder for large files, which goes when the block ends. It is on a disk: /tmp is often in memory."""
-    parent = _TEMP_ON_DISK if "TMPDIR" not in os.environ and os.access(_TEMP_ON_DISK, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="covey-", dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(os.path.abspath(folder))
+    is_on_disk = "TMPDIR" not in os.environ and os.access(_TEMP_ON_DISK, os.W_OK)
+    parent = Path(os.path.abspath(_TEMP_ON_DISK if is_on_disk else tempfile.gettempdir()))
+    with private_scratch(parent / f"covey-{uuid.uuid4().hex}") as folder:
+        yield folder
 
 
 @contextmanager

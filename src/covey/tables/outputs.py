@@ -2,44 +2,62 @@
 
 import os
 import shutil
+import stat
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from covey.tables.disk import naming_full_disk
+from covey.tables.scratch import private_scratch
+
+# On Windows, files that are moved out of a closed folder would stay closed to other users.
+_SCRATCH_MODE = 0o777 if os.name == "nt" else 0o700
 
 
 @contextmanager
-def replacing(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(folder: Path, inputs: Iterable[Path] = (), holds_rows: bool = True) -> Iterator[Path]:
     """Yield a scratch folder, whose files move into `folder` if the block ends without an error.
 
-    No file moves if one of them cannot, or would replace any of `inputs`.
+    No file moves if one of them cannot, or would replace any of `inputs`. Each takes the permissions of the one that
+    it replaces. A folder that `holds_rows` goes even if the process is killed.
     """
-    scratch = _unused_name(folder)
-    scratch.mkdir()  # On Windows, the files of a temporary folder would stay closed to other users.
-    try:
-        with naming_full_disk(folder, "the results", "write them to another disk"):
-            yield scratch
+    with (
+        naming_full_disk(folder, "the results", "write them to another disk"),
+        private_scratch(_unused_name(folder), holds_rows, _SCRATCH_MODE) as scratch,
+    ):
+        yield scratch
         outputs = [folder / name for name in sorted(os.listdir(scratch))]
         check_outputs(outputs, inputs)
+        for output in outputs:
+            copy_access(output, scratch / output.name)
         _move_in([(scratch / output.name, output) for output in outputs])
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """As `replacing`, for one file. It yields the name to write under."""
     check_outputs([path], [])
-    scratch = _unused_name(path.parent)
-    try:
-        with naming_full_disk(path.parent, "the results", "write them to another disk"):
-            yield scratch
-        _move_in([(scratch, path)])
-    except BaseException:
-        scratch.unlink(missing_ok=True)
-        raise
+    with replacing(path.parent, holds_rows=False) as scratch:
+        yield scratch / path.name
+
+
+def copy_access(earlier: Path, written: Path) -> None:
+    """Give a new file the owner, group, mode and access list of an earlier one, if there is one."""
+    if sys.platform == "win32" or not earlier.is_file():
+        return
+    old = earlier.stat()
+    new = written.stat()
+    with suppress(OSError):  # Some file systems have no permissions, and only root may give a file away.
+        shutil.copystat(earlier, written)
+    os.utime(written, ns=(new.st_atime_ns, new.st_mtime_ns))
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        with suppress(OSError):
+            os.chown(written, owner, group)
+    if written.stat().st_gid != old.st_gid:  # What one group was allowed must not pass to another.
+        with suppress(OSError):
+            written.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
 
 
 def _unused_name(folder: Path) -> Path:
