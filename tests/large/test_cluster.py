@@ -5,6 +5,7 @@ import pickle
 import socket
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -24,9 +25,9 @@ X = make_blobs(24_000, 5, centers=15, random_state=0)[0]
 LLOYD = {"n_clusters": 10, "init": X[:10], "max_iter": 8, "tol": 0}
 
 
-def start_cluster():
+def start_cluster(n_workers=2):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-    return LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
+    return LocalCluster(n_workers=n_workers, threads_per_worker=1, processes=True, **options)
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +96,63 @@ def test_a_frame_keeps_its_names_and_takes_its_labels_back(client):
         model.fit(frame.astype({"e": str}))
 
 
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    """Dask fuses the partitions when it reads few of the columns. The index starts again in each."""
+    table = pd.DataFrame(np.tile(X[:4000], 3), columns=list("abcdefghijklmno"))
+    table = table.assign(key=table.index % 50, number=table.index)
+    folder = tmp_path_factory.mktemp("parquet")
+    dd.from_pandas(table, npartitions=16).to_parquet(folder, write_index=False)
+    return folder
+
+
+KEYS = pd.DataFrame({"key": range(50), "region": range(50)})
+QUERIES = {
+    "as read": lambda frame: frame,
+    "filtered": lambda frame: frame[frame.number > 1100],
+    "merged": lambda frame: frame.merge(KEYS, on="key"),
+    "merged by a shuffle": lambda frame: frame.merge(dd.from_pandas(KEYS, 3), on="key", broadcast=False),
+    "repartitioned": lambda frame: frame.repartition(npartitions=5),
+}
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_frame_from_parquet_takes_its_labels_back(client, parquet, query):
+    frame = QUERIES[query](dd.read_parquet(parquet))
+    columns = list("abc")
+    model = KMeans(4, init=X[:4, :3], max_iter=2).fit(frame[columns], sample_weight=frame.number)
+    labelled = frame.assign(cluster=model.labels_).compute()
+    assert len(labelled) == len(frame)
+    np.testing.assert_array_equal(labelled.cluster, model.predict(labelled[columns]))
+    assert model.inertia_ == pytest.approx(-model.score(labelled[columns], sample_weight=labelled.number))
+    np.testing.assert_array_equal(da.bincount(model.labels_).compute(), np.bincount(labelled.cluster))
+
+
+def test_labels_go_by_position_and_only_to_as_many_rows(parquet):
+    frame = dd.read_parquet(parquet)
+    model = KMeans(4, init=X[:4, :3], max_iter=2).fit(frame[list("abc")])
+    renumbered = frame.map_partitions(lambda part: part.set_index(part.index[::-1]))
+    renumbered["cluster"] = model.labels_
+    np.testing.assert_array_equal(renumbered.cluster.compute(), model.labels_.compute())
+    with pytest.raises(ValueError, match="labels are for other rows"):
+        frame[frame.key > 3].assign(cluster=model.labels_).compute()
+    with pytest.raises(ValueError, match="16 partitions, and the frame 2"):
+        frame.repartition(npartitions=2).assign(cluster=model.labels_)
+
+
+def test_an_adaptive_cluster_starts_a_worker():
+    with start_cluster(n_workers=0) as empty, Client(empty):
+        empty.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        assert_same_fit(KMeans(**LLOYD).fit(da.from_array(X, (5000, 5))), KMeans(**LLOYD).fit(X))
+
+
+@pytest.mark.parametrize("rows", [da.from_array(X), dd.from_array(X)], ids=["array", "frame"])
+def test_a_scheduler_with_no_workers_says_how_to_start_some(rows, monkeypatch):
+    monkeypatch.setattr(on_workers, "_WAIT_FOR_WORKERS", 0.2)
+    with start_cluster(n_workers=0) as empty, Client(empty), pytest.raises(TimeoutError, match="dask worker"):
+        KMeans(3).fit(rows)
+
+
 def test_a_pass_is_one_task_for_each_worker_and_brings_back_no_rows(client, monkeypatch):
     answers, gather = [], client.gather
 
@@ -150,6 +208,15 @@ def test_an_unreachable_scheduler_says_how_to_start_one(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ConnectionError, match="dask scheduler"), on_cluster(None, address):
             pass
+
+
+@pytest.mark.parametrize(("file", "cause"), [(None, "no certificates are set"), ("absent.pem", "No such file")])
+def test_tls_without_certificates_says_how_to_give_them(cluster, file, cause):
+    address = cluster.scheduler_address.replace("tcp://", "tls://")
+    settings = {f"distributed.comm.tls.{name}": file for name in ("ca-file", "client.cert")}
+    refusal = pytest.raises(ConnectionError, match=f"{cause}.*TLS__CA_FILE")
+    with dask.config.set(settings), refusal, on_cluster(None, address):
+        pass
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

@@ -58,6 +58,23 @@ def _owners(holders: list[str | None], sizes: list[int], threads: dict[str, int]
     return [owners[at] for at in range(len(sizes))]
 
 
+def wait_for_workers(client: Any) -> dict[str, Any]:
+    """What the scheduler knows of each worker, once there is one."""
+    if not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+        task = client.submit(int, pure=False)  # an adaptive cluster starts a worker only when a task waits
+        while not workers:
+            try:
+                task.result(_WAIT_FOR_WORKERS)
+            except TimeoutError as error:
+                if not getattr(client.cluster, "requested", None):  # requested workers may be in a batch queue
+                    address = client.scheduler.address
+                    raise TimeoutError(
+                        f"The scheduler has no workers. Start some with: dask worker {address}"
+                    ) from error
+            workers = client.scheduler_info(n_workers=-1)["workers"]
+    return workers
+
+
 class ClusterShards:
     """See `Shards`. `X` and `weights` are Dask arrays with the same blocks of rows, which come from `origins`.
 
@@ -67,12 +84,7 @@ class ClusterShards:
 
     def __init__(self, client: Any, X: Any, weights: Any, origins: Sequence[Origin], spherical: bool) -> None:
         self._client = client
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
-        except TimeoutError as error:
-            address = client.scheduler.address
-            raise TimeoutError(f"The scheduler has no workers. Start some with: dask worker {address}") from error
-        workers = client.scheduler_info(n_workers=-1)["workers"]
+        workers = wait_for_workers(client)
         memory = sum(worker["memory_limit"] or math.inf for worker in workers.values())
         self._keep = (1.25 + spherical) * X.nbytes + _STATE_BYTES * len(X) <= _KEPT_SHARE * memory
 
@@ -85,6 +97,7 @@ class ClusterShards:
             return
         blocks, weights = client.compute(blocks), client.compute(weights)
         distributed.wait(blocks)
+        workers = wait_for_workers(client)  # an adaptive cluster may have grown
         owners = _owners(self._holders(blocks), sizes, {name: worker["nthreads"] for name, worker in workers.items()})
         shares = defaultdict(list)
         for owner, *parts in zip(owners, blocks, weights, origins, starts, strict=True):
