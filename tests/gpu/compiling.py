@@ -52,7 +52,7 @@ def describe(compiled):
         "shared": compiled.metadata.shared,
         "registers": int(re.search(r"REG:(\d+)", usage)[1]),
         "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
-        "product": next((name for name in ("wgmma", "mma.sync") if name in ptx), None),
+        "product": next((name for name in ("tcgen05.mma", "wgmma", "mma.sync") if name in ptx), None),
         "wide_loads": bool(re.search(r"ld\.global\.v(4\.b32|2\.b64)|cp\.async\.cg", ptx)),
         "float_atomics": bool(re.search(r"\b(atom|red)\.\S*\.b?f\d\d", ptx)),
     }

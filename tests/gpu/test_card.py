@@ -1,7 +1,9 @@
 """Choosing a card, with PyTorch's answers mocked."""
 
 import sys
+import sysconfig
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -45,6 +47,22 @@ def test_a_missing_extra_is_an_error(cards, monkeypatch, module):
     cards.append(9)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"needs {module}.*\[gpu\]"):
+        fit()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "cause"),
+    [("no-such-compiler", "a C compiler, and finds no no-such"), (sys.executable, r"no Python\.h")],
+)
+def test_a_missing_build_tool_is_an_error_if_triton_needs_it(cards, monkeypatch, tmp_path, compiler, cause):
+    cards.append(9)
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setattr(sysconfig, "get_path", lambda *names: tmp_path)
+    driver = mock.Mock()
+    monkeypatch.setattr("triton.runtime.driver", driver)
+    assert card_for("cuda", None) == torch.device("cuda:0")
+    driver.active.get_current_device.side_effect = OSError
+    with pytest.raises(RuntimeError, match=f"{cause}.*device='cpu'"):
         fit()
 
 

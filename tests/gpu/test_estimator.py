@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import covey
 from covey.engine import chunks
 from covey.estimators.places import card as places
-from covey.gpu import transfer
+from covey.gpu import survey, transfer
 
 X, TRUTH = oracles.groups(120, 4, 3, spread=1.5, dtype=np.float32)
 WEIGHTS = np.arange(120) % 4 * 1.5
@@ -85,6 +85,23 @@ def test_rows_that_exceed_the_card_are_streamed(card, monkeypatch):
     assert model.score(X) == pytest.approx(expected.score(X), rel=1e-6)
     with pytest.raises(ValueError, match="NaN in row 100 "):
         model.fit(np.where(np.arange(120)[:, None] == 100, np.nan, X))
+
+
+@pytest.mark.parametrize(("free", "has_room"), [(0.9e9, False), (1.2e9, True)])
+def test_a_nearly_full_gpu_keeps_a_gigabyte_for_seeding(card, monkeypatch, free, has_room):
+    rows = torch.zeros((100_000, 8), device=card)
+    allocate = torch.empty
+
+    def within_free(size, *, dtype, device):
+        if np.prod(size) * dtype.itemsize > free:
+            raise torch.OutOfMemoryError
+        return None if dtype == torch.uint8 else allocate(size, dtype=dtype, device=device)
+
+    monkeypatch.setattr(torch, "empty", within_free)
+    monkeypatch.setattr(places, "copy_rows", lambda rows, target: None)
+    assert (survey._room_for_copy(rows) is not None) == has_room
+    assert (places.RowsForCard(rows.cpu(), card, 8, 1)._uploaded() is not None) == has_room
+    assert survey._room_for_copy(rows[:1000]) is not None
 
 
 def test_the_search_finds_the_groups_and_a_seed_repeats_it(card):

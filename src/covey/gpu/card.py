@@ -2,7 +2,10 @@
 
 import os
 import re
+import shutil
 import sys
+import sysconfig
+from pathlib import Path
 from typing import Any
 
 from covey.extras import import_extra
@@ -34,8 +37,28 @@ def card_for(device: Any, X: Any) -> Any:
     if home is not None and index not in (None, home.index):
         raise ValueError(f"X is on {home}, but device={device!r}. Leave out device, or give X.to({str(device)!r}).")
     card = _find(index if home is None else home.index)
-    import_extra("triton", "gpu")
+    triton = import_extra("triton", "gpu")
+    if card.type == "cuda":
+        _check_build_tools(triton)
     return card
+
+
+def _missing_build_tool() -> str | None:
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        return f"a C compiler, and finds no {' or '.join(compilers)}. Install one, such as Debian's gcc, or set CC"
+    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists():
+        return "Python's headers, and finds no Python.h. Install them, such as Debian's python3-dev"
+    return None
+
+
+def _check_build_tools(triton: Any) -> None:
+    """Triton builds C modules as it starts, unless they are in its cache already."""
+    if missing := _missing_build_tool():
+        try:
+            triton.runtime.driver.active.get_current_device()
+        except Exception as error:
+            raise RuntimeError(f"device='cuda' runs Triton, which needs {missing}, {_INSTEAD}") from error
 
 
 def _find(index: int | None) -> Any:

@@ -11,11 +11,18 @@ import torch
 
 from covey.gpu.sampling import draw_indices
 
+MOST_POINTS = 2**15  # in the sample that seeds come from, unless the seeds are very many
 _MOST_DISTANCES = 2**26  # in one round
 _MOST_TRIALS = 6
 _KEPT_GAIN = 0.75
 _BLUR = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
 _ROUND_WORK = 300_000
+
+
+def seeding_bytes(n: int, d: int) -> int:
+    """About the most that seeding n rows takes: two float64 matrices of a round's distances, and a sample's copies."""
+    points = min(n, MOST_POINTS)
+    return 16 * min(_MOST_DISTANCES, points * points * _MOST_TRIALS // 2) + 32 * points * d
 
 
 def _squared_distances(points: torch.Tensor, norms: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:

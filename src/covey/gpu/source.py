@@ -11,7 +11,7 @@ import torch
 from covey.engine.rows import wrap_rows
 from covey.gpu.run import CALL_WORK, STEP_WORK, CardRun
 from covey.gpu.sampling import draw_distinct, draw_indices, evenly
-from covey.gpu.seeding import choose_seeds
+from covey.gpu.seeding import MOST_POINTS, choose_seeds
 from covey.gpu.sums import Digits, digits_for
 from covey.gpu.survey import survey
 from covey.gpu.transfer import download, tensor_type, upload
@@ -148,7 +148,7 @@ class CardSource:
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """Many rows first give a weighted sample that favours far rows, as in k-means|| (Bahmani and others, 2012)."""
-        size, weights = max(4 * k, min(4096 + 16 * k, 2**15)), self.all_weights()
+        size, weights = max(4 * k, min(4096 + 16 * k, MOST_POINTS)), self.all_weights()
         if self.n_counted <= size:
             counted = weights.nonzero()[:, 0]
             if self.n_counted <= k:

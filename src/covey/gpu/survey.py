@@ -10,12 +10,12 @@ from covey.engine.cosine import unit_rows
 from covey.engine.rows import central_rows
 from covey.gpu.kernels.launch import Launch
 from covey.gpu.kernels.rows import survey_rows
+from covey.gpu.seeding import seeding_bytes
 from covey.gpu.tiles import n_tiles, plain_tile
 from covey.gpu.transfer import download, upload
 from covey.kernels.machine import round_up
 
-BYTES_PER_ROW = 128
-"""What a fit needs beside the rows and their float16 copy."""
+_BYTES_PER_ROW = 128
 _SAMPLE = 33
 _MAGNITUDES = 1e-100, 1e100  # squares are summed in the user's units
 _FLOAT32_FRAMES = 1e-30, 1e30
@@ -65,10 +65,15 @@ def _serves_as_it_is(X: torch.Tensor, origin: np.ndarray, deviations: np.ndarray
     return bool(2 * np.square(origin).sum() <= np.sort(np.square(deviations).sum(axis=1))[len(deviations) // 2])
 
 
+def working_bytes(n: int, d: int) -> int:
+    """What a fit needs beside the rows and their float16 copy."""
+    return n * _BYTES_PER_ROW + seeding_bytes(n, d)
+
+
 def _room_for_copy(X: torch.Tensor) -> torch.Tensor | None:
     try:
         packed = torch.empty((len(X), round_up(X.shape[1], 8)), dtype=torch.float16, device=X.device)
-        torch.empty((len(X), BYTES_PER_ROW), dtype=torch.uint8, device=X.device)  # the fit must still fit
+        torch.empty(working_bytes(*X.shape), dtype=torch.uint8, device=X.device)  # the fit must still fit
     except torch.OutOfMemoryError:
         return None
     return packed

@@ -16,7 +16,7 @@ from covey.estimators.places.chunks import RowsInChunks
 from covey.gpu import applying
 from covey.gpu.card import on_host
 from covey.gpu.source import MOST_ROWS, CardSource, centre_type
-from covey.gpu.survey import BYTES_PER_ROW
+from covey.gpu.survey import working_bytes
 from covey.gpu.transfer import copy_rows, download, room_on, tensor_type, upload
 
 _RESIDENT_SHARE = 0.8  # of the card's memory; more is streamed
@@ -108,11 +108,11 @@ class RowsForCard(RowsInChunks):
 
     def _uploaded(self) -> torch.Tensor | None:
         (n, d), dtype = self.shape, tensor_type(self._X.dtype)
-        if n > MOST_ROWS or n * (d * dtype.itemsize + BYTES_PER_ROW) > _RESIDENT_SHARE * room_on(self._card):
+        if n > MOST_ROWS or n * d * dtype.itemsize + working_bytes(n, d) > _RESIDENT_SHARE * room_on(self._card):
             return None
         try:
             whole = torch.empty((n, d), dtype=dtype, device=self._card)
-            torch.empty((n, BYTES_PER_ROW), dtype=torch.uint8, device=self._card)
+            torch.empty(working_bytes(n, d), dtype=torch.uint8, device=self._card)
         except torch.OutOfMemoryError:
             return None
         if not isinstance(self._X, ChunkedRows):

@@ -17,6 +17,7 @@ is never above the squared distance, and not far below it. SLACK covers the arit
 
 import triton
 import triton.language as tl
+from triton.language.target_info import cuda_capability_geq
 
 from covey.gpu.kernels.rows import LARGEST_NORM, into_frame, load_rows, squared_distances, to_half
 from covey.gpu.kernels.status import N_BOTH, N_STALE, STOPPED, entries_for, listed, n_doubtful, reserve
@@ -122,6 +123,8 @@ def score_stale(
     ONE_TILE: tl.constexpr,
 ) -> None:
     length, lanes = tl.load(status + N_STALE).to(tl.int32), tl.arange(0, CENTRES)
+    # For Blackwell, Triton 3.6 and 3.7 fail to compile a loop over the centres that is known to run once.
+    ONCE: tl.constexpr = ONE_TILE and not cuda_capability_geq(10)
     if WIDTH <= DEPTH and not ONE_TILE:
         lanes = tl.minimum(lanes, k)  # changes nothing, but keeps them in registers: one instruction less a score
     for start in range(tl.program_id(0) * ROWS, length, tl.num_programs(0) * ROWS):
@@ -130,7 +133,7 @@ def score_stale(
         squares, reach = tl.load(terms + 2 * rows), tl.load(terms + 2 * rows + 1)
         first, second = tl.full((ROWS,), _NONE, tl.int32), tl.full((ROWS,), _NONE, tl.int32)
         best_tile = tl.zeros((ROWS,), tl.int32)
-        for tile in range(0, CENTRES if ONE_TILE else k, CENTRES):
+        for tile in range(0, CENTRES if ONCE else k, CENTRES):
             columns = tile + tl.arange(0, CENTRES)
             scores = _scores(
                 packed, factors, frame, rows, x, squares, reach, panel, norms, errors, columns, WIDTH, DEPTH
