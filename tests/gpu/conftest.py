@@ -1,22 +1,27 @@
 """These tests use a card if there is one, and otherwise Triton's interpreter, which runs the same kernels in NumPy."""
 
 import dataclasses
-import importlib
+import importlib.util
 import os
-import sys
 from unittest import mock
 
 import pytest
-import torch
 
-IS_INTERPRETED = not torch.cuda.is_available()
-INTERPRETER = {"TRITON_INTERPRET": "1"} if IS_INTERPRETED else {}
+MISSING = [module for module in ("torch", "triton") if importlib.util.find_spec(module) is None]
 
-if sys.platform == "linux":
+if not MISSING:
+    import torch
+
+    IS_INTERPRETED = not torch.cuda.is_available()
+    INTERPRETER = {"TRITON_INTERPRET": "1"} if IS_INTERPRETED else {}
     with mock.patch.dict(os.environ, INTERPRETER):  # kernels are wrapped as they are imported
         importlib.import_module("covey.gpu.source")
-else:
-    collect_ignore_glob = ["*.py"]  # Triton has no wheels there
+
+
+def pytest_collect_file():
+    """`pytest tests/gpu` then collects nothing, and so fails."""
+    if MISSING:
+        pytest.skip(f"the GPU tests need {' and '.join(MISSING)}: install the gpu-dev extra, on Linux")
 
 
 def _hurry(monkeypatch):

@@ -178,7 +178,7 @@ def test_bad_input(arguments, message):
     Path("huge.png").write_bytes(whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:])
     Path("half.png").write_bytes(whole[:2000])
     Path("text.png").write_text("x,y\n1,2\n")
-    Path("link.png").symlink_to("in.png")
+    Path("link.png").hardlink_to("in.png")  # a symbolic link needs a privilege on Windows
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in refused(f"image {arguments}")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
