@@ -83,6 +83,16 @@ def test_a_far_stray_cell_is_refused_whatever_the_sheet_claims(corner, tmp_path)
     assert_refused(path, f"'Sheet1' reaches to {corner} but has only 7 filled cells")
 
 
+def test_a_stray_cell_beside_the_table_is_no_row(tmp_path):
+    found = read_both(workbook(tmp_path / "t.xlsx", [1, 2], edit=lambda sheet: sheet.write("F900", 5)))
+    assert (found.cells.shape, cautions(found)) == ((2, 2), "Left out the notes under the table, in row 900.")
+
+
+def test_a_flood_of_blank_lines(tmp_path):
+    with pytest.raises(ValueError, match="over 2,000,000 empty lines"):
+        covey.read_table(saved(tmp_path, "a,b\n" + "1,2\n" * 200 + "\n" * 3_000_000))
+
+
 def test_far_formatting_and_other_sheets_strays_do_no_harm(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         book.add_worksheet().write("XFD1048576", "stray")
@@ -161,6 +171,17 @@ def test_a_rare_json_value_counts_wherever_it_stands(usual, rare, expected, plac
     records = [{"n": row, "x": rare if row == place else usual} for row in range(300)]
     column = read_both(saved(tmp_path, lines(*records), "t.jsonl")).cells["x"].to_list()
     assert [column[100], column[place]] == expected
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_read_a_stretch_at_a_time(indent, tmp_path, monkeypatch):
+    monkeypatch.setattr("covey.tables.json_records._STEP_LENGTH", 7)
+    records = [{"n": row, "text": "a\n}, {b"} for row in range(100)]
+    content = json.dumps(records, indent=indent)
+    assert read_both(saved(tmp_path, content, "t.json")).cells.to_dicts() == records
+    for broken in content[:-20], content[:-1], content[:-1] + ", 5]", content + "[]", "[[1, 2]]":
+        assert_refused(saved(tmp_path, broken, "t.json"), r"the item of its array at line \d+ is not")
+    assert_refused(saved(tmp_path, "[ ]", "t.json"), "no rows")
 
 
 def test_json_objects_beside_other_values(tmp_path):

@@ -114,6 +114,7 @@ def test_odd_line_breaks(line_break, tmp_path):
         ("sample,400.5,401.0,401.5", NAMED),
         ("2026-01,2026-02,2026-03", NUMBERS),
         ("1,2,3", NUMBERS),
+        ("shop,38,40,44", NAMED),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -129,7 +130,16 @@ def test_a_first_row_of_figures_is_data(first, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "first", ["<LOD,ND,", "ND,ND,ND", "BDL,n.d.,<LOQ", "refused,refused,refused", ",pending,", "-,,"]
+    "first",
+    [
+        "<LOD,ND,",
+        "ND,ND,ND",
+        "BDL,n.d.,<LOQ",
+        "refused,refused,refused",
+        ",pending,",
+        "-,,",
+        "not detected,below the limit,sample was lost",
+    ],
 )
 @pytest.mark.parametrize("label", ["", "s,"])
 def test_a_first_row_of_words_is_data(first, label, tmp_path):
@@ -177,6 +187,7 @@ HEADERS = {
         ["V1,Q1,Q2", "Respondent,Do you shop?,Is it cheap?", *answers(YES_NO, AGREEMENT)],
         ["V1", "Q1", "Q2"],
     ),
+    "codes and short labels": (["Q1,Q2,Q3", "Price,Speed,Range", *NUMBERS], ["Q1", "Q2", "Q3"]),
     "years under groups": (
         ["ID,Spend,,Visits,", ",2024,2025,2024,2025", *answers(*[RATING] * 4)],
         ["ID", "Spend: 2024", "Spend: 2025", "Visits: 2024", "Visits: 2025"],
@@ -308,6 +319,29 @@ def test_footnotes(foot, tmp_path):
     found = read_both(saved(tmp_path, text("shop,a,b,c", *NAMED, *foot)))
     assert (found.cells.height, len(found.gaps)) == (120, 0)
     assert "notes under the table" in cautions(found)
+
+
+@pytest.mark.parametrize("above", [[f"Total,{SUMS}"], ["Summary", "Users,Views,Rate,Sum", "10,20,0.3,4", ""]])
+def test_figures_above_the_header(above, tmp_path):
+    found = read_both(saved(tmp_path, text(*above, "shop,a,b,c", *NAMED)))
+    assert (found.cells.columns, found.cells.height) == (["shop", "a", "b", "c"], 120)
+    assert f"begins in line {len(above) + 1}" in cautions(found)
+
+
+@pytest.mark.parametrize("title", [[], ["Users by day"]])
+def test_a_second_table_is_refused(title, tmp_path):
+    content = text("shop,a,b,c", *NAMED, "", *title, "Day,Users", "2026-01-01,5", "2026-01-02,7")
+    assert_refused(saved(tmp_path, content), "a second table seems to begin in line 123")
+
+
+def test_a_comment_among_the_rows(tmp_path):
+    found = read_both(saved(tmp_path, text("a,b,c", *NUMBERS[:50], "# paused", *NUMBERS[50:])))
+    assert (found.cells.height, cautions(found)) == (120, "Left out the comment in line 52.")
+
+
+def test_a_mark_that_divides_one_column_s_cells_is_no_separator(tmp_path):
+    found = read_both(saved(tmp_path, text("id,tags", *(f"{row},a|b|c|d" for row in range(50)))))
+    assert found.cells.row(0, named=True) == {"id": "0", "tags": "a|b|c|d"}
 
 
 def test_a_sparse_last_row_is_no_footnote(tmp_path):

@@ -112,7 +112,7 @@ def open_source(
         _remark([*table.notes, f"Streaming {table.height:,} rows from disk."], quiet)
         table = replace(table, scheduler=scheduler)
         yield Source(table, table, table.keys, table.spellings, table.gaps)
-        _remark(table.unreadable_notes(), quiet)
+        _remark(table.unreadable_notes(), quiet=False)
 
 
 def _check_scheduler(address: str) -> None:

@@ -34,6 +34,11 @@ def text_start(content: Content) -> int:
     return len(codecs.BOM_UTF8) * (bytes_at(content, 0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8)
 
 
+def whole_lines(data: bytes, n_lines_above: int, is_last: bool) -> tuple[bytes, int]:
+    """The `RecordFinder` for a text in which each line is a record."""
+    return data, len(data)
+
+
 def cut_blocks(
     content: Content, start: int, n_lines: int, find_records: RecordFinder, usual_size: int | None = None
 ) -> Iterator[tuple[Block, bytes]]:

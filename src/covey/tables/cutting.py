@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from covey.tables import formats, json_records
+from covey.tables import formats, json_records, limits
 from covey.tables.decoding import OPENING_BYTES, as_utf8, find_form
 from covey.tables.delimited import cut_delimited
 from covey.tables.disk import scratch_file
@@ -42,7 +42,10 @@ def cut_in_memory(member: Member, hints: Hints) -> Cut:
     if kind not in ("text", "JSON"):
         return _cut(data, kind, member.name, hints, None, [])
     form = find_form(data, hints.encoding)
-    return _cut(data if form.is_plain else b"".join(as_utf8(data, form)), kind, member.name, hints, None, form.notes)
+    data = data if form.is_plain else b"".join(as_utf8(data, form))
+    if kind == "JSON" and json_records.is_array(data):
+        data = b"".join(json_records.as_lines(data))
+    return _cut(data, kind, member.name, hints, None, form.notes)
 
 
 def cut_on_disk(member: Member, hints: Hints, scratch: Path | None, sample: Sampler) -> Cut:
@@ -53,7 +56,8 @@ def cut_on_disk(member: Member, hints: Hints, scratch: Path | None, sample: Samp
     if kind == "workbook" or (formats.is_zipped(path) and is_small):
         return _leave_whole(member, hints)
     if formats.is_zipped(path):
-        path = _copy(formats.unpacked(path), scratch)
+        stretches = formats.unpacked(path)
+        path = _copy(limits.checking_lines(stretches) if kind == "text" else stretches, scratch)
     _check_filled(path, kind)
     if kind not in ("text", "JSON"):
         return _cut(path, kind, member.name, hints, sample, [])
@@ -62,6 +66,10 @@ def cut_on_disk(member: Member, hints: Hints, scratch: Path | None, sample: Samp
         if is_small:
             return _leave_whole(member, hints)
         path = _copy(as_utf8(path, form), scratch)
+    if kind == "JSON" and json_records.is_array(path):
+        if is_small:
+            return _leave_whole(member, hints)
+        path = _copy(json_records.as_lines(path), scratch)
     return _cut(path, kind, member.name, hints, sample, form.notes)
 
 
@@ -101,7 +109,9 @@ def _whole_cells(member: Member, hints: Hints) -> pl.DataFrame:
 
 def _copy(stretches: Iterable[bytes], scratch: Path | None) -> Path:
     if scratch is None:
-        raise ValueError("workers can read a large file in pieces only if it is not zipped, and text only as UTF-8")
+        raise ValueError(
+            "workers can read a large file in pieces only if it is not zipped, is no JSON array, and has text in UTF-8"
+        )
     with scratch_file(scratch) as (file, copy):
         file.writelines(stretches)
     return copy

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from covey.tables import limits
-from covey.tables.blocks import Block, cut_blocks, text_start
+from covey.tables.blocks import Block, cut_blocks, text_start, whole_lines
 from covey.tables.formats import Content, Hints, bytes_at
-from covey.tables.headers import HEAD_ROWS, Layout, find_layout, is_word
+from covey.tables.grid import is_word
+from covey.tables.headers import HEAD_ROWS, Layout, find_layout
 from covey.tables.layout import NoRowsError
 from covey.tables.parallel import map_ahead
 from covey.tables.pieces import Cut, Sampler
@@ -19,6 +20,7 @@ from covey.tables.quoting import Quoting
 from covey.tables.totals import is_totals_label
 from covey.tables.trimming import Records, Stretch, assemble, survey
 
+SEPARATORS = ",;\t|"
 DIALECT_LINES = 30
 DIALECT_LINE_LENGTH = 2000
 HEAD_BYTES = 2**18
@@ -110,12 +112,16 @@ def _find_separator(content: Content, start: int) -> str:
     import clevercsv
 
     lines = []
-    for _, data in cut_blocks(content, start, 0, lambda data, *_: (data, len(data)), HEAD_BYTES):
+    for _, data in cut_blocks(content, start, 0, whole_lines, HEAD_BYTES):
         lines += [line[:DIALECT_LINE_LENGTH] for line in data.split(b"\n", DIALECT_LINES)[:DIALECT_LINES] if line]
         if len(lines) > 2:
             break
-    sample = b"\n".join(line for line in lines if not line.startswith(b"# ")).decode(errors="ignore")
-    dialect = clevercsv.Detector().detect(sample.replace("\0", "").replace("\r", ""), delimiters=list(",;\t|"))
+    sample = [
+        line.decode(errors="ignore").replace("\0", "").rstrip("\r") for line in lines if not line.startswith(b"# ")
+    ]
+    # A mark that the header lacks divides only the cells of one column, as in "red|blue".
+    candidates = [mark for mark in SEPARATORS if all(mark in line for line in sample if line)] or list(SEPARATORS)
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
     return (dialect and dialect.delimiter) or ","
 
 
@@ -138,6 +144,7 @@ def _read_head(
 def _split(data: bytes, separator: str, n_lines_above: int, min_width: int, n_rows: int | None = None) -> Records:
     """The records of standard text, with as many columns as the longest has fields."""
     data, mark = _for_polars(data, separator)
+    limits.check_blank_lines(data, mark)
     n_fields, first_lines = _count_fields(data, mark)
     n_fields = n_fields[:n_rows]
     width = max(min_width, int(n_fields.max()))

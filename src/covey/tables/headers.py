@@ -3,32 +3,29 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from covey.tables.grid import (
+    AMOUNT,
+    YEAR,
+    Body,
+    Row,
+    cells_at,
+    is_comment,
+    is_figure,
+    is_word,
+    may_name_columns,
+    n_filled,
+)
 from covey.tables.layout import ROW_ID, NoRowsError
 from covey.tables.notes import Caution
-from covey.tables.numbers import MISSING_WORDS
+from covey.tables.subheaders import joined_names, may_head
 
 HEAD_ROWS = 100
 MAX_ROWS_ABOVE = 30
 MAX_HEADER_ROWS = 4
-_FIGURE = re.compile(r"\W{0,3}\d(?:[\d\W]|[eET](?=[-+\d]))*Z?")
-_AMOUNT = re.compile(r"[^\w<>]{0,3}\d+(?:[.,'\s]\d{2,3}(?=\D))*(?:[.,'\s]\d*)?(?:[eE][-+]?\d+)?\s?[^\w+%]{0,2}")
-_YEAR = re.compile(r"(?:19|20)\d\d")
 _PERIOD = re.compile(r"(?:19|20)\d\d\.?(?:0[1-9]|1[012])(?:[0-3]\d)?")
-_MEASURES = (
-    "[kmµμncdh]?(?:m|g|l|s|mol|pa|w|wh|v|a|hz|j|n|bar|cal)|[kmgt]i?b|t|ha|h|hrs?|min|sec|d|yrs?|ft|in|mi|lbs?|oz|gal"
-    "|mph|rpm|psi|pp[mb]|db|°[cfk]?|deg ?[cf]?|k|%|‰|[$€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|pcs|mmhg|bpm"
-    "|(?:second|minute|hour|day|week|month|year|metre|meter|mile|gram|dollar|euro|degree|point|unit|count|item)s?"
-    "|percent|ratio|score|index|number|numeric|integer|int|float|double|text|string|date|bool(?:ean)?"
-)
-_UNIT = re.compile(rf"-+|[(\[].+[)\]]|(?:{_MEASURES})[23²³]?(?:(?:/|·| per | )(?:{_MEASURES})-?[123²³]?)*", re.I)
-_ANSWER_LABELS = {"response", "open-ended response"}
-"""Survey tools put these under a question that has one column."""
-
-Row = list[str]
 
 
 class Layout(NamedTuple):
@@ -46,70 +43,6 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def is_figure(cell: str) -> bool:
-    return _FIGURE.fullmatch(cell) is not None
-
-
-def is_word(cell: str) -> bool:
-    return not is_figure(cell) and cell.lower() not in MISSING_WORDS and cell.lower().lstrip("+-") != "inf"
-
-
-def is_comment(row: Row) -> bool:
-    return row[0].startswith(("# ", "```")) and not any(row[1:]) and not row[0].startswith("# of")
-
-
-def _cells(row: Row, columns: Sequence[int]) -> Row:
-    return [row[column] if column < len(row) else "" for column in columns]
-
-
-def _n_filled(row: Row) -> int:
-    return sum(map(bool, row))
-
-
-def _kind(figure: str) -> str:
-    """Amounts, shares and the rest, such as dates and ranges."""
-    return "amount" if _AMOUNT.fullmatch(figure) else "share" if figure.endswith("%") else "other"
-
-
-class _Body:
-    """Rows of data, against which a row above them is judged."""
-
-    def __init__(self, rows: list[Row], figures: list[int]) -> None:
-        self.rows = rows
-        self.figures = figures
-
-    def column(self, place: int) -> Row:
-        return [row[place] for row in self.rows if place < len(row) and row[place]]
-
-    @cached_property
-    def levels(self) -> dict[int, set[str]]:
-        """The answers in each column of text that has a few, often repeated."""
-        texts = set(range(max(map(len, self.rows), default=0))) - set(self.figures)
-        columns = {place: self.column(place) for place in sorted(texts)}
-        return {place: set(cells) for place, cells in columns.items() if 2 <= len(set(cells)) <= len(cells) / 3}
-
-    def could_hold(self, row: Row) -> bool:
-        """Whether each of a row's cells also stands in some other row, as tick boxes repeat their column's name."""
-        others = [other for other in self.rows if other != row]
-        return all(any(_cells(other, [place]) == [cell] for other in others) for place, cell in enumerate(row))
-
-    def is_foreign(self, cell: str, place: int) -> bool:
-        """Whether a cell is of another kind than the figures under it."""
-        if not is_figure(cell):
-            return is_word(cell)
-        under = self.column(place)
-        if _YEAR.fullmatch(cell):
-            return 2 * sum(_YEAR.fullmatch(other) is not None for other in under) < len(under)
-        return not any(_kind(other) == _kind(cell) for other in under)
-
-    def is_foreign_label(self, cell: str, place: int) -> bool:
-        """Whether a text is none of its column's answers, or lacks the digits that all its codes have."""
-        if place in self.levels:
-            return cell not in self.levels[place]
-        under = self.column(place)
-        return len(under) > 2 and all(re.search(r"\d", other) for other in under) and not re.search(r"\d", cell)
-
-
 def find_layout(head: list[Row], lines: Sequence[int], header: bool | None, unit: str) -> Layout:
     """`lines` number the rows of `head` for messages, which call each a `unit`."""
     rows = [[cell.strip() for cell in row] for row in head]
@@ -119,8 +52,8 @@ def find_layout(head: list[Row], lines: Sequence[int], header: bool | None, unit
     lower = [rows[index] for index in filled[len(filled) // 2 :]]
     figures = _figure_columns(lower)
 
-    def body_under(top: int) -> _Body:
-        return _Body([rows[index] for index in filled if index > top], figures)
+    def body_under(top: int) -> Body:
+        return Body([rows[index] for index in filled if index > top], figures)
 
     def notes_above(top: int) -> list[str]:
         note = f"Left out what stands above the table, which begins in {unit} {lines[top]}."
@@ -130,7 +63,7 @@ def find_layout(head: list[Row], lines: Sequence[int], header: bool | None, unit
     if short is not None:
         rows[short] = ["", *rows[short]]
     top = _top_row(rows, filled, figures, lower) if short is None else short
-    while top - 1 in filled and _may_head(rows[top - 1]) and _joined_names(rows[top - 1], rows[top], body_under(top)):
+    while top - 1 in filled and may_head(rows[top - 1]) and joined_names(rows[top - 1], rows[top], body_under(top)):
         top -= 1
     body = body_under(top)
     is_guessed = header is None and short is None
@@ -145,7 +78,7 @@ def find_layout(head: list[Row], lines: Sequence[int], header: bool | None, unit
     names = rows[top]
     end = top + 1
     while end + 1 < len(rows) and end - top < MAX_HEADER_ROWS:
-        if (joined := _joined_names(names, rows[end], body_under(end), is_third=end - top > 1)) is None:
+        if (joined := joined_names(names, rows[end], body_under(end), is_third=end - top > 1)) is None:
             break
         names = joined
         end += 1
@@ -153,7 +86,7 @@ def find_layout(head: list[Row], lines: Sequence[int], header: bool | None, unit
     notes = notes_above(top)
     if end - top > 1:
         notes.append(Caution(f"Read {unit}s {lines[top]} to {lines[end - 1]} as the header, and not as data."))
-    elif is_guessed and figures and all(map(is_figure, _cells(names, figures[-2:]))):
+    elif is_guessed and figures and all(map(is_figure, cells_at(names, figures[-2:]))):
         note = f"Read {unit} {lines[top]} as the header, though it holds figures; `header=False` says otherwise."
         notes.append(Caution(note))
     if short is not None:
@@ -184,7 +117,7 @@ def _short_header(head: list[Row], rows: list[Row], filled: list[int], figures: 
     names = [row[0] for row in under]
     has_names = all(names) and len(set(names)) == len(names) and any(row[-1] for row in under)
     is_first = all(len(rows[index]) < len(header) for index in filled if index < top)
-    if not (has_names and is_first and all(header)) or any(map(is_word, _cells(under[0], figures))):
+    if not (has_names and is_first and all(header)) or any(map(is_word, cells_at(under[0], figures))):
         return None
     # One field over two may be a title, or the name of one column with decimal commas.
     are_counted = names == [str(number + 1) for number in range(len(names))]
@@ -192,25 +125,38 @@ def _short_header(head: list[Row], rows: list[Row], filled: list[int], figures: 
         return None
     measures = [place for place in figures if place]
     is_titled = not figures and not are_counted and any(cell.startswith(" ") for cell in head[top])
-    return top if not is_titled and _is_header(["", *header], _Body(under, measures)) else None
+    return top if not is_titled and _is_header(["", *header], Body(under, measures)) else None
+
+
+def _after_summary(rows: list[Row], filled: list[int], figures: list[int], usual: int) -> int:
+    """How many of the filled rows are a few totals or a small table, above the header of the main one."""
+    for count, index in enumerate(filled[: min(MAX_ROWS_ABOVE, len(filled) // 2)]):
+        row = rows[index]
+        above = rows[filled[count - 1]] if count else []
+        stands_apart = index - 1 not in filled or (count == 1 and "total" in above[0].lower())
+        is_new = n_filled(row) >= usual and row not in rows[:index] and all(cells_at(row, figures))
+        if any(map(is_figure, above[1:])) and stands_apart and is_new and may_name_columns(row, figures):
+            return count
+    return 0
 
 
 def _top_row(rows: list[Row], filled: list[int], figures: list[int], lower: list[Row]) -> int:
     """The header, or the first row of data if there is none. Titles are narrower, or stand apart."""
-    usual = sorted(map(_n_filled, lower))[len(lower) // 2]
+    usual = sorted(map(n_filled, lower))[len(lower) // 2]
+    filled = filled[_after_summary(rows, filled, figures, usual) :]
     best = filled[0]
     best_rank = (0, False)
     for index in filled[:MAX_ROWS_ABOVE]:
         row = rows[index]
-        cells = _cells(row, figures)
-        is_wide = 2 * _n_filled(row) > usual and not row[0].endswith(":")
+        cells = cells_at(row, figures)
+        is_wide = 2 * n_filled(row) > usual and not row[0].endswith(":")
         n_figures = sum(map(is_figure, cells))
         is_data = n_figures > sum(map(is_word, cells)) and (is_wide or 2 * n_figures > len(figures))
         if is_data and not row[0].endswith(":"):
-            has_header = best < index and 2 * _n_filled(rows[best]) > usual
+            has_header = best < index and 2 * n_filled(rows[best]) > usual
             return best if has_header else index
         is_joined = index + 1 == len(rows) or any(rows[index + 1]) or len(rows[index + 1]) == len(row) > usual / 2 + 1
-        n_names = _n_filled(row) if len(set(row) - {""}) > 1 else 1  # A merged title repeats one text.
+        n_names = n_filled(row) if len(set(row) - {""}) > 1 else 1  # A merged title repeats one text.
         rank = (n_names + (row[0] == "" and all(row[1:])), is_joined)
         if rank > best_rank and not row[0].endswith(":"):
             best = index
@@ -220,10 +166,10 @@ def _top_row(rows: list[Row], filled: list[int], figures: list[int], lower: list
     return best
 
 
-def _is_header(row: Row, body: _Body) -> bool:
+def _is_header(row: Row, body: Body) -> bool:
     if not body.rows:
         return not any(map(is_figure, row))
-    cells = _cells(row, body.figures)
+    cells = cells_at(row, body.figures)
     if not cells or (body.figures == [0] and not row[0]):  # Only text is named, perhaps beside a frame's index.
         n_repeated = sum(cell in body.column(place) for place, cell in enumerate(row))
         return 2 * n_repeated <= len(row) - len(cells) or row in body.rows
@@ -232,15 +178,10 @@ def _is_header(row: Row, body: _Body) -> bool:
         return True
     # Figures can be names too: months, age bands, years, wavelengths, or the 0, 1, 2 that pandas writes.
     foreign = [cell for place, cell in zip(body.figures, cells, strict=True) if body.is_foreign(cell, place)]
-    is_one_year = len(foreign) == 1 and _YEAR.fullmatch(foreign[0]) and not _has_foreign_label(row, body)
+    is_one_year = len(foreign) == 1 and YEAR.fullmatch(foreign[0]) and not body.has_foreign_label(row)
     if 2 * len(foreign) > len(cells) and len(set(foreign)) == len(foreign) and not is_one_year:
         return True
-    return _is_series_of_names(row, body, is_backed=bool(foreign) or _has_foreign_label(row, body))
-
-
-def _has_foreign_label(row: Row, body: _Body) -> bool:
-    figures = set(body.figures)
-    return any(body.is_foreign_label(cell, place) for place, cell in enumerate(row) if cell and place not in figures)
+    return _is_series_of_names(row, body, is_backed=bool(foreign) or body.has_foreign_label(row))
 
 
 def _is_series(cells: Row) -> bool:
@@ -254,13 +195,20 @@ def _is_series(cells: Row) -> bool:
     return bool(steps) and steps[0] != 0 and all(abs(step / steps[0] - 1) < 0.02 for step in steps)
 
 
-def _is_series_of_names(row: Row, body: _Body, is_backed: bool) -> bool:
-    """The longer a series, the less else need set it apart from the rows under it."""
-    places = [place for place in body.figures if re.fullmatch(r"-?[\d.]+", _cells(row, [place])[0])]
-    names = _cells(row, places)
-    if not _is_series(names):
+def _rises(cells: Row) -> bool:
+    try:
+        return len(cells) > 1 and all(float(before) < float(after) for before, after in pairwise(cells))
+    except ValueError:
         return False
-    under = [_cells(other, places) for other in body.rows[:20]]
+
+
+def _is_series_of_names(row: Row, body: Body, is_backed: bool) -> bool:
+    """The longer a series, the less else need set it apart from the rows under it."""
+    places = [place for place in body.figures if re.fullmatch(r"-?[\d.]+", cells_at(row, [place])[0])]
+    names = cells_at(row, places)
+    if not (_is_series(names) or _rises(names)):
+        return False
+    under = [cells_at(other, places) for other in body.rows[:20]]
     if len(names) > 2 and 4 * sum(map(_is_series, under)) > len(under):
         return False
     cells = [cell for other in under for cell in other if cell]
@@ -269,114 +217,24 @@ def _is_series_of_names(row: Row, body: _Body, is_backed: bool) -> bool:
     if len(names) == 2:
         is_open_ended = names[0] in ("0", "1") and row[-1].endswith("+")
         return is_alone_dated or is_open_ended or (names == ["0", "1"] and is_alone_whole)
+    if not _is_series(names):
+        return body.has_foreign_label(row)
     return is_backed or is_alone_whole or is_alone_dated or len(names) >= 6
 
 
-def _is_doubtful(row: Row, body: _Body) -> bool:
+def _is_doubtful(row: Row, body: Body) -> bool:
     """Whether a first row that is taken for data has some look of a header."""
-    cells = _cells(row, body.figures)
+    cells = cells_at(row, body.figures)
     is_odd = any(body.is_foreign(cell, place) for place, cell in zip(body.figures, cells, strict=True))
-    return not body.figures or is_odd or _has_foreign_label(row, body) or (len(cells) > 2 and _is_series(cells))
+    is_in_order = _is_series(cells) or (is_word(row[0]) and _rises(cells))
+    return not body.figures or is_odd or body.has_foreign_label(row) or (len(cells) > 2 and is_in_order)
 
 
 def _is_sparse_data(row: Row, following: Row, figures: list[int]) -> bool:
-    return len(row) == len(following) and not is_comment(row) and not any(map(is_word, _cells(row, figures)))
+    return len(row) == len(following) and not is_comment(row) and not any(map(is_word, cells_at(row, figures)))
 
 
-def _may_head(row: Row) -> bool:
-    """A title fills one cell, and a line of settings has a colon or a figure."""
-    return _n_filled(row) > 1 and not row[0].endswith(":") and not any(map(is_figure, row))
-
-
-def _joined_names(names: Row, row: Row, body: _Body, is_third: bool = False) -> Row | None:
-    """The columns' names if `row` goes on with the header whose names so far are `names`. None if it is data."""
-    width = max(len(names), len(row))
-    upper = _cells(names, range(width))
-    row = _cells(row, range(width))
-    given = [cell for cell in row if cell]
-    if not given or not body.rows:
-        return None
-    if all(cell.startswith('{"ImportId"') for cell in given) or _is_units(row, body):
-        return names
-    if is_third and all(is_word(cell) and not name for name, cell in zip(upper, row, strict=True) if cell):
-        return [name or cell for name, cell in zip(upper, row, strict=True)]  # pandas names its index last
-
-    figures = [(cell, place) for cell, place in zip(_cells(row, body.figures), body.figures, strict=True) if cell]
-    if not all(body.is_foreign(cell, place) for cell, place in figures):
-        return None
-    answers = [row[place] in levels for place, levels in body.levels.items() if place < width and row[place]]
-    n_foreign = len(figures) + answers.count(False)
-    if 4 * answers.count(True) > n_foreign:
-        return None
-    lacks_id = any(len(body.column(place)) == len(body.rows) for place in body.figures if _cells(row, [place]) == [""])
-    is_foreign = bool(figures) or n_foreign > 1 or lacks_id
-    if is_foreign and (_has_spans(upper, row, body) or {cell.lower() for cell in given} <= _ANSWER_LABELS):
-        return _names_with_items(upper, row)
-    return names if _describes(upper, row, body, n_foreign) else None
-
-
-def _is_units(row: Row, body: _Body) -> bool:
-    """Units stand over the figures, and nothing else over the text. Other words, such as ND or <LOD, are data."""
-    given = [cell for cell in row if cell]
-    cells = [cell for cell in _cells(row, body.figures) if cell]
-    if not cells or any(map(is_figure, cells)):
-        return False
-    if set("".join(given)) == {"-"}:
-        return len(cells) > 1 and not any(cell in body.column(place) for place, cell in enumerate(row) if cell)
-    n_units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
-    figures = set(body.figures)
-    are_others_units = all(_UNIT.fullmatch(cell) for place, cell in enumerate(row) if cell and place not in figures)
-    recurs = any(is_word(cell) and cell in body.column(place) for place, cell in enumerate(row))
-    return any(map(is_word, cells)) and 2 * n_units >= len(cells) and are_others_units and not recurs
-
-
-def _has_spans(upper: Row, row: Row, body: _Body) -> bool:
-    """Whether a name stands over several columns, once or repeated, and `row` names each of them."""
-    first = next((place for place, name in enumerate(upper) if name), len(upper))
-    spanned = [place for place in range(first + 1, len(upper)) if upper[place] in ("", upper[place - 1])]
-    return any(row[place] for place in spanned) and all(row[place] or not body.column(place) for place in spanned)
-
-
-def _names_with_items(upper: Row, row: Row) -> Row:
-    """Names such as "How much does each matter?: Price". A lower row that names every column needs no help."""
-    if (
-        all(row[1:])
-        and (row[0] or not upper[0])
-        and len(set(row)) == len(row)
-        and not _ANSWER_LABELS & {cell.lower() for cell in row}
-    ):
-        return row
-    names = []
-    group = ""
-    for name, item in zip(upper, row, strict=True):
-        group = name or group
-        if not item or item.lower() in _ANSWER_LABELS:
-            names.append(name or (item and group))
-        else:
-            names.append(f"{group}: {item}" if group not in ("", item) else item)
-    return names
-
-
-def _describes(upper: Row, row: Row, body: _Body, n_foreign: int) -> bool:
-    """Whether `row` has a label or a question for every name, as survey tools write under their short codes."""
-    labels = [cell for name, cell in zip(upper, row, strict=True) if name]
-    if len(labels) < len(row) - 1 or not all(labels) or len(set(labels)) < 0.8 * len(labels) or not n_foreign:
-        return False
-    if any(cell in body.column(place) for place, cell in enumerate(row)):
-        return False
-    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in (*upper, *row)]
-    n_restated = sum(name == cell for name, cell in zip(plain[: len(upper)], plain[len(upper) :], strict=True) if name)
-    if n_restated == len(labels) and upper == row:
-        return False  # A repeated header is left out with the others.
-    n_questions = sum(cell.endswith("?") for cell in labels)
-    measured = [cell for cell in _cells(row, body.figures) if cell]
-    are_phrases = (
-        len(measured) > 2 and len(set(measured)) == len(measured) and sum(map(len, measured)) > 10 * len(measured)
-    )
-    return n_restated > 0 or (n_questions > 0 and n_foreign > 1) or are_phrases
-
-
-def _named_index(names: Row, body: _Body) -> tuple[Row, int]:
+def _named_index(names: Row, body: Body) -> tuple[Row, int]:
     """Frames write their index first, with no name. Returns names in which row numbers have one, and its width."""
     names = list(names)
     for place, name in enumerate(names):
@@ -387,6 +245,6 @@ def _named_index(names: Row, body: _Body) -> tuple[Row, int]:
         n_whole = sum(re.fullmatch(r"-?\d+", cell) is not None for cell in cells)
         if 2 * n_whole > len(cells):
             names[place] = name or ROW_ID
-        elif place in body.figures and all(map(_AMOUNT.fullmatch, cells)):
+        elif place in body.figures and all(map(AMOUNT.fullmatch, cells)):
             return names, place  # Fractions are measurements.
     return names, 0

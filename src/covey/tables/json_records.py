@@ -1,8 +1,11 @@
 """JSON Lines, or a JSON array of objects: a column for each key, and for each key of a nested object."""
 
+import io
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
@@ -10,8 +13,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from covey.tables import limits
-from covey.tables.blocks import Block, cut_blocks, text_start
-from covey.tables.formats import Content, bytes_at, size_of
+from covey.tables.blocks import Block, cut_blocks, text_start, whole_lines
+from covey.tables.formats import Content, bytes_at, opened
 from covey.tables.layout import column_names
 from covey.tables.pieces import Cut, as_pieces
 from covey.tables.values import as_column, as_text, kinds_of, type_for
@@ -19,6 +22,11 @@ from covey.tables.values import as_column, as_text, kinds_of, type_for
 Key = tuple[str, ...]
 """The keys that lead to a value."""
 
+_STEP_LENGTH = 2**22
+_FIRST_GAP = re.compile(r"\s*\[\s*(?={)")
+_GAP = re.compile(r"\s*,\s*(?={)")
+_END = re.compile(r"\s*\]\s*")
+_EMPTY = re.compile(r"\s*\[\s*\]\s*")
 _TOO_DEEP = f"its objects are nested over {limits.MAX_JSON_DEPTH} levels deep"
 
 
@@ -36,8 +44,38 @@ class _Kinds(NamedTuple):
         return pl.Binary  # It holds the JSON, and is not taken for a text to cluster.
 
 
-def _is_array(content: Content) -> bool:
+def is_array(content: Content) -> bool:
     return bytes_at(content, text_start(content), 1000).lstrip().startswith(b"[")
+
+
+def as_lines(content: Content) -> Iterator[bytes]:
+    """An array as JSON Lines, so that it need not be held whole."""
+    read_value = json.JSONDecoder().raw_decode
+    n_lines = 0
+    text = ""
+    gap = _FIRST_GAP
+    with io.TextIOWrapper(opened(content), "utf-8-sig") as file:
+        while more := file.read(max(_STEP_LENGTH, len(text))):
+            text += more
+            records = []
+            done = 0
+            with suppress(json.JSONDecodeError):  # The last record may go on in the next stretch.
+                while opening := gap.match(text, done):
+                    try:
+                        done = read_value(text, opening.end())[1]
+                    except RecursionError:
+                        raise ValueError(_TOO_DEEP) from None
+                    records.append(text[opening.end() : done].replace("\n", " ") + "\n")
+                    gap = _GAP
+            yield "".join(records).encode()
+            n_lines += text.count("\n", 0, done)
+            text = text[done:]
+            if len(text) > limits.MAX_RECORD_BYTES:
+                break
+    if not (_END if gap is _GAP else _EMPTY).fullmatch(text):
+        line = n_lines + text.count("\n", 0, len(text) - len(text.lstrip(",[ \t\n"))) + 1
+        most = f"{limits.MAX_RECORD_BYTES >> 20} MB"
+        raise ValueError(f"the item of its array at line {line} is not a whole JSON object of up to {most}")
 
 
 def cut_json(content: Content, name: str, keeps_rows: bool) -> Cut:
@@ -45,7 +83,7 @@ def cut_json(content: Content, name: str, keeps_rows: bool) -> Cut:
     kinds: dict[Key, _Kinds] = defaultdict(lambda: _Kinds(set(), set()))
     surveys = []
     n_rows = 0
-    for block, data in _blocks(content):
+    for block, data in cut_blocks(content, text_start(content), 0, whole_lines):
         records = _records(block, data)
         columns = {}
         for key, cells, cell_kinds in _columns(records, block.size):
@@ -72,32 +110,21 @@ def cut_json(content: Content, name: str, keeps_rows: bool) -> Cut:
     return Cut(pieces, pl.Schema(zip(names, types.values(), strict=True)), [], usual_decimal=".")
 
 
-def _blocks(content: Content) -> Iterator[tuple[Block, bytes]]:
-    start = text_start(content)
-    if _is_array(content):
-        block = Block(content, start, size_of(content) - start, 0, is_last=True)
-        return iter([(block, block.read())])
-    return cut_blocks(content, start, 0, lambda data, *_: (data, len(data)))
-
-
 def _records(block: Block, data: bytes) -> list[dict[str, Any]]:
-    text = data.decode()
-    is_array = block.n_lines_above == 0 and _is_array(data)
-    lines = [] if is_array else text.split("\n")
+    lines = data.decode().split("\n")
     filled = [place for place, line in enumerate(lines) if line and not line.isspace()]
     try:  # One call for all lines takes half the time of a call for each.
-        records = json.loads(text if is_array else "[" + ",\n".join([lines[place] for place in filled]) + "]")
+        records = json.loads("[" + ",\n".join([lines[place] for place in filled]) + "]")
     except json.JSONDecodeError as error:
         _check_lines(lines, filled, block)
         raise _invalid(error.lineno, error) from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    if not is_array and len(records) != len(filled):
+    if len(records) != len(filled):
         _check_lines(lines, filled, block)
     if set(map(type, records)) - {dict}:
         odd = next(place for place, record in enumerate(records) if type(record) is not dict)
-        where = f"item {odd + 1} of its array" if is_array else f"line {filled[odd] + 1 + block.n_lines_above}"
-        raise ValueError(f"{where} is not a JSON object")
+        raise ValueError(f"line {block.n_lines_above + filled[odd] + 1} is not a JSON object")
     return records
 
 

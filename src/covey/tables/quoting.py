@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from covey.tables.headers import Layout, is_figure, is_word
+from covey.tables.grid import is_figure, is_word
+from covey.tables.headers import Layout
 
 _QUOTE_OR_BREAK = re.compile(rb'["\n]')
 _ESCAPE = re.compile(rb'\\(["\\])')

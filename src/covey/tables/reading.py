@@ -51,7 +51,7 @@ class TableFile(NamedTuple):
     def interpret(self, spellings: dict[str, Spelling]) -> tuple[pl.DataFrame, list[str]]:
         """The table with its numbers and dates parsed, and all remarks on reading it."""
         table, notes = apply_spellings(self.cells, spellings)
-        return strip_text(table), self.notes + notes
+        return strip_text(table), [*self.notes, *map(Caution, notes)]
 
 
 def read_table(

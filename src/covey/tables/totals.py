@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.tables.headers import Layout, is_word
+from covey.tables.grid import is_word
+from covey.tables.headers import Layout
 from covey.tables.numbers import parse_numbers
 
 EDGE_ROWS = 3

@@ -1,5 +1,6 @@
 """Accounting for every record under a table's header: each is a row, or is left out with a note that says where."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from functools import partial
@@ -9,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.tables.headers import Layout, is_comment, is_word
+from covey.tables.grid import is_comment, is_figure, is_word, may_name_columns
+from covey.tables.headers import HEAD_ROWS, Layout
 from covey.tables.layout import column_names
 from covey.tables.notes import Caution, and_more
 from covey.tables.numbers import evaluated
@@ -28,14 +30,16 @@ class Fate(IntEnum):
     BLANK_LINE = 2
     EMPTY = 3
     HEADER = 4
-    TOTALS = 5
-    FOOTNOTE = 6
+    COMMENT = 5
+    TOTALS = 6
+    FOOTNOTE = 7
 
 
 _NOTES = {
     Fate.SHORT_ROW: "There are fewer fields than columns in {}; the last cells count as missing.",
     Fate.EMPTY: "Left out the empty record in {}.",
     Fate.HEADER: "Left out the repeated header in {}.",
+    Fate.COMMENT: "Left out the comment in {}.",
     Fate.TOTALS: "Left out the totals in {}.",
     Fate.FOOTNOTE: "Left out the notes under the table, in {}.",
 }
@@ -92,6 +96,10 @@ def survey(
     fates[list(records.totals)] = Fate.TOTALS
     if is_last:
         _mark_footnotes(records, fates, layout)
+    for place in np.flatnonzero((fates == Fate.SHORT_ROW) & (records.n_fields == 1)).tolist():
+        if is_comment([cells.item(place, 0)]):
+            fates[place] = Fate.COMMENT
+    _refuse_second_table(records, fates, layout)
 
     kept = np.flatnonzero(fates < Fate.BLANK_LINE)
     rows = cells if len(kept) == cells.height else cells[kept]
@@ -156,12 +164,13 @@ def _settle_totals(stretches: list[Stretch], layout: Layout) -> list[str]:
             )
 
     notes: list[str] = []
+    n_uses = Counter(suspect.label for _, suspect in suspects)
     verdicts = are_totals([suspect for _, suspect in suspects], parts(), layout)
     for (stretch, suspect), holds_totals in zip(suspects, verdicts, strict=True):
         index = np.searchsorted(stretch.places, suspect.place)
         if holds_totals:
             stretch.fates[index] = Fate.TOTALS
-        elif suspect.is_at_edge and is_totals_label(suspect.label):
+        elif suspect.is_at_edge and is_totals_label(suspect.label) and n_uses[suspect.label] == 1:
             where = f"{layout.unit} {stretch.lines[index]}"
             notes.append(Caution(f"The row {suspect.label!r} in {where} holds no column's sum, so it counts as data."))
     return notes
@@ -211,6 +220,18 @@ def _is_unused(column: pl.Series) -> bool:
     return not (column.count() and str(column[0] or "").strip()) and _blank(column).all()
 
 
+def _refuse_second_table(records: Records, fates: np.ndarray, layout: Layout) -> None:
+    """After a gap and perhaps a title, a row of names stands over figures."""
+    is_gap = np.isin(fates, [Fate.BLANK_LINE, Fate.EMPTY, Fate.COMMENT])
+    is_row = fates < Fate.BLANK_LINE
+    for place in np.flatnonzero(is_gap[:-2] & is_row[1:-1] & is_row[2:])[:HEAD_ROWS].tolist():
+        rows = list(map(shown, records.cells.slice(place + 1, 3).rows()))
+        n_titles = int(not any(rows[0][1:]) and len(rows) == 3)
+        if may_name_columns(rows[n_titles], layout.figures) and any(map(is_figure, rows[n_titles + 1])):
+            where = f"{layout.unit} {records.lines[place + 1]}"
+            raise ValueError(f"a second table seems to begin in {where}; keep each table in a file or sheet of its own")
+
+
 def _mark_footnotes(records: Records, fates: np.ndarray, layout: Layout) -> None:
     """Footnotes are the remarks at the end that follow a gap, are marked as comments, or are no full record."""
     is_gap = np.isin(fates, [Fate.BLANK_LINE, Fate.EMPTY])
@@ -225,11 +246,16 @@ def _mark_footnotes(records: Records, fates: np.ndarray, layout: Layout) -> None
         is_lone_phrase = records.n_fields[place] == 1 and records.n_fields[last[0]] > 2
         if is_gap[place - 1] or (len(remarks) == 1 and (is_lone_phrase or is_comment(list(row)))):
             fates[remarks] = Fate.FOOTNOTE
+            gap_start = last[last.index(place) - 1] + 1
+            fates[gap_start:][is_gap[gap_start:]] = Fate.BLANK_LINE  # They only set the notes apart.
             remarks = []
 
 
 def _is_remark(row: tuple[str, ...], is_short: bool, layout: Layout) -> bool:
     if is_comment(list(row)):
+        return True
+    is_beside = not any(cell for name, cell in zip(layout.names, row, strict=True) if name)
+    if is_beside and any(layout.names) and not any(row[: layout.n_index_columns]):
         return True
     if len(row) == 1 or not is_word(row[0]) or is_totals_label(row[0]):
         return False
