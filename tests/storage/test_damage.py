@@ -1,5 +1,4 @@
 import contextlib
-import hashlib
 import io
 import json
 import pickle
@@ -8,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from storage.edits import rewrite
 from storage.old_files import ESTIMATORS, HERE
 from storage.same_state import assert_same
 
@@ -21,19 +21,6 @@ MODEL = covey.KMeans(2, init=POINTS[::2])
 def path(tmp_path):
     covey.save(MODEL.fit(POINTS), tmp_path / "model.covey")
     return tmp_path / "model.covey"
-
-
-def rewrite(path, change=lambda document: None, arrays=(), seal=True, compression=zipfile.ZIP_STORED):
-    """Edit a file by the documented format alone."""
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    document, checksum = json.loads(members["model.json"]), members.pop("checksum")
-    change(document)
-    members |= {"model.json": json.dumps(document).encode(), **dict(arrays)}
-    members["checksum"] = hashlib.sha256(b"".join(members.values())).hexdigest() if seal else checksum
-    with zipfile.ZipFile(path, "w", compression) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
 
 
 def refusal(path):

@@ -47,6 +47,10 @@ class Batches:
             self._centres, self._sums, self._sizes = centres, centres * sizes[:, None], sizes
             self._keep(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
 
+    @property
+    def centres(self) -> np.ndarray:
+        return self._centres
+
     def copy(self) -> Self:
         """One that can take a batch while this stays as it is. Arrays are shared, as none is ever edited."""
         twin = copy.copy(self)

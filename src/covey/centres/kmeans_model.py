@@ -148,6 +148,8 @@ class PackedModel(_Operators):
         return Fit(run.centres, run.labels, cost, n_iter, history, budget.evaluations, sizes=run.sizes)
 
     def refine(self, centres: np.ndarray) -> Solution:
+        if len(centres) != self.k:
+            raise ValueError(f"A solution has {self.k} centres, not {len(centres)}.")
         return self._reduce([self._rows.to_points(centres)], 0, 0.0, np.random.default_rng(0))
 
     def _reduce(self, pool: list[np.ndarray], n_steps: int, work: float, rng: np.random.Generator) -> Solution:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.engine.rows import read_only
+from covey.engine.rows import check_points, read_only
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.medians import nearest_two, weighted_medians
 from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
@@ -23,6 +23,7 @@ def work_per_row(d: int, k: int) -> float:
 
 def assign(X: np.ndarray, centres: np.ndarray, n_threads: int) -> Assignment:
     """Distances are summed in float64. Ties go to the lowest number."""
+    check_points(centres, X.shape[1])
     (n, d), k = X.shape, len(centres)
     values, centres = read_only(X), np.array(centres, np.float64, order="C")
     picks, no_shift = np.minimum(np.arange(round_up(k, PANEL), dtype=np.int32), k - 1), np.zeros(d + QUAD, X.dtype)

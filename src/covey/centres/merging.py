@@ -13,6 +13,8 @@ _LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time bet
 
 def merge_measured(centres: np.ndarray, sizes: np.ndarray, distances: np.ndarray, k: int) -> np.ndarray:
     """Merge centres down to `k`, in float64. Their squared `distances` are overwritten."""
+    if not (distances.max() < np.inf and sizes.max() < np.inf):  # the kernel would never find a cheapest pair
+        raise ValueError("The centres cannot be merged: their distances or weights overflow. Rescale the input.")
     notes, merged = merging.new_notes(len(centres)), centres.astype(np.float64)
     notes[merging.SIZE, : len(centres)] = sizes
     merging.merge_centres(merged, distances, notes, k)

@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.engine.distances import squared_distances
 from covey.engine.memory import MemorySource
-from covey.engine.rows import Matrix, is_plain, largest_magnitude, median_point, row_range, wrap_rows
+from covey.engine.rows import Matrix, check_points, is_plain, largest_magnitude, median_point, row_range, wrap_rows
 from covey.engine.run import MemoryRun
 from covey.kernels.scans import label_few_rows
 from covey.kernels.threads import map_in_threads
@@ -35,6 +35,7 @@ def few_labels(X: Any, centres: Any) -> np.ndarray | None:
 
 
 def _labelled(X: Matrix, centres: np.ndarray, weights: np.ndarray, n_threads: int) -> MemoryRun:
+    check_points(centres, X.shape[1])
     X, centres = common_dtype(X, centres)
     origin = median_point(centres) if isinstance(X, np.ndarray) else None
     magnitude = largest_magnitude(centres)
@@ -89,6 +90,7 @@ def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) ->
 
 def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
     """The (rows, centres) matrix of Euclidean distances, in the dtype of the rows."""
+    check_points(centres, X.shape[1])
     dtype = X.dtype
     X, centres = common_dtype(X, centres)
     rows = MemorySource(X, n_threads=n_threads, far_points=centres).rows

@@ -35,11 +35,12 @@ def fit_once(
     k: int | None,
     n_threads: int,
     build: Callable[[MemorySource], tuple[np.ndarray, int]],
+    far_points: np.ndarray | None = None,
 ) -> Fit:
     """`build` returns centres and a count of iterations. Each row then goes to its nearest centre."""
     budget, (rows, weights, *_) = Budget(), counted(X, weights, spherical=False)
     check_enough(rows.shape[0], k or 1, spherical=False)
-    source = MemorySource(rows, weights, n_threads=n_threads)
+    source = MemorySource(rows, weights, n_threads=n_threads, far_points=far_points)
     centres, n_iter = build(source)
     run = source.open(centres, lasting=False)
     lloyd(run, 0, 0.0)  # takes no step, but moves a centre that has no rows

@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from covey.classification.target import as_classes
 from covey.estimators import validation as check
 from covey.estimators.network import NetworkClassifier
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import CheckedEstimator
+from covey.estimators.table_models import check_preparation, reporting_damage
 from covey.forks import forwarded_after_fork
 from covey.tables.changes import AsOf, find_offsets
 from covey.tables.frames import SAMPLE_ROWS, as_frame
@@ -22,7 +24,7 @@ from covey.tables.roles import Column, GivenRole, Names, given_roles, infer_role
 from covey.tables.spellings import NO_SPELLINGS, Spelling
 
 
-class TableClassifier(ClassifierMixin, BaseEstimator):
+class TableClassifier(ClassifierMixin, CheckedEstimator):
     """A `NetworkClassifier` behind `Segmenter`'s preparation, so that it learns from a table as it comes.
 
     It uses every number, date and category, and leaves out identifiers and free text.
@@ -53,6 +55,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     >>> covey.TableClassifier().fit(example_table(), "plan").classes_.tolist()
     ['basic', 'plus', 'premium']
     """
+
+    _fitted_attribute = "network_"
 
     def __init__(
         self,
@@ -140,11 +144,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             yield self.network_.predict_proba(features), is_outlier
 
     @forwarded_after_fork
+    @reporting_damage
     def predict_proba(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`. See `assign`."""
         return np.concatenate([chances for chances, _ in self._judge(self._read_new(X, accept_changes, as_of))])
 
     @forwarded_after_fork
+    @reporting_damage
     def predict(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's most probable class. See `assign`."""
         chunks = self._judge(self._read_new(X, accept_changes, as_of))
@@ -152,6 +158,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[places]
 
     @forwarded_after_fork
+    @reporting_damage
     def assign(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> pl.DataFrame:
         """Each row's `predicted` class, its `probability`, and an `outlier` flag for an extreme value or an empty row.
 
@@ -179,6 +186,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     @property
     def columns_(self) -> tuple[Column, ...]:
         return self.preparation_.columns
+
+    def _check_contents(self) -> None:
+        check_preparation("preparation_", self.preparation_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

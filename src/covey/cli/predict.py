@@ -59,12 +59,13 @@ def predict(
     check_capacity(out, 0, 0)
     with step("Loading the model", quiet):
         from covey.cli.labelling import labelled_parts, use_machine
+        from covey.estimators.table_models import damage_as_value_error
 
         fitted = covey.load(model)
         use_machine(fitted, threads, device)
         options.check_device(device)
     hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
-    with open_source(file, hints, quiet) as source:
+    with damage_as_value_error(fitted), open_source(file, hints, quiet) as source:
         n_rows, present = source.table.height, source.table.columns
         check_capacity(out, n_rows, 4 + len(present) * (not labels_only))
         ignored, tally = options.named_columns(ignore, present), _Tally()
@@ -80,7 +81,8 @@ def predict(
             with replacing(out.parent, [model, file]) as scratch:
                 write_parts(source.in_line(counted()) if labels_only else counted(), scratch / out.name)
     if not quiet:
-        tally.print()
+        with damage_as_value_error(fitted):
+            tally.print()
         print(printable(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {out}"))
 
 

@@ -22,7 +22,7 @@ def occupied(
 
     def count(start: int) -> tuple[np.ndarray, np.ndarray]:
         part = read_only(np.ascontiguousarray(points[start : start + _PLACED_AT_ONCE], np.float64))
-        fill_places(part, centre, cell_size, places := np.empty(part.shape))
+        fill_places(part, centre, float(cell_size), places := np.empty(part.shape))
         numbers, firsts = numbered_rows(places)
         return places.take(firsts, axis=0), numbers
 
@@ -58,6 +58,8 @@ def nearest_labels(
     dense: np.ndarray, labels: np.ndarray, places: np.ndarray, order: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """A cell that touches a dense one goes with the nearest, and any other is noise. `order` is `in_order(places)`."""
+    if dense.shape != (len(labels), places.shape[1]):
+        raise ValueError(f"Cells of {places.shape[1]} axes cannot be looked up among places of shape {dense.shape}.")
     found, n_lines = np.empty(len(places), np.intp), _most_lines(dense)
 
     def fill(start: int, stop: int) -> None:

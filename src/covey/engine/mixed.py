@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.engine.protocol import Steps
-from covey.engine.rows import scattered_rows
+from covey.engine.rows import check_points, scattered_rows
 from covey.engine.run import CALL_WORK, draw_indices
 from covey.kernels.deadline import check_deadline
 from covey.kernels.machine import aligned_zeros
@@ -138,6 +138,7 @@ class MixedRun:
     """See `Run`. A pass over bytes costs less than keeping bounds would, so only the tallies are incremental."""
 
     def __init__(self, source: MixedSource, centres: np.ndarray) -> None:
+        check_points(centres, source.shape[1])
         self._source, self._rows, self.centres = source, source.rows, np.array(centres, np.float64, order="C")
         self._modes = self.centres[:, len(source.table.numbers) :].astype(source.rows.codes.dtype)
         n_padded = source.rows.n_known.size

@@ -34,6 +34,12 @@ def is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_SET and X.flags.c_contiguous and X.size > 0
 
 
+def check_points(points: np.ndarray, n_features: int) -> None:
+    """At the door of each kernel that measures rows against some points, since none checks its bounds."""
+    if points.ndim != 2 or points.shape[1] != n_features or not len(points):
+        raise ValueError(f"Rows of {n_features} features cannot be measured against points of shape {points.shape}.")
+
+
 def as_floats(X: np.ndarray, n_threads: int) -> np.ndarray:
     """A C-ordered copy, in float64 unless it is float32."""
     copy = np.empty(X.shape, X.dtype if X.dtype in _FLOAT_SET else np.float64)

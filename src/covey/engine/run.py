@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.engine import bounds
 from covey.engine.protocol import Steps
-from covey.engine.rows import Matrix, fetch_rows
+from covey.engine.rows import Matrix, check_points, fetch_rows
 from covey.kernels import lloyd
 from covey.kernels.hartigan import move_rows
 from covey.kernels.machine import aligned_zeros, round_up
@@ -68,6 +68,7 @@ class MemoryRun:
         weight_unit: float = 1.0,
         batch_work: float = BATCH_WORK,
     ) -> None:
+        check_points(centres, X.shape[1])
         n, (k, d) = X.shape[0], centres.shape
         self._X, self._rows, self._spherical, self._weight_unit = X, rows, spherical, weight_unit
         self.centres = centres.astype(X.dtype, order="C")
@@ -168,6 +169,8 @@ class MemoryRun:
 
     def measure(self) -> float:
         labels = self._members.labels
+        if labels.max() >= len(self.centres):  # the kernel would look past the last centre
+            raise ValueError("A row has no finite distance to any centre. Rescale the input, or the starting centres.")
         self.squared_distances = distances = np.empty(len(labels))
         self.work += CALL_WORK + len(labels) * self._exact_work
         return sum(

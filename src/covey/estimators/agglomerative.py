@@ -146,10 +146,10 @@ class AgglomerativeClustering(TreeClusterer):
     def _edges(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
         given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
         check_frame(given)
+        given = check.checked_sparse(given) if sp.issparse(given) else given
         graph = sp.csr_array(check_array(given, accept_sparse="csr", input_name="connectivity"), copy=True)
         if graph.shape != (distances.n, distances.n):
             raise ValueError(f"connectivity has shape {graph.shape}, but there are {distances.n} rows to join.")
-        graph.check_format()
         self.n_connected_components_, components = connected_components(graph != 0, directed=False)
         if self.n_connected_components_ == 1:
             return edges_of(graph)

@@ -145,4 +145,4 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
                 centres = run.centres
             return centres, max(n_iter, 1)
 
-        return fit_once(X, weights, k, plan.n_threads, build)
+        return fit_once(X, weights, k, plan.n_threads, build, init if isinstance(init, np.ndarray) else None)

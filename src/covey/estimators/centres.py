@@ -6,15 +6,21 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from covey.centres.plan import Fit, Init, Interrupted, Plan
-from covey.engine.rows import Matrix, is_plain
+from covey.engine.rows import Matrix, is_plain, largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
 from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.state import (
+    CheckedEstimator,
+    UnsoundModel,
+    is_array,
+    require,
+)
 from covey.estimators.warning import warn
 from covey.forks import check_frame
 from covey.gpu.card import on_host
@@ -23,9 +29,11 @@ from covey.search.catalogue import SEARCHES
 from covey.search.model import Search
 
 MOST_CLUSTERS = 2**20
+_MOST_STEPS = 2**31  # as good as endless, and what kernels make of it still fits their integers
+_FARTHEST_START = 2**10  # times the rows' magnitude, to which their scale is set before a function is called
 
 
-class CentreClusterer(ClusterMixin, BaseEstimator):
+class CentreClusterer(ClusterMixin, CheckedEstimator):
     """Turns the shared parameters into a `Plan`, and a driver's `Fit` into attributes.
 
     A subclass takes the parameters below in its constructor, and supplies `_fit_centres` and `predict`.
@@ -43,6 +51,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
     n_jobs: int | None
     verbose: int
 
+    _fitted_attribute = "cluster_centers_"
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
     _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
     _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
@@ -52,6 +61,22 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> Matrix:
         return check.check_rows(self, X, reset)
+
+    def _centres(self, n_features: int | None = None) -> np.ndarray:
+        """The fitted centres as the kernels take them, checked. Users do assign their own."""
+        centres = self.cluster_centers_
+        if not is_plain(centres):
+            require("cluster_centers_", np.asarray(centres).dtype.kind in "fiubO" and not np.ma.is_masked(centres))
+            centres = np.array(centres, np.float64, order="C", ndmin=2)
+        if not is_array(centres, "f", None, n_features):
+            wanted = f"(n_clusters, {n_features or 'n_features'})"
+            raise UnsoundModel("cluster_centers_", f"has shape {centres.shape}, not {wanted}")
+        if not np.isfinite(centres).all():
+            raise UnsoundModel("cluster_centers_", "holds NaN or infinity")
+        return centres
+
+    def _check_contents(self) -> None:
+        self._centres(vars(self).get("n_features_in_"))
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -116,7 +141,7 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
             search=search,
             init=init,
             n_restarts=n_restarts,
-            max_iter=check.check_integer("max_iter", self.max_iter, 1),
+            max_iter=min(check.check_integer("max_iter", self.max_iter, 1), _MOST_STEPS),
             tol=check.check_number("tol", self.tol, allow_zero=True),
             effort=check.check_number("effort", self.effort) * n_init,
             time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
@@ -143,8 +168,16 @@ class CentreClusterer(ClusterMixin, BaseEstimator):
                 raise ValueError(f"init has shape {centres.shape}, but (n_clusters, n_features) is {(k, X.shape[1])}.")
             return centres
 
+        def called(rng: np.random.Generator) -> np.ndarray:
+            centres = checked(self.init(X, k, random_state=np.random.RandomState(rng.integers(2**31))))
+            if (magnitude := largest_magnitude(centres)) > _FARTHEST_START * (largest_magnitude(X) or 1):
+                raise ValueError(
+                    f"init returned {magnitude:.3g} in magnitude, far outside X. Give such centres as an array."
+                )
+            return centres
+
         if isinstance(self.init, str):
             return check.check_choice("init, unless it is an array or a function,", self.init, self._seedings)
         if callable(self.init):
-            return lambda rng: checked(self.init(X, k, random_state=np.random.RandomState(rng.integers(2**31))))
+            return called
         return checked(self.init)

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.constructive import CONSTRUCTIONS
 from covey.centres.nearest import nearest_labels
@@ -26,8 +25,9 @@ class SearchlessClusterer(CentreClusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest centre."""
-        check_is_fitted(self, "cluster_centers_")
-        return nearest_labels(self._check_rows(X, reset=False), self.cluster_centers_, check.check_jobs(self.n_jobs))
+        self._check_fitted()
+        X = self._check_rows(X, reset=False)
+        return nearest_labels(X, self._centres(X.shape[1]), check.check_jobs(self.n_jobs))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

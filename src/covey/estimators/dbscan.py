@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from covey.density.dbscan import dbscan
 from covey.density.radius import dbscan_at_chosen_radius, steady_count
@@ -14,6 +13,12 @@ from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    are_within,
+    is_array,
+    is_positive,
+    require,
+)
 
 _USUAL_MIN_SAMPLES = 5
 
@@ -129,6 +134,20 @@ class DBSCAN(DensityClusterer):
         """Call `fit` and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
+    def _check_state(self) -> None:
+        n_cores = len(self.core_sample_indices_)
+        require("core_sample_indices_", is_array(self.core_sample_indices_, "i", n_cores))
+        require("_precedence", is_array(self._precedence, "i", len(self._precedence)))
+        require("eps_", is_positive(self.eps_) or (isinstance(self.eps_, float) and self.eps_ == math.inf))
+        self._check_points("components_", n_cores)
+
+    def _check_contents(self) -> None:
+        cores, order = self.core_sample_indices_, self._precedence
+        require("core_sample_indices_", are_within(cores, 0, len(self.labels_)))
+        require("_precedence", np.array_equal(np.sort(order), range(len(order))))
+        require("labels_", are_within(self.labels_[cores], 0, len(order)))
+        self._check_values("components_")
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's closest core row within `eps_`, or -1.
 
@@ -141,7 +160,7 @@ class DBSCAN(DensityClusterer):
         -------
         ndarray of shape (n_new_rows,)
         """
-        check_is_fitted(self, "labels_")
+        self._check_fitted()
         X, cores = self._new_rows(X), self.core_sample_indices_
         if not self._ruler.takes_missing_values:
             largest_magnitude(X)
@@ -152,4 +171,6 @@ class DBSCAN(DensityClusterer):
             region = self._region_of_fitted(cores, self.components_, X)
             return Labeller(region, self.labels_[cores], self._precedence, self.eps_)
 
-        return self._labeller(build, self.components_, self.eps_).label(self._ruler.embedded(X))[0]
+        return self._labeller(build, self.components_, cores, self._precedence, self.eps_).label(
+            self._ruler.embedded(X)
+        )[0]

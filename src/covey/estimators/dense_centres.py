@@ -3,11 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.driving import check_magnitude
-from covey.engine.rows import is_plain
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 
@@ -46,11 +43,6 @@ class DenseCentreClusterer(CentreClusterer):
         return X
 
     def _rows_and_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self, "cluster_centers_")
+        self._check_fitted()
         X = self._check_rows(X, reset=False)
-        centres = self.cluster_centers_
-        if not (is_plain(centres) and np.isfinite(centres).all()):  # users do assign their own
-            centres = check_array(centres, dtype=np.float64, order="C", input_name="cluster_centers_")
-        if centres.shape[1] != X.shape[1]:
-            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {X.shape[1]} features.")
-        return X, centres.astype(np.float64, copy=False)
+        return X, self._centres(X.shape[1]).astype(np.float64, copy=False)

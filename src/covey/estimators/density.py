@@ -16,10 +16,10 @@ from covey.density.measured import MeasuredRegion
 from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion
 from covey.density.region import Labeller, Region
 from covey.engine.pairs import checked_distances, sparse_distances
-from covey.engine.rows import largest_magnitude, read_only
+from covey.engine.rows import FLOATS, largest_magnitude, read_only, stored_values
 from covey.estimators import validation as check
 from covey.estimators.keeping import kept
-from covey.estimators.metric_params import settled_options
+from covey.estimators.metric_params import check_options, settled_options
 from covey.estimators.metrics import (
     ALIASES,
     BOOLEAN_METRICS,
@@ -33,6 +33,11 @@ from covey.estimators.metrics import (
     fit_metric,
     prepare_rows,
 )
+from covey.estimators.state import (
+    CheckedEstimator,
+    is_array,
+    require,
+)
 
 _NORMED = {
     **{name: (name, PLAIN) for name in ("euclidean", "manhattan", "chebyshev")},
@@ -42,7 +47,7 @@ _NORMED = {
 }
 _POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _ALIASES = ALIASES | dict.fromkeys(("minkowski", "p"), "minkowski")
-_MORE_METRICS = ("haversine", "minkowski", "nan_euclidean")
+_KNOWN_METRICS = (*METRICS, *WHITENED_METRICS, "haversine", "minkowski", "nan_euclidean")
 _SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
 _MOST_FEATURES_MADE_DENSE, _MOST_CELLS_MADE_DENSE = 128, 2**22
 
@@ -117,9 +122,10 @@ def _check_matrix(estimator: Any, X: Any, n_threads: int) -> np.ndarray:
         return read_only(np.where(capped == farthest, np.inf, capped))
 
 
-class DensityClusterer(ClusterMixin, BaseEstimator):
+class DensityClusterer(ClusterMixin, CheckedEstimator):
     """Takes `metric`, `metric_params` and scikit-learn's `algorithm` and `leaf_size`, which change nothing."""
 
+    _fitted_attribute = "labels_"
     metric: Any
     metric_params: Mapping[str, Any] | None
     algorithm: str
@@ -137,9 +143,8 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         if isinstance(name, str) and name == "pyfunc" and callable(settings.get("func")):
             name = settings.pop("func")
         if not callable(name):
-            known = (*METRICS, *WHITENED_METRICS, *_MORE_METRICS)
             name = _ALIASES.get(name, name) if isinstance(name, str) else name
-            check.check_choice("metric, unless it is a function of two rows,", name, known)
+            check.check_choice("metric, unless it is a function of two rows,", name, _KNOWN_METRICS)
         if name == "minkowski":
             power = settings.setdefault("p", 2 if power is None else power)
             if power != math.inf:
@@ -164,6 +169,31 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
             X = X.toarray()
         return Ruler(ruler.name, settled_options(ruler.name, ruler.settings, X), sp.issparse(X)), X
 
+    def _check_points(self, attribute: str, n_rows: int) -> None:
+        """The part of `_check_state` about the ruler and the rows that the model keeps."""
+        ruler, points, d = self._ruler, getattr(self, attribute), self.n_features_in_
+        require("labels_", is_array(self.labels_, "i", None))
+        require("_ruler", isinstance(ruler, Ruler) and (callable(ruler.name) or ruler.name in _KNOWN_METRICS))
+        require("_ruler", isinstance(ruler.settings, dict) and isinstance(ruler.is_sparse, bool))
+        require("_ruler", (ruler.name == "gower") == (ruler.gower is not None))
+        if ruler.is_precomputed:
+            require("labels_", len(self.labels_) == d)
+        elif ruler.is_sparse:
+            require(attribute, sp.issparse(points) and points.shape == (n_rows, d) and points.dtype in FLOATS)
+        else:
+            width = d if ruler.gower is None else ruler.gower.checked_width(d)
+            require(attribute, is_array(points, "f", n_rows, width))
+
+    def _check_values(self, attribute: str) -> None:
+        """The same part of `_check_contents`."""
+        ruler, points = self._ruler, getattr(self, attribute)
+        if ruler.is_sparse:
+            check.checked_sparse(points)
+        if not ruler.takes_missing_values:
+            require(attribute, np.isfinite(stored_values(points)).all())
+        if ruler.settings and not (ruler.is_precomputed or ruler.gower):
+            check_options(ruler.name, ruler.settings, self.n_features_in_)
+
     def _new_rows(self, X: Any) -> Any:
         if self._ruler.is_precomputed:
             if sp.issparse(X):
@@ -178,14 +208,18 @@ class DensityClusterer(ClusterMixin, BaseEstimator):
         """Some of the fitted rows, to measure new ones against: by their numbers if the distances are precomputed."""
         if self._ruler.is_precomputed:
             return (GraphRegion if sp.issparse(queries) else MeasuredRegion)(queries, None, rows=rows)
-        if points.ndim != 2 or points.shape != (len(rows), queries.shape[1]):  # the kernels check no bounds
-            raise ValueError("The model's stored rows do not fit its other attributes; fit it again.")
         return self._ruler.region(points, check.check_jobs(self.n_jobs))
 
     def _labeller(self, build: Callable[[], Labeller], *sources: Any) -> Labeller:
-        if self._ruler.is_precomputed:
+        def checked() -> Labeller:
+            self._check_fitted(thoroughly=True)
             return build()
-        return kept(self, build, self.labels_, self.n_jobs, *sources)
+
+        return (
+            checked()
+            if self._ruler.is_precomputed
+            else kept(self, checked, self.labels_, self._ruler, self.n_jobs, *sources)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,10 @@ from covey.centres.fuzzy.fitting import FuzzyFitter, describe, open_run
 from covey.centres.plan import Fit, Plan
 from covey.estimators import validation as check
 from covey.estimators.dense_centres import DenseCentreClusterer
+from covey.estimators.state import (
+    is_positive,
+    require,
+)
 from covey.estimators.transformer import Transformer
 from covey.estimators.warning import warn
 
@@ -95,6 +99,9 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
                 ConvergenceWarning,
             )
         return fit
+
+    def _check_state(self) -> None:
+        require("m_", is_positive(self.m_) and 1 < self.m_ <= _LARGEST_M)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's greatest membership."""

@@ -3,18 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClusterMixin
 
-from covey.density.grid import join_cells, lay_grid, look_up
+from covey.density.grid import Cells, Grid, join_cells, lay_grid, look_up
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    CheckedEstimator,
+    are_within,
+    is_array,
+    is_finite_array,
+    is_positive,
+    require,
+)
 
 _LARGEST_VALUE = 1e300
 
 
-class GridClustering(ClusterMixin, BaseEstimator):
+class GridClustering(ClusterMixin, CheckedEstimator):
     """Counts the rows in the cells of a grid, and joins dense cells that touch. The time is linear in the rows.
 
     Cells touch if they share a corner. A sparse cell that touches a dense one goes with the nearest, and the rows of
@@ -49,6 +56,8 @@ class GridClustering(ClusterMixin, BaseEstimator):
     >>> covey.GridClustering(1, min_samples=2).fit_predict([[0], [0.1], [1], [9], [9.1], [50]]).tolist()
     [0, 0, 0, 1, 1, -1]
     """
+
+    _fitted_attribute = "labels_"
 
     def __init__(
         self,
@@ -99,11 +108,20 @@ class GridClustering(ClusterMixin, BaseEstimator):
         -------
         ndarray of shape (n_new_rows,)
         """
-        check_is_fitted(self, "labels_")
-        X, cells = self._check_rows(X, reset=False), self._cells
-        if cells.places.shape != (len(cells.labels), self._grid.offsets(X[:1]).shape[1]):  # the kernels check no bounds
-            raise ValueError("The model's stored cells do not fit its other attributes; fit it again.")
-        return look_up(self._grid, cells, X, check.check_jobs(self.n_jobs))
+        self._check_fitted()
+        return look_up(self._grid, self._cells, self._check_rows(X, reset=False), check.check_jobs(self.n_jobs))
+
+    def _check_state(self) -> None:
+        (origin, axes, cell_size), (places, labels), d = self._grid, self._cells, self.n_features_in_
+        require("_grid", isinstance(self._grid, Grid) and is_finite_array(origin, d) and is_positive(cell_size))
+        require("_grid", axes is None or is_finite_array(axes, None, d))
+        require(
+            "_cells",
+            isinstance(self._cells, Cells)
+            and is_array(labels, "i", len(labels))
+            and are_within(labels, 0, len(labels)),
+        )
+        require("_cells", is_finite_array(places, len(labels), d if axes is None else len(axes)))
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
 
 from covey.density.hdbscan import Selection, cut_at, hdbscan
 from covey.density.measured import MeasuredRegion
@@ -16,10 +15,18 @@ from covey.engine.rows import stored_values
 from covey.estimators import validation as check
 from covey.estimators.density import DensityClusterer, Ruler
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    are_within,
+    is_array,
+    is_count,
+    require,
+)
+from covey.kernels.spanning import Edges
 from covey.neighbours.spanning import lightest_first
 
 INFINITE, MISSING = -2, -3
 _MOST_AUTOMATIC_SAMPLES = 15
+_LARGEST_ALPHA = 1e6  # its square multiplies squared distances
 
 
 class HDBSCAN(DensityClusterer):
@@ -123,7 +130,7 @@ class HDBSCAN(DensityClusterer):
         self
         """
         selection, n_threads = self._selection(), check.check_jobs(self.n_jobs)
-        alpha = check.check_number("alpha", self.alpha)
+        alpha = self._check_alpha()
         ruler, X = self._fit_ruler(X, n_threads)
         if self.store_centers is not None:
             check.check_choice("store_centers, unless it is None,", self.store_centers, ("centroid", "medoid", "both"))
@@ -149,6 +156,12 @@ class HDBSCAN(DensityClusterer):
         self._points = None if ruler.is_precomputed else X.copy()
         self._store_centres(X, found.labels, found.probabilities)
         return self
+
+    def _check_alpha(self) -> float:
+        alpha = check.check_number("alpha", self.alpha)
+        if not 1 / _LARGEST_ALPHA <= alpha <= _LARGEST_ALPHA:
+            raise ValueError(f"alpha must be from {1 / _LARGEST_ALPHA:g} to {_LARGEST_ALPHA:g}, got {alpha:g}.")
+        return alpha
 
     def _selection(self) -> Selection:
         if not isinstance(self.allow_single_cluster, bool | np.bool_):
@@ -193,6 +206,25 @@ class HDBSCAN(DensityClusterer):
             X = X - X[0]  # scikit-learn's products lose the digits of rows far from the origin
         return int(MeasuredRegion(X, self._ruler.measure).map_lines(lambda block: block @ strengths, X).argmin())
 
+    def _check_state(self) -> None:
+        ends, weights = self.spanning_tree_
+        n = len(weights) + 1
+        require(
+            "spanning_tree_",
+            isinstance(self.spanning_tree_, Edges) and is_array(weights, "f", n - 1) and is_array(ends, "i", n - 1, 2),
+        )
+        require("_min_samples", is_count(self._min_samples, 1, n))
+        require("_reaches", is_count(self.n_clusters_, 0) and is_array(self._reaches, "f", self.n_clusters_))
+        self._check_points("_points", n)
+
+    def _check_contents(self) -> None:
+        n = len(self.spanning_tree_.weights) + 1
+        require(
+            "labels_", are_within(self.labels_, MISSING, self.n_clusters_) and np.count_nonzero(self.labels_ >= -1) == n
+        )
+        require("spanning_tree_", are_within(self.spanning_tree_.ends, 0, n))
+        self._check_values("_points")
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the label of each row's closest fitted row, or -1 if it is too isolated for that cluster.
 
@@ -207,7 +239,7 @@ class HDBSCAN(DensityClusterer):
         -------
         ndarray of shape (n_new_rows,)
         """
-        check_is_fitted(self, "labels_")
+        self._check_fitted()
         X = self._new_rows(X)
         labels, finite = _unusable_labels(X, self._ruler)
         if not len(finite) or not self.n_clusters_:
@@ -218,14 +250,14 @@ class HDBSCAN(DensityClusterer):
             region = self._region_of_fitted(np.arange(len(fitted)), self._points, X)
             return Labeller(region, fitted, precedence(region.coordinates(), fitted))
 
-        labeller = self._labeller(build, self._points)
+        labeller = self._labeller(build, self._points, self._reaches)
         queries = self._ruler.embedded(X if len(finite) == len(labels) else X[finite])
         found, distances = labeller.label(queries)
         picks = np.flatnonzero((found >= 0) & (distances > 0))
         if len(picks):
-            min_samples = check.check_integer("min_samples", self._min_samples, 1)
-            cores = labeller.region.core_distances(queries[picks], min_samples)
-            found[picks[np.maximum(cores, distances[picks] / self.alpha) > self._reaches[found[picks]]]] = -1
+            cores = labeller.region.core_distances(queries[picks], int(self._min_samples))
+            alpha = self._check_alpha()
+            found[picks[np.maximum(cores, distances[picks] / alpha) > self._reaches[found[picks]]]] = -1
         labels[finite] = found
         return labels
 
@@ -242,7 +274,7 @@ class HDBSCAN(DensityClusterer):
         -------
         ndarray of shape (n_rows,)
         """
-        check_is_fitted(self, "labels_")
+        self._check_fitted(thoroughly=True)
         distance = check.check_number("cut_distance", cut_distance, allow_zero=True)
         least_size, labels = check.check_integer("min_cluster_size", min_cluster_size, 1), self.labels_.copy()
         labels[labels >= -1] = cut_at(self.spanning_tree_, distance, least_size)

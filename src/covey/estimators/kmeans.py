@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres import nearest
 from covey.centres.batches import Batches
@@ -18,11 +17,16 @@ from covey.centres.kmeans import fit_kmeans, fit_source
 from covey.centres.plan import Fit, Plan, finished
 from covey.centres.starts import SEEDINGS
 from covey.engine.protocol import Placed
-from covey.engine.rows import Matrix, is_plain
+from covey.engine.rows import Matrix
 from covey.estimators import validation as check
 from covey.estimators.choosing import AutomaticK
 from covey.estimators.places import RowsInMemory, placed
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    are_within,
+    is_array,
+    require,
+)
 from covey.estimators.transformer import Transformer
 from covey.estimators.warning import warn
 from covey.gpu.card import card_for, on_host
@@ -225,18 +229,32 @@ class KMeans(Transformer, AutomaticK):
         """
         if card_for(self.device, X) is not None:
             raise ValueError("partial_fit runs on the processor only. Set device='cpu', or call fit.")
-        centres = self.__dict__.get("cluster_centers_")
-        X = self._check_rows(on_host(X), reset=centres is None)
+        is_fitted = "cluster_centers_" in vars(self)
+        if is_fitted:
+            self._check_fitted()
+        X = self._check_rows(on_host(X), reset=not is_fitted)
+        centres = self._centres(X.shape[1]) if is_fitted else None
         if centres is not None and len(centres) != self._check_k():
             raise ValueError(f"The model has {len(centres)} centres, but n_clusters={self.n_clusters}. Call fit.")
         X = X if centres is None else X.astype(centres.dtype, copy=False)
         weights = check.check_weights(sample_weight, X.shape[0])
-        earlier = self.__dict__.get("_batches")
-        batches = Batches(centres, self.__dict__.get("cluster_sizes_")) if earlier is None else earlier.copy()
+        batches = self._batches_so_far(centres)
         plan = self._plan(X, None, is_whole=centres is None)
         self._keep(batches.add(X, weights, plan, self._cosine))
         self.proven_optimal_, self._batches = False, batches
         return self
+
+    def _batches_so_far(self, centres: np.ndarray | None) -> Batches:
+        earlier, sizes = vars(self).get("_batches"), vars(self).get("cluster_sizes_")
+        if centres is None:
+            return Batches()
+        if earlier is not None and np.array_equal(earlier.centres, centres):  # else the user has assigned others
+            return earlier.copy()
+        if sizes is not None:
+            require(
+                "cluster_sizes_", is_array(sizes, "fiu", len(centres)) and are_within(sizes, 0, np.inf) and sizes.any()
+            )
+        return Batches(centres, None if sizes is None else sizes.astype(np.float64))
 
     def _keep(self, fit: Fit) -> None:
         self.cluster_sizes_ = fit.sizes.copy()
@@ -245,14 +263,9 @@ class KMeans(Transformer, AutomaticK):
 
     @contextmanager
     def _rows_and_centres(self, X: Any) -> Iterator[tuple[Any, np.ndarray]]:
-        check_is_fitted(self, "cluster_centers_")
-        centres = self.cluster_centers_
-        if not is_plain(centres):  # users do assign their own
-            centres = np.array(centres, np.float64, order="C", ndmin=2)
+        self._check_fitted()
         with placed(self, X, reset=False) as rows:
-            if centres.shape[1:] != rows.shape[1:]:
-                raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {rows.shape[1]} features.")
-            yield rows, centres
+            yield rows, self._centres(rows.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest centre: lazily for Dask's rows, and on the card for a tensor's."""

@@ -4,7 +4,6 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.medoids.distances import Distances, Stored, measured, nearest
 from covey.centres.medoids.fitting import fit_kmedoids
@@ -14,6 +13,11 @@ from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
 from covey.estimators.progress import progress_bar
 from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.state import (
+    are_within,
+    is_array,
+    require,
+)
 from covey.estimators.transformer import Transformer
 
 
@@ -60,6 +64,8 @@ class KMedoids(Transformer, CentreClusterer):
     >>> covey.KMedoids(1).fit([[0], [1], [100]]).medoid_indices_
     array([1])
     """
+
+    _fitted_attribute = "medoid_indices_"
 
     def __init__(
         self,
@@ -151,8 +157,21 @@ class KMedoids(Transformer, CentreClusterer):
             raise ValueError(f"init must be a name, or hold n_clusters={k} row numbers from 0 to {len(X) - 1}{points}.")
         return rows if self._metric is None else X[rows]
 
+    def _check_state(self) -> None:
+        indices, medoids = self.medoid_indices_, self._medoids
+        require("medoid_indices_", is_array(indices, "iu", None))
+        if self._metric is None:
+            require("medoid_indices_", are_within(indices, 0, self.n_features_in_))
+        else:
+            width = self._metric.checked_width(self.n_features_in_)
+            require("_medoids", is_array(medoids, "f", len(indices), width))
+            require("_medoids", self._metric.are_sound(medoids))
+
+    def _check_contents(self) -> None:
+        """Its `cluster_centers_` are only for reading."""
+
     def _points(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "medoid_indices_")
+        self._check_fitted()
         if self._metric is None:
             return metrics.check_distances_to_fitted(self, X)[:, self.medoid_indices_]
         return metrics.prepare_rows(self, X, self._metric)

@@ -15,13 +15,24 @@ def _array(name: str, values: Any, *shape: int) -> np.ndarray:
     return array
 
 
-def check_option_shapes(name: Any, options: dict[str, Any], n_features: int) -> None:
+def _check_shapes(name: Any, options: dict[str, Any], n_features: int) -> None:
     """SciPy reads its arrays without a look at their sizes."""
     d = n_features
     shapes = {"w": (d,), "V": (d,) if name == "seuclidean" else (d, d), "VI": (d, d)}
     for key, shape in shapes.items():
         if isinstance(name, str) and options.get(key) is not None:
             _array(key, options[key], *shape)
+
+
+def check_options(name: Any, options: dict[str, Any], n_features: int) -> None:
+    """Raise unless `pairwise_distances` takes them."""
+    _check_shapes(name, options, n_features)
+    if options and isinstance(name, str):
+        pair = np.eye(2, n_features, dtype=bool if name in BOOLEAN_METRICS else float)
+        try:
+            pairwise_distances(pair, pair[::-1], metric="correlation" if name == "pearson" else name, **options)
+        except TypeError as error:
+            raise ValueError(f"metric={name!r} does not take the options {sorted(options)}: {error}.") from None
 
 
 def _scales(name: str, options: dict[str, Any], X: np.ndarray) -> dict[str, np.ndarray]:
@@ -43,16 +54,11 @@ def settled_options(name: Any, options: dict[str, Any], X: Any) -> dict[str, Any
 
     The whitened metrics get the scales of all finite rows unless they have their own, and a covariance V is inverted.
     """
-    check_option_shapes(name, options, X.shape[1])
     if name in WHITENED_METRICS:
+        _check_shapes(name, options, X.shape[1])
         if not isinstance(X, np.ndarray):
             raise ValueError(f"metric={name!r} needs dense rows.")
         others = {key: value for key, value in options.items() if key not in ("V", "VI")}
         options = others | _scales(name, options, X[np.isfinite(X).all(axis=1)])
-    if options and isinstance(name, str):
-        pair = np.eye(2, X.shape[1], dtype=bool if name in BOOLEAN_METRICS else float)
-        try:
-            pairwise_distances(pair, pair[::-1], metric="correlation" if name == "pearson" else name, **options)
-        except TypeError as error:
-            raise ValueError(f"metric={name!r} does not take the options {sorted(options)}: {error}.") from None
+    check_options(name, options, X.shape[1])
     return options

@@ -15,7 +15,13 @@ from covey.engine.cosine import has_direction, unit_rows
 from covey.engine.pairs import Metric, safe_scale
 from covey.engine.rows import FLOATS, largest_magnitude, read_only, scattered_rows
 from covey.estimators import validation as check
-from covey.estimators.mixed_columns import encode, find_categorical, split_columns
+from covey.estimators.mixed_columns import check_columns, encode, find_categorical, split_columns
+from covey.estimators.state import (
+    is_array,
+    is_finite_array,
+    is_positive,
+    require,
+)
 from covey.forks import check_frame
 from covey.kernels.distances import compare_halves
 from covey.kernels.threads import map_in_threads
@@ -83,6 +89,28 @@ class FittedMetric(NamedTuple):
     columns: GowerColumns | None = None
     whitening: np.ndarray | None = None
     """For WHITENED_METRICS: the mean row, then a factor for each column or a matrix, after which they are Euclidean."""
+
+    def checked_width(self, n_features: int) -> int:
+        """The width of the points that it makes of rows. Raises unless its parts fit each other."""
+        name, scale = self.metric
+        require("metric", isinstance(self.metric, Metric) and (callable(name) or name in METRICS[:-1]))
+        require("metric", isinstance(scale, float) and is_positive(scale))
+        require("metric", (name == "gower") == (self.columns is not None))
+        if self.columns is not None:
+            names, is_categorical, categories, least, spans = self.columns
+            check_columns(names, is_categorical, categories, n_features)
+            shape = n_features - len(categories)
+            require(
+                "metric",
+                isinstance(self.columns, GowerColumns) and is_array(least, "f", shape) and is_array(spans, "f", shape),
+            )
+        if self.whitening is not None:
+            require("metric", any(is_finite_array(self.whitening, n, n_features) for n in (2, n_features + 1)))
+        return n_features + (name in ("cosine", "pearson"))
+
+    def are_sound(self, points: Any) -> bool:
+        """Only Gower's distance takes missing cells."""
+        return self.columns is not None or bool(np.isfinite(points).all())
 
 
 def check_metric(metric: Any, more: tuple[str, ...] = ()) -> str | Callable[..., Any]:

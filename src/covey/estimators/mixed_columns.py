@@ -14,6 +14,10 @@ from sklearn.utils import check_array
 
 from covey.engine.mixed import MixedTable
 from covey.engine.rows import read_only
+from covey.estimators.state import (
+    is_array,
+    require,
+)
 from covey.forks import is_polars_stuck
 from covey.kernels.ranking import rank_whole_numbers
 
@@ -96,7 +100,7 @@ def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
         for place in range(d):
             _refuse_dates(columns, place)
         return np.array([not _holds_numbers(column) for column in columns.cells])
-    keys = [categorical] if isinstance(categorical, str | numbers.Integral) else list(categorical)
+    keys = [categorical] if isinstance(categorical, str) or not np.iterable(categorical) else list(categorical)
     if len(keys) == d and all(isinstance(key, bool | np.bool_) for key in keys):
         return np.array(keys)
     mask = np.zeros(d, bool)
@@ -108,6 +112,14 @@ def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
         else:
             raise ValueError(f"categorical has {key!r}, which is not the name or position of a column of X.")
     return mask
+
+
+def check_columns(names: Any, is_categorical: Any, categories: Any, n_features: int) -> None:
+    """Raise unless what a model has learned of its columns fits together."""
+    require("is_categorical_", is_array(is_categorical, "b", n_features))
+    require("columns_", names is None or (isinstance(names, list) and len(set(names)) == n_features))
+    require("categories_", len(categories) == np.count_nonzero(is_categorical))
+    require("categories_", all(isinstance(levels, list) for levels in categories))
 
 
 def _as_numbers(columns: Columns, place: int) -> np.ndarray:
@@ -192,6 +204,7 @@ def _as_codes(columns: Columns, place: int, known: list[Any] | None) -> tuple[li
         known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
     if found == known:
         return known, places
+    require("categories_", all(isinstance(level, str | int | float) for level in known))
     lookup = {level: code for code, level in enumerate(known, 1)} | {None: 0}
     if not lookup.keys() >= set(found):  # one file's 7 may be another's "7"
         spelled = {_spelling(level): code for code, level in enumerate(known, 1)}

@@ -4,7 +4,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +19,10 @@ from covey.estimators.choosing import check_k_range
 from covey.estimators.mixture_arrays import checked, checked_spreads, fitted_mixture, given_start
 from covey.estimators.progress import progress_bar
 from covey.estimators.rollback import all_or_nothing, interrupt_after_fitting
+from covey.estimators.state import (
+    CheckedEstimator,
+    require,
+)
 from covey.estimators.warning import warn
 from covey.kernels.expectation import Verdicts
 from covey.search.budget import Progress
@@ -27,7 +31,7 @@ from covey.search.memetic import MemeticSearch
 _WEIGHTLESS = 1e-20
 
 
-class GaussianMixture(DensityMixin, BaseEstimator):
+class GaussianMixture(DensityMixin, CheckedEstimator):
     """A mixture of Gaussians, fitted by expectation-maximisation from the clusters of `KMeans`.
 
     It takes scikit-learn's parameters and has its attributes and methods, but some defaults differ.
@@ -95,6 +99,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     [0.75, 10.5]
     """
 
+    _fitted_attribute = "precisions_cholesky_"
+
     def __init__(
         self,
         n_components: int | str = 1,
@@ -150,6 +156,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             A weight counts as that many copies of the row, and zero as its absence.
         """
         is_warm = bool(self.warm_start) and hasattr(self, "converged_")
+        if is_warm:
+            self._check_fitted()
         X = check.check_rows(self, X, reset=not is_warm, accept_sparse=False)
         weights = check.check_weights(sample_weight, len(X))
         k, ks = self._check_counts(len(X), is_warm)
@@ -238,8 +246,17 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             ranked = sorted(fit.criteria, key=fit.criteria.__getitem__)
             self.k_candidates_ = [{"k": k, "bic": fit.criteria[k]} for k in ranked]
 
+    def _check_state(self) -> None:
+        """`fitted_mixture` checks the arrays as it reads them."""
+        check.check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        require("means_", np.ndim(self.means_) == 2 and np.size(self.means_) > 0)
+        require("weights_", np.shape(self.weights_) == np.shape(self.means_)[:1])
+
+    def _check_contents(self) -> None:
+        fitted_mixture(self, *np.shape(self.means_))
+
     def _judge(self, X: Any, with_shares: bool = False) -> Verdicts:
-        check_is_fitted(self, "precisions_cholesky_")
+        self._check_fitted()
         self.__dict__.setdefault("n_features_in_", len(self.means_[0]))
         X = check.check_rows(self, X, reset=False, accept_sparse=False)
         mixture = fitted_mixture(self, len(self.means_), X.shape[1])
@@ -293,7 +310,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         y : ndarray of shape (n_samples,)
             Each row's component.
         """
-        check_is_fitted(self, "covariances_")
+        check_is_fitted(self, ["weights_", "means_", "covariances_"])
+        self._check_state()
         rng, (k, d) = check.random_generator(self.random_state), np.shape(self.means_)
         weights, means = checked("weights_", self.weights_, k), checked("means_", self.means_, k, d)
         counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), weights / weights.sum())

@@ -6,6 +6,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from covey.centres.mixture.parameters import factors_of, folded_shape, unfolded
+from covey.estimators.state import (
+    require,
+)
 from covey.forks import check_frame
 from covey.kernels.maximisation import Mixture
 
@@ -14,6 +17,10 @@ def checked(name: str, values: Any, *shape: int) -> np.ndarray:
     """A float64 copy."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isfinite(values).all()):
         check_frame(values)
+        if np.ndim(values) != len(shape) or np.asarray(values).dtype.kind not in "fiubO":
+            raise ValueError(
+                f"The parameter '{name}' should be numbers in the shape of {shape}, but got {np.shape(values)}."
+            )
         values = check_array(values, ensure_2d=False, allow_nd=True, input_name=name)
     if values.shape != shape:
         raise ValueError(f"The parameter '{name}' should have the shape of {shape}, but got {values.shape}.")
@@ -44,6 +51,7 @@ def given_start(model: Any, k: int, d: int) -> tuple[np.ndarray | None, np.ndarr
 def fitted_mixture(model: Any, k: int, d: int) -> Mixture:
     """From the model's attributes. No pass reads a mixture's covariances, so the factors stand in for them."""
     weights, means = checked("weights_", model.weights_, k), checked("means_", model.means_, k, d)
+    require("weights_", weights.min() >= 0 and weights.any())
     factors = checked_spreads(model, "precisions_cholesky_", k, d)
     if factors.shape[1] > 1:  # a fit leaves upper triangles, but a user may give any root
         is_upper = not factors.any(where=np.tri(d, k=-1, dtype=bool))

@@ -3,20 +3,30 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
+from covey.engine.capacity import require_memory
 from covey.engine.rows import largest_magnitude
 from covey.estimators import validation as check
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    CheckedEstimator,
+    UnsoundModel,
+    is_finite_array,
+    require,
+)
 from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities, standard_scale
 from covey.network.starts import INITS, starting_weights
 from covey.search.population import PopulationSearch
 
+_MOST_HIDDEN = 2**20
+_BYTES_A_WEIGHT = 600  # the search for starting weights holds some seventy networks
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator):
+
+class NetworkClassifier(ClassifierMixin, CheckedEstimator):
     """A back-propagation network with one hidden layer, whose starting weights come from a population search.
 
     It standardises its inputs, has tanh hidden units and a softmax output, and trains by Adam on the cross-entropy.
@@ -71,6 +81,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     `HybridSearch` states how we read its formulas.
     """
 
+    _fitted_attribute = "coefs_"
+
     def __init__(
         self,
         n_hidden: int = 32,
@@ -110,7 +122,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         names, classes = np.unique(y, return_inverse=True)
         if len(names) < 2:
             raise ValueError(f"y has only one class, {names.tolist()[0]!r}. A classifier needs at least two.")
-        shape = Shape(X.shape[1], check.check_integer("n_hidden", self.n_hidden, 1), len(names))
+        shape = Shape(X.shape[1], check.check_integer("n_hidden", self.n_hidden, 1, _MOST_HIDDEN), len(names))
+        require_memory(
+            _BYTES_A_WEIGHT * shape.n_weights, f"A network of {shape.n_weights:,} weights", "Lower n_hidden."
+        )
         scaling = standard_scale(X)
         examples, test = Examples(X, classes, *scaling, shape), None
         if X_test is not None or y_test is not None:
@@ -131,9 +146,23 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.n_iter_, self.best_iteration_ = len(curves.training), curves.best_epoch
         return self
 
+    def _check_state(self) -> None:
+        d, n_hidden, n_classes = self.n_features_in_, len(self.intercepts_[0]), len(self.classes_)
+        require("classes_", isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1 and n_classes > 1)
+        require("mean_", is_finite_array(self.mean_, d))
+        require("scale_", is_finite_array(self.scale_, d) and self.scale_.min() > 0)
+        shapes = (d, n_hidden), (n_hidden, n_classes), (n_hidden,), (n_classes,)
+        layers = *self.coefs_, *self.intercepts_
+        if not (
+            n_hidden
+            and len(layers) == 4
+            and all(is_finite_array(each, *shape) for each, shape in zip(layers, shapes, strict=True))
+        ):
+            raise UnsoundModel("coefs_", "and intercepts_ do not fit each other or its features; fit it again")
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
-        check_is_fitted(self, "coefs_")
+        self._check_fitted()
         X = check.check_rows(self, X, reset=False, accept_sparse=False)
         return probabilities(X, self.mean_, self.scale_, self.coefs_, self.intercepts_, check.check_jobs(self.n_jobs))
 

@@ -3,14 +3,20 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.plan import Fit, Init, Plan
 from covey.centres.prototypes import fit_prototypes
 from covey.engine.mixed import MixedSource, MixedTable
 from covey.estimators import validation as check
 from covey.estimators.centres import CentreClusterer
-from covey.estimators.mixed_columns import Columns, encode, find_categorical, split_columns
+from covey.estimators.mixed_columns import Columns, check_columns, encode, find_categorical, split_columns
+from covey.estimators.state import (
+    are_within,
+    is_array,
+    is_count,
+    is_positive,
+    require,
+)
 from covey.estimators.transformer import Transformer
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
@@ -19,6 +25,7 @@ from covey.search.model import Search
 class _PrototypeClusterer(Transformer, CentreClusterer):
     """A subclass says which columns are categories, and what a mismatch costs."""
 
+    _fitted_attribute = "encoded_centers_"
     _seedings = ("k-means++", "cao", "random")
 
     def _find_categorical(self, columns: Columns) -> np.ndarray:
@@ -81,8 +88,20 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
             plain = np.array(centres.tolist())
             self.cluster_centers_ = centres if (abs(plain) >= 2**53).any() and plain.dtype.kind == "f" else plain
 
+    def _check_state(self) -> None:
+        d, centres = self.n_features_in_, self.encoded_centers_
+        require("n_clusters_", is_count(self.n_clusters_))
+        require("encoded_centers_", is_array(centres, "f", self.n_clusters_, d))
+        require("gamma_", is_positive(self.gamma_, or_zero=True))
+        check_columns(self.columns_, self.is_categorical_, self.categories_, d)
+        n_numbers = d - len(self.categories_)
+        require("encoded_centers_", not np.isinf(centres).any() and are_within(centres[:, n_numbers:], 0, 2**31))
+
+    def _check_contents(self) -> None:
+        """Its `cluster_centers_` are only for reading."""
+
     def _source(self, X: Any) -> MixedSource:
-        check_is_fitted(self, "encoded_centers_")
+        self._check_fitted()
         table = self._check_rows(X, reset=False)
         return MixedSource(table, None, self.gamma_, self.n_clusters_, check.check_jobs(self.n_jobs))
 

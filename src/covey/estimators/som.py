@@ -4,10 +4,9 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from covey.centres.kmeans import fit_kmeans
 from covey.centres.nearest import common_dtype, few_labels, nearest_labels
@@ -15,12 +14,28 @@ from covey.centres.plan import Plan
 from covey.estimators import validation as check
 from covey.estimators.progress import progress_bar
 from covey.estimators.rollback import all_or_nothing
-from covey.estimators.som_settings import as_codebook, check_epochs, check_grid, check_horizon, check_k, check_schedule
+from covey.estimators.som_settings import (
+    LONGEST_SIDE,
+    as_codebook,
+    check_epochs,
+    check_grid,
+    check_horizon,
+    check_k,
+    check_schedule,
+)
+from covey.estimators.state import (
+    CheckedEstimator,
+    are_within,
+    is_array,
+    is_count,
+    is_finite_array,
+    require,
+)
 from covey.estimators.transformer import Transformer
 from covey.estimators.warning import warn
 from covey.evaluation.choosing import choose
 from covey.search.memetic import MemeticSearch
-from covey.som.grid import Grid
+from covey.som.grid import LATTICES, TOPOLOGIES, Grid
 from covey.som.rows import MapRows, Scan
 from covey.som.starts import STARTS, starting_codebook
 from covey.som.training import OnlineMap, train_in_batch, train_online
@@ -29,7 +44,7 @@ _CHOOSING_ROWS = 20_000
 _DIAGONAL = 1.42
 
 
-class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
+class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
     """Kohonen's map: a grid of units, each a point among the rows, on which neighbours are alike.
 
     A missing cell (NaN) is left out of every distance and update.
@@ -101,6 +116,8 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
     >>> som.codebook_.shape, som.u_matrix().shape
     ((48, 4), (6, 8))
     """
+
+    _fitted_attribute = "codebook_"
 
     def __init__(
         self,
@@ -189,6 +206,9 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train online on these rows, in their order. The first call makes the map, and `labels_` are of the last."""
         is_new = not hasattr(self, "codebook_")
+        if not is_new:
+            self._check_fitted()
+            self._check_training_state()
         X, rng = self._check_rows(X, reset=is_new), check.random_generator(self.random_state)
         weights, k = check.check_weights(sample_weight, len(X)), check_k(self)
         if is_new:
@@ -206,6 +226,30 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
         self._group(self.codebook_, k, None if is_new or k != self.n_clusters_ else self.cluster_centers_, rng)
         self.labels_ = self.unit_labels_[winners]
         return self
+
+    def _check_state(self) -> None:
+        """`_codebook` checks the units as it reads them."""
+        n_rows, n_columns, topology, lattice = grid = self.grid_
+        require(
+            "grid_",
+            isinstance(grid, Grid) and is_count(n_rows, 1, LONGEST_SIDE) and is_count(n_columns, 1, LONGEST_SIDE),
+        )
+        require("grid_", topology in TOPOLOGIES and lattice in LATTICES)
+        require("unit_labels_", is_array(self.unit_labels_, "iu", grid.size))
+
+    def _check_contents(self) -> None:
+        as_codebook("codebook_", self.codebook_, self.grid_, self.n_features_in_ * (2 if self.mirror else 1))
+
+    def _check_training_state(self) -> None:
+        """What only `partial_fit` reads."""
+        state = vars(self)
+        require("n_steps_", is_count(state.get("n_steps_"), 0))
+        require("hits_", is_array(state.get("hits_"), "fiu", self.grid_.size) and are_within(self.hits_, 0, np.inf))
+        require("n_clusters_", is_count(state.get("n_clusters_")))
+        require(
+            "cluster_centers_",
+            is_finite_array(state.get("cluster_centers_"), self.n_clusters_, *np.shape(self.codebook_)[-1:]),
+        )
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)
@@ -270,13 +314,13 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
         return MapRows(X, None, check.check_jobs(self.n_jobs), codebook), codebook
 
     def _scan(self, X: Any) -> Scan:
-        check_is_fitted(self, "codebook_")
+        self._check_fitted()
         rows, codebook = self._rows_and_codebook(self._check_rows(X, reset=False))
         return rows.scan(codebook)
 
     def winners(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest unit. `positions_[winners]` places the rows on the map."""
-        check_is_fitted(self, "codebook_")
+        self._check_fitted()
         return self._winners(self._check_rows(X, reset=False))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -286,7 +330,7 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distance to each unit."""
-        check_is_fitted(self, "codebook_")
+        self._check_fitted()
         X = self._check_rows(X, reset=False)
         rows, codebook = self._rows_and_codebook(X)
         return rows.distances(codebook).astype(X.dtype, copy=False)
@@ -298,7 +342,8 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
 
     def topographic_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose two nearest units do not touch, at an edge or at a corner."""
-        are_apart = self.grid_.distances(*self._scan(X).nearest) > _DIAGONAL
+        nearest = self._scan(X).nearest
+        are_apart = self.grid_.distances(*nearest) > _DIAGONAL
         return float(np.average(are_apart, weights=check.check_weights(sample_weight, len(are_apart))))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -307,13 +352,13 @@ class SelfOrganizingMap(Transformer, ClusterMixin, BaseEstimator):
 
     def map_distances(self) -> np.ndarray:
         """Return the distance on the map, the shortest way round, between every two units."""
-        check_is_fitted(self, "codebook_")
+        self._check_fitted()
         units = np.arange(self.grid_.size)
         return self.grid_.distances(units[:, None], units)
 
     def u_matrix(self) -> np.ndarray:
         """Return the mean distance from each unit to those that are 1 away on the map, shaped as the map."""
-        check_is_fitted(self, "codebook_")
+        self._check_fitted(thoroughly=True)
         return self.grid_.u_matrix(np.asarray(self.codebook_, np.float64).reshape(self.grid_.size, -1))
 
     @property

@@ -13,6 +13,7 @@ from covey.som.grid import LATTICES, TOPOLOGIES, Grid
 from covey.som.training import BETAS, KNOTS, Schedule
 
 MOST_UNITS, LONGEST_SIDE, MOST_CELLS = 2**20, 4096, 2**28
+_MOST_EPOCHS = 10**7
 _MOST_AUTOMATIC_UNITS, _UNITS_A_CLUSTER = 2500, 8
 _BATCH_EPOCHS, _FIT_STEPS_A_UNIT, _STREAM_STEPS_A_UNIT = 20, 200, 50
 
@@ -65,7 +66,7 @@ def check_horizon(som: Any, grid: Grid) -> int:
 
 
 def check_epochs(som: Any, grid: Grid, n_rows: int) -> int:
-    if (n_epochs := check.check_auto_or(check.check_integer, "n_epochs", som.n_epochs, 0)) is not None:
+    if (n_epochs := check.check_auto_or(check.check_integer, "n_epochs", som.n_epochs, 0, _MOST_EPOCHS)) is not None:
         return n_epochs
     return math.ceil(_FIT_STEPS_A_UNIT * grid.size / n_rows) if som.training == "online" else _BATCH_EPOCHS
 
@@ -74,6 +75,8 @@ def as_codebook(name: str, units: Any, grid: Grid, d: int) -> np.ndarray:
     if np.shape(units) not in ((grid.size, d), (grid.n_rows, grid.n_columns, d)):
         raise ValueError(f"{name} has shape {np.shape(units)}, but (n_units, n_features) is {(grid.size, d)}.")
     units = np.reshape(units, (grid.size, d))
+    if units.dtype.kind not in "fiubO":
+        raise ValueError(f"{name} must hold numbers, not {units.dtype}.")
     if is_plain(units) and np.isfinite(units).all():
         return units
     check_frame(units)

@@ -5,13 +5,18 @@ import numbers
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.estimators import metrics
 from covey.estimators import validation as check
 from covey.estimators.keeping import kept
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import (
+    CheckedEstimator,
+    is_array,
+    require,
+)
 from covey.estimators.warning import warn
 from covey.forks import check_frame
 from covey.hierarchy import cutting
@@ -94,9 +99,10 @@ def check_cut(n_clusters: Any, height: Any, n_rows: float = math.inf) -> None:
         raise ValueError(f"There are more clusters (n_clusters={n_clusters}) than rows (n_samples={n_rows}).")
 
 
-class TreeClusterer(ClusterMixin, BaseEstimator):
+class TreeClusterer(ClusterMixin, CheckedEstimator):
     """A subclass builds the tree in `_grow`."""
 
+    _fitted_attribute = "labels_"
     n_clusters: Any
     distance_threshold: float | None
     metric: Any
@@ -131,6 +137,26 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
         self.metric_, self.rows_ = fitted, None if points is None else points.copy()
         return self.recut(self.n_clusters, distance_threshold=self.distance_threshold)
+
+    def _check_state(self) -> None:
+        n = len(self.labels_)
+        require("labels_", is_array(self.labels_, "iu", None))
+        if self.metric_ is None:
+            require("labels_", n == self.n_features_in_)
+        else:
+            require("rows_", is_array(self.rows_, "f", n, self.metric_.checked_width(self.n_features_in_)))
+
+    def _check_contents(self) -> None:
+        require(
+            "linkage_matrix_", cutting.is_linkage_matrix(self.linkage_matrix_) and self.n_leaves_ == len(self.labels_)
+        )
+        require("rows_", self.metric_ is None or self.metric_.are_sound(self.rows_))
+
+    def _nearest_rows(self) -> NearestRows:
+        assert self.metric_ is not None
+        require("rows_", self.metric_.are_sound(self.rows_))
+        fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
+        return NearestRows(fitted, check.check_jobs(self.n_jobs))
 
     def _count_below(self, height: float) -> int:
         return cutting.count_below(self.linkage_matrix_, height)
@@ -177,8 +203,9 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         -------
         self
         """
+        children = self.children_
         self.n_clusters_ = self._count(n_clusters, distance_threshold)
-        self.labels_ = cutting.labels_at(self.children_, self.n_clusters_)
+        self.labels_ = cutting.labels_at(children, self.n_clusters_)
         self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
         return self
 
@@ -194,15 +221,13 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         -------
         ndarray of shape (n_new_rows,)
         """
-        check_is_fitted(self, "labels_")
+        self._check_fitted()
         if self.metric_ is None or self.rows_ is None:
             return self.labels_[metrics.check_distances_to_fitted(self, X).argmin(axis=1)]
         points = np.ascontiguousarray(metrics.prepare_rows(self, X, self.metric_), np.float64)
         if metrics.takes_all_rows(self.metric_.metric.name):
             return self.labels_[_nearest_by_matrices(self.metric_.metric.name, points, self.rows_)]
-        fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
-        nearest = kept(self, lambda: NearestRows(fitted, check.check_jobs(self.n_jobs)), self.rows_, self.n_jobs)
-        return self.labels_[nearest.find(points)]
+        return self.labels_[kept(self, self._nearest_rows, self.rows_, self.metric_, self.n_jobs).find(points)]
 
     @property
     def children_(self) -> np.ndarray:

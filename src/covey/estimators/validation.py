@@ -17,6 +17,7 @@ from covey.kernels.threads import thread_count
 
 MOST_ROWS = MOST_FEATURES = 2**31 - 1
 
+_LIGHTEST = 1e-100  # of the heaviest weight: a lighter one adds nothing either, and might vanish in a divisor
 Number = TypeVar("Number", int, float)
 
 
@@ -59,14 +60,39 @@ def _quickly_checked(estimator: Any, X: Any, reset: bool, accept_sparse: bool) -
     return as_floats(X, check_jobs(getattr(estimator, "n_jobs", None)))
 
 
+def checked_sparse(X: Any) -> Any:
+    """The same entries in a matrix that is well formed. SciPy's own conversions trust the indices, and can crash."""
+    try:
+        if X.format == "coo":
+            return sp.coo_array((X.data, X.coords), X.shape)  # its constructor checks them
+        if X.format == "lil":
+            if X.rows.shape != X.shape[:1] or list(map(len, X.rows)) != list(map(len, X.data)):
+                raise ValueError("its lists of columns and of values do not match")
+            X = X.tocsr()
+        if X.format == "dia":
+            return sp.dia_array((X.data, X.offsets), X.shape)
+        if X.format != "dok":
+            X = getattr(sp, f"{X.format}_array")(
+                (X.data, X.indices, X.indptr), X.shape
+            )  # and not claimed to be canonical
+            X.check_format()
+            if (np.diff(X.indptr) < 0).any():  # SciPy does not look if the last is 0
+                raise ValueError("indptr must not fall")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    return X
+
+
 def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) -> Matrix:
     """Return a C-ordered float array or a canonical CSR matrix, and set or check the estimator's features.
 
     It does not look for NaN or infinity, which the engine finds in passing: see `engine.rows.largest_magnitude`.
     """
     check_frame(X)
-    if accept_sparse and sp.issparse(X) and X.dtype not in FLOATS and X.dtype.kind != "c":
-        X = X.astype(np.float64)  # first, as repeated entries of a small integer type would overflow their sum
+    if accept_sparse and sp.issparse(X):
+        X = checked_sparse(X)
+        if X.dtype not in FLOATS and X.dtype.kind != "c":
+            X = X.astype(np.float64)  # first, as repeated entries of a small integer type would overflow their sum
     if (checked := _quickly_checked(estimator, X, reset, accept_sparse)) is not None:
         X = checked
     elif np.ma.is_masked(X):
@@ -77,8 +103,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) 
     if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
         raise ValueError(f"X has shape {X.shape}, but the limit is {MOST_ROWS:,} rows and as many features.")
     if not isinstance(X, np.ndarray):
-        X = sp.csr_array((X.data, X.indices, X.indptr), X.shape)  # forgets any stale claim to be canonical
-        X.check_format()
+        X = X if isinstance(X, sp.csr_array) else sp.csr_array(X)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
@@ -97,6 +122,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight is negative in row {weights.argmin()}. Weights must be zero or more.")
     if weights.max() == 0:
         raise ValueError("sample_weight is zero for every row. At least one weight must be above zero.")
+    if weights.min() < (least := _LIGHTEST * weights.max()):
+        weights = np.where(weights > 0, np.maximum(weights, least), 0)
     return weights
 
 

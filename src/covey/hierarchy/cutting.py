@@ -1,6 +1,7 @@
 """Flat clusters from a linkage matrix. A cut undoes the last merges, so it has exactly k clusters whatever the ties."""
 
 import heapq
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,23 @@ _ROWS_FOR_A_CLUSTER = 5
 _FEW_DISTINCT = 10  # so few distinct rows, if they repeat, are the clusters
 
 
+def is_linkage_matrix(tree: Any) -> bool:
+    """Whether each merge joins two clusters that exist by then, and none is merged twice."""
+    if not (isinstance(tree, np.ndarray) and tree.dtype.kind in "fiu" and tree.shape[1:] == (4,)):
+        return False
+    children = tree[:, :2]
+    if not ((children >= 0) & (children < len(tree) + 1 + np.arange(len(tree))[:, None])).all():
+        return False
+    return bool((np.bincount(children.astype(np.intp).ravel()) == 1).all())
+
+
 def children_of(tree: np.ndarray) -> np.ndarray:
     """The two nodes of each merge, checked, since kernels follow them blindly."""
-    children = tree[:, :2].astype(np.intp)
-    if len(tree) and (children.min() < 0 or (children >= len(tree) + 1 + np.arange(len(tree))[:, None]).any()):
-        raise ValueError("This is not a linkage matrix: a merge names a cluster that does not exist yet.")
-    return children
+    if not is_linkage_matrix(tree):
+        raise ValueError(
+            "This is not a linkage matrix: each row must merge two clusters that exist and are not merged yet."
+        )
+    return tree[:, :2].astype(np.intp, order="C")
 
 
 def roots_of(children: np.ndarray, k: int) -> list[int]:

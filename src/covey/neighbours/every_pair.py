@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from covey.engine.pairs import Metric, as_tiles
-from covey.engine.rows import read_only
+from covey.engine.rows import check_points, read_only
 from covey.kernels.every_pair import (
     TILE_BITS,
     Frontier,
@@ -81,6 +81,7 @@ def span_few(rows: Scaled, min_samples: int, stretch: float, n_threads: int) -> 
 
 
 def _nth_distances(rows: Scaled, queries: np.ndarray, rank: int, n_threads: int) -> np.ndarray:
+    check_points(rows.points, queries.shape[1])
     (n, d), distances = rows.points.shape, np.empty(len(queries))
 
     def fill(start: int, stop: int) -> None:
@@ -105,6 +106,7 @@ class ScanningFinder:
         self._ranks, self._n_threads = ranks.take(order), n_threads
 
     def find(self, queries: np.ndarray, limit: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        check_points(self._rows.points, queries.shape[1])
         (rows, norm, scale), ranks, distances = self._rows, np.empty(len(queries), np.int32), np.empty(len(queries))
 
         def fill(start: int, stop: int) -> None:

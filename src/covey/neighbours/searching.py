@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.rows import median_point, read_only, rewrap_rows, wrap_rows
+from covey.engine.rows import check_points, median_point, read_only, rewrap_rows, wrap_rows
 from covey.kernels.kdtree import EUCLIDEAN, Tree
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.nearest import Lists, Nearest, Ranked
@@ -60,6 +60,7 @@ class Searcher:
         """Walk with `queries[picks]`, by default the tree's own points. The task uses `room` lines of its lanes."""
         queries = read_only(self.tree.points if queries is None else queries)
         n, d = self.tree.points.shape
+        check_points(queries, d)
 
         def walk_part(part: np.ndarray) -> None:
             lines = aligned_zeros(d + room, TILE, np.float64), aligned_zeros(room + 1, TILE, np.int32)

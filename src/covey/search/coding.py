@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covey.engine.capacity import require_memory
 from covey.kernels import bit_strings, populations
 from covey.kernels.chance import new_stream
 from covey.kernels.machine import aligned_zeros
@@ -11,10 +12,15 @@ Rule = tuple[float, float, float, float]
 """A swarm's inertia, its cognitive and social accelerations, and Vmax."""
 
 
+def _require_room(size: int, bytes_each: int) -> None:
+    require_memory(int(size) * bytes_each, f"A population of {size:,}", "Make it smaller.")
+
+
 class RealCoding:
     """Each member is the point itself."""
 
     def __init__(self, problem: Problem, size: int, rng: np.random.Generator) -> None:
+        _require_room(size, 32 * (problem.box.shape[1] + 2))
         self._box, self._rng, self._stream = problem.box, rng, new_stream(rng)
         lower, upper = problem.box
         self.members = np.minimum(lower + rng.random((size, len(lower))) * (upper - lower), upper)
@@ -59,6 +65,7 @@ class BinaryCoding:
     def __init__(self, problem: Problem, size: int, rng: np.random.Generator, n_bits: int) -> None:
         (self._lower, self._upper), self._n_bits, self._stream = problem.box, n_bits, new_stream(rng)
         self._length = n_bits * len(self._lower)
+        _require_room(size, 5 * self._length + 8 * len(self._lower) + 200)
         self._points = np.empty((size, len(self._lower)))
         self.members = rng.integers(2**32, size=(size, -(-self._length // bit_strings.WORD_BITS)), dtype=np.uint32)
         if problem.starts is not None:

@@ -18,6 +18,7 @@ from covey.search.budget import Budget
 from covey.search.model import Model, Solution, are_clones, fittest
 
 _LARGEST_POPULATION = 24
+_MOST_MEMBERS = 100_000  # that a user may ask for
 _MUTATION_RATE = 0.4
 _PATIENCE = 12  # children for each member without a new best, before a population counts as stalled
 _UNANIMOUS = 5, 0.2  # solutions, and share of the budget, after which a single optimum is taken for the only one
@@ -38,8 +39,8 @@ class MemeticSearch:
 
     def __post_init__(self) -> None:
         size = self.population_size
-        if size is not None and not (isinstance(size, int | np.integer) and size >= 2):
-            raise ValueError(f"population_size must be None or an integer of 2 or more, got {size!r}.")
+        if size is not None and not (isinstance(size, int | np.integer) and 2 <= size <= _MOST_MEMBERS):
+            raise ValueError(f"population_size must be None or an integer from 2 to {_MOST_MEMBERS:,}, got {size!r}.")
 
     def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
         spent_before = budget.share_spent

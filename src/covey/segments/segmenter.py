@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.estimators import validation as check
 from covey.estimators.choosing import check_k_range
 from covey.estimators.kmeans import KMeans
 from covey.estimators.rollback import all_or_nothing
+from covey.estimators.state import CheckedEstimator
+from covey.estimators.table_models import check_preparation, reporting_damage
 from covey.forks import forwarded_after_fork, require_polars
 from covey.kernels.threads import thread_count
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
@@ -39,7 +41,7 @@ Report = Callable[[float, str], None]
 Table = pl.DataFrame | LongTable
 
 
-class Segmenter(ClusterMixin, BaseEstimator):
+class Segmenter(ClusterMixin, CheckedEstimator):
     """Divides a table's rows into named, explained segments, with no preparation by hand.
 
     It gives each column a role, tames skew, estimates missing cells, leaves out noise columns, sets outliers aside
@@ -105,6 +107,8 @@ class Segmenter(ClusterMixin, BaseEstimator):
     reaches_: np.ndarray
     numbering_: np.ndarray
     prototypes_: Prototypes | None = None
+
+    _fitted_attribute = "segments_"
 
     def __init__(
         self,
@@ -281,6 +285,7 @@ class Segmenter(ClusterMixin, BaseEstimator):
         return self._labeller.label(chunks, table.height)
 
     @forwarded_after_fork
+    @reporting_damage
     def assign(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> pl.DataFrame:
         """Each row's `cluster`, `cluster_name`, `distance` and `outlier` flag. Columns are matched by name.
 
@@ -309,11 +314,13 @@ class Segmenter(ClusterMixin, BaseEstimator):
         return assign
 
     @forwarded_after_fork
+    @reporting_damage
     def predict(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
         """Each row's segment. See `assign`."""
         return _numbered(self._place(X, accept_changes, as_of).labels, self.numbering_)
 
     @forwarded_after_fork
+    @reporting_damage
     def prepare(self, X: Any) -> np.ndarray:
         """The rows in the space in which they are clustered, with no missing value."""
         table = self._new_table(X)
@@ -356,6 +363,9 @@ class Segmenter(ClusterMixin, BaseEstimator):
     def profiles_(self) -> pl.DataFrame:
         require_polars()
         return profile_table(self.segments_)
+
+    def _check_contents(self) -> None:
+        check_preparation("space_", self.space_.preparation)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

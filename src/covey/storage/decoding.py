@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from covey.estimators.state import flaw_in
+from covey.estimators.table_models import mark_as_loaded
 from covey.storage.archive import damaged, shaped, too_new
 from covey.storage.classes import estimator_class, make_record, record_class
-from covey.storage.consistency import inconsistency
 from covey.storage.encoding import may_set
 from covey.storage.generators import make_generator
 
@@ -82,7 +83,10 @@ class Decoder:
     def _record(self, name: str, fields: dict[str, Any]) -> Any:
         if (kind := record_class(name, tuple(fields))) is None:
             raise too_new(f"it holds an unknown kind of {name!r:.40}")
-        return make_record(kind, self._named(fields))
+        record = make_record(kind, self._named(fields))
+        if hasattr(record, "__post_init__"):  # a search checks its settings, on which its kernels rely
+            record.__post_init__()
+        return record
 
     def _estimator(self, name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
         if (kind := estimator_class(name)) is None:
@@ -93,8 +97,9 @@ class Decoder:
         if not all(may_set(kind, attribute) for attribute in parameters | attributes):
             raise damaged(f"it would set what {name} never saves")
         vars(model).update(self._named(parameters | attributes))
-        if fault := inconsistency(model):
-            raise damaged(f"{name}.{fault} does not fit the rest")
+        if flaw := flaw_in(model):
+            raise damaged(f"{name}.{flaw.attribute} does not fit the rest")
+        mark_as_loaded(model)
         return model
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from covey.estimators.state import flaw_in
 from covey.storage.classes import estimator_class, field_names, record_class
-from covey.storage.consistency import inconsistency
 from covey.storage.generators import generator_state
 from covey.tables.frames import as_frame
 
@@ -58,8 +58,8 @@ class Encoder:
         return {name: self.encode(value, f"{place}.{name}") for name, value in values.items()}
 
     def _estimator(self, model: Any, place: str) -> dict[str, Any]:
-        if fault := inconsistency(model):
-            raise ValueError(f"Cannot save the model: {place}.{fault} does not fit its other attributes.")
+        if flaw := flaw_in(model):
+            raise ValueError(f"Cannot save the model: {place}.{flaw.attribute} does not fit its other attributes.")
         parameters = {name: value for name, value in model.get_params(deep=False).items() if name not in LOCAL_SETTINGS}
         state = model.__getstate__()  # It leaves out what a pickle would, such as lazy labels.
         attributes = {name: state[name] for name in state if name not in parameters and may_set(type(model), name)}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.engine.rows import check_points
 from covey.kernels.fuzzy import HALF_PANEL, LANES, MOST_IN_LANES, Workspace, describe_rows, move_centres, take_steps
 from covey.kernels.machine import aligned_zeros, round_up
 from covey.kernels.rows import DenseRows, Rows
@@ -33,6 +34,7 @@ class FuzzyRun:
 
     def __init__(self, rows: Rows, centres: np.ndarray, m: float, n_threads: int) -> None:
         assert isinstance(rows, DenseRows)
+        check_points(centres, rows.values.shape[1])
         (n, d), k = rows.values.shape, len(centres)
         self._rows, self._k, self._m, self._n_threads, self.n_passes = rows, k, float(m), n_threads, 0
         self._padded = np.zeros((k + PANEL, d))
