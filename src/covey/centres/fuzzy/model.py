@@ -19,6 +19,7 @@ from covey.search.trial import Problem, one_by_one
 _SIDE_BY_SIDE = 50_000, 2_000_000  # the work of a pass for which threads do better on a solution each
 _SPARE = 4  # new centres that a founder or a child is offered, at the least
 _STEPS_BEFORE_MERGING, _FEW_CENTRES = 3, 10
+_ROUNDING = 1e-24  # of the centres' squares
 _LEAPS_ABOVE = 30_000  # the work of a pass, below which plain steps in one call are quicker than leaps
 
 
@@ -107,6 +108,17 @@ class FuzzyModel:
                 run.centres, longest = path[2], max(length / 2, 1)
         return n_iter + self.settle(run, most - n_iter)
 
+    def _move_to_rows(self, run: FuzzyRun) -> float:
+        """Each cluster may be the copies of one row, whose mean is that row but for rounding. Returns the new cost."""
+        means = run.centres
+        centres = means.copy()
+        centres[run.describe().labels] = self.source.X
+        run.centres = centres
+        if run.measure() == 0:
+            return 0.0
+        run.centres = means
+        return run.measure()
+
     def _refine(self, centres: np.ndarray, work: float, rng: np.random.Generator) -> FuzzySolution:
         X, weights, run, n_iter = self.source.X, self.source.rows.weights, self.open(centres), 0
         leaps = self._plan.search is not None and self.pass_work > _LEAPS_ABOVE
@@ -118,6 +130,8 @@ class FuzzyModel:
             centres = run.centres  # one of them attracts nothing
             centres[run.masses.argmin()] = X[run.describe().distances.argmax()]
             run.centres = centres
+        if 0 < cost < _ROUNDING * run.masses.sum() * np.square(run.centres * self.source.rows.scale).max():
+            cost = self._move_to_rows(run)
         strays = None
         if self._plan.search is not None:
             strays = X[draw_indices(weights, run.describe().distances, 16 + self.k, rng)]
