@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from covey.engine.cosine import unit_rows
-from covey.engine.rows import central_rows
+from covey.engine.rows import central_rows, scattered_rows
 from covey.gpu.kernels.launch import Launch
 from covey.gpu.kernels.rows import survey_rows
 from covey.gpu.seeding import seeding_bytes
@@ -49,7 +49,7 @@ def slack_for(d: int) -> float:
 
 
 def _sample_of(X: torch.Tensor, cosine: bool) -> np.ndarray:
-    sample = download(X[:: len(X) // _SAMPLE + 1].double())
+    sample = download(X[scattered_rows(len(X), _SAMPLE)].double())
     sample[~(np.abs(sample) < _MAGNITUDES[1])] = 0  # the pass reports these
     return unit_rows(sample) if cosine else sample
 
