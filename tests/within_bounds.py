@@ -22,8 +22,9 @@ from covey.methods import METHODS, build_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 DTYPES = np.float32, np.float64
-# Rows, features and clusters on each side of a vector's, a panel's and a tile's length.
+# Rows, features and clusters at and on each side of a vector's, a panel's and a tile's length.
 SHAPES = [(2, 1, 1), (3, 1, 2), (7, 2, 7), (31, 3, 5), (33, 5, 9), (65, 17, 3), (129, 33, 33), (257, 67, 17)]
+SHAPES += [(16, 4, 4), (32, 8, 8), (64, 16, 16), (128, 32, 32), (256, 64, 8), (63, 7, 15), (127, 31, 31)]
 
 
 def rows(n, d, dtype=np.float64, n_groups=5):
@@ -77,7 +78,9 @@ def test_every_method(method, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("n", "d", "k"), [(9001, 2, 301), (20_011, 7, 3), (4099, 35, 70), (70_001, 3, 130)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(9001, 2, 301), (20_011, 7, 3), (4099, 35, 70), (70_001, 3, 130), (8192, 32, 64), (4096, 64, 32)]
+)
 def test_kmeans_on_many_rows(n, d, k, dtype):
     X = rows(n, d, dtype)
     exercise(covey.KMeans(k, max_iter=5), X)
@@ -99,7 +102,7 @@ def test_kmeans_on_many_rows(n, d, k, dtype):
     ids=repr,
 )
 def test_searches(search):
-    for n, d, k in [*SHAPES[:4], (1001, 1, 6)]:
+    for n, d, k in [*SHAPES[:4], (32, 4, 2), (1001, 1, 6)]:
         exercise(covey.KMeans(k, search=search, effort=0.01), rows(n, d))
         if search != "exact":
             exercise(covey.KMedians(k, search=search), rows(n, d))
@@ -108,12 +111,12 @@ def test_searches(search):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_settings_of_other_centre_models(dtype):
-    for n, d, k in [*SHAPES[2:], (9001, 9, 7)]:
+    for n, d, k in [*SHAPES[2:], (40_001, 9, 7)]:
         X = rows(n, d, dtype)
         for kind in "tied", "diag", "spherical":
             exercise(covey.GaussianMixture(k, covariance_type=kind, max_iter=3), X)
         exercise(covey.FuzzyCMeans(k, m=1.3, max_iter=3), X)
-        exercise(covey.KMedoids(k, metric="precomputed"), cdist(X, X).astype(dtype))
+        exercise(covey.KMedoids(k, metric="precomputed"), cdist(X[:2601], X[:2601]).astype(dtype))
         gaps = np.where(np.arange(n * d).reshape(n, d) % (2 * d + 1) == 1, np.nan, X).astype(dtype)
         for cells in X, gaps:
             exercise(covey.SelfOrganizingMap((2, 3), n_epochs=2, training="online"), cells)
@@ -122,7 +125,7 @@ def test_the_settings_of_other_centre_models(dtype):
     exercise(covey.GaussianMixture(2, precisions_init=start.precisions_), X)
 
 
-@pytest.mark.parametrize(("n", "n_levels", "k"), [(33, 3, 2), (300, 200, 5), (40_001, 5, 9)])
+@pytest.mark.parametrize(("n", "n_levels", "k"), [(33, 3, 2), (128, 126, 8), (300, 200, 5), (40_001, 5, 9)])
 def test_categories(n, n_levels, k):
     codes = np.random.default_rng(0).integers(n_levels, size=(n, 3))
     exercise(covey.KModes(k), codes)
@@ -134,7 +137,7 @@ def test_categories(n, n_levels, k):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "gower", "canberra"])
 def test_metrics(metric):
-    for n, d in (5, 2), (33, 5), (131, 67), (1601, 2):
+    for n, d in (5, 2), (33, 5), (131, 67), (64, 32), (1601, 2):
         X = rows(n, d)
         exercise(covey.KMedoids(3, metric=metric), X)
         exercise(covey.DivisiveClustering(3, metric=metric), X)
@@ -145,7 +148,9 @@ def test_metrics(metric):
         assert abs(covey.silhouette_score(X, np.arange(n) % 3, metric=metric)) <= 1
 
 
-@pytest.mark.parametrize(("n", "d"), [(3, 1), (67, 33), (601, 35), (2003, 3), (3301, 9), (1201, 41)])
+@pytest.mark.parametrize(
+    ("n", "d"), [(3, 1), (67, 33), (601, 35), (2003, 3), (3301, 9), (1201, 41), (2048, 4), (3328, 8), (1024, 64)]
+)
 def test_trees_and_densities_of_more_rows(n, d):
     X = rows(n, d)
     graph = kneighbors_graph(X, 2, mode="distance")

@@ -70,7 +70,7 @@ def _assign(rows: Packed, bench: Bench, k: int, afresh: bool) -> int:
         for j in range(k + PANEL):
             for f in range(0, bench.sums.shape[1], LANES):
                 simd.store(bench.sums, (j, f), simd.splat(0, np.float64, LANES))
-                if j >= k:
+                if j >= k and f < bench.points.shape[1]:  # the sums have one more column
                     simd.store_clipped(bench.points, (j, f), simd.splat(np.inf, np.float32, LANES))
     n_moved, cost, mask = 0, 0.0, label_mask(k)
     for tile in range(len(bench.running)):
