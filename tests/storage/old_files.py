@@ -85,6 +85,7 @@ def variant_cases():
         **{kind: covey.GaussianMixture(3, covariance_type=kind) for kind in ("tied", "diag", "spherical")},
         "axes": covey.GridClustering(max_axes=2),
         "mirror": covey.SelfOrganizingMap((4, 4), topology="torus", lattice="hexagonal", mirror=True),
+        "matching": covey.DBSCAN(0.3, min_samples=1, metric="matching"),
         "minkowski": covey.DBSCAN(3, metric="minkowski", p=3),
         "seuclidean": covey.DBSCAN(metric="seuclidean", metric_params={"V": wide.var(axis=0)}),
         "mahalanobis": covey.HDBSCAN(metric="mahalanobis", metric_params={"VI": np.diag(1 / wide.var(axis=0))}),

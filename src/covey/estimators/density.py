@@ -46,8 +46,8 @@ _NORMED = {
     "haversine": ("euclidean", ARC),
 }
 _POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_ALIASES = ALIASES | dict.fromkeys(("minkowski", "p"), "minkowski")
-_KNOWN_METRICS = (*METRICS, *WHITENED_METRICS, "haversine", "minkowski", "nan_euclidean")
+_ALIASES = ALIASES | {"minkowski": "minkowski", "p": "minkowski", "matching": "matching"}
+_KNOWN_METRICS = (*METRICS, *WHITENED_METRICS, "haversine", "minkowski", "nan_euclidean", "matching")
 _SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
 _MOST_FEATURES_MADE_DENSE, _MOST_CELLS_MADE_DENSE = 128, 2**22
 

@@ -14,7 +14,7 @@ from covey.estimators.rollback import all_or_nothing
 from covey.estimators.state import (
     CheckedEstimator,
     UnsoundModel,
-    is_finite_array,
+    is_array,
     require,
 )
 from covey.network import training
@@ -149,16 +149,15 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
     def _check_state(self) -> None:
         d, n_hidden, n_classes = self.n_features_in_, len(self.intercepts_[0]), len(self.classes_)
         require("classes_", isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1 and n_classes > 1)
-        require("mean_", is_finite_array(self.mean_, d))
-        require("scale_", is_finite_array(self.scale_, d) and self.scale_.min() > 0)
-        shapes = (d, n_hidden), (n_hidden, n_classes), (n_hidden,), (n_classes,)
+        require("mean_", is_array(self.mean_, "f", d))
+        require("scale_", is_array(self.scale_, "f", d))
+        shapes = [(d, n_hidden), (n_hidden, n_classes), (n_hidden,), (n_classes,)]
         layers = *self.coefs_, *self.intercepts_
-        if not (
-            n_hidden
-            and len(layers) == 4
-            and all(is_finite_array(each, *shape) for each, shape in zip(layers, shapes, strict=True))
-        ):
+        if not n_hidden or [layer.shape for layer in layers] != shapes:
             raise UnsoundModel("coefs_", "and intercepts_ do not fit each other or its features; fit it again")
+        values = np.concatenate([self.mean_, self.scale_, *layers], axis=None, dtype=np.float64)
+        if not (np.isfinite(values).all() and self.scale_.all()):
+            raise UnsoundModel("mean_, scale_, coefs_ and intercepts_", "must be finite, and no scale zero")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""

@@ -76,7 +76,7 @@ def checked_sparse(X: Any) -> Any:
                 (X.data, X.indices, X.indptr), X.shape
             )  # and not claimed to be canonical
             X.check_format()
-            if (np.diff(X.indptr) < 0).any():  # SciPy does not look if the last is 0
+            if X.indptr[-1] <= 0 and X.indptr.any():  # SciPy then takes it for empty, and checks no more
                 raise ValueError("indptr must not fall")
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"The sparse matrix is malformed: {error}.") from None

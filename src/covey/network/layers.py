@@ -45,11 +45,6 @@ class Shape(NamedTuple):
     def weights(self, matrices: list[np.ndarray], biases: list[np.ndarray]) -> np.ndarray:
         """The way back from `layers`, as a matrix of one row."""
         layers = [np.column_stack([matrix.T, bias]) for matrix, bias in zip(matrices, biases, strict=True)]
-        if [layer.shape for layer in layers] != [
-            (self.n_hidden, self.n_inputs + 1),
-            (self.n_classes, self.n_hidden + 1),
-        ]:
-            raise ValueError("The network's layers do not fit each other or its features; fit it again.")
         return np.concatenate(layers, axis=None, dtype=np.float32)[None]
 
     def workspace(self) -> Workspace:
