@@ -65,7 +65,11 @@ def test_named_metrics(metric, tmp_path):
 @pytest.mark.parametrize("metric", ["dice", "jaccard", "matching", "rogerstanimoto", "sokalsneath", "yule"])
 def test_metrics_of_yes_and_no(metric):
     answers = np.random.default_rng(2).random((30, 200)) < 0.4
-    ours, theirs = (kind(compute_distances=True, linkage="single", metric=metric).fit(answers) for kind in KINDS)
+    names = metric, metric.replace("matching", "hamming")  # scikit-learn 1.10 has only the second name
+    ours, theirs = (
+        kind(compute_distances=True, linkage="single", metric=name).fit(answers)
+        for kind, name in zip(KINDS, names, strict=True)
+    )
     assert_allclose(ours.distances_, theirs.distances_)
 
 

@@ -37,7 +37,7 @@ def card_for(device: Any, X: Any) -> Any:
     if home is not None and index not in (None, home.index):
         raise ValueError(f"X is on {home}, but device={device!r}. Leave out device, or give X.to({str(device)!r}).")
     card = _find(index if home is None else home.index)
-    triton = import_extra("triton", "gpu")
+    triton = import_extra("triton", "gpu", "device='cuda'")
     if card.type == "cuda":
         _check_build_tools(triton)
     return card
@@ -62,7 +62,7 @@ def _check_build_tools(triton: Any) -> None:
 
 
 def _find(index: int | None) -> Any:
-    torch = import_extra("torch", "gpu")
+    torch = import_extra("torch", "gpu", "device='cuda'")
     if os.environ.get("TRITON_INTERPRET") == "1" and not torch.cuda.is_available():
         return torch.device("cpu")  # Triton's interpreter, which tests ask for
     if torch.version.cuda is None:
