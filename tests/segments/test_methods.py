@@ -114,7 +114,7 @@ def test_every_method_for_numbers_takes_texts(method):
     ("settings", "cause"),
     [
         ({"method": "dbscan", "n_clusters": 3}, "leave out k"),
-        ({"method": "dbscan", "method_params": {"metric": "precomputed"}}, "--raw"),
+        ({"method": "dbscan", "method_params": {"metric": "precomputed"}}, "no precomputed"),
         ({"method": "threshold", "method_params": {"threshold": 1e-6}}, "450 clusters"),
     ],
 )

@@ -120,7 +120,7 @@ def test_dates_that_move_on_with_the_calendar():
     later = in_month(NEW, "2026-03-01")
     with pytest.warns(UserWarning, match="'last_order' have moved on.*latest, 2026-03-30"):
         assert model.assign(later).equals(expected)
-    with pytest.raises(ValueError, match=r"'last_order' have moved on.*--as-of"):
+    with pytest.raises(ValueError, match=r"'last_order' have moved on.*`as_of`"):
         model.assign(later.head(3))
     assert model.assign(later.head(3), as_of="2026-03-30").equals(expected.head(3))
     with pytest.raises(ValueError, match="as-of date must be"):

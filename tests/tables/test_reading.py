@@ -154,9 +154,9 @@ def test_what_is_not_one_kind_of_number_stays_text(cells):
 def test_ambiguous_columns_are_not_guessed(tmp_path):
     text = "when;size\n01/02/2024;1,234\n03/04/2024;5,678\n"
     table = read(tmp_path, text)
-    with pytest.raises(ValueError, match=r"'when'.*--day-first"):
+    with pytest.raises(ValueError, match=r"'when'.*day_first"):
         parse_text(table.select("when"))
-    with pytest.raises(ValueError, match=r"'size'.*--decimal"):
+    with pytest.raises(ValueError, match=r"'size'.*`decimal`"):
         parse_text(table.select("size"))
     assert read(tmp_path, text, day_first=False, decimal=",").row(0) == (date(2024, 1, 2), 1.234)
     assert read(tmp_path, "a;b\n1.234;0,5\n5.678;1,5\n")["a"].to_list() == [1234, 5678]
@@ -184,6 +184,7 @@ def test_unreadable_cells_are_reported(tmp_path):
         ("t.csv", "a,b\n", "no rows"),
         ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n8,9\n", "line 3 has 3 fields"),
         ("t.csv", 'a,b\n1,2\n3,"open\n5,6\n', "quote in line 3"),
+        ("t.csv", "'a','b'\n'c, d',1\n'e, f',2\n'g, h',3\n", "single quotes"),
         ("t.csv.gz", "a,b\n", "gzip"),
         ("t.xlsx", "a,b\n", "workbook"),
         ("t.parquet", "a,b\n", "parquet"),

@@ -59,6 +59,7 @@ def test_amounts_and_durations(cells, values):
         ["1,5", "2", "2,4,5", "3"],
         ["1", "2", "3", "4", "1,2", "1,3", "2,4", "3,4", "4,1"],
         ["16:9", "4:3"],
+        [*map(str, range(536_300, 536_500)), *(f"C{number}" for number in range(536_500, 536_506))],
         ['="007"', '="012"'],
         [*map(str, range(113_800, 113_830)), *(f"PC {number}" for number in range(17_590, 17_600))],
     ],

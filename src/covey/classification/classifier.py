@@ -119,7 +119,7 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         columns = infer_roles(sample, given if target is None else given | {target: GivenRole("ignored", "the target")})
         preparation = fit_preparation(sample, columns, judge=False, spellings=spellings)
         if not len(preparation.owners):
-            raise ValueError("The table has no usable column to learn from; name one with --numeric or --categorical.")
+            raise ValueError("The table has no usable column to learn from; name one with `numeric` or `categorical`.")
         return preparation
 
     def _read(self, X: Any) -> Readings:

@@ -1,6 +1,7 @@
 """What the commands say: results on standard output; progress, notes and errors on standard error."""
 
 import functools
+import re
 import sys
 import time
 import warnings
@@ -13,6 +14,15 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 BAD_INPUT = 2
 SLOW_STEP_SECONDS = 2
+_PARAMETERS = "sheet separator encoding decimal ignore numeric categorical text as_of"
+_OPTIONS = {name: f"--{name.replace('_', '-')}" for name in _PARAMETERS.split()} | {
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "day_first": "--day-first or --month-first",
+    "accept_changes=True": "--accept-changes",
+    "covey.KMeans": "--raw",
+    "covey.Segmenter": "`covey fit` without --raw",
+}
 
 
 def printable(text: object) -> str:
@@ -31,7 +41,8 @@ def plain_console(stderr: bool = False) -> Console:
 
 
 def note(text: object) -> None:
-    print(printable(text), file=sys.stderr)
+    """The library's messages name Python's parameters, which become the command's options here."""
+    print(printable(re.sub(r"`([\w.=]+)`", lambda match: _OPTIONS.get(match[1], match[0]), str(text))), file=sys.stderr)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A command's input: held in memory or, if it is large, left on disk."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,7 +21,6 @@ from covey.tables.reading import read_cells, total_bytes
 from covey.tables.spellings import Spelling
 
 SLOW_READ_BYTES = 20_000_000
-_OPTIONS = {"header=True": "--header", "header=False": "--no-header"}
 
 
 class Source(NamedTuple):
@@ -70,16 +68,7 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
         if size > SLOW_READ_BYTES:
             # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
             pool.submit(import_module, "covey.estimators.kmeans")
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(_with_options(str(error))) from error
-
-
-def _with_options(message: str) -> str:
-    """The readers name Python's parameters."""
-    pattern = r"`(header=True|header=False|sheet|separator|encoding)`"
-    return re.sub(pattern, lambda match: _OPTIONS.get(match[1], f"--{match[1]}"), message)
+        yield
 
 
 def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
@@ -127,4 +116,4 @@ def _check_scheduler(address: str) -> None:
 def _remark(notes: list[str], quiet: bool) -> None:
     for remark in notes:
         if not quiet or isinstance(remark, Caution):
-            note(_with_options(remark))
+            note(remark)

@@ -74,7 +74,7 @@ def segment_clusters(method: str, found: np.ndarray, n_labels: int) -> np.ndarra
     if find_method(method).count_parameter and np.count_nonzero(sizes) > MOST_SEGMENTS:
         raise ValueError(
             f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "
-            "segments can be explained. Loosen its setting, give a number of segments, or use --raw."
+            "segments can be explained. Loosen its setting, or give a number of segments."
         )
     return (sizes > 0) & (number_by_size(found, len(sizes)) < MOST_SEGMENTS) if len(sizes) else np.ones(1, bool)
 

@@ -219,10 +219,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         else:
             ks = [check.check_integer("n_clusters", self.n_clusters, 1)]
         if ks and ks[-1] > MOST_SEGMENTS:
-            raise ValueError(f"At most {MOST_SEGMENTS} segments can be explained; for more, use --raw or covey.KMeans.")
+            raise ValueError(f"At most {MOST_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
         build_estimator(self.method, ks[0] if ks else None, self.method_params)
         if (self.method_params or {}).get("metric") == "precomputed":
-            raise ValueError("Segmenter measures a table's rows itself. For precomputed distances, use --raw.")
+            raise ValueError("Segmenter measures a table's rows itself. It takes no precomputed distances.")
         return ks
 
     def _prepare(

@@ -105,7 +105,7 @@ def fit_space(
         if column.name in texts:
             column = column._replace(weight=1.0, treatment=f"words weighted by TF-IDF, on up to {N_AXES} main axes")
         elif column.role == "free text":
-            column = column._replace(treatment="left out; --text groups the rows by it")
+            column = column._replace(treatment="left out, unless you ask to group the rows by text")
         described.append(column)
     if texts:
         preparation = fit_preparation(sample, described, judge=False, spellings=spellings)
@@ -116,7 +116,7 @@ def fit_space(
         roles = ", ".join(f"{column.name!r}: {column.role}" for column in columns[:6])
         raise ValueError(
             f"The table has no usable column ({roles}{', ...' * (len(columns) > 6)}); "
-            "name one with --numeric, --categorical or --text."
+            "name one with `numeric`, `categorical` or `text`."
         )
     return Space(preparation)
 

@@ -32,7 +32,7 @@ class ChangedColumnError(ValueError):
         self.change = change
 
     def __str__(self) -> str:
-        return f"{self.change} {self.args[1]}, or go on with --accept-changes (accept_changes=True in Python)."
+        return f"{self.change} {self.args[1]}, or go on with `accept_changes=True`."
 
 
 def find_offsets(preparation: Preparation, sample: Readings, accept_changes: bool, as_of: AsOf) -> np.ndarray:
@@ -96,7 +96,7 @@ def _days_passed(scale: Scale, values: np.ndarray, accept_changes: bool) -> floa
     latest = float(smooth_quantiles(ordered, USUAL_SHARES)[2])
     is_known = len(ordered) >= MIN_ROWS_TO_DATE and latest - scale.usual[2] < 30 * 365
     if not is_known and not accept_changes:
-        raise ChangedColumnError(change, "Give the day on which this table was made, with --as-of (as_of in Python)")
+        raise ChangedColumnError(change, "Give the day on which this table was made, with `as_of`")
     days = max(round(latest - scale.usual[2]), 0) if is_known else 0
     if days:
         warnings.warn(f"{change} They are measured from this table's latest, {scale.show(latest)}.", stacklevel=2)

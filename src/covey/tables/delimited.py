@@ -85,6 +85,9 @@ def _find_dialect(content: Content, hints: Hints) -> tuple[Dialect, int, int]:
     layout = find_layout(head, lines, hints.header, "line")
     if layout.first_row >= len(head):
         raise NoRowsError("the table has no rows")
+    names = [name for name in layout.names if name]
+    if len(names) > 1 and all(re.fullmatch("'.+'", name) for name in names):
+        raise ValueError("its cells stand in single quotes, which CSV does not have; export it with double quotes")
     body = [row for row in head[layout.first_row :] if any(row)]
     if hints.separator is None and separator == "," and _may_be_decimals(head, layout):
         raise ValueError(

@@ -120,7 +120,7 @@ def as_numbers(
     for column in table:
         kinds.add(kind := getattr(column.dtype, "inner", column.dtype))
         if not (kind.is_numeric() or kind == pl.Boolean):
-            raise ValueError(f"Column {column.name!r} does not hold numbers; --ignore it, or leave out --raw.")
+            raise ValueError(f"Column {column.name!r} does not hold numbers; leave it out, or use `covey.Segmenter`.")
     dtype = pl.Float32 if kinds <= {pl.Float32, pl.Float16} else pl.Float64
     if widths:
         blocks = [_as_block(column, dtype, widths.get(column.name), locate) for column in table]
@@ -136,7 +136,7 @@ def check_finite(matrix: np.ndarray, names: Callable[[], list[str]], locate: Cal
         row, place = np.argwhere(~np.isfinite(matrix))[0]
         found = "infinity" if np.isinf(matrix[row, place]) else "a missing or unreadable number (NaN)"
         raise ValueError(
-            f"Column {names()[place]!r} has {found} in data row {locate(row + 1)}; --raw needs every cell."
+            f"Column {names()[place]!r} has {found} in data row {locate(row + 1)}; only `covey.Segmenter` takes such cells."
         )
 
 
@@ -159,6 +159,6 @@ def _as_block(column: pl.Series, dtype: Any, width: int | None, locate: Callable
     if len(odd := (lengths != width).arg_true()):
         raise ValueError(
             f"Column {column.name!r} has {lengths[odd[0]]} numbers in data row {locate(odd[0] + 1)}, and {width} in "
-            "its first; --raw needs equally many in every row."
+            "its first; every row needs equally many."
         )
     return column.explode().cast(dtype).to_numpy().reshape(len(column), width)

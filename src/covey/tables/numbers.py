@@ -22,7 +22,7 @@ _AMOUNT = (
 _FEET_AND_INCHES = r"""^(\d)(?:'| ?ft\.?) ?(\d\d?)(?:"|''| ?in\.?)?$"""
 # Spreadsheets' accounting formats show zero as a dash, beside the currency or padded in place of the decimals.
 _ACCOUNTING_ZERO = rf"^\s*(?:(?:{_CURRENCY})\s*[-\u2013]|[-\u2013]\s*(?:{_CURRENCY}))\s*$|^ - {{3}}$"
-_FORMULA_GUARD = r"""^="(.*)"$|^'([-+=@\d].*)$"""
+_FORMULA_GUARD = r"""^="(.*)"$|^'([-+=@\d].*?)'?$"""
 TIDY = pl.first().str.normalize("NFKC").str.strip_chars(" \t\r\n\0").str.replace(_FORMULA_GUARD, "$1$2")
 """Text with one form for each character, and without surrounding spaces or a guard against formulas."""
 _IS_MISSING = pl.first().str.strip_chars().str.to_lowercase().is_in(sorted(MISSING_WORDS)).fill_null(True)

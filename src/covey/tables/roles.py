@@ -103,7 +103,7 @@ def infer_roles(sample: pl.DataFrame, given: Mapping[str, GivenRole]) -> list[Co
     """A role for each column of a table or a sample of it. Text that holds numbers or dates counts as those."""
     if sample.width - sum(each.role == "ignored" for each in given.values()) > MAX_COLUMNS:
         raise ValueError(
-            f"The table has over {MAX_COLUMNS:,} columns; cluster its numbers as given, with --raw or covey.KMeans."
+            f"The table has over {MAX_COLUMNS:,} columns; cluster its numbers as given, with `covey.KMeans`."
         )
     earlier = LABEL_COLUMNS if set(LABEL_COLUMNS) <= set(sample.columns) else ()
     unsettled = [name for name in sample.columns if name not in given]

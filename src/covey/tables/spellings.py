@@ -26,6 +26,7 @@ _STRIPPED = pl.col(pl.String).str.strip_chars().replace("", None)
 _MARK_OR_ZERO, _CODE = r"^0\d|\d[.,]\d", r"^0\d+$"
 _CODE_OR_PHONE = r"^(0\d+|\+\d{9,}|\+\d+ [\d ]{7,}|\d{19,})$"
 _LETTERED_CODE = r"^\S*\p{L}\S*$|^\p{Lu}[\p{Lu}./]* ?\d"
+_LONG_CODE = r"^\p{Lu}{1,3}-?\d{4,}$|^\d{4,}\p{L}$"
 _CHOICES = r"^[1-9]\d?(, ?[1-9]\d?)*$"
 
 
@@ -233,9 +234,11 @@ def _number_readings(
     marks = [mark for mark, each in is_read.items() if each.sum() == most]
     unread = sample.filter(~is_read[marks[0]])
     if not _is_enough(most, len(sample)) and (other := _other_unit(affixes, unit, len(sample))):
-        doubt = f"Column {cells.name!r} mixes amounts in {unit.name} and in {other}; convert them, or ignore it."
+        doubt = f"Column {cells.name!r} mixes amounts in {unit.name} and in {other}; convert them, or `ignore` it."
         return [Spelling(doubt=doubt)]
     is_plain = not has_marks and unit == NO_UNIT
+    if is_plain and not force and unread.filter(unread.str.contains(_LONG_CODE)).n_unique() >= FEW_CELLS:
+        return []  # Invoice numbers, of which a few have a letter.
     if not (_is_enough(most, len(sample)) or (force and most) or _are_remarks(unread, len(sample), is_plain)):
         return []
     if "." in marks and not (amounts["digits"].str.contains("[.,]") & is_valid(amounts["digits"], ".")).any():
@@ -294,7 +297,7 @@ def _settle_mark(cells: pl.Series, readings: list[Spelling], mark: str | None, u
     return Spelling(
         unit=point.unit,
         doubt=f"In column {cells.name!r}, the mark in {marked[0]!r} may set off decimals or thousands; "
-        "give --decimal . or --decimal , (decimal in read_table).",
+        "read the file with `decimal` set to . or ,",
     )
 
 
@@ -321,7 +324,7 @@ def _date_spelling(cells: pl.Series, readings: list[Spelling], order: bool | Non
     if not fitting:
         return Spelling(
             doubt=f"In column {cells.name!r}, the date {_sample(cells)[0]!r} may have the day or the month first; "
-            "give --day-first or --month-first (day_first in read_table)."
+            "read the file with `day_first`."
         )
     formats = fitting[0].formats
     has_century = known is not None and any("%y" in form for form in known.formats) and not is_birth(cells.name)
