@@ -136,7 +136,7 @@ def check_finite(matrix: np.ndarray, names: Callable[[], list[str]], locate: Cal
         row, place = np.argwhere(~np.isfinite(matrix))[0]
         found = "infinity" if np.isinf(matrix[row, place]) else "a missing or unreadable number (NaN)"
         raise ValueError(
-            f"Column {names()[place]!r} has {found} in data row {locate(row + 1)}; only `covey.Segmenter` takes such cells."
+            f"Column {names()[place]!r} has {found} in data row {locate(row + 1)}; for that, use `covey.Segmenter`."
         )
 
 
