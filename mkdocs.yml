@@ -79,12 +79,12 @@ nav:
   - Methods:
       - kmeans.md
       - Choosing k, and scores: choosing-k.md
-      - categories.md
-      - medoids.md
+      - kprototypes.md
+      - kmedoids.md
       - fuzzy.md
-      - mixtures.md
+      - mixture.md
       - som.md
-      - trees.md
+      - hierarchy.md
       - density.md
       - automata.md
   - Large data:
@@ -93,7 +93,7 @@ nav:
       - dask.md
       - gpu.md
   - Research:
-      - searches.md
+      - search.md
       - exact.md
       - compare.md
       - network.md

@@ -9,8 +9,8 @@ from llvmlite import binding
 from threadpoolctl import threadpool_info
 
 from benchmarks.harness import Settings
-from covey.kernels.machine import HAS_AVX512, INSTRUCTION_SET
-from covey.kernels.threads import thread_count
+from covey.jit.machine import HAS_AVX512, INSTRUCTION_SET
+from covey.jit.threads import thread_count
 
 # Each is a module here with a function `run(settings)`.
 SUITES = [

@@ -17,7 +17,7 @@ import numpy as np
 
 import covey
 from benchmarks.harness import Settings, best_time, duration, peer, print_table, print_verdict, timed
-from covey.gpu.card import card_for
+from covey.lloyd.gpu.device import card_for
 
 STEPS = 20
 SHAPES = [  # millions of rows, d, k

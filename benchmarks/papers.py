@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import lebedev, lu_jiang, villagra
 from benchmarks.harness import Settings
-from covey.kernels.threads import thread_count
+from covey.jit.threads import thread_count
 
 
 def main() -> None:

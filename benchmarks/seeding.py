@@ -8,8 +8,8 @@ import sklearn.cluster
 
 from benchmarks import datasets
 from benchmarks.harness import Settings, duration, let_peers_rest, print_table, print_verdict, timed
-from covey.engine.memory import MemorySource
-from covey.engine.seeding import kmeans_plusplus
+from covey.lloyd.memory import MemorySource
+from covey.lloyd.seeding import kmeans_plusplus
 
 
 def cases(settings: Settings) -> Iterator[tuple[str, Any, int, int]]:

@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import covey
 from covey.forks import forwarded_after_fork
-from covey.kernels.compiler import kernel
+from covey.jit.compiler import kernel
 from covey.methods import METHODS
 from covey.tables.example import example_table
 

@@ -9,8 +9,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import covey
-from covey.engine import cgroups
-from covey.kernels import threads
+from covey.core import cgroups
+from covey.jit import threads
 
 MB = 10**6
 V2 = {"memory.max": 500 * MB, "memory.current": 400 * MB, "memory.stat": "anon 1\ninactive_file 200000000\n"}
@@ -74,7 +74,7 @@ def test_threadpool_limits_keeps_a_fit_off_the_pool(user_api, monkeypatch):
 
 def count_in_a_new_process(code, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")} | variables
-    setup = "import numpy, threadpoolctl; from covey.kernels import threads; threads._core_count = lambda: 2;"
+    setup = "import numpy, threadpoolctl; from covey.jit import threads; threads._core_count = lambda: 2;"
     command = [sys.executable, "-c", f"{setup}{code}; print(threads.thread_count(None))"]
     return int(subprocess.check_output(command, env=environment))
 

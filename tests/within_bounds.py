@@ -16,8 +16,9 @@ from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
 import covey
-from covey.kernels import distances, scans
-from covey.kernels.tile import PANEL, QUAD, TILE
+from covey.core import distance_kernels as distances
+from covey.core import scan_kernels as scans
+from covey.core.tile import PANEL, QUAD, TILE
 from covey.methods import METHODS, build_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

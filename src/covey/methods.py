@@ -40,28 +40,28 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "kmeans": Method("estimators.kmeans.KMeans", "compact groups round their means", summarises=True),
-    "kmedians": Method("estimators.kmedians.KMedians", "groups round their medians, which outliers barely move"),
+    "kmeans": Method("kmeans.estimator.KMeans", "compact groups round their means", summarises=True),
+    "kmedians": Method("kmedians.estimator.KMedians", "groups round their medians, which outliers barely move"),
     "kmedoids": Method(
-        "estimators.kmedoids.KMedoids", "groups round their most central rows", exhibits="report.exhibits.medoids"
+        "kmedoids.estimator.KMedoids", "groups round their most central rows", exhibits="report.exhibits.medoids"
     ),
     "fuzzy": Method(
-        "estimators.fuzzy.FuzzyCMeans",
+        "fuzzy.estimator.FuzzyCMeans",
         "overlapping groups, with degrees of membership",
         exhibits="report.exhibits.uncertain",
         summarises=True,
     ),
     "kmodes": Method(
-        "estimators.prototypes.KModes", "groups round their most common categories", takes="categories", summarises=True
+        "kprototypes.estimator.KModes", "groups round their most common categories", takes="categories", summarises=True
     ),
     "kprototypes": Method(
-        "estimators.prototypes.KPrototypes",
+        "kprototypes.estimator.KPrototypes",
         "groups round their means and most common categories",
         takes="mixed",
         summarises=True,
     ),
     "gmm": Method(
-        "estimators.mixture.GaussianMixture",
+        "mixture.estimator.GaussianMixture",
         "overlapping ellipses of any size and tilt",
         "n_components",
         defaults={"reg_covar": "firm"},
@@ -69,45 +69,43 @@ METHODS = {
         summarises=True,
     ),
     "som": Method(
-        "estimators.som.SelfOrganizingMap",
+        "som.estimator.SelfOrganizingMap",
         "regions of a map on which neighbours are alike",
         defaults={"lattice": "hexagonal"},
         exhibits="report.exhibits.som",
     ),
-    "centroid": Method(
-        "estimators.centroid.CentroidClustering", "groups with the least sum of straight-line distances"
-    ),
-    "automata": Method("estimators.automata.AutomataClustering", "groups peeled off by learning automata"),
+    "centroid": Method("centroid.estimator.CentroidClustering", "groups with the least sum of straight-line distances"),
+    "automata": Method("automata.estimator.AutomataClustering", "groups peeled off by learning automata"),
     "agglomerative": Method(
-        "estimators.agglomerative.AgglomerativeClustering",
+        "hierarchy.agglomerative.AgglomerativeClustering",
         "a tree of groups, merged from single rows",
         exhibits="report.exhibits.tree",
         text_metric="euclidean",
     ),
     "divisive": Method(
-        "estimators.divisive.DivisiveClustering",
+        "hierarchy.divisive.DivisiveClustering",
         "a tree of groups, split from the whole",
         exhibits="report.exhibits.tree",
         chosen_by_size=("method",),
     ),
-    "threshold": Method("estimators.constructive.ThresholdClustering", "a new group for each row far from all before"),
-    "maximin": Method("estimators.constructive.MaximinClustering", "groups round the rows farthest apart"),
-    "farthest-pair": Method("estimators.constructive.FarthestPairClustering", "groups grown inwards from the edge"),
-    "forel": Method("estimators.constructive.Forel", "spheres that drift to dense places"),
+    "threshold": Method("constructive.estimator.ThresholdClustering", "a new group for each row far from all before"),
+    "maximin": Method("constructive.estimator.MaximinClustering", "groups round the rows farthest apart"),
+    "farthest-pair": Method("constructive.estimator.FarthestPairClustering", "groups grown inwards from the edge"),
+    "forel": Method("constructive.estimator.Forel", "spheres that drift to dense places"),
     "dbscan": Method(
-        "estimators.dbscan.DBSCAN",
+        "density.dbscan_estimator.DBSCAN",
         "dense regions of any shape, and noise",
         None,
         defaults={"eps": "auto", "min_samples": "auto"},
     ),
     "hdbscan": Method(
-        "estimators.hdbscan.HDBSCAN",
+        "density.hdbscan_estimator.HDBSCAN",
         "regions of any shape and density, and noise",
         None,
         defaults={"min_cluster_size": "auto"},
         exhibits="report.exhibits.condensed",
     ),
-    "grid": Method("estimators.grid.GridClustering", "dense cells joined to their neighbours", None),
+    "grid": Method("density.grid_estimator.GridClustering", "dense cells joined to their neighbours", None),
 }
 DEFAULT_METHOD = "kmeans"
 

@@ -11,10 +11,10 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 import covey
-from covey.engine.chunks import Chunk, ChunkedRows
-from covey.kernels.deadline import attempt
-from covey.kernels.lloyd import STEPS
-from covey.kernels.threads import map_in_threads
+from covey.core.chunks import Chunk, ChunkedRows
+from covey.jit.deadline import attempt
+from covey.jit.threads import map_in_threads
+from covey.lloyd.step_kernels import STEPS
 
 K = 24
 X, BLOBS = make_blobs(20_000, 40, centers=K, random_state=0)
@@ -22,18 +22,18 @@ SECONDS_A_PAIR = 1e-9
 PASS = len(X) * K * SECONDS_A_PAIR
 
 PAIRS = {
-    "kernels.lloyd.run_steps": lambda a, result: len(a[3].labels) * len(a[2].centres) * max(a[5][STEPS], 1),
-    "engine.distances.dense_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
-    "engine.distances.sparse_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
-    "engine.pairs.fill_distances": lambda a, result: len(a[1]) * a[8],
-    "engine.mixed.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
-    "centres.manhattan.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
-    "centres.manhattan.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),
-    "centres.constructive.shift_sphere": lambda a, result: len(a[1]),
+    "lloyd.step_kernels.run_steps": lambda a, result: len(a[3].labels) * len(a[2].centres) * max(a[5][STEPS], 1),
+    "core.squared_distances.dense_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
+    "core.squared_distances.sparse_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
+    "distances.pairs.fill_distances": lambda a, result: len(a[1]) * a[8],
+    "kprototypes.source.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
+    "kmedians.manhattan.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
+    "kmedians.manhattan.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),
+    "constructive.driver.shift_sphere": lambda a, result: len(a[1]),
     "centres.scoring.population_costs": lambda a, result: len(a[0]) * len(a[2]) * K,
-    "centres.fuzzy.passes.take_steps": lambda a, result: (a[6] - a[5]) * a[2] * max(result[0], 1),
-    "centres.fuzzy.passes.describe_rows": lambda a, result: (a[6] - a[5]) * a[2],
-    "centres.mixture.passes.expect": lambda a, result: (a[6] - a[5]) * len(a[2].anchors),
+    "fuzzy.passes.take_steps": lambda a, result: (a[6] - a[5]) * a[2] * max(result[0], 1),
+    "fuzzy.passes.describe_rows": lambda a, result: (a[6] - a[5]) * a[2],
+    "mixture.em.expect": lambda a, result: (a[6] - a[5]) * len(a[2].anchors),
 }
 """From a kernel's arguments `a` and its result."""
 
@@ -122,7 +122,7 @@ def test_the_limit_holds_for_other_objectives(clock, model, n_passes):
 
 
 def test_the_limit_holds_for_sparse_and_streamed_rows(clock, monkeypatch):
-    monkeypatch.setattr("covey.estimators.places.STREAMED_BYTES", 0)
+    monkeypatch.setattr("covey.backends.STREAMED_BYTES", 0)
     chunks = [Chunk(len(part), part.copy) for part in np.split(X, 4)]
     for rows in sp.csr_array(X), ChunkedRows(chunks, X.shape[1], X.dtype):
         model = limited(covey.KMeans(K), 5)

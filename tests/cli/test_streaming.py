@@ -28,7 +28,7 @@ def in_scratch_folder(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("work"))
     monkeypatch.setenv("TMPDIR", str(scratch := tmp_path_factory.mktemp("scratch")))
     monkeypatch.setattr("tempfile.tempdir", None)
-    monkeypatch.setattr("covey.estimators.places.STREAMED_BYTES", 0)
+    monkeypatch.setattr("covey.backends.STREAMED_BYTES", 0)
     monkeypatch.setattr("covey.tables.frames.SAMPLE_ROWS", 600)
     yield
     assert not list(scratch.glob("covey-*"))
@@ -177,7 +177,7 @@ def test_results_may_not_go_into_the_input_folder():
 @pytest.mark.parametrize(
     ("failing", "remedy"),
     [
-        ("covey.tables.disk.tempfile.mkstemp", "set TMPDIR"),
+        ("covey.tables.io.disk.tempfile.mkstemp", "set TMPDIR"),
         ("polars.DataFrame.write_csv", "write them to another disk"),
     ],
 )
@@ -203,7 +203,7 @@ def test_a_scheduler_s_workers_read_and_cluster_the_files(scheduler):
 
 
 def test_an_unreachable_scheduler(monkeypatch):
-    monkeypatch.setattr("covey.estimators.places.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("covey.backends.dask_arrays._CONNECT_SECONDS", 0.2)
     write_points("points.npy")
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))

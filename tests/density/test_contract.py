@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.density import measured
-from covey.neighbours import every_pair
+from covey.neighbours import brute_force as every_pair
 from covey.neighbours.searching import Finder
 
 MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]

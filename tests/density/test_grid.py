@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import covey
 from covey.density import cells as counting
-from covey.kernels import threads
+from covey.jit import threads
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])

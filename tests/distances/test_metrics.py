@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances
 
 import covey
-from covey.engine.pairs import sparse_distances
-from covey.estimators.metrics import check_precomputed, fit_metric, prepare_rows
+from covey.distances.metrics import check_precomputed, fit_metric, prepare_rows
+from covey.distances.pairs import sparse_distances
 
 NAMES = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "chebyshev"]
 

@@ -18,9 +18,9 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from covey.gpu import survey
-from covey.gpu.kernels.launch import Launch
-from covey.gpu.source import CardSource, centre_type
+from covey.lloyd.gpu import survey
+from covey.lloyd.gpu.kernels.launch import Launch
+from covey.lloyd.gpu.source import CardSource, centre_type
 
 SPREAD = [
     "float32,1,1",

@@ -5,7 +5,7 @@ import oracles
 import pytest
 import torch
 
-from covey.gpu.source import CardSource, centre_type
+from covey.lloyd.gpu.source import CardSource, centre_type
 
 
 def truncated(values, unit):

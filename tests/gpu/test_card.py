@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import covey
-from covey.gpu.card import card_for
+from covey.lloyd.gpu.device import card_for
 
 
 @pytest.fixture

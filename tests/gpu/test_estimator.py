@@ -12,9 +12,9 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 import covey
-from covey.engine import chunks
-from covey.estimators.places import card as places
-from covey.gpu import survey, transfer
+from covey.backends import gpu as places
+from covey.core import chunks
+from covey.lloyd.gpu import survey, transfer
 
 X, TRUTH = oracles.groups(120, 4, 3, spread=1.5, dtype=np.float32)
 WEIGHTS = np.arange(120) % 4 * 1.5

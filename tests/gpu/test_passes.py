@@ -5,10 +5,10 @@ import oracles
 import pytest
 import torch
 
-from covey.centres.lloyd import lloyd
-from covey.gpu import applying, survey
-from covey.gpu.run import CardRun
-from covey.gpu.source import CardSource, centre_type
+from covey.lloyd.gpu import applying, survey
+from covey.lloyd.gpu.run import CardRun
+from covey.lloyd.gpu.source import CardSource, centre_type
+from covey.lloyd.loop import lloyd
 
 
 def tensor_and_values(X, dtype, card):

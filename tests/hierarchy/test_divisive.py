@@ -7,7 +7,7 @@ from sklearn.cluster import BisectingKMeans
 from sklearn.datasets import make_blobs
 
 from covey import DivisiveClustering
-from covey.estimators import divisive
+from covey.hierarchy import divisive
 
 rng = np.random.default_rng
 

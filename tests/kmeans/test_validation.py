@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from covey.estimators.validation import check_rows
+from covey.core.validation import check_rows
 
 X = np.arange(12).reshape(4, 3)
 COLUMNS = {"a": X[:, 0].astype("float32"), "b": X[:, 1].astype("int8"), "c": X[:, 2].astype("float32")}

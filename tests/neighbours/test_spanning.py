@@ -6,9 +6,9 @@ from neighbours.ways import both_ways  # noqa: F401
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist, squareform
 
+from covey.neighbours.kdtree import build_tree, scaled, true_distances
 from covey.neighbours.searching import Searcher
 from covey.neighbours.spanning import linkage_from_edges, reachability_tree, spanning_tree
-from covey.neighbours.tree import build_tree, scaled, true_distances
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}

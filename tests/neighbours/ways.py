@@ -1,6 +1,6 @@
 import pytest
 
-from covey.neighbours import every_pair
+from covey.neighbours import brute_force as every_pair
 
 
 @pytest.fixture(params=["as chosen", "by the kd-tree"], scope="module")

@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
-from covey.kernels.network import train
 from covey.network import training
+from covey.network.kernels import train
 from covey.network.layers import Examples, Shape, probabilities
 from covey.network.training import split
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.kernels.populations import survive
 from covey.search.coding import BinaryCoding, RealCoding
 from covey.search.hybrid import crossover_shares, fitness_of, roulette
+from covey.search.population_kernels import survive
 from covey.search.trial import Problem
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)

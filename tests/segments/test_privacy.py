@@ -15,9 +15,9 @@ import covey
 from covey.methods import METHODS
 from covey.report.page import render
 from covey.segments.summary import summarise
-from covey.tables.aggregates import group_means
+from covey.tables.columns.aggregates import group_means
+from covey.tables.columns.people import personal_levels
 from covey.tables.example import planted_customers
-from covey.tables.people import personal_levels
 
 TABLE, TRUTH = planted_customers(400)
 TABLE = TABLE.drop("customer_id", "email", "postcode", "notes")

@@ -192,7 +192,7 @@ def test_three_outliers_are_not_a_segment():
 
 def test_a_large_table_is_learnt_from_a_sample(monkeypatch):
     monkeypatch.setattr("covey.tables.frames.SAMPLE_ROWS", 500)
-    monkeypatch.setattr("covey.tables.preparation.CHUNK_CELLS", 1)
+    monkeypatch.setattr("covey.tables.columns.preparation.CHUNK_CELLS", 1)
     table, truth = blobs(3500)
     model = covey.Segmenter().fit(table[np.argsort(truth)])
     assert agreement(np.sort(truth), model.labels_) > 0.99

@@ -8,10 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from tables.small_pieces import small_pieces
 
-from covey.tables.formats import Hints
-from covey.tables.notes import Caution
-from covey.tables.opening import open_table
-from covey.tables.reading import read_cells
+from covey.tables.io.formats import Hints
+from covey.tables.io.notes import Caution
+from covey.tables.io.opening import open_table
+from covey.tables.io.reading import read_cells
 
 
 def saved(folder, content, name="t.csv"):

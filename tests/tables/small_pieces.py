@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from covey.engine import chunks
-from covey.tables import blocks, cutting, opening
+from covey.core import chunks
+from covey.tables.io import blocks, cutting, opening
 
 
 @contextmanager

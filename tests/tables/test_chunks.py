@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from tables.small_pieces import small_pieces
 
-from covey.tables.chunks import numeric_chunks
+from covey.tables.io.chunks import numeric_chunks
 
 X = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
 FRAME = pl.DataFrame(X, list("abcd"))

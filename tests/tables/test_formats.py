@@ -16,7 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 from tables.both_ways import assert_refused, cautions, read_both, saved
 
 import covey
-from covey.tables import limits
+from covey.tables.io import limits
 
 
 def workbook(path, cells, number_format="General", edit=lambda sheet: None):
@@ -112,7 +112,7 @@ def test_files_that_unpack_too_far(tmp_path, monkeypatch):
 
 
 def test_a_well_packed_file_is_judged_by_its_true_size(tmp_path):
-    from covey.tables.reading import total_bytes
+    from covey.tables.io.reading import total_bytes
 
     for n_rows in 1000, 3_000_000:
         path = saved(tmp_path, gzip.compress(b"1,2\n" * n_rows, 1), "t.csv.gz")
@@ -144,7 +144,7 @@ def test_limits(name, content, message, tmp_path):
 )
 def test_a_record_that_is_too_long(record, cause, tmp_path, monkeypatch):
     for name in "blocks.MAX_RECORD_BYTES", "blocks.BLOCK_BYTES", "delimited.HEAD_BYTES":
-        monkeypatch.setattr(f"covey.tables.{name}", 2048)
+        monkeypatch.setattr(f"covey.tables.io.{name}", 2048)
     assert_refused(saved(tmp_path, "a,b\n" + "1,2\n" * 2000 + record), f"line 2002 is over .* as {cause}")
 
 
@@ -175,7 +175,7 @@ def test_a_rare_json_value_counts_wherever_it_stands(usual, rare, expected, plac
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_a_json_array_is_read_a_stretch_at_a_time(indent, tmp_path, monkeypatch):
-    monkeypatch.setattr("covey.tables.json_records._STEP_LENGTH", 7)
+    monkeypatch.setattr("covey.tables.io.json_records._STEP_LENGTH", 7)
     records = [{"n": row, "text": "a\n}, {b"} for row in range(100)]
     content = json.dumps(records, indent=indent)
     assert read_both(saved(tmp_path, content, "t.json")).cells.to_dicts() == records

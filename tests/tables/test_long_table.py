@@ -15,11 +15,11 @@ from polars.testing import assert_frame_equal
 from tables.small_pieces import small_pieces
 
 import covey
-from covey.tables import opening
 from covey.tables.example import example_table
-from covey.tables.formats import Hints
-from covey.tables.opening import open_table
-from covey.tables.reading import read_cells
+from covey.tables.io import opening
+from covey.tables.io.formats import Hints
+from covey.tables.io.opening import open_table
+from covey.tables.io.reading import read_cells
 
 ROWS = [f"{row},{row % 7}.25,kind {row % 3}" for row in range(1000)]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import covey
 from covey.tables.frames import as_frame, as_numbers, parse_text
-from covey.tables.reading import read_cells
+from covey.tables.io.reading import read_cells
 
 LINES = [
     "name,zip,region,joined,spend,orders",

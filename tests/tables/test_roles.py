@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from covey.tables.levels import fit_levels
-from covey.tables.preparation import fit_preparation
-from covey.tables.roles import infer_roles
+from covey.tables.columns.levels import fit_levels
+from covey.tables.columns.preparation import fit_preparation
+from covey.tables.columns.roles import infer_roles
 
 RNG = np.random.default_rng(0)
 N = 200

@@ -11,14 +11,14 @@ import weakref
 import numpy as np
 import pytest
 
-from covey.tables.disk import scratch_folder
-from covey.tables.outputs import replacing, replacing_file
+from covey.tables.io.disk import scratch_folder
+from covey.tables.io.outputs import replacing, replacing_file
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="modes and signals differ there")
 WRITING = """
 import pathlib, sys, time
 from covey.cli import _unwind_on_signals
-from covey.tables.outputs import replacing
+from covey.tables.io.outputs import replacing
 _unwind_on_signals()
 with replacing(pathlib.Path(sys.argv[1])) as scratch:
     (scratch / "labels.csv").write_text("rows")

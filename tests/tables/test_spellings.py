@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import covey
-from covey.tables.missing_codes import find_missing_codes
-from covey.tables.roles import infer_roles
-from covey.tables.spellings import infer_spellings, parse_columns
+from covey.tables.cells.spellings import infer_spellings, parse_columns
+from covey.tables.columns.missing_codes import find_missing_codes
+from covey.tables.columns.roles import infer_roles
 
 RNG = np.random.default_rng(0)
 

@@ -7,7 +7,7 @@ from scipy.stats import chi2_contingency
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.tables import covariance, relevance
+from covey.tables.columns import covariance, relevance
 
 RNG = np.random.default_rng(0)
 

@@ -10,9 +10,9 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from covey.tables.outputs import replacing
-from covey.tables.reading import read_cells
-from covey.tables.writing import with_labels, write_parts, write_table
+from covey.tables.io.outputs import replacing
+from covey.tables.io.reading import read_cells
+from covey.tables.io.writing import with_labels, write_parts, write_table
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =A1", "\tx"]
 HARMLESS = ["-5", "-1,5", "+3.5e-2", "-12%", "-", "007", 'a "b", c', "two\nlines", " padded ", "{=1}"]

@@ -1,1 +1,1 @@
-"""Drivers for the methods that describe each cluster by a centre."""
+"""What the centre models share: their base estimator and the search driver."""

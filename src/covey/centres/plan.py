@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.kernels.compiler import clock
+from covey.jit.compiler import clock
 from covey.search.budget import Budget, Improvement, Progress
 from covey.search.model import Search
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.engine.cosine import unit_rows
-from covey.engine.memory import MemorySource
-from covey.engine.protocol import Resident
-from covey.engine.rows import Matrix, read_only
-from covey.kernels.centre_costs import LANES, population_costs
-from covey.kernels.machine import aligned_zeros
-from covey.kernels.threads import WORTH_A_THREAD, map_ranges
+from covey.centres.scoring_kernels import LANES, population_costs
+from covey.core.cosine import unit_rows
+from covey.core.rows import Matrix, read_only
+from covey.jit.machine import aligned_zeros
+from covey.jit.threads import WORTH_A_THREAD, map_ranges
+from covey.lloyd.memory import MemorySource
+from covey.lloyd.protocol import Resident
 from covey.search.trial import Problem, one_by_one
 
 _MOST_GENES_IN_LANES = 4096  # more would not stay in the cache, and the engine's filter is quicker there anyway

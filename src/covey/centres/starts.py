@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.constructive import CONSTRUCTIONS
-from covey.centres.lloyd import lloyd
-from covey.centres.nearest import nearest_labels
 from covey.centres.plan import Fit
-from covey.engine.cosine import unit_rows
-from covey.engine.counted import check_enough, counted
-from covey.engine.memory import MemorySource
-from covey.engine.protocol import Source
-from covey.engine.rows import Matrix
+from covey.constructive.driver import CONSTRUCTIONS
+from covey.core.cosine import unit_rows
+from covey.core.rows import Matrix
+from covey.core.weights import check_enough, counted
+from covey.lloyd.loop import lloyd
+from covey.lloyd.memory import MemorySource
+from covey.lloyd.nearest import nearest_labels
+from covey.lloyd.protocol import Source
 from covey.search.budget import Budget
 
 SEEDINGS = ("k-means++", "random", *CONSTRUCTIONS)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.centres.plan import Fit, Interrupted, Plan
-from covey.engine.picking import pick_rows
-from covey.kernels.deadline import attempt
+from covey.core.coreset import pick_rows
+from covey.jit.deadline import attempt
 
 _SHARE_FOR_FIRST = 0.25  # of the limit, by estimate: it then holds on a machine that is four times as slow
 _SHARE_FOR_SAMPLE = 0.5

@@ -9,19 +9,19 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from covey.classification.target import as_classes
-from covey.estimators import validation as check
-from covey.estimators.network import NetworkClassifier
-from covey.estimators.rollback import all_or_nothing
-from covey.estimators.state import CheckedEstimator
-from covey.estimators.table_models import check_preparation, reporting_damage
+from covey.core import validation as check
+from covey.core.rollback import all_or_nothing
+from covey.core.state import CheckedEstimator
+from covey.core.table_models import check_preparation, reporting_damage
 from covey.forks import forwarded_after_fork
-from covey.tables.changes import AsOf, find_offsets
+from covey.network.estimator import NetworkClassifier
+from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
+from covey.tables.columns.changes import AsOf, find_offsets
+from covey.tables.columns.preparation import Preparation, Readings, fit_preparation
+from covey.tables.columns.roles import Column, GivenRole, Names, given_roles, infer_roles
 from covey.tables.frames import SAMPLE_ROWS, as_frame
 from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
-from covey.tables.preparation import Preparation, Readings, fit_preparation
-from covey.tables.roles import Column, GivenRole, Names, given_roles, infer_roles
-from covey.tables.spellings import NO_SPELLINGS, Spelling
 
 
 class TableClassifier(ClassifierMixin, CheckedEstimator):

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from covey.tables.levels import answer_of, count_levels, is_yes_no, level_keys
-from covey.tables.numbers import is_missing
-from covey.tables.roles import FEW_LEVELS
-from covey.tables.spellings import apply_spellings, infer_spellings
+from covey.tables.cells.numbers import is_missing
+from covey.tables.cells.spellings import apply_spellings, infer_spellings
+from covey.tables.columns.levels import answer_of, count_levels, is_yes_no, level_keys
+from covey.tables.columns.roles import FEW_LEVELS
 
 MOST_CLASSES = 1000
 

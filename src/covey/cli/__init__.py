@@ -14,8 +14,8 @@ import covey
 from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
 from covey.cli.help import Command, Group
-from covey.kernels import notice
-from covey.kernels.private_folder import private_folder
+from covey.jit import notice
+from covey.jit.private_folder import private_folder
 
 app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -54,9 +54,9 @@ def classify(
     """
     from covey.cli.results_folder import replacing_results
     from covey.cli.source import read_source
-    from covey.tables.formats import Hints
-    from covey.tables.outputs import check_outputs
-    from covey.tables.writing import with_labels, write_table
+    from covey.tables.io.formats import Hints
+    from covey.tables.io.outputs import check_outputs
+    from covey.tables.io.writing import with_labels, write_table
 
     check_outputs([out / name for name in _FILES], [file])
     cells, table, _, spellings, *_ = read_source(

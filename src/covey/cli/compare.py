@@ -59,10 +59,10 @@ def compare(
       covey compare customers.csv -m kmeans,gmm,agglomerative --cost squares
     """
     from covey.cli.source import read_source
-    from covey.tables.formats import Hints
     from covey.tables.frames import as_numbers
-    from covey.tables.outputs import check_outputs, replacing
-    from covey.tables.writing import write_table
+    from covey.tables.io.formats import Hints
+    from covey.tables.io.outputs import check_outputs, replacing
+    from covey.tables.io.writing import write_table
 
     if not (k.lower() == "auto" or (k.isdecimal() and int(k) > 0)):
         raise ValueError(f"-k takes a whole number from 1 up, or auto, not {k!r}.")

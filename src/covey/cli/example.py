@@ -22,8 +22,8 @@ def example(
       covey example next_month.csv --rows 500 --seed 1
     """
     from covey.tables.example import example_table
-    from covey.tables.outputs import replacing
-    from covey.tables.writing import write_table
+    from covey.tables.io.outputs import replacing
+    from covey.tables.io.writing import write_table
 
     with replacing(file.parent) as scratch:
         write_table(example_table(rows, seed), scratch / file.name)

@@ -86,9 +86,9 @@ def fit(
       covey fit vectors/ -k 1024 --raw --labels-only --scheduler tcp://HOST:8786
     """
     from covey.cli.source import open_source
-    from covey.tables.formats import Hints
-    from covey.tables.outputs import check_outputs
-    from covey.tables.writing import check_capacity
+    from covey.tables.io.formats import Hints
+    from covey.tables.io.outputs import check_outputs
+    from covey.tables.io.writing import check_capacity
 
     is_kmeans, labels_path = find_method(method) is METHODS["kmeans"], out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])

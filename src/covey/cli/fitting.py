@@ -14,11 +14,11 @@ from covey.methods import build_estimator, find_method
 from covey.segments.counting import with_own_count
 from covey.segments.passes import fit_chunks
 from covey.segments.summary import summarise
-from covey.tables.changes import ChangedColumnError
-from covey.tables.chunks import Numbers, table_numbers
+from covey.tables.cells.spellings import Spelling
+from covey.tables.columns.changes import ChangedColumnError
 from covey.tables.frames import as_numbers, list_widths, number_names
-from covey.tables.layout import are_unnamed
-from covey.tables.spellings import Spelling
+from covey.tables.io.chunks import Numbers, table_numbers
+from covey.tables.io.layout import are_unnamed
 
 CHOOSING_ROWS = 20_000
 

@@ -45,7 +45,7 @@ def image(
     import numpy as np
 
     from covey.images.files import check_format, read_picture, write_picture
-    from covey.tables.outputs import check_outputs, replacing
+    from covey.tables.io.outputs import check_outputs, replacing
 
     out = Path(f"{photo.stem}-{k}.png") if out is None else out
     check_outputs([out], [photo])

@@ -11,15 +11,15 @@ import polars as pl
 from sklearn.base import BaseEstimator, is_classifier
 
 from covey.cli.source import Source
-from covey.engine.chunks import naming_bad_rows
-from covey.tables.changes import AsOf
-from covey.tables.chunks import table_numbers
+from covey.core.chunks import naming_bad_rows
+from covey.tables.columns.changes import AsOf
+from covey.tables.columns.preparation import Preparation
 from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
-from covey.tables.layout import are_unnamed, place_names
+from covey.tables.io.chunks import table_numbers
+from covey.tables.io.layout import are_unnamed, place_names
+from covey.tables.io.writing import with_labels
 from covey.tables.names import find_columns, match_columns
 from covey.tables.parallel import map_ahead
-from covey.tables.preparation import Preparation
-from covey.tables.writing import with_labels
 
 Parts = Iterator[tuple[Any, pl.DataFrame]]
 """Each stretch of rows: its cells as given, and its labels."""

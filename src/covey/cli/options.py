@@ -44,8 +44,8 @@ Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a ful
 
 def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
     """Whether to cluster the numbers as given, which rules out the options that prepare columns."""
-    from covey.tables.folders import list_members
-    from covey.tables.formats import format_of
+    from covey.tables.io.folders import list_members
+    from covey.tables.io.formats import format_of
 
     raw = raw or format_of(list_members(file)[0][0].path) == ".npy"
     if raw and any(column_options):

@@ -50,16 +50,16 @@ def predict(
       covey predict model.covey vectors.npy -o labels.parquet --labels-only
     """
     from covey.cli.source import open_source
-    from covey.tables.formats import Hints
-    from covey.tables.outputs import check_outputs, replacing
-    from covey.tables.writing import check_capacity, write_parts
+    from covey.tables.io.formats import Hints
+    from covey.tables.io.outputs import check_outputs, replacing
+    from covey.tables.io.writing import check_capacity, write_parts
 
     model = model / options.MODEL if model.is_dir() else model
     check_outputs([out], [model, file])
     check_capacity(out, 0, 0)
     with step("Loading the model", quiet):
         from covey.cli.labelling import labelled_parts, use_machine
-        from covey.estimators.table_models import damage_as_value_error
+        from covey.core.table_models import damage_as_value_error
 
         fitted = covey.load(model)
         use_machine(fitted, threads, device)

@@ -10,7 +10,7 @@ from covey.cli.console import plain_console, printable
 
 if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
-    from covey.tables.roles import Column
+    from covey.tables.columns.roles import Column
 
 MAX_ROWS_SHOWN = 40
 

@@ -17,8 +17,8 @@ from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.results_folder import replacing_results
 from covey.cli.source import Source
 from covey.cli.summary import write_summary
-from covey.tables.roles import infer_roles
-from covey.tables.writing import with_labels, write_parts
+from covey.tables.columns.roles import infer_roles
+from covey.tables.io.writing import with_labels, write_parts
 
 LABEL_ROWS = 2**20
 

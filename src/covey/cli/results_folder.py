@@ -9,8 +9,8 @@ from pathlib import Path
 from covey.cli.console import note
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.summary import write_summary
-from covey.tables.outputs import copy_access, replacing
-from covey.tables.writing import TABLE_SUFFIXES
+from covey.tables.io.outputs import copy_access, replacing
+from covey.tables.io.writing import TABLE_SUFFIXES
 
 _LABELS = [f"labels{suffix}" for suffix in TABLE_SUFFIXES]
 _RESULTS = [*_LABELS, MODEL, REPORT, "errors.png"]

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from covey.cli.console import note, step
-from covey.tables import opening
-from covey.tables.disk import scratch_folder
-from covey.tables.formats import Hints
-from covey.tables.long_table import LongTable
-from covey.tables.notes import Caution
-from covey.tables.reading import read_cells, total_bytes
-from covey.tables.spellings import Spelling
+from covey.tables.cells.spellings import Spelling
+from covey.tables.io import opening
+from covey.tables.io.disk import scratch_folder
+from covey.tables.io.formats import Hints
+from covey.tables.io.long_table import LongTable
+from covey.tables.io.notes import Caution
+from covey.tables.io.reading import read_cells, total_bytes
 
 SLOW_READ_BYTES = 20_000_000
 
@@ -67,7 +67,7 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
     with step(f"Reading {file.name}", quiet), ThreadPoolExecutor(1) as pool:
         if size > SLOW_READ_BYTES:
             # Every command goes on to load scikit-learn and Numba, which need the GIL while Polars does not.
-            pool.submit(import_module, "covey.estimators.kmeans")
+            pool.submit(import_module, "covey.kmeans.estimator")
         yield
 
 
@@ -106,8 +106,8 @@ def open_source(
 
 def _check_scheduler(address: str) -> None:
     """Learn that none answers before a long read, not after it."""
-    from covey.engine.chunks import chunks_of
-    from covey.estimators.places import on_cluster
+    from covey.backends import on_cluster
+    from covey.core.chunks import chunks_of
 
     with on_cluster(chunks_of(np.zeros((1, 1))), address):
         pass

@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from covey.comparison.costs import choose_cost
 from covey.comparison.entries import Limit, estimator_for, input_kind, named_entries, run_entry
 from covey.comparison.result import Comparison, Run
-from covey.engine.rows import largest_magnitude
-from covey.estimators import validation as check
-from covey.estimators.choosing import choose_k
-from covey.kernels.compiler import clock
+from covey.core import validation as check
+from covey.core.rows import largest_magnitude
+from covey.evaluation.choose_k import choose_k
+from covey.jit.compiler import clock
 from covey.search.objective import minimize
 from covey.segments.segmenter import Segmenter
 from covey.tables.frames import as_frame

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from covey.engine.rows import Matrix
-from covey.estimators import validation as check
-from covey.estimators.scores import silhouette_samples
+from covey.core import validation as check
+from covey.core.rows import Matrix
 from covey.evaluation.partition import Partition
+from covey.evaluation.scores import silhouette_samples
 
 COSTS = "auto", "squares", "silhouette"
 SILHOUETTE_ROWS = 4000

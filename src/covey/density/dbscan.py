@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.duplicates import many_copies
+from covey.core.rows import read_only
+from covey.density.dbscan_kernels import CONTESTED, flood, mark_cores
+from covey.density.hdbscan_kernels import NOISE
 from covey.density.normed import NormedRegion
 from covey.density.region import Labeller, Region, join_pairs, numbered_by_first_row, precedence
-from covey.engine.copies import many_copies
-from covey.engine.rows import read_only
-from covey.kernels.condensing import NOISE
-from covey.kernels.flooding import CONTESTED, flood, mark_cores
-from covey.kernels.spanning import Edges
+from covey.neighbours.spanning_kernels import Edges
 
 _ROUNDING = 1 - 1e-12  # a sum of weights must not depend on the order of its terms
 

@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from covey.density.measured import MeasuredRegion, Pairs
 from covey.density.region import Find, join_pairs
-from covey.kernels.radius import UNRANKED
-from covey.kernels.spanning import Edges
+from covey.neighbours.radius_kernels import UNRANKED
+from covey.neighbours.spanning_kernels import Edges
 
 
 def _with_zero_diagonal(graph: Any) -> Any:

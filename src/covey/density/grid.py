@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from covey.core.duplicates import numbered_rows
+from covey.core.rows import largest_magnitude
 from covey.density.cell_size import DENSE_SHARE, choose_cell_size, typical
 from covey.density.cells import in_order, join_dense, nearest_labels, occupied
-from covey.engine.copies import numbered_rows
-from covey.engine.rows import largest_magnitude
-from covey.kernels.threads import map_in_threads
+from covey.jit.threads import map_in_threads
 
 _PROJECTED_AT_ONCE = 2**20
 

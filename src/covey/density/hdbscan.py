@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.density.hdbscan_kernels import CLUSTER, NOISE, Nodes, condense, fill_owners, mark_excess_of_mass
 from covey.density.region import join_pairs, numbered_by_first_row
-from covey.kernels.condensing import CLUSTER, NOISE, Nodes, condense, fill_owners, mark_excess_of_mass
-from covey.kernels.spanning import Edges
 from covey.neighbours.spanning import linkage_from_edges
+from covey.neighbours.spanning_kernels import Edges
 
 
 class CondensedTree(NamedTuple):

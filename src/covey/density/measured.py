@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from covey.core.capacity import is_modest
+from covey.core.distance_kernels import mirror_rows
 from covey.density.region import Find, join_pairs
-from covey.engine.capacity import is_modest
-from covey.kernels.distances import mirror_rows
-from covey.kernels.machine import round_up
-from covey.kernels.radius import UNRANKED
-from covey.kernels.spanning import Edges
-from covey.kernels.threads import map_in_threads
-from covey.neighbours.every_pair import no_bits, put_bits, span_given, span_lines
+from covey.jit.machine import round_up
+from covey.jit.threads import map_in_threads
+from covey.neighbours.brute_force import no_bits, put_bits, span_given, span_lines
+from covey.neighbours.radius_kernels import UNRANKED
 from covey.neighbours.spanning import lightest_first
+from covey.neighbours.spanning_kernels import Edges
 
 _BLOCK_CELLS = 2**21
 _LEAST_STRIP = 256  # rows; each strip costs a library's checks and a pass over the others

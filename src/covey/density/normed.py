@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from covey.density.region import Find
-from covey.kernels.radius import MIXED, UNDECIDED, Join, Weigh
-from covey.kernels.spanning import Edges, fill_roots
-from covey.neighbours.every_pair import ScanningFinder, are_few, are_scanned, neighbour_bits, nth_distances
+from covey.neighbours.brute_force import ScanningFinder, are_few, are_scanned, neighbour_bits, nth_distances
+from covey.neighbours.kdtree import build_tree, in_row_order, reduced_distance, scaled, true_distances
+from covey.neighbours.radius_kernels import MIXED, UNDECIDED, Join, Weigh
 from covey.neighbours.searching import Finder, Searcher
 from covey.neighbours.spanning import reachability_tree
-from covey.neighbours.tree import build_tree, in_row_order, reduced_distance, scaled, true_distances
+from covey.neighbours.spanning_kernels import Edges, fill_roots
 
 _NEARBY = 1 + np.arange(-8, 9) * 2.0**-53
 _FIRST_PATIENCE, _ENDLESS = 48, 2**31 - 1  # nodes

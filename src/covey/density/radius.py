@@ -13,7 +13,7 @@ import numpy as np
 from covey.density.dbscan import Cores, dbscan, dbscan_from_tree
 from covey.density.hdbscan import condensed
 from covey.density.region import Region
-from covey.kernels.spanning import Edges
+from covey.neighbours.spanning_kernels import Edges
 
 _SIZEABLE = 0.01  # of the rows
 _LEAST_COVER = 0.5

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from covey.kernels.condensing import NOISE
-from covey.kernels.spanning import Edges
+from covey.density.hdbscan_kernels import NOISE
+from covey.neighbours.spanning_kernels import Edges
 
 Find = Callable[[Any], tuple[np.ndarray, np.ndarray]]
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.cosine import has_direction, unit_rows
-from covey.engine.distances import squared_distances
-from covey.engine.memory import MemorySource
-from covey.engine.rows import Matrix, fetch_rows, largest_magnitude, stored_values
+from covey.core.cosine import has_direction, unit_rows
+from covey.core.rows import Matrix, fetch_rows, largest_magnitude, stored_values
+from covey.core.squared_distances import squared_distances
 from covey.evaluation.indices import variance_ratio
 from covey.evaluation.partition import Partition
 from covey.evaluation.silhouette import cosine_silhouettes, stored_silhouettes
 from covey.evaluation.sweep import Cut, last_knee, sweep
 from covey.evaluation.valleys import clear_depth, smooth_steps, valley_depths
+from covey.lloyd.memory import MemorySource
 from covey.search.budget import Progress
 
 LARGEST_K = 1000

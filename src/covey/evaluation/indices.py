@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covey.engine.rows import Matrix, read_only
+from covey.core.row_kernels import LANES
+from covey.core.rows import Matrix, read_only
 from covey.evaluation.partition import Partition, standard_frame, standard_scale
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.rows import LANES
-from covey.kernels.scatter import fill_squares, sum_offsets
+from covey.evaluation.scatter_kernels import fill_squares, sum_offsets
+from covey.jit.machine import aligned_zeros, round_up
 
 _BLOCK = 2048
 

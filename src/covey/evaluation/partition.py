@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from covey.engine.rows import Matrix, largest_magnitude
+from covey.core.rows import Matrix, largest_magnitude
 
 
 def _renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

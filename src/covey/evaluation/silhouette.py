@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.cosine import has_direction, unit_rows
-from covey.engine.pairs import without_empty_columns
-from covey.engine.rows import Matrix, read_only, wrap_rows
+from covey.core.cosine import has_direction, unit_rows
+from covey.core.rows import Matrix, read_only, wrap_rows
+from covey.core.sparse_kernels import SPARSE_TILE
+from covey.core.tile import PANEL, QUAD, TILE
+from covey.distances.pairs import without_empty_columns
 from covey.evaluation.partition import Partition, standard_frame
-from covey.kernels.machine import aligned_zeros
-from covey.kernels.silhouette import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
-from covey.kernels.sparse_pairs import SPARSE_TILE
-from covey.kernels.threads import map_in_threads, map_ranges
-from covey.kernels.tile import PANEL, QUAD, TILE
+from covey.evaluation.silhouette_kernels import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
+from covey.jit.machine import aligned_zeros
+from covey.jit.threads import map_in_threads, map_ranges
 
 TILED_METRICS = {
     "euclidean": EUCLIDEAN,

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.lloyd import lloyd
-from covey.centres.merging import merge_down
-from covey.engine.memory import MemorySource
-from covey.engine.seeding import kmeans_plusplus
+from covey.lloyd.loop import lloyd
+from covey.lloyd.memory import MemorySource
+from covey.lloyd.merging import merge_down
+from covey.lloyd.seeding import kmeans_plusplus
 
 _MOST_STEPS, _TOLERANCE = 40, 1e-4
 _N_STRAYS = 6

@@ -7,10 +7,10 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import ndtri, rel_entr
 
-from covey.engine.distances import squared_distances
-from covey.engine.memory import MemorySource
-from covey.engine.rows import Matrix
+from covey.core.rows import Matrix
+from covey.core.squared_distances import squared_distances
 from covey.evaluation.partition import Partition
+from covey.lloyd.memory import MemorySource
 
 _CYLINDER = 0.9  # the share of two clusters' rows that the tube round their axis holds
 _REACHES = 0.25, 0.15  # as shares of the axis. The short one lets a few rows prove a tight cluster

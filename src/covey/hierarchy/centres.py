@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.engine.pairs import as_tiles
+from covey.core.tile import TILE
+from covey.distances.pairs import as_tiles
+from covey.hierarchy.kernels.chains import follow_chain, new_chain
+from covey.hierarchy.kernels.cheapest import merge_cheapest_first
+from covey.hierarchy.kernels.columns import Columns
+from covey.hierarchy.kernels.forest import SCAN, Forest, new_forest
+from covey.hierarchy.kernels.row_cache import RULES, WARD
+from covey.hierarchy.kernels.spaces import Space
 from covey.hierarchy.merges import in_given_order
-from covey.kernels.hierarchy.chains import follow_chain, new_chain
-from covey.kernels.hierarchy.cheapest import merge_cheapest_first
-from covey.kernels.hierarchy.columns import Columns
-from covey.kernels.hierarchy.forest import SCAN, Forest, new_forest
-from covey.kernels.hierarchy.row_cache import RULES, WARD
-from covey.kernels.hierarchy.spaces import Space
-from covey.kernels.machine import round_up
-from covey.kernels.tile import TILE
+from covey.jit.machine import round_up
 
 _VALUES_AT_ONCE = 2**29  # read between checks for Ctrl-C
 

@@ -4,12 +4,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from covey.engine.capacity import require_memory
+from covey.core.capacity import require_memory
 from covey.hierarchy.distances import Distances
+from covey.hierarchy.kernels.forest import new_forest
+from covey.hierarchy.kernels.graph import Graph, link_edges, merge_along_edges
+from covey.hierarchy.kernels.row_cache import RULES
 from covey.hierarchy.merges import in_given_order, lowest_first, padded
-from covey.kernels.hierarchy.forest import new_forest
-from covey.kernels.hierarchy.graph import Graph, link_edges, merge_along_edges
-from covey.kernels.hierarchy.row_cache import RULES
 
 _EDGES_AT_ONCE = 2**21  # between checks for Ctrl-C
 _BLOCK_VALUES = 2**22

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.kernels.hierarchy.cuts import pass_down
+from covey.hierarchy.kernels.cuts import pass_down
 
 MOST_CHOSEN = 200
 _ROWS_FOR_A_CLUSTER = 5

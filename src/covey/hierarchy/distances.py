@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from covey.engine.pairs import Metric, as_tiles
-from covey.engine.rows import read_only
-from covey.kernels.distances import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES
-from covey.kernels.hierarchy.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
-from covey.kernels.tile import TILE
-from covey.neighbours.every_pair import condensed_starts
-from covey.neighbours.tree import NORMS
+from covey.core.distance_kernels import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES
+from covey.core.rows import read_only
+from covey.core.tile import TILE
+from covey.distances.pairs import Metric, as_tiles
+from covey.hierarchy.kernels.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
+from covey.neighbours.brute_force import condensed_starts
+from covey.neighbours.kdtree import NORMS
 
 _UNIT_ROWS = "cosine", "pearson"
 SHARES_OF_SQUARE = {"sqeuclidean": 1.0} | dict.fromkeys(_UNIT_ROWS, 0.5)

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey.engine.capacity import require_memory
-from covey.engine.rows import read_only
+from covey.core.capacity import require_memory
+from covey.core.row_kernels import LANES
+from covey.core.rows import read_only
 from covey.hierarchy.distances import Distances, Given
+from covey.hierarchy.kernels.bisecting import N_NOTES, split_by_means
+from covey.hierarchy.kernels.diana import Splitting, split_by_splinters
 from covey.hierarchy.merges import lowest_first
-from covey.kernels.hierarchy.bisecting import N_NOTES, split_by_means
-from covey.kernels.hierarchy.diana import Splitting, split_by_splinters
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.rows import LANES
-from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import WORTH_A_THREAD, map_in_threads
 
 Split = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 """Given (start, stop) ranges, fill in the middle and the height of each."""

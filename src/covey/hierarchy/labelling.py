@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 
 from covey.hierarchy.distances import Measured
-from covey.kernels.threads import map_in_threads
-from covey.neighbours.every_pair import ScanningFinder, are_scanned
+from covey.jit.threads import map_in_threads
+from covey.neighbours.brute_force import ScanningFinder, are_scanned
+from covey.neighbours.kdtree import Scaled, build_tree, scaled
 from covey.neighbours.searching import MOST_DIRECT_FEATURES, Finder, Searcher
-from covey.neighbours.tree import Scaled, build_tree, scaled
 
 _BLOCK_VALUES = 2**20
 _WORTH_A_TREE = 10**7  # pairs of new and fitted rows with many features

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from covey.engine.capacity import affordable
+from covey.core.capacity import affordable
 from covey.hierarchy.centres import cheapest_first
 from covey.hierarchy.distances import Distances, Given, Measured
+from covey.hierarchy.kernels.chains import follow_chain, new_chain
+from covey.hierarchy.kernels.forest import SCAN, new_forest
+from covey.hierarchy.kernels.row_cache import CENTROID, MEDIAN, RULES, RowCache, adopt_rows
+from covey.hierarchy.kernels.sources import ABSENT
 from covey.hierarchy.merges import in_given_order, lowest_first
-from covey.kernels.hierarchy.chains import follow_chain, new_chain
-from covey.kernels.hierarchy.forest import SCAN, new_forest
-from covey.kernels.hierarchy.row_cache import CENTROID, MEDIAN, RULES, RowCache, adopt_rows
-from covey.kernels.hierarchy.sources import ABSENT
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.threads import map_in_threads
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import map_in_threads
 
 _ALL_AT_ONCE = 1500  # rows; for so few, measuring each pair once beats saving memory
 _FETCHED = 256

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from covey.engine.rows import central_rows
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.rows import LANES
-from covey.kernels.spanning import Edges
+from covey.core.row_kernels import LANES
+from covey.core.rows import central_rows
+from covey.jit.machine import aligned_zeros, round_up
 from covey.neighbours.spanning import linkage_from_edges
+from covey.neighbours.spanning_kernels import Edges
 
 
 def in_given_order(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:

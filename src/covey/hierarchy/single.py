@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from covey.engine.capacity import is_modest
+from covey.core.capacity import is_modest
 from covey.hierarchy.distances import SHARES_OF_SQUARE, Distances, Given, Measured
 from covey.hierarchy.merges import in_given_order, lowest_first
-from covey.neighbours.every_pair import span_given, span_lines
+from covey.neighbours.brute_force import span_given, span_lines
 from covey.neighbours.spanning import spanning_tree
 
 

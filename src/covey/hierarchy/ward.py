@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from covey.engine.rows import largest_magnitude, median_point
+from covey.core.rows import largest_magnitude, median_point
+from covey.core.tile import TILE
 from covey.hierarchy.centres import by_scanning
+from covey.hierarchy.kernels import boxes, shortlists
+from covey.hierarchy.kernels.chains import new_chain, sweep_boxes, sweep_lists
+from covey.hierarchy.kernels.forest import new_forest
 from covey.hierarchy.merges import lowest_first, padded
-from covey.kernels.hierarchy import boxes, shortlists
-from covey.kernels.hierarchy.chains import new_chain, sweep_boxes, sweep_lists
-from covey.kernels.hierarchy.forest import new_forest
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.threads import WORTH_A_THREAD, map_in_threads
-from covey.kernels.tile import TILE
-from covey.neighbours.tree import build_tree, scaled
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import WORTH_A_THREAD, map_in_threads
+from covey.neighbours.kdtree import build_tree, scaled
 
 _FEW_FEATURES = 4
 _REBUILDING = (3000, 8), (300, 3)  # for few features and more: above this many clusters, once this many times fewer

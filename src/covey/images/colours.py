@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from covey.centres.nearest import nearest_labels
-from covey.estimators import validation as check
-from covey.estimators.kmeans import KMeans
+from covey.core import validation as check
 from covey.images.pixels import MOST_GROUPS, Painting, bands, check_pixels, largest_first
+from covey.kmeans.estimator import KMeans
+from covey.lloyd.nearest import nearest_labels
 
 _N_COLOURS = 2**24
 _MOST_SORTED = 500_000  # pixels; for more, a table of every colour is quicker than a sort

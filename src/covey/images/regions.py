@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageCms
 from scipy import ndimage
 
-from covey.estimators import validation as check
-from covey.estimators.kmeans import KMeans
+from covey.core import validation as check
 from covey.images.pixels import MOST_GROUPS, Painting, check_pixels, largest_first
+from covey.kmeans.estimator import KMeans
 
 WORKING_PIXELS = 3_000_000
 SPECK_SHARE = 0.02

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.rows import check_points, median_point, read_only, rewrap_rows, wrap_rows
-from covey.kernels.kdtree import EUCLIDEAN, Tree
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.nearest import Lists, Nearest, Ranked
-from covey.kernels.products import ENCODED_AT_ONCE, Scratch, errors
-from covey.kernels.radius import Closest
-from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
-from covey.kernels.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
-from covey.kernels.walk import Direct, Lanes, Sieve, encode_points, walk
-from covey.neighbours.tree import build_tree, in_scale, node_ranges, scaled
+from covey.core.product_kernels import ENCODED_AT_ONCE, Scratch, errors
+from covey.core.rows import check_points, median_point, read_only, rewrap_rows, wrap_rows
+from covey.core.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import WORTH_A_THREAD, map_in_threads, map_ranges
+from covey.neighbours.kdtree import build_tree, in_scale, node_ranges, scaled
+from covey.neighbours.kdtree_kernels import EUCLIDEAN, Tree
+from covey.neighbours.nearest_kernels import Lists, Nearest, Ranked
+from covey.neighbours.radius_kernels import Closest
+from covey.neighbours.traversal_kernels import Direct, Lanes, Sieve, encode_points, walk
 
 MOST_DIRECT_FEATURES = 6
 _LONGEST_RANGE = 2e7  # rough nanoseconds: Ctrl-C waits for the range in hand

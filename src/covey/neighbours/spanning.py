@@ -8,14 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.engine.copies import many_copies
-from covey.kernels.kdtree import EUCLIDEAN
-from covey.kernels.nearest import Foreign, Lists
-from covey.kernels.spanning import Edges, Heads, fill_linkage, join_components, list_doubtful, offer_heads, renew_heads
-from covey.kernels.threads import map_ranges
-from covey.neighbours.every_pair import are_few, span_few
+from covey.core.duplicates import many_copies
+from covey.jit.threads import map_ranges
+from covey.neighbours.brute_force import are_few, span_few
+from covey.neighbours.kdtree import Scaled, build_tree, in_row_order, node_ranges, scaled, true_distances
+from covey.neighbours.kdtree_kernels import EUCLIDEAN
+from covey.neighbours.nearest_kernels import Foreign, Lists
 from covey.neighbours.searching import Searcher
-from covey.neighbours.tree import Scaled, build_tree, in_row_order, node_ranges, scaled, true_distances
+from covey.neighbours.spanning_kernels import (
+    Edges,
+    Heads,
+    fill_linkage,
+    join_components,
+    list_doubtful,
+    offer_heads,
+    renew_heads,
+)
 
 
 class _Listing(NamedTuple):

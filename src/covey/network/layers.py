@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.engine.rows import largest_magnitude, read_only
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.network import BLOCK, Workspace, fill_probabilities, squared_errors, standardise
-from covey.kernels.threads import map_ranges
+from covey.core.rows import largest_magnitude, read_only
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import map_ranges
+from covey.network.kernels import BLOCK, Workspace, fill_probabilities, squared_errors, standardise
 
 _CHUNK_CELLS = 1 << 15  # temporaries stay in the cache, whatever the number of rows
 

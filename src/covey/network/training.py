@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.network import BLOCK, train
+from covey.jit.machine import aligned_zeros, round_up
+from covey.network.kernels import BLOCK, train
 from covey.network.layers import Examples
 
 _LONGEST_CALL = 20_000_000  # nanoseconds, near enough; Ctrl-C waits for the call in hand

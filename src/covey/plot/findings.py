@@ -15,10 +15,10 @@ from covey.segments.explanation import Segment, explain
 from covey.segments.sampling import Sample
 from covey.segments.segmenter import Segmenter
 from covey.segments.space import Space
+from covey.tables.columns.preparation import Preparation, Readings, fit_preparation
+from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_frame, parse_text
-from covey.tables.layout import place_names
-from covey.tables.preparation import Preparation, Readings, fit_preparation
-from covey.tables.roles import infer_roles
+from covey.tables.io.layout import place_names
 
 SAMPLE_ROWS, N_OUTLIERS_SHOWN = 3000, 10
 MOST_RAW_SEGMENTS, MOST_RAW_COLUMNS = 40, 20

@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
-from covey.tables.aggregates import group_means
+from covey.tables.columns.aggregates import group_means
 from covey.tables.wording import show_column
 
 __all__ = ["segment_map"]

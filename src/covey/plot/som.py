@@ -16,7 +16,7 @@ from covey.plot.style import HIGH, INK, LOW, MUTED, literal, segment_colour, seg
 from covey.som.grid import Grid
 
 if TYPE_CHECKING:
-    from covey.estimators.som import SelfOrganizingMap
+    from covey.som.estimator import SelfOrganizingMap
 
 __all__ = ["component_planes", "hit_map", "u_matrix"]
 

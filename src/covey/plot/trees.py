@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
-from covey.estimators.validation import check_integer
+from covey.core.validation import check_integer
 from covey.hierarchy.cutting import children_of, roots_of
 from covey.plot.style import INK, MUTED, literal, new_axes, segment_colour
 

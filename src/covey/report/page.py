@@ -20,8 +20,8 @@ from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
 from covey.report.exhibit import Subject
 from covey.report.pictures import as_address
-from covey.tables.aggregates import GROUP_ROWS
-from covey.tables.outputs import replacing_file
+from covey.tables.columns.aggregates import GROUP_ROWS
+from covey.tables.io.outputs import replacing_file
 
 LONGEST_TEXT = 1000
 

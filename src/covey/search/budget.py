@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from covey.kernels.compiler import clock
+from covey.jit.compiler import clock
 
 
 class Improvement(NamedTuple):

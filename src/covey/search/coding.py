@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from covey.engine.capacity import require_memory
-from covey.kernels import bit_strings, populations
-from covey.kernels.chance import new_stream
-from covey.kernels.machine import aligned_zeros
+from covey.core.capacity import require_memory
+from covey.jit.machine import aligned_zeros
+from covey.jit.random_numbers import new_stream
+from covey.search import binary_kernels as bit_strings
+from covey.search import population_kernels as populations
 from covey.search.trial import Problem
 
 Rule = tuple[float, float, float, float]

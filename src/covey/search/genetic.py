@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from covey.kernels.populations import survive
 from covey.search.coding import first_population
 from covey.search.matched import USUAL_MUTATION_RATE, Birth, Nursery, child_of
 from covey.search.model import Solution, fittest
 from covey.search.population import PopulationSearch
+from covey.search.population_kernels import survive
 from covey.search.trial import Trial
 
 

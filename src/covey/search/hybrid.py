@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from covey.kernels.populations import remember
 from covey.search.coding import RealCoding, Rule
 from covey.search.matched import USUAL_MUTATION_RATE, Flock, Nursery, child_of
 from covey.search.model import Solution
 from covey.search.population import PopulationSearch
+from covey.search.population_kernels import remember
 from covey.search.trial import Trial
 
 _LEAST_SHARE, _MOST_SHARE = 0.35, 0.9

@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from covey.kernels.deadline import attempt
-from covey.kernels.threads import map_in_threads
+from covey.jit.deadline import attempt
+from covey.jit.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution, are_clones, fittest
 

@@ -10,7 +10,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from covey.kernels.deadline import attempt
+from covey.jit.deadline import attempt
 from covey.search.budget import Budget, Improvement
 from covey.search.matched import Nursery
 from covey.search.model import Model, ScoredModel, Solution

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covey.kernels.populations import remember
 from covey.search.coding import Rule, first_population
 from covey.search.matched import Flock, Nursery
 from covey.search.model import Solution
 from covey.search.population import PopulationSearch
+from covey.search.population_kernels import remember
 from covey.search.trial import Trial
 
 _PUBLISHED: Rule = (1.0, 2.0, 2.0, 4.0)

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.estimators.choosing import choose_k
-from covey.estimators.kmeans import KMeans
+from covey.evaluation.choose_k import choose_k
 from covey.evaluation.choosing import KChoice
 from covey.evaluation.partition import Partition
+from covey.kmeans.estimator import KMeans
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
 from covey.segments.splits import finest_clear_cut, nearest_centres
-from covey.tables.aggregates import GROUP_ROWS, safe_mean
-from covey.tables.covariance import Symmetric, of_covariance
-from covey.tables.preparation import Preparation, standard_scores
-from covey.tables.relevance import Relevance
+from covey.tables.columns.aggregates import GROUP_ROWS, safe_mean
+from covey.tables.columns.covariance import Symmetric, of_covariance
+from covey.tables.columns.preparation import Preparation, standard_scores
+from covey.tables.columns.relevance import Relevance
 
 MOST_SEGMENTS, MOST_TOPICS = 12, 20
 USEFUL_COUNTS, HUMP_COUNTS = range(3, 9), range(2, 7)

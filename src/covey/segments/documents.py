@@ -10,9 +10,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from covey.segments.personal_words import WORD, personal_words, showable_words
-from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.columns.roles import Column
 from covey.tables.names import find_columns
-from covey.tables.roles import Column
 
 MAX_TERMS = 20_000
 N_AXES = 64

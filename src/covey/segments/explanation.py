@@ -12,10 +12,10 @@ from covey.segments.profiles import Profile, profile_segments
 from covey.segments.rules import Rule, find_rules, word_rules
 from covey.segments.sampling import Sample
 from covey.segments.space import Space
-from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE
-from covey.tables.layout import column_names
-from covey.tables.levels import MISSING
-from covey.tables.preparation import Preparation, Readings, standard_scores
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.columns.levels import MISSING
+from covey.tables.columns.preparation import Preparation, Readings, standard_scores
+from covey.tables.io.layout import column_names
 
 N_TYPICAL = 3
 LIKENESS_ROWS = 5000

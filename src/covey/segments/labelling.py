@@ -13,8 +13,8 @@ from covey.segments.prototypes import Prototypes, fit_prototypes
 from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.sampling import Sample
 from covey.segments.space import Rows, Space
-from covey.tables.aggregates import GROUP_ROWS
-from covey.tables.long_table import LongTable
+from covey.tables.columns.aggregates import GROUP_ROWS
+from covey.tables.io.long_table import LongTable
 
 
 class Labeller(NamedTuple):

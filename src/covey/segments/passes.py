@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from covey.engine.chunks import Chunk, ChunkedRows
-from covey.estimators.kmeans import KMeans
-from covey.estimators.places import on_cluster
+from covey.backends import on_cluster
+from covey.core.chunks import Chunk, ChunkedRows
+from covey.kmeans.estimator import KMeans
 from covey.segments.space import Rows, Space
-from covey.tables.arrays import store
-from covey.tables.long_table import LongTable
+from covey.tables.columns.preparation import Readings
+from covey.tables.io.arrays import store
+from covey.tables.io.long_table import LongTable
 from covey.tables.parallel import map_ahead
-from covey.tables.preparation import Readings
 
 
 def all_rows(space: Space, table: pl.DataFrame | LongTable, offsets: np.ndarray | None = None) -> Iterator[Rows]:

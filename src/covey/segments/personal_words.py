@@ -5,7 +5,7 @@ A word is judged by how the texts write it, by what comes before it, and by list
 
 import polars as pl
 
-from covey.tables import lexicon
+from covey.tables.columns import lexicon
 
 WORD = r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Han}]{2,}"
 MIN_CAPITALS = 0.005

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.tables.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
-from covey.tables.levels import MISSING, OTHER, Levels
-from covey.tables.preparation import Preparation, Readings
-from covey.tables.scales import Scale
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
+from covey.tables.columns.levels import MISSING, OTHER, Levels
+from covey.tables.columns.preparation import Preparation, Readings
+from covey.tables.columns.scales import Scale
 from covey.tables.wording import show_column
 
 

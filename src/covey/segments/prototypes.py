@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.nearest import nearest_labels
+from covey.lloyd.nearest import nearest_labels
 from covey.segments.regions import FAR
-from covey.tables.aggregates import GROUP_ROWS, group_means, safe_mean
+from covey.tables.columns.aggregates import GROUP_ROWS, group_means, safe_mean
 
 MAX_PROTOTYPES = 2000
 MAX_VALUES = 500_000

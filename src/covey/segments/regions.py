@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from covey.segments.space import Rows
-from covey.tables.aggregates import GROUP_ROWS, safe_mean
+from covey.tables.columns.aggregates import GROUP_ROWS, safe_mean
 
 FAR = 1.6
 """A row is unlike its segment past this many times the distance that holds 95% of the segment's rows."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.tables.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
-from covey.tables.levels import MISSING
-from covey.tables.preparation import Preparation, Readings
+from covey.tables.columns.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
+from covey.tables.columns.levels import MISSING
+from covey.tables.columns.preparation import Preparation, Readings
 from covey.tables.wording import listed, rounded
 
 MAX_CONDITIONS = 3

@@ -8,14 +8,14 @@ import polars as pl
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from covey.estimators import validation as check
-from covey.estimators.choosing import check_k_range
-from covey.estimators.kmeans import KMeans
-from covey.estimators.rollback import all_or_nothing
-from covey.estimators.state import CheckedEstimator
-from covey.estimators.table_models import check_preparation, reporting_damage
+from covey.core import validation as check
+from covey.core.rollback import all_or_nothing
+from covey.core.state import CheckedEstimator
+from covey.core.table_models import check_preparation, reporting_damage
+from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
-from covey.kernels.threads import thread_count
+from covey.jit.threads import thread_count
+from covey.kmeans.estimator import KMeans
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
 from covey.segments.clustering import MOST_SEGMENTS, Clustering, cluster_stability, run_method
@@ -28,12 +28,12 @@ from covey.segments.prototypes import Prototypes
 from covey.segments.regions import Placement, Regions
 from covey.segments.sampling import Sample, draw_sample
 from covey.segments.space import Rows, Space, fit_space
-from covey.tables.changes import AsOf, find_offsets
+from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
+from covey.tables.columns.changes import AsOf, find_offsets
+from covey.tables.columns.roles import Column, Names, given_roles
 from covey.tables.frames import as_frame, sample_places
-from covey.tables.layout import are_unnamed
-from covey.tables.long_table import LongTable
-from covey.tables.roles import Column, Names, given_roles
-from covey.tables.spellings import NO_SPELLINGS, Spelling
+from covey.tables.io.layout import are_unnamed
+from covey.tables.io.long_table import LongTable
 
 NOISE_NAME = "No segment"
 

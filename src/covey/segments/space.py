@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, joined_texts, words_in
+from covey.tables.cells.spellings import Spelling
+from covey.tables.columns.levels import MISSING
+from covey.tables.columns.preparation import Preparation, Readings, fit_preparation, standard_scores
+from covey.tables.columns.relevance import Relevance
+from covey.tables.columns.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, GivenRole, infer_roles
 from covey.tables.frames import shuffled_rows
-from covey.tables.levels import MISSING
-from covey.tables.preparation import Preparation, Readings, fit_preparation, standard_scores
-from covey.tables.relevance import Relevance
-from covey.tables.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, GivenRole, infer_roles
-from covey.tables.spellings import Spelling
 
 MIN_DOCUMENT_WORDS = 8
 MAX_COLUMNS_BESIDE_DOCUMENTS = 3

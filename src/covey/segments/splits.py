@@ -9,9 +9,9 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from covey.evaluation.choosing import KChoice
-from covey.tables.covariance import inverse
-from covey.tables.preparation import Preparation
-from covey.tables.relevance import has_valley
+from covey.tables.columns.covariance import inverse
+from covey.tables.columns.preparation import Preparation
+from covey.tables.columns.relevance import has_valley
 
 MOST_EXTRA = 5
 FEW_ROWS, LEAST_ELBOW = 1000, 1.55

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.kernels.som import Neighbourhood
+from covey.som.kernels import Neighbourhood
 
 TOPOLOGIES = "plane", "cylinder", "torus"
 LATTICES = "rectangular", "hexagonal"

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.engine.memory import MemorySource
-from covey.engine.pairs import Metric
-from covey.engine.rows import central_rows, read_only
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.som import SLICE, Neighbourhood, find_winners, move_units, scan_units
-from covey.kernels.threads import WORTH_A_THREAD, map_in_threads, map_ranges
-from covey.kernels.tile import PANEL, QUAD, TILE
+from covey.core.rows import central_rows, read_only
+from covey.core.tile import PANEL, QUAD, TILE
+from covey.distances.pairs import Metric
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import WORTH_A_THREAD, map_in_threads, map_ranges
+from covey.lloyd.memory import MemorySource
 from covey.som.grid import Grid
+from covey.som.kernels import SLICE, Neighbourhood, find_winners, move_units, scan_units
 
 _LARGEST_VALUE = 1e280
 _NARROW_BYTES = 384  # for longer rows the engine's 16-bit products are quicker

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covey.engine.rows import median_point
-from covey.kernels.machine import aligned_zeros, round_up
-from covey.kernels.som import Places, learn_online
-from covey.kernels.tile import TILE
+from covey.core.rows import median_point
+from covey.core.tile import TILE
+from covey.jit.machine import aligned_zeros, round_up
 from covey.search.budget import Progress
 from covey.som.grid import Grid
+from covey.som.kernels import Places, learn_online
 from covey.som.rows import MapRows
 
 _LAST_RATE = 0.02  # of the first

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from covey.estimators.state import flaw_in
-from covey.estimators.table_models import mark_as_loaded
+from covey.core.state import flaw_in
+from covey.core.table_models import mark_as_loaded
 from covey.storage.archive import damaged, shaped, too_new
 from covey.storage.classes import estimator_class, make_record, record_class
 from covey.storage.encoding import may_set

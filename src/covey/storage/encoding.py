@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from covey.estimators.state import flaw_in
+from covey.core.state import flaw_in
 from covey.storage.classes import estimator_class, field_names, record_class
 from covey.storage.generators import generator_state
 from covey.tables.frames import as_frame

@@ -12,7 +12,7 @@ from covey.storage.archive import FileFault, damaged, read_archive, write_archiv
 from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
-from covey.tables.outputs import replacing_file
+from covey.tables.io.outputs import replacing_file
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from covey.forks import require_polars
-from covey.tables.layout import column_names, place_names
-from covey.tables.spellings import Spelling, infer_spellings, parse_columns
+from covey.tables.cells.spellings import Spelling, infer_spellings, parse_columns
+from covey.tables.io.layout import column_names, place_names
 
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 10_000_000
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.plot.trees import dendrogram
 from covey.report.exhibit import Exhibit, Subject, Table
-from covey.tables.aggregates import GROUP_ROWS
+from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.wording import show_number
 
 _NEARBY = 4  # cuts listed on each side of the model's own

@@ -1,0 +1,183 @@
+"""What the estimators that describe clusters by centres have in common."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+
+from covey.centres.plan import Fit, Init, Interrupted, Plan
+from covey.core import validation as check
+from covey.core.progress import progress_bar
+from covey.core.rollback import all_or_nothing, interrupt_after_fitting
+from covey.core.rows import Matrix, is_plain, largest_magnitude
+from covey.core.state import (
+    CheckedEstimator,
+    UnsoundModel,
+    is_array,
+    require,
+)
+from covey.core.warning import warn
+from covey.forks import check_frame
+from covey.lloyd.gpu.device import on_host
+from covey.search.budget import Progress
+from covey.search.catalogue import SEARCHES
+from covey.search.model import Search
+
+MOST_CLUSTERS = 2**20
+_MOST_STEPS = 2**31  # as good as endless, and what kernels make of it still fits their integers
+_FARTHEST_START = 2**10  # times the rows' magnitude, to which their scale is set before a function is called
+
+
+class CentreClusterer(ClusterMixin, CheckedEstimator):
+    """Turns the shared parameters into a `Plan`, and a driver's `Fit` into attributes.
+
+    A subclass takes the parameters below in its constructor, and supplies `_fit_centres` and `predict`.
+    """
+
+    n_clusters: Any
+    init: Any
+    n_init: Any
+    max_iter: int
+    tol: float
+    search: Any
+    effort: float
+    time_limit: float | None
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+
+    _fitted_attribute = "cluster_centers_"
+    _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
+    _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
+    _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
+
+    def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
+        raise NotImplementedError
+
+    def _check_rows(self, X: Any, reset: bool) -> Matrix:
+        return check.check_rows(self, X, reset)
+
+    def _centres(self, n_features: int | None = None) -> np.ndarray:
+        """The fitted centres as the kernels take them, checked. Users do assign their own."""
+        centres = self.cluster_centers_
+        if not is_plain(centres):
+            require("cluster_centers_", np.asarray(centres).dtype.kind in "fiubO" and not np.ma.is_masked(centres))
+            centres = np.array(centres, np.float64, order="C", ndmin=2)
+        if not is_array(centres, "f", None, n_features):
+            wanted = f"(n_clusters, {n_features or 'n_features'})"
+            raise UnsoundModel("cluster_centers_", f"has shape {centres.shape}, not {wanted}")
+        if not np.isfinite(centres).all():
+            raise UnsoundModel("cluster_centers_", "holds NaN or infinity")
+        return centres
+
+    def _check_contents(self) -> None:
+        self._centres(vars(self).get("n_features_in_"))
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Ctrl-C raises KeyboardInterrupt as usual. If a search had a solution by then, the estimator is fitted with it.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows to cluster. They are never changed.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many copies of the row, and zero as its absence.
+        """
+        X = self._check_rows(X, reset=True)
+        weights = check.check_weights(sample_weight, X.shape[0])
+        return self._fit_by(partial(self._fit_centres, X, weights), X)
+
+    def _fit_by(self, driver: Callable[[Plan], Fit], X: Matrix) -> Self:
+        try:
+            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
+                fit = driver(self._plan(X, progress))
+        except Interrupted as interruption:
+            self._keep(interruption.fit)
+            raise interrupt_after_fitting(self) from None
+        self._keep(fit)
+        return self
+
+    def _keep(self, fit: Fit) -> None:
+        self.cluster_centers_, self.labels_, self.inertia_ = fit.centres, fit.labels, float(fit.cost)
+        self.n_clusters_, self.n_iter_, self.n_evaluations_ = len(fit.centres), fit.n_iter, fit.n_evaluations
+        seconds, evaluations, costs = zip(*fit.history, strict=True)
+        self.history_, self.history_seconds_ = np.array(costs), np.array(seconds)
+        self.history_evaluations_ = np.array(evaluations)
+        self.n_evaluations_to_best_ = next(
+            step.evaluations for step in fit.history if math.isclose(step.cost, costs[-1])
+        )
+        if fit.n_empty:
+            warn(
+                f"X has only {self.n_clusters_ - fit.n_empty} distinct rows, fewer than n_clusters={self.n_clusters_}, "
+                "so some clusters are empty.",
+                ConvergenceWarning,
+            )
+
+    def _check_k(self) -> int:
+        return check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+
+    def _plan(self, X: Matrix, progress: Progress | None, is_whole: bool = True) -> Plan:
+        k = self._check_k()
+        if k > X.shape[0] and is_whole:
+            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are more clusters than rows.")
+        init = self._check_init(X, k)
+        search = self._check_search(given_centres=isinstance(init, np.ndarray))
+        n_init = check.check_auto_or(check.check_integer, "n_init", self.n_init, 1) or 1
+        n_restarts = 1
+        if not isinstance(init, np.ndarray):  # as in scikit-learn, weak seedings get ten starts
+            n_restarts = 10 if check.is_auto(self.n_init) and init != "k-means++" else n_init
+        return Plan(
+            k=k,
+            rng=check.random_generator(self.random_state),
+            search=search,
+            init=init,
+            n_restarts=n_restarts,
+            max_iter=min(check.check_integer("max_iter", self.max_iter, 1), _MOST_STEPS),
+            tol=check.check_number("tol", self.tol, allow_zero=True),
+            effort=check.check_number("effort", self.effort) * n_init,
+            time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
+            n_threads=check.check_jobs(self.n_jobs),
+            progress=progress,
+            max_evaluations=self._max_evaluations,
+        )
+
+    def _check_search(self, given_centres: bool) -> Search | None:
+        if callable(getattr(self.search, "run", None)) and not isinstance(self.search, type):
+            return self.search
+        names = ("auto", "lloyd", *SEARCHES, *self._driver_searches)
+        name = check.check_choice("search, unless it is a search object,", self.search, names)
+        if name == "lloyd" or (name == "auto" and given_centres):
+            return None
+        return SEARCHES[name if name in SEARCHES else "memetic"]()
+
+    def _check_init(self, X: Matrix, k: int) -> Init:
+        def checked(centres: Any) -> np.ndarray:
+            if not (is_plain(centres) and centres.dtype == X.dtype and np.isfinite(centres).all()):
+                check_frame(centres)
+                centres = check_array(on_host(centres), dtype=X.dtype, order="C", input_name="init")
+            if centres.shape != (k, X.shape[1]):
+                raise ValueError(f"init has shape {centres.shape}, but (n_clusters, n_features) is {(k, X.shape[1])}.")
+            return centres
+
+        def called(rng: np.random.Generator) -> np.ndarray:
+            centres = checked(self.init(X, k, random_state=np.random.RandomState(rng.integers(2**31))))
+            if (magnitude := largest_magnitude(centres)) > _FARTHEST_START * (largest_magnitude(X) or 1):
+                raise ValueError(
+                    f"init returned {magnitude:.3g} in magnitude, far outside X. Give such centres as an array."
+                )
+            return centres
+
+        if isinstance(self.init, str):
+            return check.check_choice("init, unless it is an array or a function,", self.init, self._seedings)
+        if callable(self.init):
+            return called
+        return checked(self.init)

@@ -1,1 +1,0 @@
-"""Fuzzy c-means (Bezdek, 1981): every row belongs to every cluster, to a degree."""

@@ -1,1 +1,0 @@
-"""Gaussian mixtures, fitted by expectation-maximisation (Dempster, Laird and Rubin, 1977)."""

@@ -1,0 +1,1 @@
+"""Centres under a cost of the user's own."""

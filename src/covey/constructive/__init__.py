@@ -1,0 +1,1 @@
+"""Threshold, maximin, farthest-pair and FOREL clustering."""

@@ -1,0 +1,1 @@
+"""Metrics, and the distances between rows under them."""

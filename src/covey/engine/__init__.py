@@ -1,1 +1,0 @@
-"""One pass over the rows, wherever they live."""

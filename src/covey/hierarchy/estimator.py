@@ -1,0 +1,251 @@
+"""What the tree estimators share: their input, cutting the tree, and labelling new rows."""
+
+import math
+import numbers
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from covey.core import validation as check
+from covey.core.predict_cache import kept
+from covey.core.rollback import all_or_nothing
+from covey.core.state import (
+    CheckedEstimator,
+    is_array,
+    require,
+)
+from covey.core.warning import warn
+from covey.distances import metrics
+from covey.forks import check_frame
+from covey.hierarchy import cutting
+from covey.hierarchy.distances import Distances, Given, Measured
+from covey.hierarchy.labelling import NearestRows
+
+
+def _looks_like_distances(X: Any) -> bool:
+    n_rows, n_columns = X.shape if hasattr(X, "shape") else np.shape(X)
+    if n_rows != n_columns or n_rows < 3:
+        return False
+    check_frame(X)
+    values = np.asarray(X, np.float64)
+    return not values.diagonal().any() and values[0, 1:].min() > 0 and np.allclose(values[0], values[:, 0], atol=0)
+
+
+class TreeInput(NamedTuple):
+    """Precomputed distances have no fitted metric and no points."""
+
+    distances: Distances
+    metric: metrics.FittedMetric | None = None
+    points: np.ndarray | None = None
+
+
+def read_input(estimator: Any, X: Any, metric: Any, categorical: Any, n_threads: int) -> TreeInput:
+    """Check the input and set the estimator's features."""
+    if metric == "precomputed":
+        return TreeInput(_given(estimator, X, n_threads))
+    fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
+    if fitted.columns is None and _looks_like_distances(X):
+        message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
+        warn(message)
+    points = np.ascontiguousarray(points, np.float64)
+    if metrics.takes_all_rows(metric):
+        matrix = metrics.check_precomputed(None, _all_distances(metric, points.copy()), n_threads)
+        return TreeInput(Given(matrix, len(matrix)), fitted, points)
+    return TreeInput(Measured(fitted.metric, points), fitted, points)
+
+
+def _given(estimator: Any, X: Any, n_threads: int) -> Given:
+    if getattr(X, "ndim", None) == 1 or (isinstance(X, list | tuple) and np.ndim(X) == 1):
+        values, estimator.n_features_in_ = metrics.check_condensed(X)
+        vars(estimator).pop("feature_names_in_", None)
+        return Given(np.ascontiguousarray(values), estimator.n_features_in_)
+    values = metrics.check_precomputed(estimator, X, n_threads)
+    return Given(values, len(values))
+
+
+def _all_distances(function: Any, points: np.ndarray) -> np.ndarray:
+    matrix = np.asarray(function(points))
+    if matrix.shape != (len(points), len(points)):
+        raise ValueError(
+            f"A metric that takes one argument must give a square matrix of distances for {len(points):,} rows, "
+            f"but it gave the shape {matrix.shape}. Any other metric takes two rows."
+        )
+    return matrix
+
+
+def _nearest_by_matrices(function: Any, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    parts = np.array_split(points, len(points) // max(len(fitted), 256) + 1)
+    blocks = (_all_distances(function, np.r_[part, fitted])[: len(part), len(part) :] for part in parts)
+    return np.concatenate([block.argmin(axis=1) for block in blocks])
+
+
+def require_centres(metric: Any, what: str, instead: str) -> None:
+    if metric not in ("euclidean", "cosine", "pearson"):
+        raise ValueError(
+            f"{what} works with means, so it needs rows and the metric 'euclidean', 'cosine' or 'pearson', "
+            f"got {metric!r}. Use {instead}."
+        )
+
+
+def check_cut(n_clusters: Any, height: Any, n_rows: float = math.inf) -> None:
+    if (n_clusters is None) == (height is None):
+        raise ValueError("Exactly one of n_clusters and distance_threshold has to be set, and the other must be None.")
+    if n_clusters is None:
+        if not (isinstance(height, numbers.Real) and height == math.inf):
+            check.check_number("distance_threshold", height, allow_zero=True)
+    elif (check.check_auto_or(check.check_integer, "n_clusters", n_clusters, 1) or 1) > n_rows:
+        raise ValueError(f"There are more clusters (n_clusters={n_clusters}) than rows (n_samples={n_rows}).")
+
+
+class TreeClusterer(ClusterMixin, CheckedEstimator):
+    """A subclass builds the tree in `_grow`."""
+
+    _fitted_attribute = "labels_"
+    n_clusters: Any
+    distance_threshold: float | None
+    metric: Any
+    categorical: Any
+    n_jobs: int | None
+
+    def _check_parameters(self, metric: Any) -> None:
+        raise NotImplementedError
+
+    def _grow(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the whole tree and cut it.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            With metric="precomputed", a square matrix of distances, or a condensed one as from SciPy's `pdist`.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        metric, n_threads = metrics.check_metric(self.metric, metrics.WHITENED_METRICS), check.check_jobs(self.n_jobs)
+        check_cut(self.n_clusters, self.distance_threshold)
+        self._check_parameters(metric)
+        distances, fitted, points = read_input(self, X, metric, self.categorical, n_threads)
+        check_cut(self.n_clusters, self.distance_threshold, distances.n)
+        self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
+        self.metric_, self.rows_ = fitted, None if points is None else points.copy()
+        return self.recut(self.n_clusters, distance_threshold=self.distance_threshold)
+
+    def _check_state(self) -> None:
+        n = len(self.labels_)
+        require("labels_", is_array(self.labels_, "iu", None))
+        if self.metric_ is None:
+            require("labels_", n == self.n_features_in_)
+        else:
+            require("rows_", is_array(self.rows_, "f", n, self.metric_.checked_width(self.n_features_in_)))
+
+    def _check_contents(self) -> None:
+        require(
+            "linkage_matrix_", cutting.is_linkage_matrix(self.linkage_matrix_) and self.n_leaves_ == len(self.labels_)
+        )
+        require("rows_", self.metric_ is None or self.metric_.are_sound(self.rows_))
+
+    def _nearest_rows(self) -> NearestRows:
+        assert self.metric_ is not None
+        require("rows_", self.metric_.are_sound(self.rows_))
+        fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
+        return NearestRows(fitted, check.check_jobs(self.n_jobs))
+
+    def _count_below(self, height: float) -> int:
+        return cutting.count_below(self.linkage_matrix_, height)
+
+    def _count(self, n_clusters: Any, height: Any) -> int:
+        check_cut(n_clusters, height, self.n_leaves_)
+        if n_clusters is None:
+            return self._count_below(height)
+        return cutting.clearest_count(self.linkage_matrix_) if check.is_auto(n_clusters) else int(n_clusters)
+
+    def cut(self, n_clusters: Any = None, *, distance_threshold: Any = None) -> np.ndarray:
+        """The labels at another cut of the same tree. The model stays as it is.
+
+        Parameters
+        ----------
+        n_clusters : int, "auto" or list of int
+        distance_threshold : float or list of float
+            Give one of the two.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_cuts) for a list
+        """
+        children = self.children_
+        if np.ndim(n_clusters) == 1 and len(n_clusters):
+            counts = [self._count(k, distance_threshold) for k in n_clusters]
+        elif np.ndim(distance_threshold) == 1 and len(distance_threshold):
+            counts = [self._count(n_clusters, height) for height in distance_threshold]
+        else:
+            return cutting.labels_at(children, self._count(n_clusters, distance_threshold))
+        return np.column_stack([cutting.labels_at(children, k) for k in counts])
+
+    @all_or_nothing
+    def recut(self, n_clusters: int | str | None = None, *, distance_threshold: float | None = None) -> Self:
+        """Move the model's own cut, as a new fit with these parameters would. `labels_` and `predict` follow it.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto"
+        distance_threshold : float
+            Give one of the two.
+
+        Returns
+        -------
+        self
+        """
+        children = self.children_
+        self.n_clusters_ = self._count(n_clusters, distance_threshold)
+        self.labels_ = cutting.labels_at(children, self.n_clusters_)
+        self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of the fitted row that is nearest to each row of X.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_new_rows, n_features)
+            With metric="precomputed", each new row's distances to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
+        """
+        self._check_fitted()
+        if self.metric_ is None or self.rows_ is None:
+            return self.labels_[metrics.check_distances_to_fitted(self, X).argmin(axis=1)]
+        points = np.ascontiguousarray(metrics.prepare_rows(self, X, self.metric_), np.float64)
+        if metrics.takes_all_rows(self.metric_.metric.name):
+            return self.labels_[_nearest_by_matrices(self.metric_.metric.name, points, self.rows_)]
+        return self.labels_[kept(self, self._nearest_rows, self.rows_, self.metric_, self.n_jobs).find(points)]
+
+    @property
+    def children_(self) -> np.ndarray:
+        check_is_fitted(self, "linkage_matrix_")
+        return cutting.children_of(self.linkage_matrix_)
+
+    @property
+    def distances_(self) -> np.ndarray:
+        check_is_fitted(self, "linkage_matrix_")
+        return self.linkage_matrix_[:, 2]
+
+    @property
+    def n_leaves_(self) -> int:
+        check_is_fitted(self, "linkage_matrix_")
+        return len(self.linkage_matrix_) + 1
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = self.metric == "gower"
+        return tags

@@ -1,0 +1,97 @@
+"""Where k-medoids gets its distances: from a stored matrix, or measured when they are needed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.core.rows import read_only
+from covey.distances.pairs import Metric
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import map_in_threads
+from covey.kmedoids.kernels import FIRST, LABEL, LANES, Medoids, assign_rows
+
+BLOCK_VALUES = 2**18  # distances that a thread holds at once
+_FLOAT32_MAGNITUDES = 2.0**-20, 2.0**40
+
+
+class Stored(NamedTuple):
+    """Line j of the matrix holds the distances of all rows to row j."""
+
+    matrix: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.matrix)
+
+    @property
+    def work_per_pair(self) -> float:
+        return 0.0
+
+    def lines(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """A matrix that has the lines of these rows, and where they are in it."""
+        return self.matrix, rows
+
+
+class Measured(NamedTuple):
+    metric: Metric
+    points: np.ndarray
+    dtype: type
+    judges: np.ndarray | None = None
+    """The points that a line holds the distances of, if not all."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.points)
+
+    @property
+    def work_per_pair(self) -> float:
+        return self.metric.work_per_pair(self.points.shape[1]) * self.points.itemsize / 16
+
+    def lines(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        judges = self.points if self.judges is None else self.judges
+        return read_only(self.metric.between(self.points[rows], judges, n_threads, self.dtype)), np.arange(len(rows))
+
+    def seen_from(self, rows: np.ndarray) -> "Measured":
+        return self._replace(judges=self.points[rows])
+
+    def take(self, rows: np.ndarray) -> "Measured":
+        return self._replace(points=self.points[rows])
+
+    def stored(self, n_threads: int) -> Stored:
+        return Stored(read_only(self.metric.among(self.points, n_threads, self.dtype)))
+
+
+Distances = Stored | Measured
+
+
+def measured(metric: Metric, points: np.ndarray) -> Measured:
+    """Distances are rounded to float32 once they are found, where that loses nothing but their eighth digit."""
+    magnitude = max(np.fmax.reduce(points, axis=None), -np.fmin.reduce(points, axis=None))
+    fits = metric.is_compiled and _FLOAT32_MAGNITUDES[0] < magnitude < _FLOAT32_MAGNITUDES[1]
+    return Measured(metric, points, np.float32 if fits else np.float64)
+
+
+def assigned(matrix: np.ndarray, lines: np.ndarray, weights: np.ndarray, k: int) -> tuple[Medoids, float]:
+    """The state of the best k of these lines, and its cost."""
+    near = aligned_zeros(4, round_up(len(weights), 2 * LANES), matrix.dtype)
+    medoids = Medoids(lines.astype(np.intp), near, read_only(weights), np.empty(len(lines)))
+    return medoids, assign_rows(matrix, medoids, k)
+
+
+def nearest_line(matrix: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's label among these lines, the first of equals, and its distance in float64."""
+    n = matrix.shape[1]
+    near = assigned(read_only(matrix), lines, np.ones(n), len(lines))[0].near
+    return near[LABEL, :n].astype(np.int32), near[FIRST, :n].astype(np.float64)
+
+
+def nearest(metric: Metric, centres: np.ndarray, points: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre and its distance, in float64 throughout."""
+    size, lines = round_up(BLOCK_VALUES // max(len(centres), points.shape[1]) + 1, LANES), np.arange(len(centres))
+
+    def for_block(start: int) -> tuple[np.ndarray, np.ndarray]:
+        return nearest_line(metric.between(centres, points[start : start + size]), lines)
+
+    blocks = map_in_threads(for_block, range(0, len(points), size), 1 if callable(metric.name) else n_threads)
+    labels, distances = map(np.concatenate, zip(*blocks, strict=True))
+    return labels, distances

@@ -1,0 +1,210 @@
+"""The KMedoids estimator."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from covey.centres.estimator import CentreClusterer
+from covey.centres.plan import Fit, Init, Interrupted
+from covey.core import validation as check
+from covey.core.progress import progress_bar
+from covey.core.rollback import all_or_nothing, interrupt_after_fitting
+from covey.core.state import (
+    are_within,
+    is_array,
+    require,
+)
+from covey.core.transformer import Transformer
+from covey.distances import metrics
+from covey.kmedoids.distances import Distances, Stored, measured, nearest
+from covey.kmedoids.driver import fit_kmedoids
+
+
+class KMedoids(Transformer, CentreClusterer):
+    """K-medoids clustering: the k rows with the least sum of distances from every row to its nearest one.
+
+    Each centre is a real row, and any distance will do. Large inputs need no matrix of all distances.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : str or callable, default="euclidean"
+        "euclidean", "manhattan", "cosine", "pearson" or "gower", which takes a table with categories and missing cells.
+        Also "sqeuclidean", "chebyshev", "canberra", "braycurtis", "hamming", "jaccard", or a symmetric function of two
+        rows, which is slow. With "precomputed", `fit` takes a square or condensed matrix, whose entry [i, j] is the
+        cost of giving row i to medoid j, and the other methods take new rows' distances to all the fitted rows.
+    categorical : list of names or positions, or None, default=None
+        For "gower", the columns that hold categories. None means those that do not hold numbers.
+    init : {"k-means++", "random"} or array-like, default="k-means++"
+        An array holds n_clusters row numbers, or as many points, each of which stands for its nearest row.
+    search : str or search object, default="auto"
+        As for `KMeans`. ``search="lloyd"`` makes PAM's swaps until none lowers the cost, and does nothing more.
+    max_iter : int, default=300
+        The most rounds of swaps in a refinement.
+    tol : float, default=1e-4
+        Where swaps are judged on samples, refinement ends at a step that lowers the cost by less than this share.
+    n_init, effort, time_limit, random_state, n_jobs, verbose
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    medoid_indices_ : ndarray of shape (n_clusters,)
+        Each cluster's medoid, as a row number of X.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features), or None for "precomputed"
+        Those rows.
+    inertia_ : float
+        The weighted sum of distances to the nearest medoids.
+    labels_, n_iter_, history_, n_evaluations_, n_evaluations_to_best_
+        As for `KMeans`.
+
+    Examples
+    --------
+    >>> import covey
+    >>> covey.KMedoids(1).fit([[0], [1], [100]]).medoid_indices_
+    array([1])
+    """
+
+    _fitted_attribute = "medoid_indices_"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: Any = "euclidean",
+        categorical: Any = None,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        search: Any = "auto",
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.categorical = categorical
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the medoids.
+
+        Ctrl-C raises KeyboardInterrupt as usual. If a search had a solution by then, the estimator is fitted with it.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features), or distances if metric is "precomputed"
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many copies of the row, and zero as its absence.
+        """
+        distances: Distances
+        if metrics.check_metric(self.metric) == "precomputed":
+            rows = metrics.check_precomputed(self, X, check.check_jobs(self.n_jobs), allow_asymmetry=True)
+            self._metric, distances = None, Stored(rows)
+        else:
+            self._metric, rows = metrics.fit_metric(self, X, self.metric, self.categorical)
+            distances = measured(self._metric.metric, rows)
+        weights = check.check_weights(sample_weight, len(rows))
+        try:
+            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
+                self._keep_medoids(fit_kmedoids(distances, weights, self._plan(rows, progress)), X, rows)
+        except Interrupted as interruption:
+            self._keep_medoids(interruption.fit, X, rows)
+            raise interrupt_after_fitting(self) from None
+        return self
+
+    def _keep_medoids(self, fit: Fit, X: Any, points: np.ndarray) -> None:
+        self.medoid_indices_, self._medoids = fit.centres, None if self._metric is None else points[fit.centres]
+        centres: Any = self._medoids
+        if self._metric is not None and self._metric.metric.name in ("cosine", "pearson"):
+            centres = self._check_rows(X, reset=False)[fit.centres]
+        elif self._metric is not None and self._metric.columns is not None:
+            centres = self._metric.columns.cells(X, fit.centres)
+        self._keep(fit)
+        self.cluster_centers_ = copy(centres)
+
+    @property
+    def cluster_centers_(self) -> Any:
+        return np.array(self._cells, object) if isinstance(self._cells, list) else self._cells
+
+    @cluster_centers_.setter
+    def cluster_centers_(self, cells: Any) -> None:
+        # Unlike other models' centres, these may be None or hold text, which a model file keeps as a list.
+        self._cells = cells.tolist() if cells is not None and cells.dtype == object else cells
+
+    def _check_init(self, X: np.ndarray, k: int) -> Init:
+        if isinstance(self.init, str):
+            return super()._check_init(X, k)
+        if np.ndim(self.init) == 2 and len(self.init) == k and self._metric is not None:
+            return metrics.prepare_rows(self, self.init, self._metric)
+        rows = np.asarray(self.init)
+        if rows.shape != (k,) or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(X):
+            points = "" if self._metric is None else ", or as many points"
+            raise ValueError(f"init must be a name, or hold n_clusters={k} row numbers from 0 to {len(X) - 1}{points}.")
+        return rows if self._metric is None else X[rows]
+
+    def _check_state(self) -> None:
+        indices, medoids = self.medoid_indices_, self._medoids
+        require("medoid_indices_", is_array(indices, "iu", None))
+        if self._metric is None:
+            require("medoid_indices_", are_within(indices, 0, self.n_features_in_))
+        else:
+            width = self._metric.checked_width(self.n_features_in_)
+            require("_medoids", is_array(medoids, "f", len(indices), width))
+            require("_medoids", self._metric.are_sound(medoids))
+
+    def _check_contents(self) -> None:
+        """Its `cluster_centers_` are only for reading."""
+
+    def _points(self, X: Any) -> np.ndarray:
+        self._check_fitted()
+        if self._metric is None:
+            return metrics.check_distances_to_fitted(self, X)[:, self.medoid_indices_]
+        return metrics.prepare_rows(self, X, self._metric)
+
+    def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        points = self._points(X)
+        if self._metric is None or self._medoids is None:
+            return points.argmin(axis=1).astype(np.int32), points.min(axis=1).astype(np.float64)
+        return nearest(self._metric.metric, self._medoids, points, check.check_jobs(self.n_jobs))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the number of the cluster whose medoid is nearest to each row."""
+        return self._nearest(X)[0]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return each row's distance to each medoid."""
+        points = self._points(X)
+        if self._metric is None or self._medoids is None:
+            return points.astype(np.float64)
+        return self._metric.metric.between(self._medoids, points, check.check_jobs(self.n_jobs)).T
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the cost of these rows, so that higher is better."""
+        distances = self._nearest(X)[1]
+        weights = check.check_weights(sample_weight, len(distances))
+        return -float(distances.sum() if weights is None else (weights * distances).sum())
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.medoid_indices_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = tags.input_tags.string = self.metric == "gower"
+        return tags

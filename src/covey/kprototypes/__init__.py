@@ -1,0 +1,1 @@
+"""K-prototypes and k-modes."""

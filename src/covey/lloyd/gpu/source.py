@@ -1,0 +1,173 @@
+"""A source whose rows are all on a card."""
+
+import copy
+import functools
+import math
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from covey.core.row_kernels import Rows
+from covey.core.rows import wrap_rows
+from covey.lloyd.gpu.run import CALL_WORK, STEP_WORK, CardRun
+from covey.lloyd.gpu.sampling import draw_distinct, draw_indices, evenly
+from covey.lloyd.gpu.seeding import MOST_POINTS, choose_seeds
+from covey.lloyd.gpu.sums import Digits, digits_for
+from covey.lloyd.gpu.survey import survey
+from covey.lloyd.gpu.transfer import download, tensor_type, upload
+
+MOST_ROWS = 2**30
+_LEAST_WEIGHT = 2.0**-400  # of the greatest
+_SPREAD_SAMPLE = 4096
+_OUTLIER_VARIANCE = 1e3  # times that of the central rows
+_MASKING = 30  # seeds whose cost is this many times too high may hide further groups from a sample
+_MOST_ROUNDS = 5
+_SUMMARY_PASSES = 4  # over all rows: what searching their summary is worth at `effort=1`
+
+
+def centre_type(X: Any) -> np.dtype:
+    """That of the centres of an array or a tensor."""
+    return np.dtype(np.float64 if tensor_type(X.dtype) == torch.float64 else np.float32)
+
+
+class CardSource:
+    """See `Resident`. Its units are the user's, and rows of weight zero get labels.
+
+    Under `cosine` the rows are taken at length 1 as they are read, and `true_cost` is the sum of 1 - cosine. Rows
+    that are merely `spherical` have length 1 already. `dtype` is that of the centres.
+    """
+
+    is_sparse = False
+
+    def __init__(
+        self,
+        X: torch.Tensor,
+        weights: torch.Tensor | None,
+        dtype: np.dtype,
+        n_threads: int,
+        *,
+        cosine: bool = False,
+        spherical: bool = False,
+        labels_on_host: bool = True,
+    ) -> None:
+        self.shape, self.dtype, self.n_threads = (len(X), X.shape[1]), dtype, n_threads
+        self.spherical, self.labels_on_host = spherical or cosine, labels_on_host
+        self.survey = survey(X, cosine, dtype == np.float64)
+        self._aimless_cost, self._stands_for = 0.0, self.shape[0]
+        if self.survey.factors is not None and not (aimed := self.survey.factors > 0).all():
+            weights = aimed.new_ones(len(X), dtype=torch.float64) if weights is None else weights
+            self._aimless_cost, weights = float(weights[~aimed].sum()), weights * aimed
+
+        self.weights, self.weight_unit, self._least_weight, self.n_counted = None, 1.0, 1.0, len(X)
+        if weights is not None:
+            counts = weights > 0
+            facts = weights.max(), weights.where(counts, math.inf).min(), counts.sum(dtype=torch.float64)
+            greatest, least, n_counted = torch.stack(facts).tolist()
+            self.weight_unit = 2.0 ** min(max(math.frexp(greatest)[1], -1000), 1023)  # so that dividing is exact
+            self.n_counted = int(n_counted)
+            self._least_weight = min(max(least / self.weight_unit, _LEAST_WEIGHT), 1.0)
+            self.weights = (weights / self.weight_unit).clamp_(min=self._least_weight).mul_(counts)
+
+    @functools.cached_property
+    def digits(self) -> Digits:
+        return digits_for(self.survey, self._least_weight, self.dtype)
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        sample = self.survey.sample.astype(self.dtype)
+        return wrap_rows(sample, np.ones(len(sample)), sample[len(sample) // 2], self.survey.greatest_peak)
+
+    @functools.cached_property
+    def spread(self) -> float:
+        picked = slice(None, None, self.shape[0] // _SPREAD_SAMPLE + 1)
+        points = self._points(picked)
+        if self.weights is None:
+            variance = float(points.var(0, correction=0).sum())
+        else:
+            shares = (self.weights[picked] / self.weights[picked].sum()).nan_to_num_()[:, None]
+            variance = float((shares * (points - (shares * points).sum(0)).square()).sum())
+        sample, trim = self.survey.sample, (len(self.survey.sample) + 2) // 4
+        central = float(np.square(sample[-1 - trim] - sample[trim]).sum())
+        return min(variance, _OUTLIER_VARIANCE * central) / self.shape[1]
+
+    def _points(self, picked: torch.Tensor | slice) -> torch.Tensor:
+        points, factors = self.survey.X[picked].double(), self.survey.factors
+        return points if factors is None else points * factors[picked, None]
+
+    def fetch(self, indices: torch.Tensor) -> np.ndarray:
+        points = self._points(indices)
+        return download(points.float() if self.dtype == np.float32 else points)
+
+    def all_weights(self) -> torch.Tensor:
+        return self.survey.X.new_ones(self.shape[0], dtype=torch.float64) if self.weights is None else self.weights
+
+    def with_threads(self, n_threads: int) -> Self:
+        twin = copy.copy(self)
+        twin.n_threads = n_threads
+        return twin
+
+    def subset(self, X: np.ndarray, weights: np.ndarray) -> "CardSource":
+        card = self.survey.X.device
+        summary = CardSource(
+            upload(X, card), upload(weights, card), self.dtype, self.n_threads, spherical=self.spherical
+        )
+        summary._stands_for = self.shape[0]
+        return summary
+
+    def row_work(self, k: int) -> float:
+        """The work of scoring one row: a guess from an H100's bandwidth and arithmetic, the same on every card."""
+        return 0.03 + 1e-3 * self.shape[1] + k * (3e-4 + 4e-6 * self.shape[1])
+
+    def pass_work(self, k: int) -> float:
+        return STEP_WORK + self.shape[0] * self.row_work(k)
+
+    def default_work(self, k: int) -> float:
+        """A few solutions. A summary gets a few passes' worth: its steps take as long as their launches."""
+        if self._stands_for > self.shape[0]:
+            return 1e6 + _SUMMARY_PASSES * self._stands_for * self.row_work(k)
+        return 2e7 + 3e4 * k + 100 * self.pass_work(k)
+
+    def open(self, centres: np.ndarray, lasting: bool = True) -> CardRun:
+        return CardRun(self, centres)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> torch.Tensor:
+        if self.weights is None:
+            return torch.from_numpy(rng.choice(self.shape[0], count, replace=False)).to(self.survey.X.device)
+        return draw_distinct(self.weights, min(count, self.n_counted), rng)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.fetch(self._draw(count, rng))
+
+    def _seeds_among(
+        self, indices: torch.Tensor, weights: torch.Tensor, k: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float, float]:
+        points = self._points(indices) - self.survey.frame[:-1]
+        seeds, cost, work = choose_seeds(points, weights, k, rng)
+        return self.fetch(indices[seeds]), cost * self.weight_unit, work + CALL_WORK
+
+    def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """Many rows first give a weighted sample that favours far rows, as in k-means|| (Bahmani and others, 2012)."""
+        size, weights = max(4 * k, min(4096 + 16 * k, MOST_POINTS)), self.all_weights()
+        if self.n_counted <= size:
+            counted = weights.nonzero()[:, 0]
+            if self.n_counted <= k:
+                return self.fetch(counted[torch.arange(k, device=counted.device) % len(counted)]), CALL_WORK
+            seeds, _, work = self._seeds_among(counted, weights[counted], k, rng)
+            return seeds, work
+        seeds, work = self.draw(k // 4 + 1, rng), 0.0
+        for _ in range(_MOST_ROUNDS):
+            run = self.open(seeds)
+            run.label_only()
+            cost, masses = run.measure(), run.masses()
+            chances = weights / weights.sum() + masses / masses.sum()
+            indices, counts = draw_indices(chances, evenly(size, rng)).unique(return_counts=True)
+            shares = counts * weights[indices] / chances[indices] * (2 / size)
+            seeds, cost_left, seeding_work = self._seeds_among(indices, shares, k, rng)
+            work += run.work + seeding_work
+            if cost <= _MASKING * cost_left or cost == 0:
+                break
+        return seeds, work
+
+    def true_cost(self, cost: float) -> float:
+        return cost if self.survey.factors is None else cost / 2 + self._aimless_cost

@@ -1,0 +1,122 @@
+"""Preparing rows for the kernels in one pass: their frame, their float16 copy, and the range of their values."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from covey.core.cosine import unit_rows
+from covey.core.rows import central_rows, scattered_rows
+from covey.jit.machine import round_up
+from covey.lloyd.gpu.kernels.launch import Launch
+from covey.lloyd.gpu.kernels.rows import survey_rows
+from covey.lloyd.gpu.seeding import seeding_bytes
+from covey.lloyd.gpu.tiles import n_tiles, plain_tile
+from covey.lloyd.gpu.transfer import download, upload
+
+_BYTES_PER_ROW = 128
+_SAMPLE = 33
+_MAGNITUDES = 1e-100, 1e100  # squares are summed in the user's units
+_FLOAT32_FRAMES = 1e-30, 1e30
+_HALF_ROUNDING = 2.0**-12  # of a vector's length, when its values are rounded to float16
+_LEAST_HALF = 2.0**-8  # smaller centres would lose digits in float16
+_TYPICAL_EXPONENT = 3  # in the frame, which leaves float16 room for values 8,000 times as large
+
+
+class Survey(NamedTuple):
+    """See `kernels.rows` and `kernels.assignment` for the names."""
+
+    X: torch.Tensor
+    factors: torch.Tensor | None
+    frame: torch.Tensor
+    packed: torch.Tensor | None  # None if the card has no room for it
+    terms: torch.Tensor
+    rounding: float
+    slack: float
+    sample: np.ndarray  # a few rows, sorted column by column
+    least_peak: float  # of the rows' largest magnitudes, leaving out rows of zeros
+    greatest_peak: float
+
+
+def drift_for(d: int) -> float:
+    """Tensor cores truncate as they add. Each term loses less than this share of the largest, divided by d."""
+    return (d + 16) * 2.0**-23
+
+
+def slack_for(d: int) -> float:
+    return 2.0**-18 * (1 + d / 2048)
+
+
+def _sample_of(X: torch.Tensor, cosine: bool) -> np.ndarray:
+    sample = download(X[scattered_rows(len(X), _SAMPLE)].double())
+    sample[~(np.abs(sample) < _MAGNITUDES[1])] = 0  # the pass reports these
+    return unit_rows(sample) if cosine else sample
+
+
+def _typical_peak(deviations: np.ndarray) -> float:
+    peaks = np.sort(np.abs(deviations).max(axis=1))
+    return float(peaks[len(peaks) * 3 // 4] or peaks[-1] or 1.0)
+
+
+def _serves_as_it_is(X: torch.Tensor, origin: np.ndarray, deviations: np.ndarray, typical: float) -> bool:
+    if X.dtype != torch.float16 or X.shape[1] % 8 or X.data_ptr() % 16 or typical < _LEAST_HALF:
+        return False
+    return bool(2 * np.square(origin).sum() <= np.sort(np.square(deviations).sum(axis=1))[len(deviations) // 2])
+
+
+def working_bytes(n: int, d: int) -> int:
+    """What a fit needs beside the rows and their float16 copy."""
+    return n * _BYTES_PER_ROW + seeding_bytes(n, d)
+
+
+def _room_for_copy(X: torch.Tensor) -> torch.Tensor | None:
+    try:
+        packed = torch.empty((len(X), round_up(X.shape[1], 8)), dtype=torch.float16, device=X.device)
+        torch.empty(working_bytes(*X.shape), dtype=torch.uint8, device=X.device)  # the fit must still fit
+    except torch.OutOfMemoryError:
+        return None
+    return packed
+
+
+def _refuse_values(X: torch.Tensor, peaks: torch.Tensor, tile_rows: int) -> None:
+    start = int(download(peaks[:, 0]).argmax()) * tile_rows
+    tile = download(X[start : start + tile_rows].double())
+    row = int(np.isfinite(tile).all(axis=1).argmin())
+    cause = "NaN" if np.isnan(tile[row]).any() else "infinity"
+    raise ValueError(
+        f"Input X contains {cause}, first in row {start + row} (counting from 0). Fill it or drop the row."
+    )
+
+
+def survey(X: torch.Tensor, cosine: bool, is_double: bool) -> Survey:
+    """Raises if a value is not finite. `is_double` says that the rows or the centres are float64."""
+    (n, d), sample = X.shape, _sample_of(X, cosine)
+    columns = central_rows(sample)
+    origin = columns[len(columns) // 2]
+    typical = _typical_peak(deviations := sample - origin)
+    if not cosine and _serves_as_it_is(X, origin, deviations, typical):
+        frame, packed, copy, rounding = np.append(np.zeros(d), 1.0), X, None, 1.01 * drift_for(d)
+    else:
+        frame = np.append(origin, 2.0 ** min(_TYPICAL_EXPONENT - math.frexp(typical)[1], 1000))
+        packed = copy = _room_for_copy(X)
+        rounding = _HALF_ROUNDING + drift_for(d)
+    is_ordinary = _FLOAT32_FRAMES[0] < frame[-1] and np.abs(frame).max() < _FLOAT32_FRAMES[1]
+    on_card = upload(frame.astype(np.float32) if is_ordinary and not (cosine or is_double) else frame, X.device)
+
+    rows, features = plain_tile(round_up(d, 8), 4096 if on_card.dtype == torch.float32 else 2048)
+    factors = X.new_empty(n, dtype=torch.float64) if cosine else None
+    terms, peaks = X.new_empty((n, 2), dtype=torch.float32), on_card.new_empty((n_tiles(n, rows), 2))
+    arrays, shape = (X, factors, on_card, copy, terms, peaks), (d, round_up(d, 8), slack_for(d), rows, features)
+    Launch(survey_rows, len(peaks), *arrays, n, drift_for(d), rounding, *shape)()
+
+    greatest, minus_least = peaks.amax(0).tolist()
+    if greatest == math.inf:
+        _refuse_values(X, peaks, rows)
+    least = min(-minus_least, greatest)
+    for peak in (greatest, least) if cosine else (greatest,):
+        if peak and not _MAGNITUDES[0] < peak < _MAGNITUDES[1]:
+            raise ValueError(f"A row's values reach {peak:.3g}. Rescale them: rows on a GPU need 1e-100 to 1e100.")
+    if cosine:
+        least, greatest = d**-0.5, 1.0
+    return Survey(X, factors, on_card, packed, terms, rounding, slack_for(d), columns, least, greatest)

@@ -1,0 +1,101 @@
+"""Rows against fixed centres: labels, costs and distances."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from covey.core.rows import Matrix, check_points, is_plain, largest_magnitude, median_point, row_range, wrap_rows
+from covey.core.scan_kernels import label_few_rows
+from covey.core.squared_distances import squared_distances
+from covey.jit.threads import map_in_threads
+from covey.lloyd.memory import MemorySource
+from covey.lloyd.run import MemoryRun
+
+_SLAB = 2**16  # rows that one thread labels at once, so that their working arrays stay in its cache
+_FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter is set up
+
+
+def common_dtype(X: Matrix, centres: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """Widen one side rather than round the other."""
+    if X.dtype == centres.dtype:
+        return X, centres
+    return X.astype(np.float64, copy=False), centres.astype(np.float64, copy=False)
+
+
+def few_labels(X: Any, centres: Any) -> np.ndarray | None:
+    """The labels of a few dense rows, or None if they are many, or the input needs any care at all."""
+    if not (is_plain(X) and is_plain(centres)):
+        return None
+    (n, d), (k, width) = X.shape, centres.shape
+    if d != width or (n > 8 and n * k * (d + 16) > _FEW_PRODUCTS):
+        return None
+    labels = np.empty(n, np.int32)
+    return labels if label_few_rows(X, centres, labels) else None
+
+
+def _labelled(X: Matrix, centres: np.ndarray, weights: np.ndarray, n_threads: int) -> MemoryRun:
+    check_points(centres, X.shape[1])
+    X, centres = common_dtype(X, centres)
+    origin = median_point(centres) if isinstance(X, np.ndarray) else None
+    magnitude = largest_magnitude(centres)
+    for _ in range(2):
+        run = MemoryRun(X, wrap_rows(X, weights, origin, magnitude), centres, False, n_threads, False)
+        run.label_only()
+        if run.labels.max() < len(centres):
+            break
+        magnitude = largest_magnitude(X)  # some row found no centre: it is not finite, or its squares overflowed
+    return run
+
+
+def _in_slabs(
+    answer: Callable[[Matrix, int], np.ndarray], X: Matrix, centres: np.ndarray, dtype: type, n_threads: int
+) -> np.ndarray:
+    """Gather `answer(rows, n_threads)` for all rows."""
+    n, size = X.shape[0], max(_SLAB, centres.size // 4)  # each slab packs the centres again
+    if n <= 2 * size * n_threads:
+        return answer(X, n_threads)
+    answers: np.ndarray = np.empty(n, dtype)
+
+    def fill(start: int) -> None:
+        answers[start : start + size] = answer(row_range(X, start, min(start + size, n)), 1)
+
+    try:
+        map_in_threads(fill, range(0, n, size), n_threads)
+    except ValueError:
+        largest_magnitude(X)  # names the row by its place in all of X
+        raise
+    return answers
+
+
+def nearest_labels(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """The number of each row's nearest centre. Ties go to the lowest."""
+
+    def label(rows: Matrix, n_threads: int) -> np.ndarray:
+        return _labelled(rows, centres, np.empty(0), n_threads).labels
+
+    return _in_slabs(label, X, centres, np.int32, n_threads)
+
+
+def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """Each row's squared distance to its nearest centre, in float64."""
+
+    def measure(rows: Matrix, n_threads: int) -> np.ndarray:
+        run = _labelled(rows, centres, np.ones(rows.shape[0]), n_threads)
+        run.measure()
+        return run.read_out()[1]
+
+    return _in_slabs(measure, X, centres, np.float64, n_threads)
+
+
+def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """The (rows, centres) matrix of Euclidean distances, in the dtype of the rows."""
+    check_points(centres, X.shape[1])
+    dtype = X.dtype
+    X, centres = common_dtype(X, centres)
+    rows = MemorySource(X, n_threads=n_threads, far_points=centres).rows
+    distances = squared_distances(rows, centres, n_threads)
+    np.sqrt(distances, out=distances)
+    if rows.scale != 1:
+        distances /= rows.scale
+    return distances.T.astype(dtype, copy=False)

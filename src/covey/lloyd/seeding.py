@@ -1,0 +1,124 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007): each new centre is the best of a few drawn by squared distance.
+
+Narrow rows are packed once and then take a quick pass for each centre. Reading wide or sparse rows costs more than
+scoring them, so there one pass scores a pool of candidates for several centres. Both draw from distances that lag
+behind and correct for that by rejection, so the seeds have the same distribution as in the paper.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from covey.core.row_kernels import DenseRows
+from covey.core.rows import fetch_rows
+from covey.core.sampling_kernels import choose_seeds
+from covey.core.squared_distances import distance_dtype, squared_distances, work_for_distances
+from covey.core.tile import PANEL, QUAD, TILE
+from covey.jit.deadline import check_deadline
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.random_numbers import new_stream
+from covey.lloyd import bounds
+from covey.lloyd.run import BATCH_WORK, CALL_WORK, draw_indices
+from covey.lloyd.seeding_kernels import Seeding, add_seeds, pack_rows
+from covey.lloyd.workspace import UNDERFLOW
+
+if TYPE_CHECKING:
+    from covey.lloyd.memory import MemorySource
+
+_PACKED_BYTES = 64 * 2**20  # beyond this, rows are packed only if that takes less memory than a pool would
+_CACHED_BYTES = 2**19  # a pool's distances take this, or a fifth of the data's size if that is more
+_LARGEST_POOL = 64
+_BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
+
+
+def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Return the seeds and the work that they took."""
+    rows, n = source.rows, source.shape[0]
+    seeds, work, sharp = np.empty(k, np.intp), 0.0, False
+    seeds[0] = rng.integers(n) if source.equal_weights else draw_indices(rows.weights, np.ones(n), 1, rng)[0]
+    if _is_packed(source):
+        assert isinstance(rows, DenseRows)
+        tiles = pack(rows)
+        work, cost = seed_tiles(tiles, seeds, rng)
+        sharp = cost > tiles.blur
+    if not sharp:
+        work += _seed_in_pools(source, seeds, _n_trials(k), rng)
+    return fetch_rows(source.X, seeds), work
+
+
+def seeding_work(source: "MemorySource", k: int) -> float:
+    """Roughly what `kmeans_plusplus` takes."""
+    n, d = source.shape
+    return k * _tile_pass_work(n, d, k) if _is_packed(source) else work_for_distances(source.rows, k * _n_trials(k))
+
+
+def _is_packed(source: "MemorySource") -> bool:
+    n, d = source.shape
+    return bounds.is_narrow(source.rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES)
+
+
+def _tile_pass_work(n: int, d: int, k: int) -> float:
+    return n * (0.3 + 0.08 * d) + (100 + 2 * d) * _n_trials(k)
+
+
+def _n_trials(k: int) -> int:
+    return 2 + int(math.log(k))
+
+
+class Tiles(NamedTuple):
+    """Dense rows in float32, as the filter sees them."""
+
+    values: np.ndarray
+    weights: np.ndarray  # they add up to 1, and are padded with zeros to whole tiles
+    n_features: int
+    blur: float  # a cost below this may be mostly rounding error
+
+
+def pack(rows: DenseRows) -> Tiles:
+    n, d = rows.values.shape
+    values = aligned_zeros(-(-n // TILE) * d + QUAD, TILE, np.float32)
+    weights = np.zeros(round_up(n, TILE), np.float32)
+    np.multiply(rows.weights, 1 / rows.weights.sum(), out=weights[:n])
+    return Tiles(values, weights, d, _BLUR * pack_rows(rows, values, weights) + UNDERFLOW)
+
+
+def seed_tiles(tiles: Tiles, seeds: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    """Fill in the row numbers after the first. Return the work, and what the rows cost before the last seed."""
+    n, d, n_trials = len(tiles.weights), tiles.n_features, _n_trials(len(seeds))
+    n_points, nearest = round_up(1 + n_trials, PANEL), np.empty(n, np.float32)
+    nearest.fill(np.inf)  # rejects every draw until the first seed is counted
+    state = Seeding(
+        tiles.values,
+        tiles.weights,
+        nearest,
+        np.zeros(n // TILE),
+        np.zeros((n_points, d), np.float32),
+        np.zeros(n_points, np.intp),
+        aligned_zeros(n_points, TILE, np.float32),
+    )
+    pass_work, stream = _tile_pass_work(n, d, len(seeds)), new_stream(rng)
+    at_once = int(BATCH_WORK / pass_work) + 1
+    for n_seeds in range(1, len(seeds), at_once):
+        check_deadline()
+        add_seeds(state, n_trials, stream, seeds[: n_seeds + at_once], n_seeds)
+    return 2 * CALL_WORK + (len(seeds) + 3) * pass_work, state.running[-1]
+
+
+def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:
+    rows, n, k, dtype = source.rows, source.shape[0], len(seeds), distance_dtype(source.rows)
+    affordable = max(_CACHED_BYTES, rows.values.nbytes // 5) // (n * dtype.itemsize)
+    most = max(round_up(n_trials, PANEL), min(affordable // PANEL * PANEL, _LARGEST_POOL))
+    distances = np.empty((most, n), dtype)
+
+    nearest = squared_distances(rows, fetch_rows(source.X, seeds[:1]), source.n_threads)[0]
+    n_seeds, work = 1, 0.0
+    while n_seeds < k:
+        check_deadline()
+        size = min(most, round_up(n_trials * min(k - n_seeds + 1, n_seeds), PANEL))  # early seeds reject the most
+        pool = draw_indices(rows.weights, nearest, size, rng)
+        squared_distances(rows, fetch_rows(source.X, pool), source.n_threads, distances[:size])
+        thresholds = rng.random(size) * nearest[pool]
+        n_seeds = choose_seeds(distances, pool, thresholds, n_trials, rows.weights, nearest, seeds, n_seeds)
+        work += 4 * CALL_WORK + work_for_distances(rows, size)
+    return work

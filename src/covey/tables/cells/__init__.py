@@ -1,0 +1,1 @@
+"""Numbers, durations and dates in text."""

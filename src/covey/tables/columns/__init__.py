@@ -1,0 +1,1 @@
+"""Each column's role and encoding."""

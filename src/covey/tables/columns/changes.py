@@ -1,0 +1,211 @@
+"""How a new table differs from the one that a preparation learned from: in units, in meaning, or by the calendar."""
+
+import warnings
+from datetime import date, datetime
+
+import numpy as np
+from scipy.special import bdtrc, chdtrc
+
+from covey.tables.cells.dates import is_birth
+from covey.tables.columns.aggregates import smooth_quantiles
+from covey.tables.columns.levels import MISSING
+from covey.tables.columns.preparation import Preparation, Readings
+from covey.tables.columns.scales import USUAL_SHARES, Scale
+
+MIN_ROWS_TO_JUDGE = 5
+MIN_ROWS_TO_DATE = 50
+"""From so many dates on, the latest show when a table was made."""
+CHANCE = 1e-4
+MIN_RATE = 0.1
+"""Gaps and new levels may be this common in a new table, however rare they were."""
+DISCRETE_STEP = 0.05
+_EPOCH = date(1970, 1, 1)
+
+AsOf = date | str | None
+
+
+class ChangedColumnError(ValueError):
+    """A column has plainly changed its units or meaning since the fit."""
+
+    def __init__(self, change: str, remedy: str = "Correct it") -> None:
+        super().__init__(change, remedy)
+        self.change = change
+
+    def __str__(self) -> str:
+        return f"{self.change} {self.args[1]}, or go on with `accept_changes=True`."
+
+
+def find_offsets(preparation: Preparation, sample: Readings, accept_changes: bool, as_of: AsOf) -> np.ndarray:
+    """What to take from each of a new table's numbers, judged on a fair sample of it. See `Readings.less`.
+
+    Dates that have moved on with the calendar lose the days that have passed. A changed number that does not count
+    loses NaN, so that it makes no row an outlier. A changed column that counts raises `ChangedColumnError`.
+    """
+    offsets = np.zeros(len(preparation.scales))
+    given = None if as_of is None else _days_until(preparation, as_of)
+    for place, scale in enumerate(preparation.scales):
+        values = sample.numbers[:, place]
+        if scale.is_date and given is not None:
+            offsets[place] = given
+        elif scale.is_date and preparation.weights[place]:
+            offsets[place] = _days_passed(scale, values[np.isfinite(values)], accept_changes)
+        if not preparation.weights[place] and (_drift(scale, values)[1] or _have_moved_on(scale, values)):
+            offsets[place] = np.nan
+    if not accept_changes:
+        sample = sample.less(offsets)
+        for place in np.flatnonzero(preparation.weights).tolist():
+            if change := _change(preparation, sample, place):
+                name = preparation.names[place]
+                raise ChangedColumnError(
+                    f"Column {name!r} seems to have changed its units or meaning since the fit: {change}."
+                )
+    return offsets
+
+
+def _days_until(preparation: Preparation, as_of: date | str) -> float:
+    """From the fitted table's latest date. A column that runs past `as_of` holds plans, not events."""
+    try:
+        day = date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+        days = ((day.date() if isinstance(day, datetime) else day) - _EPOCH).days
+    except (ValueError, TypeError):
+        raise ValueError(f"The as-of date must be a date such as 2026-02-28, not {as_of!r}.") from None
+    latest = [np.floor(scale.usual[2]) for scale in preparation.scales if scale.is_date and not is_birth(scale.name)]
+    return days - max((each for each in latest if each <= days), default=min(latest, default=days))
+
+
+def _have_moved_on(scale: Scale, values: np.ndarray) -> bool:
+    """Whether enough dates lie far enough past the fit's latest to change their rows' places."""
+    values = values[np.isfinite(values)]
+    if not scale.is_date or is_birth(scale.name) or len(values) == 0:
+        return False
+    beyond = (values - scale.usual[2]) / scale.deviation
+    if len(values) < MIN_ROWS_TO_DATE:
+        return bool(np.mean(beyond > 0.25) >= 0.2)
+    return bool(np.mean(beyond > 0.1) >= 0.03)
+
+
+def _days_passed(scale: Scale, values: np.ndarray, accept_changes: bool) -> float:
+    if not _have_moved_on(scale, values):
+        return 0.0
+    before = scale.show(scale.usual[2])
+    change = f"The dates in column {scale.name!r} have moved on since the fit, whose latest was {before}."
+    ordered = np.sort(values)
+    # A few placeholders such as 9999-12-31 must not pass for today.
+    upper, lower = np.quantile(ordered, [0.75, 0.25])
+    ordered = ordered[ordered <= upper + 3 * max(upper - lower, scale.deviation)]
+    latest = float(smooth_quantiles(ordered, USUAL_SHARES)[2])
+    is_known = len(ordered) >= MIN_ROWS_TO_DATE and latest - scale.usual[2] < 30 * 365
+    if not is_known and not accept_changes:
+        raise ChangedColumnError(change, "Give the day on which this table was made, with `as_of`")
+    days = max(round(latest - scale.usual[2]), 0) if is_known else 0
+    if days:
+        warnings.warn(f"{change} They are measured from this table's latest, {scale.show(latest)}.", stacklevel=2)
+    return days
+
+
+def _is_unlikely(count: int, n_cells: int, rate: float) -> bool:
+    return count > 0 and bool(bdtrc(count - 1, n_cells, min(max(rate, MIN_RATE), 1)) <= CHANCE * 1.001)
+
+
+def _change(preparation: Preparation, sample: Readings, place: int) -> str:
+    """Words for what has happened to a column, if anything has."""
+    n_numbers = len(preparation.scales)
+    is_number = place < n_numbers
+    cells = sample.numbers[:, place] if is_number else sample.codes[:, place - n_numbers]
+    is_present = ~np.isnan(cells) if is_number else cells != MISSING
+    present = cells[is_present]
+    missing_before = next(each.missing_share for each in preparation.columns if each.name == preparation.names[place])
+    n_missing = len(cells) - len(present)
+    if 2 * len(present) < len(cells) * (1 - missing_before) and _is_unlikely(n_missing, len(cells), missing_before):
+        return f"{n_missing / len(cells):.0%} of its cells have no readable value, and {missing_before:.0%} had none"
+    if len(present) == 0:
+        return ""
+    if is_number:
+        change = _number_change(preparation, sample.take(is_present), place)
+    else:
+        change = _level_change(preparation.shares[place - n_numbers], present)
+    return change or _collapse(preparation, sample.take(is_present), place, present)
+
+
+def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:
+    n_unknown = int(np.count_nonzero(codes == len(shares)))
+    is_changed = n_unknown >= len(codes) * (1 - shares.sum() / 2) and _is_unlikely(
+        n_unknown, len(codes), 1 - shares.sum()
+    )
+    return f"{n_unknown / len(codes):.0%} of its values are new" if is_changed else ""
+
+
+def _drift(scale: Scale, values: np.ndarray) -> tuple[float, bool]:
+    """How many deviations the median has moved, and whether the values have plainly left their range.
+
+    A file of only the best customers moves the median too, but stays in range. Zero is zero in any unit.
+    """
+    values = values[np.isfinite(values) & ((values != 0) | scale.is_date)]
+    if len(values) < MIN_ROWS_TO_JUDGE:
+        return 0.0, False
+    low, middle, high = scale.usual
+    shift = float(np.diff(scale.compress(np.array([middle, np.median(values)])))[0]) / scale.deviation
+    n_beyond = np.count_nonzero(values > high if shift > 0 else values < low)
+    sizes = np.quantile(np.abs(values), [0.1, 0.9]) / (abs(middle) or 1)
+    has_left = n_beyond >= 0.15 * len(values) + 3 or (len(values) >= 20 and sizes[1] < 0.05)
+    return abs(shift), has_left and (abs(shift) > 0.75 or sizes[1] < 0.05 or sizes[0] > 20)
+
+
+def _number_change(preparation: Preparation, sample: Readings, place: int) -> str:
+    scale = preparation.scales[place]
+    values = sample.numbers[:, place]
+    is_telling = np.isfinite(values) & ((values != 0) | scale.is_date)
+    if np.count_nonzero(is_telling) < 2:
+        return ""
+    shift, has_left = _drift(scale, values)
+    now = float(np.median(values[is_telling]))
+    change = f"its typical value is {scale.show(now)} and was {scale.show(scale.usual[1])}"
+    if scale.is_date:  # Later dates have been dealt with.
+        return change if has_left and now < scale.usual[1] else ""
+    if has_left or _is_rescaled(preparation, sample.take(is_telling), place):
+        return change
+    if shift > 1 and len(values) >= 30:
+        warnings.warn(f"Check the units of column {scale.name!r}: {change}.", stacklevel=2)
+    return ""
+
+
+def _is_rescaled(preparation: Preparation, sample: Readings, place: int) -> bool:
+    """Whether nearly all values are several times what the rest of their rows suggest. Two rows can show that."""
+    scale = preparation.scales[place]
+    values = sample.numbers[:, place]
+    ratio = np.median(np.abs(values)) / abs(scale.usual[1]) if scale.usual[1] else 1
+    if 1 / 3 < ratio < 3 or not ((values < scale.usual[0]) | (values > scale.usual[2])).any():
+        return False
+    regression = preparation.regress(sample, place)
+    if chdtrc(len(preparation.owners), np.median(regression.misfits)) < CHANCE:
+        return False  # The rows are outliers in other ways too.
+    errors = (regression.actual - regression.expected)[:, 0]
+    errors *= np.sign(np.median(errors))
+    return bool(np.quantile(errors, 0.25) > max(3 * np.sqrt(regression.variances[0]), 1))
+
+
+def _collapse(preparation: Preparation, sample: Readings, place: int, cells: np.ndarray) -> str:
+    """A column can hold one value because the table was filtered by it. The other columns then lean that way too."""
+    values, counts = np.unique(cells, return_counts=True)
+    value = values[counts.argmax()]
+    if counts.max() < max(0.9 * len(cells), MIN_ROWS_TO_JUDGE):
+        return ""
+    sample = sample.take(cells == value)
+    n_rows = len(np.unique(np.nan_to_num(np.c_[sample.numbers, sample.codes]), axis=0))
+    change = f"{counts.max() / len(cells):.0%} of its cells now hold one value"
+    if place < len(preparation.scales):
+        scale = preparation.scales[place]
+        if scale.is_date:
+            return ""
+        if scale.step < DISCRETE_STEP and scale.top_share < 0.05:
+            return change * (n_rows >= MIN_ROWS_TO_JUDGE)
+        feature, spread = 0, 1.0
+    elif value < len(shares := preparation.shares[place - len(preparation.scales)]):
+        feature, spread = int(value), preparation.level_variance(shares[value])
+    else:
+        return ""
+    actual, expected, variance = (each[..., feature] for each in preparation.regress(sample, place)[:3])
+    explained = max(1 - variance / spread, 0) if spread else 0
+    due = explained * abs(actual[0])
+    shortfall = due - np.sign(actual[0]) * expected.mean()
+    return change if explained > 0.05 and shortfall > max(2 / 3 * due, 4 * np.sqrt(explained * spread / n_rows)) else ""
