@@ -1,9 +1,10 @@
 """Writes the files that every later release must open: `python tests/storage/old_files.py`.
 
-It adds a file for each case that has none, and never replaces one.
+It adds a file for each case that has none, and never replaces one. With `--release`, older versions do not count.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.base import clone
 import covey
 from covey.methods import METHODS
 from covey.storage.archive import VERSION
-from covey.storage.classes import estimator_class
+from covey.storage.records import estimator_class
 from covey.tables.example import example_table
 
 HERE = Path(__file__).parent
@@ -101,7 +102,7 @@ def as_input(rows):
 if __name__ == "__main__":
     for name, model, rows in cases():
         path = HERE / f"version_{VERSION}" / f"{name}.covey"
-        if not path.exists():
+        if not (path.exists() if "--release" in sys.argv else any(HERE.glob(f"version_*/{path.name}"))):
             covey.save(model, path)
             expected = {"rows": rows, "labels": model.predict(as_input(rows)).tolist()}
             path.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")

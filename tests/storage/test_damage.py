@@ -63,7 +63,7 @@ def test_an_edit_is_noticed(path):
 @pytest.mark.parametrize(
     ("change", "seal"),
     [
-        (lambda document: document.update(version=2, model=None), False),
+        (lambda document: document.update(version=3, model=None), False),
         (lambda document: document["model"].update({"class": "KLater"}), True),
         (lambda document: document["model"]["parameters"].update(later=1), True),
     ],

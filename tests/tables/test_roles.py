@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from covey.tables.columns.levels import fit_levels
 from covey.tables.columns.preparation import fit_preparation
 from covey.tables.columns.roles import infer_roles
+from covey.tables.encoders import CategoryEncoder
 
 RNG = np.random.default_rng(0)
 N = 200
@@ -54,9 +54,11 @@ def test_roles(name, cells, role):
 
 
 def test_levels_merge_spellings_and_forget_rare_values():
-    levels = fit_levels(pl.Series("x", ["Café"] * 9 + ["cafe\u0301 ", "007", "7", "secret", None]))
+    levels = CategoryEncoder.fit(pl.Series("x", ["Café"] * 9 + ["cafe\u0301 ", "007", "7", "secret", None]), False)
     assert levels.labels == ("Café", "007")
-    assert levels.encode(pl.Series(["CAFÉ", "7.0", "secret", "", None])).tolist() == [0, 1, 2, -1, -1]
+    np.testing.assert_array_equal(
+        levels.read(pl.Series(["CAFÉ", "7.0", "secret", "", None])), [0, 1, 2, np.nan, np.nan]
+    )
 
 
 def test_missing_numbers_follow_the_regression_and_chunks_agree():
@@ -69,4 +71,4 @@ def test_missing_numbers_follow_the_regression_and_chunks_agree():
         filled = preparation.encode(readings)[0]
         expected = full[:, rest] @ np.linalg.lstsq(full[:, rest], full[:, 0])[0]
         np.testing.assert_allclose(filled[:, 0], expected, atol=0.03)
-        np.testing.assert_allclose(preparation.encode(readings.take(slice(7, 9)))[0], filled[7:9])
+        np.testing.assert_allclose(preparation.encode(readings[7:9])[0], filled[7:9])

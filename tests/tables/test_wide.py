@@ -38,10 +38,10 @@ def test_links_between_columns_are_chi_squared_tests_in_any_blocks(monkeypatch):
     strength = relevance._Links(codes, 5).of(slice(0, 5))[0]
     assert strength[0, 1] == pytest.approx(np.sqrt((statistic - 4) / len(both)), rel=1e-4)
 
-    scores = shared + RNG.normal(size=(900, 3))
-    whole = relevance.judge_columns(list("abcdefgh"), scores, codes)
+    scores = np.c_[shared + RNG.normal(size=(900, 3)), np.where(codes < 0, np.nan, codes)]
+    whole = relevance.judge_columns(list("abcdefgh"), scores, np.arange(8) < 3)
     monkeypatch.setattr(relevance, "BLOCK_CELLS", 1)
-    in_blocks = relevance.judge_columns(list("abcdefgh"), scores, codes)
+    in_blocks = relevance.judge_columns(list("abcdefgh"), scores, np.arange(8) < 3)
     assert [each.weight for each in in_blocks[0]] == pytest.approx([each.weight for each in whole[0]], rel=1e-4)
     assert whole[1].tolist() == in_blocks[1].tolist() == [0, 0, 0, 0, 0, 0, 1, 2]
 

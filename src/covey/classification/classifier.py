@@ -17,9 +17,9 @@ from covey.forks import forwarded_after_fork
 from covey.network.estimator import NetworkClassifier
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
-from covey.tables.columns.preparation import Preparation, Readings, fit_preparation
+from covey.tables.columns.preparation import Preparation, fit_preparation, row_chunks
 from covey.tables.columns.roles import Column, GivenRole, Names, given_roles, infer_roles
-from covey.tables.frames import SAMPLE_ROWS, as_frame
+from covey.tables.frames import SAMPLE_ROWS, as_frame, shuffled_rows
 from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
 
@@ -101,15 +101,13 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
 
         sample = learned if len(learned) <= SAMPLE_ROWS else np.sort(rng.choice(learned, SAMPLE_ROWS, replace=False))
         preparation = self._preparation(table[sample], target, spellings)
-        readings = preparation.read(table)
+        values = preparation.read(table)
         learned = learned[np.argsort(places[learned], kind="stable")]
-        learned = learned[readings.take(learned).shuffled(rng)]
-        test = (
-            {"X_test": _features(preparation, readings.take(tested)), "y_test": places[tested]} if len(tested) else {}
-        )
+        learned = learned[shuffled_rows(values[learned], rng)]
+        test = {"X_test": _features(preparation, values[tested]), "y_test": places[tested]} if len(tested) else {}
         network = NetworkClassifier() if self.network is None else clone(self.network)
         network.set_params(random_state=int(rng.integers(2**31)), n_jobs=self.n_jobs)
-        self.network_ = network.fit(_features(preparation, readings.take(learned)), places[learned], **test)
+        self.network_ = network.fit(_features(preparation, values[learned]), places[learned], **test)
         self.preparation_, self.classes_, self.target_ = preparation, names.to_numpy(writable=True), target
         self.n_features_in_, self.feature_names_in_ = table.width, np.array(table.columns, object)
         return self
@@ -122,7 +120,7 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
             raise ValueError("The table has no usable column to learn from; name one with `numeric` or `categorical`.")
         return preparation
 
-    def _read(self, X: Any) -> Readings:
+    def _read(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "network_")
         table = as_frame(X)
         if table.is_empty():
@@ -132,15 +130,15 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
             raise ValueError(f"X has {table.width} features, but {name} is expecting {d} features as input.")
         return self.preparation_.read(table)
 
-    def _read_new(self, X: Any, accept_changes: bool, as_of: AsOf) -> Readings:
-        readings = self._read(X)
-        n_rows = len(readings.numbers)
-        sample = readings.take(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
-        return readings.less(find_offsets(self.preparation_, sample, accept_changes, as_of))
+    def _read_new(self, X: Any, accept_changes: bool, as_of: AsOf) -> np.ndarray:
+        values = self._read(X)
+        n_rows = len(values)
+        sample = values[np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False)]
+        return values - find_offsets(self.preparation_, sample, accept_changes, as_of)
 
-    def _judge(self, readings: Readings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _judge(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each chunk of rows, their probabilities and which are outliers."""
-        for features, is_outlier in _encoded(self.preparation_, readings):
+        for features, is_outlier in _encoded(self.preparation_, values):
             yield self.network_.predict_proba(features), is_outlier
 
     @forwarded_after_fork
@@ -171,10 +169,10 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
     ) -> Callable[[Any], pl.DataFrame]:
         """A function that does what `assign` does, for the batches of a table of which `sample` is a fair sample."""
         offsets = find_offsets(self.preparation_, self._read(sample), accept_changes, as_of)
-        return lambda X: self._assignments(self._read(X).less(offsets))
+        return lambda X: self._assignments(self._read(X) - offsets)
 
-    def _assignments(self, readings: Readings) -> pl.DataFrame:
-        parts = [(each.argmax(axis=1), each.max(axis=1), flags) for each, flags in self._judge(readings)]
+    def _assignments(self, values: np.ndarray) -> pl.DataFrame:
+        parts = [(each.argmax(axis=1), each.max(axis=1), flags) for each, flags in self._judge(values)]
         places, chances, flags = map(np.concatenate, zip(*parts, strict=True))
         predicted = pl.Series(self.classes_.tolist()).gather(places)
         return pl.DataFrame({"predicted": predicted, "probability": chances.round(3), "outlier": flags})
@@ -204,9 +202,9 @@ def _column(y: Any) -> pl.Series:
     return as_frame(y).to_series().alias("y")
 
 
-def _encoded(preparation: Preparation, readings: Readings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    return map_ahead(lambda rows: preparation.encode(readings.take(rows)), readings.chunks(len(preparation.owners)))
+def _encoded(preparation: Preparation, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return map_ahead(lambda rows: preparation.encode(values[rows]), row_chunks(len(values), len(preparation.owners)))
 
 
-def _features(preparation: Preparation, readings: Readings) -> np.ndarray:
-    return np.concatenate([features.astype(np.float32) for features, _ in _encoded(preparation, readings)])
+def _features(preparation: Preparation, values: np.ndarray) -> np.ndarray:
+    return np.concatenate([features.astype(np.float32) for features, _ in _encoded(preparation, values)])

@@ -14,6 +14,7 @@ from covey.cli.source import Source
 from covey.core.chunks import naming_bad_rows
 from covey.tables.columns.changes import AsOf
 from covey.tables.columns.preparation import Preparation
+from covey.tables.encoders import CategoryEncoder
 from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.io.chunks import table_numbers
 from covey.tables.io.layout import are_unnamed, place_names
@@ -92,12 +93,10 @@ def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_ch
 
 def _better_as_given(preparation: Preparation, cells: pl.DataFrame, table: pl.DataFrame) -> set[str]:
     """A category such as 1, 2, 3, "more" can pass for numbers in a new file. It is read as the model knows it best."""
-    found, names = set(), match_columns([levels.name for levels in preparation.levels], table.columns)
-    for levels, name in zip(preparation.levels, names, strict=True):
-        if name is not None and cells[name].dtype != table[name].dtype:
-            given, parsed = (
-                np.isin(levels.encode(each[name]), range(len(levels.keys))).sum() for each in (cells, table)
-            )
+    found = set()
+    for encoder, name in zip(preparation.encoders, match_columns(preparation.names, table.columns), strict=True):
+        if isinstance(encoder, CategoryEncoder) and name is not None and cells[name].dtype != table[name].dtype:
+            given, parsed = (np.count_nonzero(encoder.read(each[name]) < len(encoder.keys)) for each in (cells, table))
             found |= {name} if given > parsed else set()
     return found
 

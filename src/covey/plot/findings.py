@@ -15,9 +15,9 @@ from covey.segments.explanation import Segment, explain
 from covey.segments.sampling import Sample
 from covey.segments.segmenter import Segmenter
 from covey.segments.space import Space
-from covey.tables.columns.preparation import Preparation, Readings, fit_preparation
+from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.roles import infer_roles
-from covey.tables.frames import as_frame, parse_text
+from covey.tables.frames import as_frame, parse_text, shuffled_rows
 from covey.tables.io.layout import place_names
 
 SAMPLE_ROWS, N_OUTLIERS_SHOWN = 3000, 10
@@ -47,7 +47,7 @@ class Findings(NamedTuple):
     def is_raw(self) -> bool:
         return not isinstance(self.model, Segmenter)
 
-    def read(self, places: np.ndarray) -> Readings:
+    def read(self, places: np.ndarray) -> np.ndarray:
         return self.preparation.read(as_frame(self.data[places]))
 
 
@@ -104,10 +104,7 @@ def _pictured_rows(labels: np.ndarray) -> np.ndarray:
 def _feature_names(space: Space, n_features: int) -> list[str]:
     if space.vocabulary is not None:
         return [f"text axis {place + 1}" for place in range(n_features)]
-    preparation = space.preparation
-    by_column = [[scale.name] for scale in preparation.scales]
-    by_column += [[f"{levels.name}: {label}" for label in levels.labels] for levels in preparation.levels]
-    return [name for names, weight in zip(by_column, preparation.weights, strict=True) if weight for name in names]
+    return space.preparation.feature_names
 
 
 def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, explained: bool) -> Findings:
@@ -132,7 +129,7 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
     if explained and len(preparation.owners) and (largest := largest_labels(labels, MOST_RAW_SEGMENTS)):
         rows = space.rows_of(sample)
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
-        order = rows.readings.shuffled(np.random.default_rng(0))
+        order = shuffled_rows(rows.values, np.random.default_rng(0))
         shown = Sample(sample[order], places[order], rows.take(order), len(order))
         segments = explain(space, shown, labels, distances[order], dict.fromkeys(largest, math.nan))
     noise = np.flatnonzero(labels < 0)

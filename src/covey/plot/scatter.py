@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
 from covey.tables.columns.aggregates import group_means
+from covey.tables.encoders import NumberEncoder
 from covey.tables.wording import show_column
 
 __all__ = ["segment_map"]
@@ -46,14 +47,14 @@ def view_of(findings: Findings) -> View:
 def _title(direction: np.ndarray, findings: Findings) -> str:
     """The features that change most along a direction."""
     preparation, sizes, parts = findings.preparation, np.abs(direction), []
-    dates = [scale.name for scale in preparation.scales if scale.is_date]
-    levels = [f"{each.name}: {label}" for each in preparation.levels for label in each.labels]
+    numbers = {encoder.name: encoder for encoder in preparation.numbers.values()}
+    levels = {name for encoder in preparation.encoders for name in encoder.feature_names} - set(numbers)
     for place in np.argsort(-sizes)[: min(2, np.count_nonzero(sizes > sizes.max() / 2))]:
         name, rises = findings.feature_names[place], bool(direction[place] > 0)
         if name in levels:
             parts.append(f"{('less', 'more')[rises]} often {shortened(name, 20)}")
         else:
-            words = ("earlier", "later") if name in dates else ("lower", "higher")
+            words = numbers.get(name, NumberEncoder).directions
             parts.append(f"{words[rises]} {shortened(show_column(name), 24)}")
     return f"{', '.join(parts)}  →"
 

@@ -11,7 +11,8 @@ from covey.plot.profiles import telling_columns
 from covey.report.exhibit import Table
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile
-from covey.tables.wording import show_column, show_number
+from covey.tables.encoders import ENCODERS, NumberEncoder
+from covey.tables.wording import show_column
 
 N_TYPICAL_COLUMNS = 6
 N_REASONS = 10
@@ -73,9 +74,10 @@ def overall(profile: Profile) -> str:
 
 
 def middle_half(quartiles: tuple[float, ...], kind: str) -> str:
-    if kind not in ("number", "duration") or not quartiles[0] < quartiles[2]:
+    if kind in ("category", "date") or not quartiles[0] < quartiles[2]:
         return ""
-    return f"{show_number(quartiles[0], kind)} to {show_number(quartiles[2], kind)}"
+    encoder = next(each("") for each in ENCODERS if issubclass(each, NumberEncoder) and each.kind == kind)
+    return f"{encoder.show(quartiles[0])} to {encoder.show(quartiles[2])}"
 
 
 def traits_of(segment: Segment) -> list[tuple[str, Profile | None]]:
@@ -106,12 +108,13 @@ def outliers_of(findings: Findings) -> Table:
         return Table([], [])
     counts = {}
     is_explained = np.zeros(len(rows), bool)
-    for scale, values in zip(findings.preparation.scales, findings.read(rows).numbers.T, strict=True):
-        scores, is_extreme = scale.scores(values)
+    values = findings.read(rows)
+    for place, encoder in findings.preparation.numbers.items():
+        is_extreme = encoder.are_extreme(values[:, place])
         is_explained |= is_extreme
-        below, above = ("long before", "long after") if scale.is_date else ("far below", "far above")
-        counts[f"{scale.name} is {above} the rest"] = np.count_nonzero(is_extreme & (scores > 0))
-        counts[f"{scale.name} is {below} the rest"] = np.count_nonzero(is_extreme & (scores < 0))
+        n_above = np.count_nonzero(values[is_extreme, place] > encoder.usual[1])
+        counts[f"{encoder.name} is {encoder.extremes[1]} the rest"] = n_above
+        counts[f"{encoder.name} is {encoder.extremes[0]} the rest"] = np.count_nonzero(is_extreme) - n_above
     is_noise = findings.labels[rows] < 0
     counts["few rows are near them"] = np.count_nonzero(~is_explained & is_noise)
     counts["they are unlike the rest of their segment"] = np.count_nonzero(~is_explained & ~is_noise)

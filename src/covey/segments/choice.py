@@ -15,7 +15,7 @@ from covey.segments.space import Rows, Space
 from covey.segments.splits import finest_clear_cut, nearest_centres
 from covey.tables.columns.aggregates import GROUP_ROWS, safe_mean
 from covey.tables.columns.covariance import Symmetric, of_covariance
-from covey.tables.columns.preparation import Preparation, standard_scores
+from covey.tables.columns.preparation import Preparation
 from covey.tables.columns.relevance import Relevance
 
 MOST_SEGMENTS, MOST_TOPICS = 12, 20
@@ -68,8 +68,8 @@ def choose_segments(
     may_adjust = may_adjust and space.vocabulary is None
 
     if may_adjust and (smooth := _smooth_blocks(preparation, features, usual, settings)):
-        preparation = preparation.reweighted(smooth, rows.readings)
-        features = preparation.encode(rows.readings)[0]
+        preparation = preparation.reweighted(smooth, rows.values)
+        features = preparation.encode(rows.values)[0]
     tried = usual if ks is None else ks
     evidence = choose_k(features, tried, **settings)
     if are_unrelated := _are_unrelated_categories(preparation):
@@ -108,8 +108,8 @@ def _safe_centres(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def with_valleys(space: Space, rows: Rows, seed: int, n_jobs: int | None) -> Space:
     """Find where to cut each number into categories, so that no cut goes through one of its humps."""
     preparation, valleys = space.preparation, []
-    sample = rows.readings.numbers[:CHOOSING_ROWS]
-    for scores, weight in zip(standard_scores(preparation.scales, sample)[0].T, preparation.weights, strict=False):
+    sample = preparation.scores(rows.values[:CHOOSING_ROWS])
+    for scores, weight in zip(sample.T, preparation.weights * preparation.is_number, strict=True):
         scores, centres = scores[np.isfinite(scores), None], np.empty(0)
         if weight and len(np.unique(scores)) >= FEW_ROWS_A_SEGMENT:
             evidence = choose_k(scores, HUMP_COUNTS, random_state=seed, n_jobs=n_jobs)
@@ -121,7 +121,7 @@ def with_valleys(space: Space, rows: Rows, seed: int, n_jobs: int | None) -> Spa
 def _are_unrelated_categories(preparation: Preparation) -> bool:
     """Their rows pile up on every combination of levels, with gaps between that mean nothing."""
     blocks = preparation.blocks[preparation.weights > 0]
-    return not preparation.weights[: len(preparation.scales)].any() and len(set(blocks)) == len(blocks) > 1
+    return not preparation.weights[preparation.is_number].any() and len(set(blocks)) == len(blocks) > 1
 
 
 def _smooth_blocks(
@@ -143,7 +143,7 @@ def _smooth_blocks(
     ]
     rest = counted & ~np.isin(preparation.blocks, smooth)
     # Categories always fall into clumps, so two or three of them are no reason to leave out the numbers.
-    if not rest[: len(preparation.scales)].any() and rest.sum() < 4:
+    if not rest[preparation.is_number].any() and rest.sum() < 4:
         return {}
     verdict = Relevance(0.0, "unrelated to the columns that form groups")
     return {preparation.names[place]: verdict for place in np.flatnonzero(counted & ~rest)}

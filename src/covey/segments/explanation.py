@@ -13,8 +13,7 @@ from covey.segments.rules import Rule, find_rules, word_rules
 from covey.segments.sampling import Sample
 from covey.segments.space import Space
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
-from covey.tables.columns.levels import MISSING
-from covey.tables.columns.preparation import Preparation, Readings, standard_scores
+from covey.tables.columns.preparation import Preparation
 from covey.tables.io.layout import column_names
 
 N_TYPICAL = 3
@@ -51,15 +50,15 @@ def explain(
     `labels` are those of the whole table, and `distances` are from the sample's rows to their segments' means.
     """
     preparation = space.preparation
-    readings = sample.rows.readings
+    values = sample.rows.values
     own = labels[sample.places]
     numbers = sorted(stabilities)
-    profiles = profile_segments(preparation, readings, own, numbers)
+    profiles = profile_segments(preparation, values, own, numbers)
     if space.vocabulary is None:
-        likeness = _likeness(preparation, readings)
+        likeness = _likeness(preparation, values)
         counted = np.sqrt(np.minimum(preparation.weights / preparation.weights.max(), 0.5) / 0.5)
         traits = [leading_traits(each, counted, likeness) for each in profiles]
-        rules = find_rules(preparation, readings, own, numbers)
+        rules = find_rules(preparation, values, own, numbers)
     else:
         terms, words = top_terms(space.vocabulary, sample.table, own, preparation.columns)
         traits = [list(terms.get(number, ())) for number in numbers]
@@ -70,7 +69,7 @@ def explain(
 
     sizes = np.bincount(labels[labels >= 0], minlength=max(numbers, default=0) + 1)
     order = {column.name: place for place, column in enumerate(preparation.columns)}
-    n_gaps = np.isnan(readings.numbers).sum(axis=1) + (readings.codes == MISSING).sum(axis=1)
+    n_gaps = np.isnan(values).sum(axis=1)
     central = np.lexsort((sample.places, distances, n_gaps > np.median(n_gaps)))
     return tuple(
         Segment(
@@ -88,18 +87,11 @@ def explain(
     )
 
 
-def _likeness(preparation: Preparation, readings: Readings) -> Callable[[int], np.ndarray]:
+def _likeness(preparation: Preparation, values: np.ndarray) -> Callable[[int], np.ndarray]:
     """A function that gives a column's squared correlation with each. Only numbers have any."""
-    scores = np.nan_to_num(standard_scores(preparation.scales, readings.numbers[:LIKENESS_ROWS])[0])
+    scores = np.nan_to_num(preparation.scores(values[:LIKENESS_ROWS])) * preparation.is_number
     scores /= np.maximum(np.linalg.norm(scores, axis=0), 1e-6)
-
-    def likeness(place: int) -> np.ndarray:
-        squares = np.zeros(len(preparation.weights))
-        if place < scores.shape[1]:
-            squares[: scores.shape[1]] = (scores[:, place] @ scores) ** 2
-        return squares
-
-    return likeness
+    return lambda place: (scores[:, place] @ scores) ** 2
 
 
 def profile_table(segments: tuple[Segment, ...]) -> pl.DataFrame:

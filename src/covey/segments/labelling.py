@@ -47,8 +47,8 @@ class Labeller(NamedTuple):
             # The method's `predict` may be slow to compile, and only the extreme rows need it.
             whole = Placement.empty(table.height)
             if len(rest := np.delete(np.arange(table.height), sample.places)):
-                readings = self.space.preparation.read(table[rest])
-                whole.fill(rest, self.label(rows_in_chunks(self.space, [(table[rest], readings)]), len(rest)))
+                values = self.space.preparation.read(table[rest])
+                whole.fill(rest, self.label(rows_in_chunks(self.space, [(table[rest], values)]), len(rest)))
         else:
             whole = self.label(chunks or all_rows(self.space, table), table.height)
         whole.fill(sample.places, self.regions.place(sample.rows, found))

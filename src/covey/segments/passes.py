@@ -13,19 +13,19 @@ from covey.backends import on_cluster
 from covey.core.chunks import Chunk, ChunkedRows
 from covey.kmeans.estimator import KMeans
 from covey.segments.space import Rows, Space
-from covey.tables.columns.preparation import Readings
+from covey.tables.columns.preparation import row_chunks
 from covey.tables.io.arrays import store
 from covey.tables.io.long_table import LongTable
 from covey.tables.parallel import map_ahead
 
 
-def all_rows(space: Space, table: pl.DataFrame | LongTable, offsets: np.ndarray | None = None) -> Iterator[Rows]:
+def all_rows(space: Space, table: pl.DataFrame | LongTable, offsets: np.ndarray | float = 0.0) -> Iterator[Rows]:
     """The table's rows in the space, in order. The `offsets` come from `find_offsets`."""
 
-    def read(frame: pl.DataFrame) -> tuple[pl.DataFrame, Readings]:
-        return frame, space.preparation.read(frame).less(offsets)
+    def read(frame: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+        return frame, space.preparation.read(frame) - offsets
 
-    parts: Iterable[tuple[pl.DataFrame, Readings]]
+    parts: Iterable[tuple[pl.DataFrame, np.ndarray]]
     if isinstance(table, LongTable):
         parts = map_ahead(lambda place: read(table.meaning(place)), range(len(table.pieces)))
     else:
@@ -33,9 +33,9 @@ def all_rows(space: Space, table: pl.DataFrame | LongTable, offsets: np.ndarray 
     return rows_in_chunks(space, parts)
 
 
-def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, Readings]]) -> Iterator[Rows]:
+def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, np.ndarray]]) -> Iterator[Rows]:
     slices = (
-        (frame[rows], readings.take(rows)) for frame, readings in parts for rows in readings.chunks(space.n_features)
+        (frame[rows], values[rows]) for frame, values in parts for rows in row_chunks(len(values), space.n_features)
     )
     return map_ahead(lambda each: space.place(*each), slices)
 
@@ -57,7 +57,7 @@ def fit_chunks(estimator: KMeans, rows: ChunkedRows, scheduler: str | None, want
 def finish_exactly(estimator: KMeans, space: Space, table: LongTable) -> Iterator[Rows]:
     """Move centres that were found on a sample by Lloyd's steps over all rows but the extreme ones.
 
-    Returns what `all_rows` would, from a working copy and so without readings.
+    Returns what `all_rows` would, from a working copy and so without values.
     """
     masks = []
 
@@ -81,7 +81,7 @@ def finish_exactly(estimator: KMeans, space: Space, table: LongTable) -> Iterato
         exact: Any = clone(estimator).set_params(init=centres, search="lloyd", n_init="auto", time_limit=None)
         fit_chunks(exact, ChunkedRows(ordinary, space.n_features, centres.dtype), table.scheduler, wants_labels=False)
         estimator.cluster_centers_, estimator.inertia_ = exact.cluster_centers_, exact.inertia_
-    unread = Readings(np.empty((0, 0)), np.empty((0, 0)))
+    unread = np.empty((0, 0))
     return (Rows(unread, chunk.read(), mask) for chunk, mask in _beside(stored, is_extreme))
 
 

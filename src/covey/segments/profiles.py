@@ -1,14 +1,14 @@
 """What each column is like within a segment, in the column's own units."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
-from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
-from covey.tables.columns.levels import MISSING, OTHER, Levels
-from covey.tables.columns.preparation import Preparation, Readings
-from covey.tables.columns.scales import Scale
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, smooth_quantiles
+from covey.tables.columns.preparation import Preparation
+from covey.tables.encoders import CategoryEncoder, NumberEncoder
+from covey.tables.encoders.category import OTHER
+from covey.tables.encoders.number import Grade
 from covey.tables.wording import show_column
 
 
@@ -37,44 +37,42 @@ class Profile(NamedTuple):
 
 
 def profile_segments(
-    preparation: Preparation, readings: Readings, labels: np.ndarray, numbers: list[int]
+    preparation: Preparation, values: np.ndarray, labels: np.ndarray, numbers: list[int]
 ) -> list[list[Profile]]:
     """For each of the segments `numbers`, a profile of every number, date and category."""
     by_column = [
-        *(
-            _number_profiles(*pair, labels, numbers)
-            for pair in zip(preparation.scales, readings.numbers.T, strict=True)
-        ),
-        *(_level_profiles(*pair, labels, numbers) for pair in zip(preparation.levels, readings.codes.T, strict=True)),
+        _number_profiles(encoder, column, labels, numbers)
+        if isinstance(encoder, NumberEncoder)
+        else _level_profiles(encoder, column, labels, numbers)
+        for encoder, column in zip(preparation.encoders, values.T, strict=True)
     ]
     return [[profiles[place] for profiles in by_column] for place in range(len(numbers))]
 
 
-def _quartiles(ordered: np.ndarray, scale: Scale, is_whole: bool) -> tuple[float, ...]:
+def _quartiles(ordered: np.ndarray, encoder: NumberEncoder, is_whole: bool) -> tuple[float, ...]:
     """Smoothed and rounded, so that none is a row's own value."""
     if len(ordered) < MIN_ROWS_TO_DESCRIBE:
         return (np.nan,) * 3
     quartiles = smooth_quantiles(ordered, [0.25, 0.5, 0.75])
-    if scale.is_date:
-        return tuple(np.floor(quartiles).tolist())
-    spread = scale.usual[2] - scale.usual[0]
-    return tuple(round_figure(each, spread) for each in (quartiles.round() if is_whole else quartiles).tolist())
+    spread = encoder.usual[2] - encoder.usual[0]
+    return tuple(encoder.round(each, spread) for each in (quartiles.round() if is_whole else quartiles).tolist())
 
 
-def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
+def _number_profiles(
+    encoder: NumberEncoder, values: np.ndarray, labels: np.ndarray, numbers: list[int]
+) -> list[Profile]:
     order = np.argsort(values)
     order = order[np.isfinite(values[order])]
     values, labels = values[order], labels[order]
     _, starts, counts = np.unique(values, return_index=True, return_counts=True)
     ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
     is_whole = bool((values == values.round()).all())
-    overall = _quartiles(values, scale, is_whole)
-    words = show_column(scale.name)
+    overall = _quartiles(values, encoder, is_whole)
     profiles = []
     for number in numbers:
         is_inside = labels == number
         inside, n_outside = values[is_inside], np.count_nonzero(~is_inside)
-        quartiles = _quartiles(inside, scale, is_whole)
+        quartiles = _quartiles(inside, encoder, is_whole)
         contrast = strength = 0.0
         trait = ""
         if len(inside) >= MIN_ROWS_TO_DESCRIBE and n_outside:
@@ -84,25 +82,22 @@ def _number_profiles(scale: Scale, values: np.ndarray, labels: np.ndarray, numbe
             # A segment can also stand out by keeping to the middle, though that makes a weaker name.
             focus = 0.6 * float(is_near[is_inside].mean() - is_near[~is_inside].mean())
             strength = max(abs(contrast), focus)
-            if scale.is_date and focus <= abs(contrast) and (event := re.fullmatch(r"(.*ed)( at| on)?", words)):
-                trait = f"{event[1]} {'recently' if contrast > 0 else 'early'}"
-            elif scale.is_date:
-                trait = f"{'mid-range' if focus > abs(contrast) else 'recent' if contrast > 0 else 'early'} {words}"
-            elif low == high == 0 and values[0] == 0:
-                trait = f"no {words}"
-            else:
-                trait = f"{'medium' if focus > abs(contrast) else 'high' if contrast > 0 else 'low'} {words}"
-        shown, shown_overall = (scale.show(each[1]) for each in (quartiles, overall))
+            grade: Grade = "medium" if focus > abs(contrast) else "high" if contrast > 0 else "low"
+            trait = encoder.trait("no" if low == high == values[0] == 0 else grade)
+        shown, shown_overall = (encoder.show(each[1]) for each in (quartiles, overall))
         profiles.append(
-            Profile(scale.name, scale.kind, shown, shown_overall, contrast, trait, strength, quartiles, overall)
+            Profile(encoder.name, encoder.kind, shown, shown_overall, contrast, trait, strength, quartiles, overall)
         )
     return profiles
 
 
-def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Profile]:
-    codes, labels = codes[codes != MISSING], labels[codes != MISSING]
-    totals = np.bincount(codes, minlength=max(len(levels.labels), 1))
-    names, words = (*levels.labels, OTHER)[: len(totals)], show_column(levels.name)
+def _level_profiles(
+    encoder: CategoryEncoder, codes: np.ndarray, labels: np.ndarray, numbers: list[int]
+) -> list[Profile]:
+    labels = labels[~np.isnan(codes)]
+    codes = codes[~np.isnan(codes)].astype(np.intp)
+    totals = np.bincount(codes, minlength=max(len(encoder.labels), 1))
+    names, words = (*encoder.labels, OTHER)[: len(totals)], show_column(encoder.name)
     overall = totals / max(len(codes), 1)
     profiles = []
     for number in numbers:
@@ -113,11 +108,11 @@ def _level_profiles(levels: Levels, codes: np.ndarray, labels: np.ndarray, numbe
         lifts *= 0 < counts.sum() < len(codes)
         # A level names a segment only if most of the segment has it.
         top = int(np.argmax(shares))
-        strength = max(float(lifts[top]), 0.0) if shares[top] > 0.5 and top < len(levels.labels) else 0.0
+        strength = max(float(lifts[top]), 0.0) if shares[top] > 0.5 and top < len(encoder.labels) else 0.0
         trait = f"{words}: {names[top]}"
         shown, shown_overall = (f"{names[top]} ({each[top]:.0%})" for each in (shares, overall))
         shown = shown if counts.any() else "missing"
-        profile = Profile(levels.name, "category", shown, shown_overall, float(lifts[top]), trait, strength)
+        profile = Profile(encoder.name, "category", shown, shown_overall, float(lifts[top]), trait, strength)
         profiles.append(
             profile._replace(levels=names, shares=tuple(shares.tolist()), overall_shares=tuple(overall.tolist()))
         )

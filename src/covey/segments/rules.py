@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from covey.tables.columns.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
-from covey.tables.columns.levels import MISSING
-from covey.tables.columns.preparation import Preparation, Readings
+from covey.tables.columns.preparation import Preparation
+from covey.tables.encoders import Encoder, NumberEncoder
 from covey.tables.wording import listed, rounded
 
 MAX_CONDITIONS = 3
@@ -48,31 +48,36 @@ class _Test(NamedTuple):
     """For each of the column's bins, and last for a missing cell."""
 
 
-def find_rules(preparation: Preparation, readings: Readings, labels: np.ndarray, numbers: list[int]) -> list[Rule]:
+def find_rules(preparation: Preparation, values: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Rule]:
     """A rule for each of the segments `numbers`, grown and then revised one condition at a time for the best F1.
 
     The rows are in a random order.
     """
     places = [place for place in np.argsort(-preparation.weights, kind="stable") if preparation.weights[place]]
     search = slice(max(SEARCH_ROWS, 100 * len(numbers)))
-    n_numbers = len(preparation.scales)
-    bins, thresholds = {}, {}
+    bins = {}
+    thresholds = {}
     for place in places[:SEARCH_COLUMNS]:
-        if place < n_numbers:
-            values = readings.numbers[:, place]
-            thresholds[place] = _thresholds(values[search], preparation.scales[place].is_date)
-            size, codes = len(thresholds[place]) + 1, np.searchsorted(thresholds[place], values, side="right")
-            bins[place] = np.where(np.isnan(values), size, codes), size
+        encoder = preparation.encoders[place]
+        codes = column = values[:, place]
+        if isinstance(encoder, NumberEncoder):
+            thresholds[place] = _thresholds(column[search], encoder)
+            size = len(thresholds[place]) + 1
+            codes = np.searchsorted(thresholds[place], column, side="right")
         else:
-            size, codes = len(preparation.levels[place - n_numbers].keys), readings.codes[:, place - n_numbers]
-            bins[place] = np.where(codes == MISSING, size, codes), size
+            size = len(encoder.keys)
+        bins[place] = np.where(np.isnan(column), size, codes).astype(np.intp), size
     searched = {place: (np.ascontiguousarray(codes[search]), size) for place, (codes, size) in bins.items()}
 
     rules = []
     for number in numbers:
         is_inside = labels == number
-        tests = _grow(searched, is_inside[search], n_numbers) if is_inside.sum() >= MIN_ROWS_TO_DESCRIBE else []
-        conditions = tuple(_describe(preparation, test, thresholds.get(test.place)) for test in tests)
+        tests = (
+            _grow(searched, is_inside[search], preparation.is_number) if is_inside.sum() >= MIN_ROWS_TO_DESCRIBE else []
+        )
+        conditions = tuple(
+            _describe(preparation.encoders[test.place], test, thresholds.get(test.place, np.empty(0))) for test in tests
+        )
         rules.append(_measured(conditions, _meeting(tests, bins, len(labels)), is_inside))
     return rules
 
@@ -105,18 +110,18 @@ def _measured(conditions: tuple[Condition, ...], meets: np.ndarray, is_inside: n
     return Rule(conditions, " and ".join(parts.values()) or "any row", *map(float, shares))
 
 
-def _thresholds(values: np.ndarray, is_date: bool) -> np.ndarray:
+def _thresholds(values: np.ndarray, encoder: NumberEncoder) -> np.ndarray:
     """Round values near the quantiles. They get more digits only where fewer would merge them."""
     values = values[np.isfinite(values)]
     if len(values) == 0:
         return values
     distinct, counts = np.unique(values, return_counts=True)
     quantiles = smooth_quantiles(np.sort(values), np.linspace(0.01, 0.99, N_THRESHOLDS))
-    if is_date or (distinct == distinct.round()).all():
+    if not encoder.has_true_zero or (distinct == distinct.round()).all():
         quantiles = np.ceil(quantiles)
     steps = slice(None) if len(distinct) <= N_THRESHOLDS else slice(1, 2)
     exact = np.union1d(quantiles, distinct[steps][counts[steps] >= MIN_ROWS_TO_DESCRIBE])
-    if is_date:
+    if not encoder.has_true_zero:
         return np.unique(np.floor(exact))
     for digits in range(2, MAX_DIGITS + 1):
         near = np.unique([rounded(value, digits) for value in exact])
@@ -132,16 +137,16 @@ def _meeting(tests: list[_Test], bins: dict[int, tuple[np.ndarray, int]], n_rows
     return meets
 
 
-def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, n_numbers: int) -> list[_Test]:
+def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_number: np.ndarray) -> list[_Test]:
     tests: list[_Test] = []
     score = 2 * is_inside.sum() / (is_inside.sum() + len(is_inside))
     while len(tests) < MAX_CONDITIONS:
-        new_score, test = _best_test(tests, bins, is_inside, n_numbers)
+        new_score, test = _best_test(tests, bins, is_inside, is_number)
         if test is None:
             break
         trial = [*tests, test]
         for _ in tests:  # The new condition lets the earlier ones loosen.
-            new_score, test = _best_test(trial[1:], bins, is_inside, n_numbers)
+            new_score, test = _best_test(trial[1:], bins, is_inside, is_number)
             trial = [*trial[1:], test or trial[0]]
         if new_score < score + (MIN_GAIN if tests else 1e-9):
             break
@@ -150,14 +155,14 @@ def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, n_numb
 
 
 def _best_test(
-    others: list[_Test], bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, n_numbers: int
+    others: list[_Test], bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_number: np.ndarray
 ) -> tuple[float, _Test | None]:
     rows = np.flatnonzero(_meeting(others, bins, len(is_inside)))
     inside, n_inside = rows[is_inside[rows]], max(np.count_nonzero(is_inside), 1)
     best_score, best = 0.0, None
     for place, (codes, size) in bins.items():
         hits, counts = (np.bincount(codes[each], minlength=size + 1)[:size] for each in (inside, rows))
-        if place < n_numbers:
+        if is_number[place]:
             choices = _sides(size)
         else:
             ranks = np.argsort(np.argsort(-hits / (counts + 1), kind="stable"))
@@ -175,14 +180,12 @@ def _sides(n_bins: int) -> np.ndarray:
     return np.vstack([below, ~below])
 
 
-def _describe(preparation: Preparation, test: _Test, thresholds: np.ndarray | None) -> Condition:
-    name = preparation.names[test.place]
-    if thresholds is None:
-        labels = preparation.levels[test.place - len(preparation.scales)].labels
-        chosen = [labels[code] for code in np.flatnonzero(test.passes)]
+def _describe(encoder: Encoder, test: _Test, thresholds: np.ndarray) -> Condition:
+    name = encoder.name
+    if not isinstance(encoder, NumberEncoder):
+        chosen = [encoder.labels[code] for code in np.flatnonzero(test.passes)]
         return Condition(name, "in", tuple(chosen), f"{name} is {listed(chosen, 'or')}")
     is_below = bool(test.passes[0])
-    scale = preparation.scales[test.place]
     value = float(thresholds[np.argmax(test.passes != is_below) - 1])
-    relation = (("at least", "under"), ("on or after", "before"))[scale.is_date][is_below]
-    return Condition(name, "<" if is_below else ">=", value, f"{name} is {relation} {scale.show(value, MAX_DIGITS)}")
+    text = f"{name} is {encoder.relations[is_below]} {encoder.show(value, MAX_DIGITS)}"
+    return Condition(name, "<" if is_below else ">=", value, text)

@@ -25,9 +25,9 @@ def draw_sample(
     space: Space, table: pl.DataFrame, places: np.ndarray, min_rows: int, rng: np.random.Generator
 ) -> Sample:
     """`table` holds the rows at these `places`. Extreme ones are left out, if `min_rows` remain."""
-    readings = space.preparation.read(table)
-    order = space.shuffled(table, readings, rng)[: max(MAX_VALUES // max(space.n_features, 1), MIN_ROWS)]
-    rows = space.place(table[order], readings.take(order))
+    values = space.preparation.read(table)
+    order = space.shuffled(table, values, rng)[: max(MAX_VALUES // max(space.n_features, 1), MIN_ROWS)]
+    rows = space.place(table[order], values[order])
     n_drawn = len(order)
     if np.count_nonzero(is_kept := ~rows.is_outlier) >= min_rows:
         order = order[is_kept]

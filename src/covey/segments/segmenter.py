@@ -241,7 +241,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         """Choose the number of segments. That refines the space, and so the sample's features."""
         space, choice = choose_segments(first, sample.rows, ks, not self.weights, seed, self.n_jobs)
         if space.preparation is not first.preparation:
-            sample = sample._replace(rows=space.place(sample.table, sample.rows.readings))
+            sample = sample._replace(rows=space.place(sample.table, sample.rows.values))
         if find_method(self.method).takes == "categories":
             space = with_valleys(space, sample.rows, seed, self.n_jobs)
         if ks and len(ks) == 1 and choice.k != ks[0]:
@@ -279,9 +279,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
             offsets = find_offsets(preparation, preparation.read(table[places]), accept_changes, as_of)
             chunks = all_rows(self.space_, table, offsets)
         else:
-            readings = preparation.read(table)
-            offsets = find_offsets(preparation, readings.take(places), accept_changes, as_of)
-            chunks = rows_in_chunks(self.space_, [(table, readings.less(offsets))])
+            values = preparation.read(table)
+            offsets = find_offsets(preparation, values[places], accept_changes, as_of)
+            chunks = rows_in_chunks(self.space_, [(table, values - offsets if offsets.any() else values)])
         return self._labeller.label(chunks, table.height)
 
     @forwarded_after_fork

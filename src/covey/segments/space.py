@@ -9,8 +9,7 @@ import polars as pl
 
 from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, joined_texts, words_in
 from covey.tables.cells.spellings import Spelling
-from covey.tables.columns.levels import MISSING
-from covey.tables.columns.preparation import Preparation, Readings, fit_preparation, standard_scores
+from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.relevance import Relevance
 from covey.tables.columns.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, GivenRole, infer_roles
 from covey.tables.frames import shuffled_rows
@@ -24,12 +23,12 @@ THIRDS = (-0.43, 0.43)  # of a normal distribution
 class Rows(NamedTuple):
     """Rows of a table, in their own units and in the space."""
 
-    readings: Readings
+    values: np.ndarray
     features: np.ndarray
     is_outlier: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.readings.take(rows), self.features[rows], self.is_outlier[rows])
+        return Rows(self.values[rows], self.features[rows], self.is_outlier[rows])
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Space:
     vocabulary: Vocabulary | None = None
     """Set if rows are grouped by their texts. The other columns then only describe the segments."""
     valleys: tuple[tuple[float, ...], ...] = ()
-    """For a method that takes categories: for each number, the standard scores between its humps, if it has any."""
+    """For a method that takes categories: for each column, the standard scores between its humps, if it has any."""
 
     @property
     def metric(self) -> str:
@@ -48,20 +47,20 @@ class Space:
     def n_features(self) -> int:
         return len(self.preparation.owners) if self.vocabulary is None else self.vocabulary.axes.shape[1]
 
-    def place(self, table: pl.DataFrame, readings: Readings) -> Rows:
-        """`readings` are what the preparation read from these rows of `table`."""
-        encoded = self.preparation.encode(readings) if self.vocabulary is None else self.vocabulary.encode(table)
-        return Rows(readings, *encoded)
+    def place(self, table: pl.DataFrame, values: np.ndarray) -> Rows:
+        """`values` are what the preparation read from these rows of `table`."""
+        encoded = self.preparation.encode(values) if self.vocabulary is None else self.vocabulary.encode(table)
+        return Rows(values, *encoded)
 
     def rows_of(self, table: pl.DataFrame) -> Rows:
         return self.place(table, self.preparation.read(table))
 
-    def shuffled(self, table: pl.DataFrame, readings: Readings, rng: np.random.Generator) -> np.ndarray:
+    def shuffled(self, table: pl.DataFrame, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The rows in a random order that depends on the cells that count, and not on the rows' places."""
         if self.vocabulary is None:
-            return readings.shuffled(rng, self.preparation.weights > 0)
+            return shuffled_rows(values[:, self.preparation.weights > 0], rng)
         texts = joined_texts(table, self.vocabulary.columns).str.to_lowercase()
-        return shuffled_rows(texts.to_frame(), table.height, rng)
+        return shuffled_rows(texts, rng)
 
     def input_for(self, takes: str, rows: Rows) -> Any:
         """The rows as a method takes them: features, or a frame of the columns that count."""
@@ -69,26 +68,23 @@ class Space:
             return rows.features
         if self.vocabulary is not None:
             raise ValueError("Texts can be grouped only by a method that takes numbers, such as kmeans.")
-        preparation, n_numbers = self.preparation, len(self.preparation.scales)
-        scores = standard_scores(preparation.scales, rows.readings.numbers)[0]
+        scores = self.preparation.scores(rows.values)
         columns = []
-        for place in np.flatnonzero(preparation.weights):
-            if place >= n_numbers:
-                codes = rows.readings.codes[:, place - n_numbers]
-            elif takes == "categories":
-                valleys = self.valleys[place] if self.valleys else ()
-                codes = _as_codes(scores[:, place], preparation.scales[place].step, valleys)
-            else:
-                columns.append(pl.Series(str(place), scores[:, place] * preparation.weights[place], nan_to_null=True))
+        for place in np.flatnonzero(self.preparation.weights).tolist():
+            column = scores[:, place]
+            number = self.preparation.numbers.get(place)
+            if number and takes == "mixed":
+                columns.append(pl.Series(str(place), column * self.preparation.weights[place], nan_to_null=True))
                 continue
-            columns.append(pl.Series(str(place), codes).replace(MISSING, None).cast(pl.String))
+            codes = _as_codes(column, number.step, self.valleys[place] if self.valleys else ()) if number else column
+            columns.append(pl.Series(str(place), codes, nan_to_null=True).cast(pl.Int16).cast(pl.String))
         return pl.DataFrame(columns)
 
 
 def _as_codes(scores: np.ndarray, step: float, valleys: tuple[float, ...]) -> np.ndarray:
     """The humps, or low, medium and high; or the values themselves if they lie in a few wide steps, as ratings do."""
     bands = np.floor(scores / step) + 100 if step > WIDE_STEP else np.digitize(scores, valleys or THIRDS)
-    return np.where(np.isnan(scores), MISSING, bands).astype(np.int16)
+    return np.where(np.isnan(scores), np.nan, bands)
 
 
 def fit_space(

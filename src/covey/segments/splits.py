@@ -21,7 +21,7 @@ LEAST_SUPPORT, COPY_SUPPORT = 0.2, 0.9
 
 def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Preparation) -> int:
     """The largest k, from the best cut up, whose every further split is real."""
-    if not preparation.weights[: len(preparation.scales)].any():
+    if not preparation.weights[preparation.is_number].any():
         return evidence.best_cut
     plain = features if preparation.mixing is None else features @ inverse(preparation.mixing)
     # A few rows cannot show a deep valley, so a sharp elbow counts for half of one.
@@ -58,7 +58,7 @@ def _are_apart(first: np.ndarray, second: np.ndarray, depth: float) -> bool:
 def _is_supported(first: np.ndarray, second: np.ndarray, preparation: Preparation) -> bool:
     """Whether other columns agree with the one that differs most. One alone, such as a yes or no, splits any group."""
     axis, owners = first.mean(axis=0) - second.mean(axis=0), preparation.owners
-    if np.square(axis[owners < len(preparation.scales)]).sum() <= axis @ axis / 2:
+    if np.square(axis[preparation.is_number[owners]]).sum() <= axis @ axis / 2:
         return False  # Categories leave gaps everywhere, so only numbers can show one.
     starts = np.flatnonzero(np.diff(owners, prepend=-1))
     votes = np.add.reduceat(np.concatenate([first, second]) * axis, starts, axis=1)

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from covey.segments.profiles import Profile
-from covey.tables.wording import show_number
+from covey.tables.encoders.date import show_day
 
 if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
@@ -42,7 +42,7 @@ def _profile(profile: Profile) -> dict[str, Any]:
     if profile.kind == "category":
         return {"shares": dict(zip(profile.levels, profile.shares, strict=True))}
     values = [
-        None if math.isnan(value) else show_number(value, "date") if profile.kind == "date" else value
+        None if math.isnan(value) else show_day(value) if profile.kind == "date" else value
         for value in profile.quartiles
     ]
     return dict(zip(("lower_quartile", "median", "upper_quartile"), values, strict=True))

@@ -13,8 +13,9 @@ from typing import Any, Literal
 import numpy as np
 
 import covey
+from covey.storage.migration import from_version_1
 
-FORMAT, VERSION = "covey model", 1
+FORMAT, VERSION = "covey model", 2
 _DOCUMENT, _CHECKSUM = "model.json", "checksum"
 _REPACKED_BYTES = 2**24  # We never compress, but a small file that someone has zipped again may unpack to this.
 _MOST_EMPTY_LINES = 2**24
@@ -91,7 +92,8 @@ def read_archive(data: bytes) -> tuple[Any, list[np.ndarray]]:
     contents += [read(_array_name(number)) for number in range(n_arrays)]
     if _checksum(contents) != read(_CHECKSUM):
         raise damaged("it has changed since it was written")
-    return document["model"], [_array(content) for content in contents[1:]]
+    model = from_version_1(document["model"]) if document["version"] == 1 else document["model"]
+    return model, [_array(content) for content in contents[1:]]
 
 
 def _array(content: bytes) -> np.ndarray:

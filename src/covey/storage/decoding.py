@@ -12,9 +12,9 @@ import scipy.sparse as sp
 from covey.core.state import flaw_in
 from covey.core.table_models import mark_as_loaded
 from covey.storage.archive import damaged, shaped, too_new
-from covey.storage.classes import estimator_class, make_record, record_class
 from covey.storage.encoding import may_set
 from covey.storage.generators import make_generator
+from covey.storage.records import estimator_class, make_record, record_class
 
 _NESTED = (list, dict)
 _INTEGERS = {"int16": np.int16, "int32": np.int32, "int64": np.int64}
@@ -81,7 +81,7 @@ class Decoder:
         return {name: self.decode(value) if isinstance(value, _NESTED) else value for name, value in values.items()}
 
     def _record(self, name: str, fields: dict[str, Any]) -> Any:
-        if (kind := record_class(name, tuple(fields))) is None:
+        if (kind := record_class(name, set(fields))) is None:
             raise too_new(f"it holds an unknown kind of {name!r:.40}")
         record = make_record(kind, self._named(fields))
         if hasattr(record, "__post_init__"):  # a search checks its settings, on which its kernels rely

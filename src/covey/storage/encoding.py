@@ -11,8 +11,8 @@ import polars as pl
 import scipy.sparse as sp
 
 from covey.core.state import flaw_in
-from covey.storage.classes import estimator_class, field_names, record_class
 from covey.storage.generators import generator_state
+from covey.storage.records import estimator_class, field_names, saved_name
 from covey.tables.frames import as_frame
 
 _MANY_INTEGERS = 1000
@@ -39,9 +39,9 @@ class Encoder:
         name = kind.__name__
         if estimator_class(name) is kind:
             return self._estimator(value, place)
-        if (fields := field_names(kind)) is not None and record_class(name, fields) is kind:
-            values = {field: getattr(value, field) for field in fields}
-            return {"type": "record", "class": name, "fields": self._named(values, place)}
+        if record := saved_name(kind):
+            values = {field: getattr(value, field) for field in field_names(kind) or ()}
+            return {"type": "record", "class": record, "fields": self._named(values, place)}
         if encoded := self._numpy(value, place) or self._builtin(value, place) or self._table(value, place):
             return encoded
         if callable(value):

@@ -9,9 +9,9 @@ import numpy as np
 
 from covey.methods import find_method
 from covey.storage.archive import FileFault, damaged, read_archive, write_archive
-from covey.storage.classes import estimator_class
 from covey.storage.decoding import Decoder
 from covey.storage.encoding import Encoder
+from covey.storage.records import estimator_class
 from covey.tables.io.outputs import replacing_file
 
 _ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")

@@ -84,11 +84,13 @@ def sample_places(table: Any, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(table.height, size, replace=False)) if size < table.height else np.arange(size)
 
 
-def shuffled_rows(keys: pl.DataFrame, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+def shuffled_rows(keys: np.ndarray | pl.Series, rng: np.random.Generator) -> np.ndarray:
     """The rows in a random order that depends on their `keys` alone, so that no order of a table changes a result."""
-    if keys.width == 0:
-        return rng.permutation(n_rows)
-    places = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
+    columns = [keys] if isinstance(keys, pl.Series) else list(keys.T)
+    if not columns:
+        return rng.permutation(len(keys))
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+    places = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series()
     return rng.permutation(places.to_numpy().astype(np.intp))
 
 

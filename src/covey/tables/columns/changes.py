@@ -8,9 +8,11 @@ from scipy.special import bdtrc, chdtrc
 
 from covey.tables.cells.dates import is_birth
 from covey.tables.columns.aggregates import smooth_quantiles
-from covey.tables.columns.levels import MISSING
-from covey.tables.columns.preparation import Preparation, Readings
-from covey.tables.columns.scales import USUAL_SHARES, Scale
+from covey.tables.columns.preparation import Preparation
+from covey.tables.encoders import CategoryEncoder, DateEncoder, NumberEncoder
+from covey.tables.encoders.category import LEVEL_SIZE
+from covey.tables.encoders.date import EPOCH
+from covey.tables.encoders.number import USUAL_SHARES
 
 MIN_ROWS_TO_JUDGE = 5
 MIN_ROWS_TO_DATE = 50
@@ -19,7 +21,6 @@ CHANCE = 1e-4
 MIN_RATE = 0.1
 """Gaps and new levels may be this common in a new table, however rare they were."""
 DISCRETE_STEP = 0.05
-_EPOCH = date(1970, 1, 1)
 
 AsOf = date | str | None
 
@@ -35,24 +36,24 @@ class ChangedColumnError(ValueError):
         return f"{self.change} {self.args[1]}, or go on with `accept_changes=True`."
 
 
-def find_offsets(preparation: Preparation, sample: Readings, accept_changes: bool, as_of: AsOf) -> np.ndarray:
-    """What to take from each of a new table's numbers, judged on a fair sample of it. See `Readings.less`.
+def find_offsets(preparation: Preparation, sample: np.ndarray, accept_changes: bool, as_of: AsOf) -> np.ndarray:
+    """What to take from each of a new table's values, judged on a fair sample of them.
 
     Dates that have moved on with the calendar lose the days that have passed. A changed number that does not count
     loses NaN, so that it makes no row an outlier. A changed column that counts raises `ChangedColumnError`.
     """
-    offsets = np.zeros(len(preparation.scales))
+    offsets = np.zeros(len(preparation.encoders))
     given = None if as_of is None else _days_until(preparation, as_of)
-    for place, scale in enumerate(preparation.scales):
-        values = sample.numbers[:, place]
-        if scale.is_date and given is not None:
+    for place, encoder in preparation.numbers.items():
+        values = sample[:, place]
+        if isinstance(encoder, DateEncoder) and given is not None:
             offsets[place] = given
-        elif scale.is_date and preparation.weights[place]:
-            offsets[place] = _days_passed(scale, values[np.isfinite(values)], accept_changes)
-        if not preparation.weights[place] and (_drift(scale, values)[1] or _have_moved_on(scale, values)):
+        elif isinstance(encoder, DateEncoder) and preparation.weights[place]:
+            offsets[place] = _days_passed(encoder, values[np.isfinite(values)], accept_changes)
+        if not preparation.weights[place] and (_drift(encoder, values)[1] or _have_moved_on(encoder, values)):
             offsets[place] = np.nan
     if not accept_changes:
-        sample = sample.less(offsets)
+        sample = sample - offsets
         for place in np.flatnonzero(preparation.weights).tolist():
             if change := _change(preparation, sample, place):
                 name = preparation.names[place]
@@ -66,40 +67,45 @@ def _days_until(preparation: Preparation, as_of: date | str) -> float:
     """From the fitted table's latest date. A column that runs past `as_of` holds plans, not events."""
     try:
         day = date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
-        days = ((day.date() if isinstance(day, datetime) else day) - _EPOCH).days
+        days = ((day.date() if isinstance(day, datetime) else day) - EPOCH).days
     except (ValueError, TypeError):
         raise ValueError(f"The as-of date must be a date such as 2026-02-28, not {as_of!r}.") from None
-    latest = [np.floor(scale.usual[2]) for scale in preparation.scales if scale.is_date and not is_birth(scale.name)]
+    latest = [
+        np.floor(encoder.usual[2])
+        for encoder in preparation.encoders
+        if isinstance(encoder, DateEncoder) and not is_birth(encoder.name)
+    ]
     return days - max((each for each in latest if each <= days), default=min(latest, default=days))
 
 
-def _have_moved_on(scale: Scale, values: np.ndarray) -> bool:
+def _have_moved_on(encoder: NumberEncoder, values: np.ndarray) -> bool:
     """Whether enough dates lie far enough past the fit's latest to change their rows' places."""
     values = values[np.isfinite(values)]
-    if not scale.is_date or is_birth(scale.name) or len(values) == 0:
+    if not isinstance(encoder, DateEncoder) or is_birth(encoder.name) or len(values) == 0:
         return False
-    beyond = (values - scale.usual[2]) / scale.deviation
+    beyond = (values - encoder.usual[2]) / encoder.deviation
     if len(values) < MIN_ROWS_TO_DATE:
         return bool(np.mean(beyond > 0.25) >= 0.2)
     return bool(np.mean(beyond > 0.1) >= 0.03)
 
 
-def _days_passed(scale: Scale, values: np.ndarray, accept_changes: bool) -> float:
-    if not _have_moved_on(scale, values):
+def _days_passed(encoder: NumberEncoder, values: np.ndarray, accept_changes: bool) -> float:
+    if not _have_moved_on(encoder, values):
         return 0.0
-    before = scale.show(scale.usual[2])
-    change = f"The dates in column {scale.name!r} have moved on since the fit, whose latest was {before}."
+    before = encoder.show(encoder.usual[2])
+    change = f"The dates in column {encoder.name!r} have moved on since the fit, whose latest was {before}."
     ordered = np.sort(values)
     # A few placeholders such as 9999-12-31 must not pass for today.
     upper, lower = np.quantile(ordered, [0.75, 0.25])
-    ordered = ordered[ordered <= upper + 3 * max(upper - lower, scale.deviation)]
+    ordered = ordered[ordered <= upper + 3 * max(upper - lower, encoder.deviation)]
     latest = float(smooth_quantiles(ordered, USUAL_SHARES)[2])
-    is_known = len(ordered) >= MIN_ROWS_TO_DATE and latest - scale.usual[2] < 30 * 365
+    is_known = len(ordered) >= MIN_ROWS_TO_DATE and latest - encoder.usual[2] < 30 * 365
     if not is_known and not accept_changes:
         raise ChangedColumnError(change, "Give the day on which this table was made, with `as_of`")
-    days = max(round(latest - scale.usual[2]), 0) if is_known else 0
+    passed = encoder.round(latest, encoder.usual[2] - encoder.usual[0]) - encoder.usual[2]
+    days = max(passed, 0) if is_known else 0
     if days:
-        warnings.warn(f"{change} They are measured from this table's latest, {scale.show(latest)}.", stacklevel=2)
+        warnings.warn(f"{change} They are measured from this table's latest, {encoder.show(latest)}.", stacklevel=2)
     return days
 
 
@@ -107,12 +113,11 @@ def _is_unlikely(count: int, n_cells: int, rate: float) -> bool:
     return count > 0 and bool(bdtrc(count - 1, n_cells, min(max(rate, MIN_RATE), 1)) <= CHANCE * 1.001)
 
 
-def _change(preparation: Preparation, sample: Readings, place: int) -> str:
+def _change(preparation: Preparation, sample: np.ndarray, place: int) -> str:
     """Words for what has happened to a column, if anything has."""
-    n_numbers = len(preparation.scales)
-    is_number = place < n_numbers
-    cells = sample.numbers[:, place] if is_number else sample.codes[:, place - n_numbers]
-    is_present = ~np.isnan(cells) if is_number else cells != MISSING
+    encoder = preparation.encoders[place]
+    cells = sample[:, place]
+    is_present = ~np.isnan(cells)
     present = cells[is_present]
     missing_before = next(each.missing_share for each in preparation.columns if each.name == preparation.names[place])
     n_missing = len(cells) - len(present)
@@ -120,11 +125,11 @@ def _change(preparation: Preparation, sample: Readings, place: int) -> str:
         return f"{n_missing / len(cells):.0%} of its cells have no readable value, and {missing_before:.0%} had none"
     if len(present) == 0:
         return ""
-    if is_number:
-        change = _number_change(preparation, sample.take(is_present), place)
+    if isinstance(encoder, NumberEncoder):
+        change = _number_change(preparation, sample[is_present], place)
     else:
-        change = _level_change(preparation.shares[place - n_numbers], present)
-    return change or _collapse(preparation, sample.take(is_present), place, present)
+        change = _level_change(encoder.shares, present)
+    return change or _collapse(preparation, sample[is_present], place)
 
 
 def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:
@@ -135,46 +140,46 @@ def _level_change(shares: np.ndarray, codes: np.ndarray) -> str:
     return f"{n_unknown / len(codes):.0%} of its values are new" if is_changed else ""
 
 
-def _drift(scale: Scale, values: np.ndarray) -> tuple[float, bool]:
+def _drift(encoder: NumberEncoder, values: np.ndarray) -> tuple[float, bool]:
     """How many deviations the median has moved, and whether the values have plainly left their range.
 
     A file of only the best customers moves the median too, but stays in range. Zero is zero in any unit.
     """
-    values = values[np.isfinite(values) & ((values != 0) | scale.is_date)]
+    values = values[np.isfinite(values) & ((values != 0) | (not encoder.has_true_zero))]
     if len(values) < MIN_ROWS_TO_JUDGE:
         return 0.0, False
-    low, middle, high = scale.usual
-    shift = float(np.diff(scale.compress(np.array([middle, np.median(values)])))[0]) / scale.deviation
+    low, middle, high = encoder.usual
+    shift = float(np.diff(encoder.compress(np.array([middle, np.median(values)])))[0]) / encoder.deviation
     n_beyond = np.count_nonzero(values > high if shift > 0 else values < low)
     sizes = np.quantile(np.abs(values), [0.1, 0.9]) / (abs(middle) or 1)
     has_left = n_beyond >= 0.15 * len(values) + 3 or (len(values) >= 20 and sizes[1] < 0.05)
     return abs(shift), has_left and (abs(shift) > 0.75 or sizes[1] < 0.05 or sizes[0] > 20)
 
 
-def _number_change(preparation: Preparation, sample: Readings, place: int) -> str:
-    scale = preparation.scales[place]
-    values = sample.numbers[:, place]
-    is_telling = np.isfinite(values) & ((values != 0) | scale.is_date)
+def _number_change(preparation: Preparation, sample: np.ndarray, place: int) -> str:
+    encoder = preparation.numbers[place]
+    values = sample[:, place]
+    is_telling = np.isfinite(values) & ((values != 0) | (not encoder.has_true_zero))
     if np.count_nonzero(is_telling) < 2:
         return ""
-    shift, has_left = _drift(scale, values)
+    shift, has_left = _drift(encoder, values)
     now = float(np.median(values[is_telling]))
-    change = f"its typical value is {scale.show(now)} and was {scale.show(scale.usual[1])}"
-    if scale.is_date:  # Later dates have been dealt with.
-        return change if has_left and now < scale.usual[1] else ""
-    if has_left or _is_rescaled(preparation, sample.take(is_telling), place):
+    change = f"its typical value is {encoder.show(now)} and was {encoder.show(encoder.usual[1])}"
+    if not encoder.has_true_zero:  # Later dates have been dealt with.
+        return change if has_left and now < encoder.usual[1] else ""
+    if has_left or _is_rescaled(preparation, sample[is_telling], place):
         return change
     if shift > 1 and len(values) >= 30:
-        warnings.warn(f"Check the units of column {scale.name!r}: {change}.", stacklevel=2)
+        warnings.warn(f"Check the units of column {encoder.name!r}: {change}.", stacklevel=2)
     return ""
 
 
-def _is_rescaled(preparation: Preparation, sample: Readings, place: int) -> bool:
+def _is_rescaled(preparation: Preparation, sample: np.ndarray, place: int) -> bool:
     """Whether nearly all values are several times what the rest of their rows suggest. Two rows can show that."""
-    scale = preparation.scales[place]
-    values = sample.numbers[:, place]
-    ratio = np.median(np.abs(values)) / abs(scale.usual[1]) if scale.usual[1] else 1
-    if 1 / 3 < ratio < 3 or not ((values < scale.usual[0]) | (values > scale.usual[2])).any():
+    encoder = preparation.numbers[place]
+    values = sample[:, place]
+    ratio = np.median(np.abs(values)) / abs(encoder.usual[1]) if encoder.usual[1] else 1
+    if 1 / 3 < ratio < 3 or not ((values < encoder.usual[0]) | (values > encoder.usual[2])).any():
         return False
     regression = preparation.regress(sample, place)
     if chdtrc(len(preparation.owners), np.median(regression.misfits)) < CHANCE:
@@ -184,26 +189,28 @@ def _is_rescaled(preparation: Preparation, sample: Readings, place: int) -> bool
     return bool(np.quantile(errors, 0.25) > max(3 * np.sqrt(regression.variances[0]), 1))
 
 
-def _collapse(preparation: Preparation, sample: Readings, place: int, cells: np.ndarray) -> str:
+def _collapse(preparation: Preparation, sample: np.ndarray, place: int) -> str:
     """A column can hold one value because the table was filtered by it. The other columns then lean that way too."""
+    encoder = preparation.encoders[place]
+    cells = sample[:, place]
     values, counts = np.unique(cells, return_counts=True)
     value = values[counts.argmax()]
     if counts.max() < max(0.9 * len(cells), MIN_ROWS_TO_JUDGE):
         return ""
-    sample = sample.take(cells == value)
-    n_rows = len(np.unique(np.nan_to_num(np.c_[sample.numbers, sample.codes]), axis=0))
+    sample = sample[cells == value]
+    n_rows = len(np.unique(np.nan_to_num(sample), axis=0))
     change = f"{counts.max() / len(cells):.0%} of its cells now hold one value"
-    if place < len(preparation.scales):
-        scale = preparation.scales[place]
-        if scale.is_date:
+    feature = 0
+    spread = 1.0
+    if isinstance(encoder, CategoryEncoder):
+        if value == len(encoder.keys):
             return ""
-        if scale.step < DISCRETE_STEP and scale.top_share < 0.05:
-            return change * (n_rows >= MIN_ROWS_TO_JUDGE)
-        feature, spread = 0, 1.0
-    elif value < len(shares := preparation.shares[place - len(preparation.scales)]):
-        feature, spread = int(value), preparation.level_variance(shares[value])
-    else:
+        feature = int(value)
+        spread = LEVEL_SIZE**2 * encoder.shares[feature] * (1 - encoder.shares[feature])
+    elif isinstance(encoder, DateEncoder):
         return ""
+    elif encoder.step < DISCRETE_STEP and encoder.top_share < 0.05:
+        return change * (n_rows >= MIN_ROWS_TO_JUDGE)
     actual, expected, variance = (each[..., feature] for each in preparation.regress(sample, place)[:3])
     explained = max(1 - variance / spread, 0) if spread else 0
     due = explained * abs(actual[0])

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from covey.tables.cells.numbers import TIDY, evaluated, tidy
@@ -10,9 +9,7 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.columns.people import personal_levels
 
 MAX_LEVELS = 50
-MISSING = -1
-OTHER = "(other)"
-_ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "ja", "oui", "si", "sí"], "yes") | dict.fromkeys(
+ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "ja", "oui", "si", "sí"], "yes") | dict.fromkeys(
     ["no", "n", "false", "f", "0", "nein", "non"], "no"
 )
 # A spreadsheet turns 007 into 7, and a column with gaps turns 7 into 7.0.
@@ -61,51 +58,8 @@ def impersonal_levels(name: str, levels: list[Level]) -> list[Level]:
 
 def answer_of(key: str) -> str | None:
     """The word yes or no, for any way to say them."""
-    return _ANSWERS.get(key)
+    return ANSWERS.get(key)
 
 
 def is_yes_no(levels: list[Level]) -> bool:
     return {answer_of(level.key) for level in levels} == {"yes", "no"}
-
-
-class Levels(NamedTuple):
-    """The levels that are common enough to learn from. Any other value has the code ``len(keys)``."""
-
-    name: str
-    keys: tuple[str, ...]
-    labels: tuple[str, ...]
-    is_yes_no: bool
-
-    def encode(self, column: pl.Series) -> np.ndarray:
-        if column.dtype != pl.String or not self.labels:
-            return self._by_key(column)
-        # Most cells are spelled just as the label is, which one look-up shows.
-        exact = column.cast(pl.Enum(self.labels), strict=False).to_physical()
-        codes = exact.cast(pl.Int16).fill_null(MISSING).to_numpy(writable=True)
-        if exact.null_count() > column.null_count():
-            others = np.flatnonzero(codes == MISSING)
-            codes[others] = self._by_key(column.gather(others))
-        return codes
-
-    def _by_key(self, column: pl.Series) -> np.ndarray:
-        distinct = column.drop_nulls().unique()
-        keys = level_keys(distinct.fill_nan(None) if distinct.dtype.is_float() else distinct)
-        known = {key: code for code, key in enumerate(self.keys)}
-        if self.is_yes_no:
-            known = {word: known[answer] for word, answer in _ANSWERS.items()}
-        codes = keys.replace_strict(known, default=len(self.keys), return_dtype=pl.Int16).set(keys.is_null(), MISSING)
-        texts = column.cast(pl.String)
-        return texts.replace_strict(distinct.cast(pl.String), codes, default=MISSING, return_dtype=pl.Int16).to_numpy()
-
-    def label(self, code: int) -> str | None:
-        return None if code == MISSING else (*self.labels, OTHER)[code]
-
-
-def fit_levels(column: pl.Series, is_public: bool = False) -> Levels:
-    """The common levels. Unless the user has said that the column `is_public`, none of them is personal."""
-    levels = count_levels(column)
-    if is_yes_no(levels):
-        return Levels(column.name, ("no", "yes"), ("no", "yes"), True)
-    kept = common_levels(levels, len(column))
-    kept = kept if is_public else impersonal_levels(column.name, kept)
-    return Levels(column.name, tuple(level.key for level in kept), tuple(level.label for level in kept), False)

@@ -21,14 +21,14 @@ class Relevance(NamedTuple):
     reason: str
 
 
-def judge_columns(names: list[str], scores: np.ndarray, codes: np.ndarray) -> tuple[list[Relevance], np.ndarray]:
-    """A weight for each number, then each category, and a number for each set of related columns.
-
-    Missing scores are NaN and missing codes negative.
-    """
-    n_numbers, width = scores.shape[1], len(names)
+def judge_columns(names: list[str], scores: np.ndarray, is_number: np.ndarray) -> tuple[list[Relevance], np.ndarray]:
+    """A weight for each column, and a number for each set of related columns. The columns of numbers come first."""
+    width = len(names)
+    n_numbers = int(is_number.sum())
     n_bins = int(np.clip(np.sqrt(len(scores) / 10), 2, np.clip(2000 // width, 2, 8)))
-    bins = np.column_stack([*(quantile_bins(column, n_bins) for column in scores.T), *codes.T])
+    codes = np.nan_to_num(scores[:, n_numbers:], nan=-1).astype(int)
+    scores = scores[:, :n_numbers]
+    bins = np.column_stack([*(quantile_bins(column, n_bins) for column in scores.T), codes])
     links = _Links(bins[: max(2000, MAX_CELLS // (n_bins * width))], width)
     strength = np.empty((width, width), np.float32)
     is_copy = np.empty((width, width), bool)

@@ -36,9 +36,7 @@ _PERSONAL_NAME = re.compile(
 )
 _CODE_NAME = re.compile(r"\b(id|key|code|sku|zip|zipcode|postcode|plz|isbn|ean|barcode)( \d)?$|^id\b|^unnamed 0$")
 _SERIAL_NAME = re.compile(r"\b(no|nr|number|ref|reference|index|row|serial)$|^#$")
-_KIND_NAME = re.compile(
-    r"\b(types?|category|class|group|kind|status|region|channel|country|state|department|browser|systems?|brand)$"
-)
+_KIND_NAME = re.compile(r"\b(types?|category|class|group|kind|status|region|channel|country|state|department|brand)$")
 _TEXT_NAME = re.compile(
     r"\b(notes?|comments?|remarks?|description|text|message|body|review|feedback|summary|title|subject|headline)\b"
 )

@@ -1,0 +1,94 @@
+"""Which classes a file may name: covey's exported estimators, and the records in the table below.
+
+A file gives a record's saved name and its fields. So a class can move, be renamed and gain fields that have defaults.
+"""
+
+import dataclasses
+from pkgutil import resolve_name
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+import covey
+
+RECORDS = {
+    "CategoryEncoder": "tables.encoders.category:CategoryEncoder",
+    "CellGrid": "density.grid:Grid",
+    "Cells": "density.grid:Cells",
+    "Choice": "segments.choice:Choice",
+    "Column": "tables.columns.roles:Column",
+    "CondensedTree": "density.hdbscan:CondensedTree",
+    "Condition": "segments.rules:Condition",
+    "DateEncoder": "tables.encoders.date:DateEncoder",
+    "DurationEncoder": "tables.encoders.duration:DurationEncoder",
+    "Edges": "neighbours.spanning_kernels:Edges",
+    "FittedMetric": "distances.metrics:FittedMetric",
+    "GeneticSearch": "search.genetic:GeneticSearch",
+    "GowerColumns": "distances.metrics:GowerColumns",
+    "Grid": "som.grid:Grid",
+    "HybridSearch": "search.hybrid:HybridSearch",
+    "KChoice": "evaluation.choosing:KChoice",
+    "LowRank": "tables.columns.covariance:LowRank",
+    "MemeticSearch": "search.memetic:MemeticSearch",
+    "Metric": "distances.pairs:Metric",
+    "NumberEncoder": "tables.encoders.number:NumberEncoder",
+    "Preparation": "tables.columns.preparation:Preparation",
+    "Profile": "segments.profiles:Profile",
+    "Prototypes": "segments.prototypes:Prototypes",
+    "Rule": "segments.rules:Rule",
+    "Ruler": "density.metric:Ruler",
+    "Segment": "segments.explanation:Segment",
+    "Space": "segments.space:Space",
+    "Spelling": "tables.cells.spellings:Spelling",
+    "SwarmSearch": "search.swarm:SwarmSearch",
+    "TypicalRow": "segments.explanation:TypicalRow",
+    "Unit": "tables.cells.units:Unit",
+    "Vocabulary": "segments.documents:Vocabulary",
+    "YesNoEncoder": "tables.encoders.category:YesNoEncoder",
+}
+"""Each saved name, and where its class is within `covey`. Loading imports only what a file holds."""
+_SAVED_NAMES = {f"covey.{path}": name for name, path in RECORDS.items()}
+
+
+def estimator_class(name: str) -> type | None:
+    found = getattr(covey, name) if name in covey.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, BaseEstimator) else None
+
+
+def field_names(kind: Any) -> tuple[str, ...] | None:
+    """None unless it is a named tuple or a dataclass."""
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    return getattr(kind, "_fields", None)
+
+
+def _defaults(kind: Any) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(kind):
+        return kind._field_defaults
+    fields, absent = dataclasses.fields(kind), dataclasses.MISSING
+    made = {field.name: field.default_factory() for field in fields if callable(field.default_factory)}
+    return {field.name: field.default for field in fields if field.default is not absent} | made
+
+
+def saved_name(kind: type) -> str | None:
+    return _SAVED_NAMES.get(f"{kind.__module__}:{kind.__name__}")
+
+
+def record_class(name: str, fields: set[str]) -> type | None:
+    """The record with this saved name, if it can be made from these fields."""
+    if name not in RECORDS:
+        return None
+    kind = resolve_name(f"covey.{RECORDS[name]}")
+    known = set(field_names(kind) or ())
+    return kind if known - set(_defaults(kind)) <= fields <= known else None
+
+
+def make_record(kind: Any, values: dict[str, Any]) -> Any:
+    """Set the fields, and run none of the class's code."""
+    values = _defaults(kind) | values
+    if not dataclasses.is_dataclass(kind):
+        return kind(**values)
+    record = object.__new__(kind)  # type: ignore[arg-type]
+    for name, value in values.items():
+        object.__setattr__(record, name, value)
+    return record

@@ -1,0 +1,96 @@
+"""A column of categories: an indicator for each common level."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from covey.tables.cells.spellings import Spelling
+from covey.tables.columns.levels import ANSWERS, common_levels, count_levels, impersonal_levels, is_yes_no, level_keys
+
+LEVEL_SIZE = 0.5
+"""A level's indicator, beside a number's standard deviation of 1."""
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class CategoryEncoder:
+    """A value is the place of its level in `keys`. Any other level has the code ``len(keys)``."""
+
+    name: str
+    keys: tuple[str, ...]
+    labels: tuple[str, ...]
+    shares: np.ndarray
+    """Each level's frequency. They stand in for a missing or unknown level."""
+
+    roles: ClassVar[tuple[str, ...]] = ("category", "yes/no")
+
+    @staticmethod
+    def takes(cells: pl.Series, spelling: Spelling | None) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, cells: pl.Series, is_named: bool) -> Self:
+        keys, labels = cls._levels(cells, is_named)
+        draft = cls(name=cells.name, keys=keys, labels=labels, shares=np.empty(0))
+        codes = draft.read(cells)
+        codes = codes[~np.isnan(codes)].astype(np.intp)
+        return replace(draft, shares=np.bincount(codes, minlength=len(keys) + 1)[:-1] / max(len(codes), 1))
+
+    @staticmethod
+    def _levels(cells: pl.Series, is_named: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Their keys and labels. Unless the user named the column, none is personal."""
+        levels = common_levels(count_levels(cells), len(cells))
+        levels = levels if is_named else impersonal_levels(cells.name, levels)
+        return tuple(level.key for level in levels), tuple(level.label for level in levels)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}: {label}" for label in self.labels]
+
+    def treatment(self, is_used: bool) -> list[str]:
+        return ["an indicator for each value"] * is_used
+
+    def read(self, cells: pl.Series) -> np.ndarray:
+        if cells.dtype != pl.String or not self.labels:
+            return self._by_key(cells)
+        # Most cells are spelled just as the label is, which one look-up shows.
+        exact = cells.cast(pl.Enum(self.labels), strict=False).to_physical()
+        codes = exact.cast(pl.Float64).to_numpy(writable=True)
+        if exact.null_count() > cells.null_count():
+            others = np.flatnonzero(np.isnan(codes))
+            codes[others] = self._by_key(cells.gather(others))
+        return codes
+
+    def _codes(self) -> dict[str, int]:
+        return {key: code for code, key in enumerate(self.keys)}
+
+    def _by_key(self, cells: pl.Series) -> np.ndarray:
+        distinct = cells.drop_nulls().unique()
+        keys = level_keys(distinct.fill_nan(None) if distinct.dtype.is_float() else distinct)
+        codes = keys.replace_strict(self._codes(), default=len(self.keys), return_dtype=pl.Float64)
+        codes = codes.set(keys.is_null(), None)
+        texts = cells.cast(pl.String)
+        return texts.replace_strict(distinct.cast(pl.String), codes, default=None, return_dtype=pl.Float64).to_numpy()
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Centred indicators. An unknown or missing level gets their mean, which is zero."""
+        points = np.vstack([np.eye(len(self.keys)) - self.shares, np.zeros(len(self.keys))])
+        return (LEVEL_SIZE * points).take(np.fmin(values, len(self.keys)).astype(np.intp), axis=0)
+
+
+@dataclass(frozen=True)
+class YesNoEncoder(CategoryEncoder):
+    """Two levels, however yes and no are said."""
+
+    @staticmethod
+    def takes(cells: pl.Series, spelling: Spelling | None) -> bool:
+        return cells.n_unique() <= 3 * len(ANSWERS) and is_yes_no(count_levels(cells))
+
+    @staticmethod
+    def _levels(cells: pl.Series, is_named: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return ("no", "yes"), ("no", "yes")
+
+    def _codes(self) -> dict[str, int]:
+        return {word: self.keys.index(answer) for word, answer in ANSWERS.items()}

@@ -1,0 +1,172 @@
+"""A column of numbers: put on a common scale, with the values that do not belong on it noticed."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from covey.tables.cells.spellings import Spelling
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
+from covey.tables.columns.missing_codes import find_missing_codes
+from covey.tables.wording import listed, show_column, show_number
+
+SKEW_LIMIT = 0.7
+TAIL_SHARE = 0.02
+MAX_RATING = 10
+MAX_SCORE = 6.0
+USUAL_SHARES = (0.005, 0.5, 0.995)
+SECONDS_A_DAY = 86_400
+
+Grade = Literal["no", "low", "medium", "high"]
+
+
+def as_floats(column: pl.Series) -> np.ndarray:
+    """Numbers as they are, dates as days since 1970, times and durations as seconds; NaN where missing."""
+    if column.dtype == pl.Datetime:
+        column = column.dt.epoch("ms") / (1000 * SECONDS_A_DAY)
+    elif column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
+    elif column.dtype == pl.Time:
+        column = column.to_physical() / 1e9
+    return column.cast(pl.Float64, strict=False).to_numpy()
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """From a column's own units to standard scores. Every figure that it stores describes several rows."""
+
+    name: str
+    knee: float = 0.0
+    """Sizes well above this count by their logarithm; 0 for a column that is not skewed."""
+    fences: tuple[float, float] = (-np.inf, np.inf)
+    """A value outside these is an outlier. They, the mean and the deviation apply after `compress`."""
+    mean: float = 0.0
+    deviation: float = 1.0
+    step: float = 0.0
+    """The usual gap between neighbouring values, in standard scores."""
+    usual: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The 0.5%, 50% and 99.5% quantiles of the values other than zero, in the column's units."""
+    missing_codes: tuple[float, ...] = ()
+    """The numbers that stand for "no answer"."""
+    top_share: float = 1.0
+    """The share of the commonest value."""
+
+    kind: ClassVar[str] = "number"
+    roles: ClassVar[tuple[str, ...]] = ("number",)
+    has_true_zero: ClassVar[bool] = True
+    """Whether ratios of values mean something, so that a logarithm does."""
+    may_have_codes: ClassVar[bool] = True
+    relations: ClassVar[tuple[str, str]] = ("at least", "under")
+    directions: ClassVar[tuple[str, str]] = ("lower", "higher")
+    extremes: ClassVar[tuple[str, str]] = ("far below", "far above")
+
+    @staticmethod
+    def takes(cells: pl.Series, spelling: Spelling | None) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, cells: pl.Series, is_named: bool) -> Self:
+        values = cls(cells.name).read(cells)
+        values = np.sort(values[np.isfinite(values)])
+        if len(values) == 0:
+            raise ValueError(f"Column {cells.name!r} holds no numbers.")
+        codes = find_missing_codes(values) if cls.may_have_codes and not is_named else ()
+        values = values[~np.isin(values, codes)] if codes else values
+        nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
+        draft = cls(cells.name, knee=_knee(values, nonzero) if cls.has_true_zero else 0.0, missing_codes=codes)
+
+        compressed = draft.compress(values)
+        fences = _fences(compressed)
+        if not values[len(values) // 4 : 3 * len(values) // 4 + 1].any() and len(nonzero) > 2:
+            # Where most cells are zero, the others are judged among themselves.
+            among = _fences(draft.compress(nonzero))
+            fences = min(fences[0], among[0]), max(fences[1], among[1])
+        is_inside = (compressed >= fences[0]) & (compressed <= fences[1])
+        inside = compressed[is_inside]
+        ordinary = values[is_inside & (values != 0)]
+        usual = smooth_quantiles(ordinary if len(ordinary) >= MIN_ROWS_TO_DESCRIBE else nonzero, USUAL_SHARES).tolist()
+        low, middle, high = (cls.round(each, usual[2] - usual[0]) for each in usual)
+        size = np.abs(inside).max() or 1.0
+        deviation = float((inside / size).std() * size) or 1.0
+        distinct, counts = np.unique(inside, return_counts=True)
+        return replace(
+            draft,
+            fences=fences,
+            mean=float(inside.mean()),
+            deviation=deviation,
+            step=float(np.median(np.diff(distinct))) / deviation if len(distinct) > 1 else 0.0,
+            usual=(low, middle, high),
+            top_share=float(counts.max() / len(inside)),
+        )
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def treatment(self, is_used: bool) -> list[str]:
+        steps = (["log scale"] * bool(self.knee) + ["standardised"]) * is_used
+        codes = [f"{code:.12g}" for code in self.missing_codes]
+        return [*steps, f"{listed(codes, 'and')} read as no answer"] if codes else steps
+
+    def read(self, cells: pl.Series) -> np.ndarray:
+        values = as_floats(cells)
+        return np.where(np.isin(values, self.missing_codes), np.nan, values) if self.missing_codes else values
+
+    def compress(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh(values / self.knee) if self.knee else values
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """A column of standard scores, held within bounds so that no one cell decides a row's place."""
+        return np.clip((self.compress(values) - self.mean) / self.deviation, -MAX_SCORE, MAX_SCORE)[:, None]
+
+    def are_extreme(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            low, high = np.sinh(self.fences) * self.knee if self.knee else self.fences
+        return (values < low) | (values > high)
+
+    @staticmethod
+    def round(value: float, spread: float) -> float:
+        return round_figure(value, spread)
+
+    def show(self, value: float, digits: int = 3) -> str:
+        return show_number(value, digits)
+
+    def trait(self, grade: Grade) -> str:
+        """Words for a segment whose values are like this."""
+        return f"{grade} {show_column(self.name)}"
+
+
+def _knee(ordered: np.ndarray, nonzero: np.ndarray) -> float:
+    is_rating = np.all(ordered == np.floor(ordered)) and ordered[-1] - ordered[0] <= MAX_RATING
+    if is_rating or _skewness(ordered) <= SKEW_LIMIT:
+        return 0.0
+    # A sharp knee would stretch a hump that lies across zero into two.
+    is_signed = 0.05 < np.mean(nonzero < 0) < 0.95
+    typical = float(smooth_quantiles(np.sort(np.abs(nonzero)), [0.5])[0])
+    return round_figure(typical, typical) * (2 if is_signed else 0.25)
+
+
+def _without_tails(ordered: np.ndarray, share: float) -> tuple[float, float]:
+    """The ends of the values but for the tails, which hold at least three rows unless the table is tiny."""
+    n_tail = max(int(share * len(ordered)), min(3, len(ordered) // 12))
+    return float(ordered[n_tail]), float(ordered[-1 - n_tail])
+
+
+def _skewness(ordered: np.ndarray) -> float:
+    low, high = _without_tails(ordered, TAIL_SHARE)
+    if low == high:
+        return 0.0
+    offsets = (np.clip(ordered, low, high) - low) / (high - low)
+    offsets -= offsets.mean()
+    return float(np.mean(offsets * offsets * offsets) / offsets.std() ** 3)
+
+
+def _fences(ordered: np.ndarray) -> tuple[float, float]:
+    low, high = _without_tails(ordered, TAIL_SHARE)
+    if low == high:
+        low, high = float(ordered[0]), float(ordered[-1])
+    # Rounded outwards, or the two values could be worked out from them.
+    step = 10.0 ** np.floor(np.log10(high / 20 - low / 20)) if high > low else 0.0
+    fences = low - (high - low), high + (high - low)
+    return (float(np.floor(fences[0] / step) * step), float(np.ceil(fences[1] / step) * step)) if step else fences
