@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import covey
-from covey.core import cgroups
+from covey.core import capacity
 from covey.jit import threads
 
 MB = 10**6
@@ -23,8 +23,8 @@ V1 = {
 
 @pytest.fixture
 def confine(tmp_path, monkeypatch):
-    monkeypatch.setattr(cgroups, "_MEMBERSHIPS", tmp_path / "cgroup")
-    monkeypatch.setattr(cgroups, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr(capacity, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(capacity, "_MOUNTS", tmp_path / "mounts")
 
     def confine(memberships, groups):
         (tmp_path / "cgroup").write_text(memberships)
@@ -51,13 +51,13 @@ def confine(tmp_path, monkeypatch):
 )
 def test_a_containers_limit_refuses_a_job_that_the_machine_could_hold(confine, memberships, groups):
     confine(memberships, groups)
-    assert min(cgroups.spare_bytes()) == 300 * MB
+    assert min(capacity._spare_in_cgroups()) == 300 * MB
     with pytest.raises(MemoryError, match=r"can spare 0\.3 GB"):
         covey.DivisiveClustering(method="diana").fit(np.arange(20_000.0)[:, None])
 
 
 def test_without_control_groups_there_is_no_limit(confine):
-    assert list(cgroups.spare_bytes()) == []
+    assert list(capacity._spare_in_cgroups()) == []
 
 
 @pytest.mark.parametrize("user_api", [None, "openmp"])

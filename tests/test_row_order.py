@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.core.rows import scattered_rows
+from covey.core.sampling import scattered_rows
 
 X, GROUPS = make_blobs(2400, centers=[[0, 0], [30, 0], [0, 30], [30, 30]], shuffle=False, random_state=0)
 ORDERS = {

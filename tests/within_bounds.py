@@ -17,8 +17,8 @@ from sklearn.neighbors import kneighbors_graph
 
 import covey
 from covey.core import distance_kernels as distances
-from covey.core import scan_kernels as scans
 from covey.core.tile import PANEL, QUAD, TILE
+from covey.lloyd import exact_kernels
 from covey.methods import METHODS, build_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -57,7 +57,7 @@ def exercise(model, X, new_rows=None, **options):
 def test_checking_is_on_for_indices_and_for_tiles():
     X = np.arange(TILE * QUAD, dtype=float).reshape(TILE, QUAD)
     with pytest.raises(IndexError):
-        scans.label_few_rows(X, X, np.empty(TILE, np.int32)[:1])
+        exact_kernels.label_few_rows(X, X, np.empty(TILE, np.int32)[:1])
     room = np.zeros((2 * QUAD, TILE))
     arguments = X, 1.0, np.zeros(2 * QUAD), np.zeros((PANEL, QUAD))
     distances.dense_distances(*arguments, room, 0, TILE, np.empty((PANEL, TILE)))

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from covey.jit.private_folder import private_folder
+from covey.jit.first_run import private_folder
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "geteuid"), reason="Windows gives each user a cache folder")
 

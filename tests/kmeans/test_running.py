@@ -80,6 +80,6 @@ def test_only_the_first_process_compiles_and_says_so(tmp_path):
 
     assert compiles()
     assert not compiles()
-    next(tmp_path.rglob("scan_kernels*.nbc")).write_bytes(b"damaged")
+    next(tmp_path.rglob("row_kernels*.nbc")).write_bytes(b"damaged")
     assert compiles()
     assert not compiles()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import covey
 from covey.lloyd import bounds
-from covey.lloyd.loop import settle
+from covey.lloyd.loop import iterate
 from covey.lloyd.memory import MemorySource
 
 DTYPES = [np.float32, np.float64]
@@ -126,9 +126,9 @@ def test_picked_centres_keep_ties_and_rows_that_lie_on_centres(choosy):
 def test_picking_centres_saves_work_and_repeats_on_any_number_of_threads():
     X = np.random.default_rng(0).random((90_000, 2))
     runs = [MemorySource(X, n_threads=n_threads).open(X[:320]) for n_threads in (1, 3)]
-    plain = MemorySource(X).open(X[:320], lasting=False)
+    plain = MemorySource(X).open(X[:320], keep_bounds=False)
     for run in (*runs, plain):
-        settle(run, 6, 0.0)
+        iterate(run, 6, 0.0)
     np.testing.assert_array_equal(runs[0].centres, runs[1].centres)
     np.testing.assert_array_equal(runs[0].labels, plain.labels)
     assert runs[0].work == runs[1].work < 0.8 * plain.work

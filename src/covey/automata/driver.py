@@ -14,8 +14,7 @@ from covey.core.row_kernels import LANES, DenseRows
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.random_numbers import new_stream
 from covey.lloyd.loop import lloyd
-from covey.lloyd.memory import MemorySource
-from covey.lloyd.run import MemoryRun
+from covey.lloyd.memory import MemoryRun, MemorySource
 
 _SURE_SHARE = 0.9  # of a starting cluster's weight lies above the upper threshold
 _KEPT_SHARE = 0.9  # the least overlap of a cluster with its start, under derived thresholds

@@ -13,7 +13,7 @@ from covey.backends.sharded import LocalShards, ShardedSource, Shards
 from covey.core.chunks import Chunk, ChunkedRows, Origin, float_type, naming_bad_rows
 from covey.core.validation import check_jobs, check_weights
 from covey.extras import import_extra
-from covey.lloyd import applying
+from covey.lloyd import nearest
 
 _CONNECT_SECONDS = 10
 
@@ -127,19 +127,19 @@ class RowsOnCluster:
 
     def labels(self, centres: np.ndarray, cosine: bool) -> Any:
         empty = np.empty(0, np.int32)
-        labels = self._lazily(applying.labels_of, centres, cosine, empty)
+        labels = self._lazily(nearest.labels_of, centres, cosine, empty)
         if self._frame is None:
             return labels
         from covey.backends.dask_frames import FrameLabels
 
-        label = self._for_blocks(applying.labels_of, centres, cosine, empty)
+        label = self._for_blocks(nearest.labels_of, centres, cosine, empty)
         return FrameLabels.of(labels, self._frame, partial(label, origins=[("a partition", 0)], block_id=(0,)))
 
     def distances(self, centres: np.ndarray, cosine: bool) -> Any:
-        return self._lazily(applying.distances_of, centres, cosine, np.empty((0, len(centres)), self.dtype))
+        return self._lazily(nearest.distances_of, centres, cosine, np.empty((0, len(centres)), self.dtype))
 
     def cost(self, centres: np.ndarray, sample_weight: Any, cosine: bool) -> float:
-        costs, weights = self._lazily(applying.costs_of, centres, cosine, np.empty(0)), self._weights(sample_weight)
+        costs, weights = self._lazily(nearest.costs_of, centres, cosine, np.empty(0)), self._weights(sample_weight)
         return float((costs if weights is None else costs[weights > 0] * weights[weights > 0]).sum())
 
 

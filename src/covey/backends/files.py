@@ -9,7 +9,7 @@ import numpy as np
 from covey.backends.sharded import LocalShards, ShardedSource
 from covey.core.chunks import ChunkedRows, naming_bad_rows
 from covey.core.validation import check_weights
-from covey.lloyd import applying
+from covey.lloyd import nearest
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.protocol import Opener, Source
 
@@ -18,7 +18,7 @@ class RowsInChunks:
     """See `Placed`. `opener` and `applier` do each chunk's work."""
 
     def __init__(
-        self, rows: ChunkedRows, n_threads: int, opener: Opener = MemorySource, applier: Any = applying
+        self, rows: ChunkedRows, n_threads: int, opener: Opener = MemorySource, applier: Any = nearest
     ) -> None:
         self._opener, self._applier = opener, applier
         self.shape, self.dtype, self.feature_names = rows.shape, rows.dtype, rows.feature_names
@@ -55,6 +55,4 @@ class RowsInChunks:
     def cost(self, centres: np.ndarray, sample_weight: Any, cosine: bool) -> float:
         weights = check_weights(sample_weight, self.shape[0])
         parts = self._each(self._applier.costs_of, centres, cosine)
-        return math.fsum(
-            applying.total_cost(costs, None if weights is None else weights[rows]) for rows, costs in parts
-        )
+        return math.fsum(nearest.total_cost(costs, None if weights is None else weights[rows]) for rows, costs in parts)

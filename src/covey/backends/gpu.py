@@ -10,18 +10,17 @@ import torch
 from covey.backends.files import RowsInChunks
 from covey.core import validation as check
 from covey.core.chunks import Chunk, ChunkedRows, chunk_rows, naming_bad_rows
-from covey.core.rows import largest_magnitude
-from covey.core.weights import check_enough
+from covey.core.rows import check_enough, largest_magnitude
 from covey.lloyd.gpu import applying
 from covey.lloyd.gpu.device import on_host
-from covey.lloyd.gpu.source import MOST_ROWS, CardSource, centre_type
+from covey.lloyd.gpu.source import MAX_ROWS, CardSource, centre_type
 from covey.lloyd.gpu.survey import working_bytes
 from covey.lloyd.gpu.transfer import copy_rows, download, room_on, tensor_type, upload
 from covey.lloyd.protocol import Placed, Source
 
 _RESIDENT_SHARE = 0.8  # of the card's memory; more is streamed
 _CHUNK_FACTOR = 8  # a card needs larger chunks than a core to outweigh its calls
-_MOST_THREADS = 4  # each holds a chunk on the card
+_MAX_THREADS = 4  # each holds a chunk on the card
 
 
 def _weights_on(card: torch.device, sample_weight: Any, n_rows: int) -> torch.Tensor | None:
@@ -39,8 +38,8 @@ class RowsOnCard:
     feature_names = None
 
     def __init__(self, X: torch.Tensor, k: int, n_threads: int, labels_on_host: bool = False) -> None:
-        if len(X) > MOST_ROWS:
-            raise ValueError(f"X has {len(X):,} rows, but the limit on a GPU is {MOST_ROWS:,}. Give X.cpu() to stream.")
+        if len(X) > MAX_ROWS:
+            raise ValueError(f"X has {len(X):,} rows, but the limit on a GPU is {MAX_ROWS:,}. Give X.cpu() to stream.")
         self._X = X.detach().to(tensor_type(X.dtype)).contiguous()
         self.shape, self.dtype = (len(X), X.shape[1]), centre_type(X)
         self._k, self._n_threads, self._labels_on_host = k, n_threads, labels_on_host
@@ -103,12 +102,12 @@ class RowsForCard(RowsInChunks):
 
     def __init__(self, X: Any, card: torch.device, k: int, n_threads: int) -> None:
         work, rows = _Uploading(card), X if isinstance(X, ChunkedRows) else _chunks_of(X)
-        super().__init__(rows, min(n_threads, _MOST_THREADS), work.open, work)
+        super().__init__(rows, min(n_threads, _MAX_THREADS), work.open, work)
         self._X, self._card, self._k, self._all_threads = X, card, k, n_threads
 
     def _uploaded(self) -> torch.Tensor | None:
         (n, d), dtype = self.shape, tensor_type(self._X.dtype)
-        if n > MOST_ROWS or n * d * dtype.itemsize + working_bytes(n, d) > _RESIDENT_SHARE * room_on(self._card):
+        if n > MAX_ROWS or n * d * dtype.itemsize + working_bytes(n, d) > _RESIDENT_SHARE * room_on(self._card):
             return None
         try:
             whole = torch.empty((n, d), dtype=dtype, device=self._card)

@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.core.rows import Matrix
 from covey.core.validation import check_weights
-from covey.lloyd import applying
+from covey.lloyd import nearest
 
 
 class RowsInMemory(NamedTuple):
@@ -20,11 +20,11 @@ class RowsInMemory(NamedTuple):
         return self.X.shape
 
     def labels(self, centres: np.ndarray, cosine: bool) -> np.ndarray:
-        return applying.labels_of(self.X, centres, cosine, self.n_threads)
+        return nearest.labels_of(self.X, centres, cosine, self.n_threads)
 
     def distances(self, centres: np.ndarray, cosine: bool) -> np.ndarray:
-        return applying.distances_of(self.X, centres, cosine, self.n_threads)
+        return nearest.distances_of(self.X, centres, cosine, self.n_threads)
 
     def cost(self, centres: np.ndarray, sample_weight: Any, cosine: bool) -> float:
         weights = check_weights(sample_weight, self.X.shape[0])
-        return applying.total_cost(applying.costs_of(self.X, centres, cosine, self.n_threads), weights)
+        return nearest.total_cost(nearest.costs_of(self.X, centres, cosine, self.n_threads), weights)

@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.chunks import Chunk, naming_bad_rows
-from covey.core.coreset import pick_rows
-from covey.core.rows import largest_magnitude
-from covey.core.weights import Counted, counted
-from covey.lloyd.memory import MemorySource
+from covey.core.rows import ActiveRows, active_rows, largest_magnitude
+from covey.core.sampling import importance_sample
+from covey.lloyd.memory import MemorySource, farthest_indices
 from covey.lloyd.protocol import Opener, ResidentRun
-from covey.lloyd.run import farthest_places
 
 _HEADROOM = 16  # a run's scales serve for centres this many times as large as those it was opened with
 
@@ -41,7 +39,7 @@ class Farthest:
 
     @classmethod
     def among(cls, count: int, rows: np.ndarray, distances: np.ndarray) -> "Farthest":
-        best = farthest_places(distances, count)
+        best = farthest_indices(distances, count)
         return cls(count, rows[best], distances[best])
 
     def __add__(self, other: "Farthest") -> "Farthest":
@@ -66,34 +64,34 @@ class Shard:
     ) -> None:
         self.chunk, self.start, self._weights = chunk, start, weights
         self._spherical, self._keep, self._opener = spherical, keep, opener
-        self._kept_rows: Counted | None = None
+        self._kept_rows: ActiveRows | None = None
         self._kept_run: tuple[ResidentRun, float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept_rows": None, "_kept_run": None}
 
-    def _rows(self) -> Counted:
+    def _rows(self) -> ActiveRows:
         if self._kept_rows is not None:
             return self._kept_rows
         X = self.chunk.read()
         with naming_bad_rows(X, *self.chunk.origin):
-            rows = counted(X, self._weights, self._spherical)
+            rows = active_rows(X, self._weights, self._spherical)
         self._kept_rows = rows if self._keep else None
         return rows
 
     def _open(
-        self, X: np.ndarray, weights: np.ndarray | None, centres: np.ndarray, n_threads: int, lasting: bool = False
+        self, X: np.ndarray, weights: np.ndarray | None, centres: np.ndarray, n_threads: int, keep_bounds: bool = False
     ) -> ResidentRun:
         with naming_bad_rows(X, *self.chunk.origin):
             source = self._opener(X, weights, self._spherical, n_threads, centres.astype(np.float64) * _HEADROOM)
-        return source.open(centres, lasting)
+        return source.open(centres, keep_bounds)
 
-    def _labelled(self, rows: Counted, centres: np.ndarray, n_threads: int) -> ResidentRun:
+    def _labelled(self, rows: ActiveRows, centres: np.ndarray, n_threads: int) -> ResidentRun:
         kept, self._kept_run, magnitude = self._kept_run, None, largest_magnitude(centres)
         if kept is None or kept[0].centres.shape != centres.shape or magnitude > kept[1]:
             kept = self._open(rows.X, rows.weights, centres, n_threads, self._keep), magnitude * _HEADROOM
         else:
-            kept[0].follow(centres)
+            kept[0].set_centres(centres)
         kept[0].relabel()
         self._kept_run = kept if self._keep else None
         return kept[0]
@@ -102,7 +100,7 @@ class Shard:
         run = self._open(X, None, centres, n_threads)
         run.label_only()
         run.measure()
-        return run.read_out()
+        return run.labels_and_distances()
 
     def tally(self, n_threads: int, centres: np.ndarray, measured: bool, labels: np.ndarray | None) -> Tally:
         """Sum the rows by nearest centre. If `measured`, find their cost, and write their part of any `labels`."""
@@ -115,13 +113,13 @@ class Shard:
             return Tally(sums, sizes, math.nan)
         if len(rows.X):
             run.measure()
-            own_labels, distances = run.read_out()
+            own_labels, distances = run.labels_and_distances()
             cost = float(distances.sum() if rows.weights is None else (distances * rows.weights).sum())
-        if labels is not None and len(rows.every_row):
-            if rows.X is not rows.every_row:
-                own_labels = self._nearest(rows.every_row, centres, n_threads)[0]
+        if labels is not None and len(rows.all_rows):
+            if rows.X is not rows.all_rows:
+                own_labels = self._nearest(rows.all_rows, centres, n_threads)[0]
             labels[self.start : self.start + len(own_labels)] = own_labels
-        return Tally(sums, sizes, cost + rows.cost_of_others)
+        return Tally(sums, sizes, cost + rows.inactive_cost)
 
     def farthest(self, n_threads: int, centres: np.ndarray, count: int) -> Farthest:
         X = self._rows().X
@@ -135,7 +133,7 @@ class Shard:
         weights = np.ones(len(X)) if weights is None else weights
         distances = None if centres is None else self._nearest(X, centres, n_threads)[1]
         rng = np.random.default_rng([seed, self.start])
-        picked, shares = pick_rows(weights, distances, share * self.chunk.n_rows, rng)
+        picked, shares = importance_sample(weights, distances, share * self.chunk.n_rows, rng)
         rows = X[picked]
         with naming_bad_rows(X, *self.chunk.origin):
             largest_magnitude(rows)

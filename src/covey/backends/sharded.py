@@ -11,18 +11,16 @@ import numpy as np
 
 from covey.backends.shard import Shard, Tally
 from covey.core.chunks import Chunk
-from covey.core.cosine import centres_from
-from covey.core.rows import largest_magnitude
-from covey.core.weights import check_enough
+from covey.core.rows import centres_from, check_enough, largest_magnitude
 from covey.jit.threads import map_in_threads
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.protocol import Opener, Resident, Steps
 
-_MOST_AT_ONCE = 8  # shards in memory; further threads share them
+_MAX_AT_ONCE = 8  # shards in memory; further threads share them
 _PILOT_ROWS = 4096
 _CANDIDATES_PER_SEED = 40
 _SCOUTS = 32
-_MOST_ROUNDS = 5
+_MAX_ROUNDS = 5
 _MAGNITUDES = 1e-100, 1e100  # shards add their squares in the user's units
 
 Question = Callable[..., Any]
@@ -31,7 +29,7 @@ Question = Callable[..., Any]
 
 def ask_all(shards: Sequence[Shard], n_threads: int, question: Question, *arguments: Any) -> Any:
     """Add up the answers in the order of the shards, so that the total never depends on the threads."""
-    at_once = min(n_threads, _MOST_AT_ONCE, len(shards))
+    at_once = min(n_threads, _MAX_AT_ONCE, len(shards))
     early: dict[int, Any] = {}
     total, n_added, lock = None, 0, threading.Lock()
 
@@ -157,7 +155,7 @@ class ShardedSource:
         """
         pilot = self._sample(None, min(size, _PILOT_ROWS), 1, rng)
         centres = self._resident(pilot, 1).seeds(min(k, _SCOUTS, len(pilot.rows)), rng)[0]
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             sample = self._sample(centres, size, k, rng)
             centres, cost = solve(self._resident(sample, k))
             # A group that the sample missed holds about 1 / size of the cost that guided it. That must be negligible.
@@ -167,7 +165,7 @@ class ShardedSource:
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         def solve(candidates: Resident) -> tuple[np.ndarray, float]:
-            run = candidates.open(candidates.seeds(k, rng)[0], lasting=False)
+            run = candidates.open(candidates.seeds(k, rng)[0], keep_bounds=False)
             run.label_only()
             return run.centres, candidates.true_cost(run.measure())
 
@@ -208,6 +206,6 @@ class ShardedRun:
     def farthest(self, count: int) -> np.ndarray:
         return self._shards.ask(Shard.farthest, self.centres, count).rows if count else self.centres[:0]
 
-    def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+    def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
         self.centres, self._cost = self.centres.copy(), None
         self.centres[clusters] = centres

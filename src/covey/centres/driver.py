@@ -6,20 +6,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from covey.centres.plan import Fit, Plan
-from covey.core.coreset import pick_rows
-from covey.core.rows import largest_magnitude
-from covey.core.weights import check_enough
+from covey.core.rows import check_enough, largest_magnitude
+from covey.core.sampling import coreset
 from covey.distances.pairs import Metric
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
-from covey.lloyd.run import draw_indices
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution
 
 _LARGEST_VALUE = 1e280
 _MOST_SORTED_CELLS = 20_000
 _GAPS_AT_ONCE = 256
-N_SCOUTS = 32
 _SCOUTED_AT_ONCE = 4096
 
 
@@ -58,18 +55,10 @@ def counted_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.
     return X[rows], counts
 
 
-def stand_ins(
-    distances_to: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """`pick_rows`, with distances to a few scouts: `distances_to` their row numbers gives each row's to the nearest."""
-    scouts = draw_indices(weights, np.ones(len(weights)), N_SCOUTS, rng)
-    return pick_rows(weights, distances_to(scouts), size, rng)
-
-
 def sample_rows(
     metric: Metric, points: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`stand_ins` for dense rows under a metric."""
+    """`coreset` for dense rows under a metric."""
 
     def distances_to(scouts: np.ndarray) -> np.ndarray:
         def for_block(top: int) -> np.ndarray:
@@ -78,7 +67,7 @@ def sample_rows(
         tops = range(0, len(points), _SCOUTED_AT_ONCE)
         return np.concatenate(map_in_threads(for_block, tops, 1 if callable(metric.name) else n_threads))
 
-    return stand_ins(distances_to, weights, size, rng)
+    return coreset(distances_to, weights, size, rng)
 
 
 def gaps_between(centres: np.ndarray) -> np.ndarray:

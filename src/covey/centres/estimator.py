@@ -12,19 +12,11 @@ from sklearn.utils import check_array
 
 from covey.centres.plan import Fit, Init, Interrupted, Plan
 from covey.core import validation as check
-from covey.core.progress import progress_bar
-from covey.core.rollback import all_or_nothing, interrupt_after_fitting
+from covey.core.base import CheckedEstimator, UnsoundModel, all_or_nothing, interrupt_after_fitting, is_array, require
+from covey.core.messages import Progress, progress_bar, warn
 from covey.core.rows import Matrix, is_plain, largest_magnitude
-from covey.core.state import (
-    CheckedEstimator,
-    UnsoundModel,
-    is_array,
-    require,
-)
-from covey.core.warning import warn
 from covey.forks import check_frame
 from covey.lloyd.gpu.device import on_host
-from covey.search.budget import Progress
 from covey.search.catalogue import SEARCHES
 from covey.search.model import Search
 

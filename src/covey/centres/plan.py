@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.jit.compiler import clock
-from covey.search.budget import Budget, Improvement, Progress
+from covey.core.messages import Progress
+from covey.jit.deadline import clock
+from covey.search.budget import Budget, Improvement
 from covey.search.model import Search
 
 Init = str | np.ndarray | Callable[[np.random.Generator], np.ndarray]

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.scoring_kernels import LANES, population_costs
-from covey.core.cosine import unit_rows
-from covey.core.rows import Matrix, read_only
+from covey.core.rows import Matrix, read_only, unit_rows
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import WORTH_A_THREAD, map_ranges
 from covey.lloyd.memory import MemorySource
@@ -57,7 +56,7 @@ def kmeans_problem(source: Resident, k: int, out_of_time: Callable[[], bool]) ->
 
     def cost_of(member: np.ndarray) -> float:
         centres = member.reshape(k, -1).astype(X.dtype)
-        run = source.open(unit_rows(centres) if source.spherical else centres, lasting=False)
+        run = source.open(unit_rows(centres) if source.spherical else centres, keep_bounds=False)
         run.label_only()
         return run.measure()
 

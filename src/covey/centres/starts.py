@@ -7,9 +7,7 @@ import numpy as np
 
 from covey.centres.plan import Fit
 from covey.constructive.driver import CONSTRUCTIONS
-from covey.core.cosine import unit_rows
-from covey.core.rows import Matrix
-from covey.core.weights import check_enough, counted
+from covey.core.rows import Matrix, active_rows, check_enough, unit_rows
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.nearest import nearest_labels
@@ -38,11 +36,11 @@ def fit_once(
     far_points: np.ndarray | None = None,
 ) -> Fit:
     """`build` returns centres and a count of iterations. Each row then goes to its nearest centre."""
-    budget, (rows, weights, *_) = Budget(), counted(X, weights, spherical=False)
+    budget, (rows, weights, *_) = Budget(), active_rows(X, weights, spherical=False)
     check_enough(rows.shape[0], k or 1, spherical=False)
     source = MemorySource(rows, weights, n_threads=n_threads, far_points=far_points)
     centres, n_iter = build(source)
-    run = source.open(centres, lasting=False)
+    run = source.open(centres, keep_bounds=False)
     lloyd(run, 0, 0.0)  # takes no step, but moves a centre that has no rows
     cost = source.true_cost(run.measure())
     budget.spend(evaluations=1, cost=min(cost, sys.float_info.max))

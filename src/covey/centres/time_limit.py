@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.centres.plan import Fit, Interrupted, Plan
-from covey.core.coreset import pick_rows
+from covey.core.sampling import importance_sample
 from covey.jit.deadline import attempt
 
 _SHARE_FOR_FIRST = 0.25  # of the limit, by estimate: it then holds on a machine that is four times as slow
@@ -83,7 +83,7 @@ def _draw(n: int, weights: np.ndarray | None, size: int, plan: Plan) -> tuple[np
     if weights is None:
         return np.sort(plan.rng.choice(n, size, replace=False)), np.ones(size)
     counted = np.flatnonzero(weights)
-    picks, shares = pick_rows(weights[counted], None, size, plan.rng)
+    picks, shares = importance_sample(weights[counted], None, size, plan.rng)
     if len(picks) < plan.k:  # a few rows hold nearly all the weight
         picks = np.union1d(picks, plan.rng.choice(n, size, replace=False))
         shares = weights[counted[picks]]

@@ -16,9 +16,8 @@ from covey.constructive.driver import measured
 from covey.core.rows import read_only
 from covey.jit.deadline import attempt
 from covey.kmedians.manhattan import SortedColumns
-from covey.lloyd.memory import MemorySource
+from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.nearest import nearest_labels
-from covey.lloyd.run import MemoryRun
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
 from covey.search.model import Solution

@@ -15,9 +15,9 @@ from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import data_range
 from covey.centres.time_limit import Driver, fit_rows_in_time
 from covey.constructive.driver import enough_rows, measured, sample_of
-from covey.lloyd.memory import MemorySource
+from covey.core.sampling import draw_indices
+from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.nearest import nearest_labels
-from covey.lloyd.run import MemoryRun, draw_indices
 from covey.search.matched import crossed
 from covey.search.model import Solution
 from covey.search.trial import Problem, one_by_one

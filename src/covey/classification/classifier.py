@@ -10,9 +10,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from covey.classification.target import as_classes
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
-from covey.core.state import CheckedEstimator
-from covey.core.table_models import check_preparation, reporting_damage
+from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
 from covey.forks import forwarded_after_fork
 from covey.network.estimator import NetworkClassifier
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling

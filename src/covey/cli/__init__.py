@@ -14,8 +14,7 @@ import covey
 from covey.cli import classify, compare, example, fit, image, predict
 from covey.cli.console import reporting_bad_input
 from covey.cli.help import Command, Group
-from covey.jit import notice
-from covey.jit.private_folder import private_folder
+from covey.jit import first_run
 
 app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -33,7 +32,7 @@ def _heeding_quiet(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: object) -> None:
         if options.get("quiet"):
-            notice.where = "nowhere"
+            first_run.announce_in = "nowhere"
         command(**options)
 
     return run
@@ -75,8 +74,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0002)  # A thread that is importing must hand the GIL back soon.
     _unwind_on_signals()
-    notice.where = "anywhere"
-    if not os.access(os.path.expanduser("~"), os.W_OK) and (folder := private_folder()):
+    first_run.announce_in = "anywhere"
+    if not os.access(os.path.expanduser("~"), os.W_OK) and (folder := first_run.private_folder()):
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))  # or it lists the fonts on every run
     try:
         app(prog_name="covey")

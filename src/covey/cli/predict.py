@@ -59,7 +59,7 @@ def predict(
     check_capacity(out, 0, 0)
     with step("Loading the model", quiet):
         from covey.cli.labelling import labelled_parts, use_machine
-        from covey.core.table_models import damage_as_value_error
+        from covey.core.base import damage_as_value_error
 
         fitted = covey.load(model)
         use_machine(fitted, threads, device)

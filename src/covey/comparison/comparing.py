@@ -15,7 +15,7 @@ from covey.comparison.result import Comparison, Run
 from covey.core import validation as check
 from covey.core.rows import largest_magnitude
 from covey.evaluation.choose_k import choose_k
-from covey.jit.compiler import clock
+from covey.jit.deadline import clock
 from covey.search.objective import minimize
 from covey.segments.segmenter import Segmenter
 from covey.tables.frames import as_frame

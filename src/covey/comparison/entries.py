@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from covey.comparison.costs import Cost, has_search, seeks_squares
 from covey.comparison.result import Run
-from covey.jit.compiler import clock
+from covey.jit.deadline import clock
 from covey.methods import DEFAULT_METHOD, METHODS, Method, build_estimator, find_method
 from covey.search.catalogue import SEARCHES
 

@@ -11,16 +11,15 @@ from statistics import median_high
 import numpy as np
 import scipy.sparse as sp
 
-from covey.centres.driver import stand_ins
 from covey.constructive.kernels import grow_chains, shift_sphere
 from covey.core.row_kernels import LANES
-from covey.core.rows import Matrix, fetch_rows, scattered_rows
+from covey.core.rows import Matrix, fetch_rows
+from covey.core.sampling import coreset, scattered_rows
 from covey.core.squared_distances import distance_dtype, squared_distances
 from covey.jit.deadline import check_deadline
 from covey.jit.machine import aligned_zeros, round_up
-from covey.lloyd.memory import MemorySource
+from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.merging import merge_down, merge_measured
-from covey.lloyd.run import MemoryRun
 
 MOST_FOUND = 20_000  # clusters, when their number is not given
 MOST_CHAINED = 4_000  # rows; their distance matrix is held in memory
@@ -48,7 +47,7 @@ def sample_of(source: MemorySource, size: int, rng: Rng) -> MemorySource:
     """The source itself if it has no more than `size` rows, and otherwise about that many that stand in for all."""
     if source.shape[0] <= size:
         return source
-    rows, weights = stand_ins(
+    rows, weights = coreset(
         lambda scouts: measured(source, fetch_rows(source.X, scouts)).squared_distances,
         source.rows.weights,
         size,
@@ -59,7 +58,7 @@ def sample_of(source: MemorySource, size: int, rng: Rng) -> MemorySource:
 
 def measured(source: MemorySource, centres: np.ndarray) -> MemoryRun:
     """A run that holds each row's nearest centre and its squared distance."""
-    run = source.open(centres, lasting=False)
+    run = source.open(centres, keep_bounds=False)
     run.label_only()
     run.measure()
     return run
@@ -81,7 +80,7 @@ def exactly(source: MemorySource, centres: np.ndarray, k: int | None) -> np.ndar
     if k is None or len(centres) == k:
         return centres
     if len(centres) > k:
-        run = source.open(centres, lasting=False)
+        run = source.open(centres, keep_bounds=False)
         run.step(1, 0.0)
         return merge_down(source.rows, run.centres, run.sizes, k, source.n_threads).astype(source.X.dtype)
     nearest, added = measured(source, centres).squared_distances, []

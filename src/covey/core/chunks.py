@@ -12,7 +12,7 @@ from covey.core.rows import largest_magnitude
 
 CHUNK_BYTES = 32 * 2**20
 """A good size for a chunk: its pass outweighs the call, and a few of them take little memory."""
-_MOST_CHUNK_ROWS = 2**18  # a pass keeps some 60 bytes for each row, however narrow
+_MAX_CHUNK_ROWS = 2**18  # a pass keeps some 60 bytes for each row, however narrow
 
 Origin = tuple[str | None, int]
 
@@ -48,7 +48,7 @@ class ChunkedRows:
 
 def chunk_rows(n_features: int, dtype: np.dtype) -> int:
     """How many rows make a good chunk."""
-    return min(max(CHUNK_BYTES // (n_features * dtype.itemsize), 1), _MOST_CHUNK_ROWS)
+    return min(max(CHUNK_BYTES // (n_features * dtype.itemsize), 1), _MAX_CHUNK_ROWS)
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
@@ -82,9 +82,11 @@ def naming_bad_rows(X: np.ndarray, file: str | None, first_row: int) -> Iterator
 
 def gathered(rows: ChunkedRows) -> np.ndarray:
     """All the rows in one array. Raises if a value is not finite."""
-    whole, start = np.empty(rows.shape, rows.dtype), 0
+    whole = np.empty(rows.shape, rows.dtype)
+    start = 0
     for chunk in rows.chunks:
-        part, start = whole[start : start + chunk.n_rows], start + chunk.n_rows
+        part = whole[start : start + chunk.n_rows]
+        start = start + chunk.n_rows
         part[:] = chunk.read()
         with naming_bad_rows(part, *chunk.origin):
             largest_magnitude(part)

@@ -12,12 +12,9 @@ import scipy.sparse as sp
 from narwhals.dependencies import get_polars, is_polars_dataframe
 from sklearn.utils import check_array
 
+from covey.core.base import is_array, require
 from covey.core.ranking_kernels import rank_whole_numbers
 from covey.core.rows import read_only
-from covey.core.state import (
-    is_array,
-    require,
-)
 from covey.forks import is_polars_stuck
 from covey.kprototypes.source import MixedTable
 

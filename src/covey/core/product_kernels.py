@@ -1,4 +1,4 @@
-"""Fast products of rows with tiles of centres, and how far they can be from the truth.
+"""Fast products of rows with tiles of centres, and bounds on their errors.
 
 A dense row is centred, and on x86 rounded to 16-bit integers, whose products are exact and come at twice the rate
 of float32. A sparse row is read as it is, against float32 centres.
@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.row_kernels import DenseRows, Rows, SparseRows
+from covey.core.row_kernels import FLOAT32_ERROR, UNDERFLOW, DenseRows, Rows, SparseRows
 from covey.core.tile import HAS_PAIRED_PRODUCT, PANEL, PRODUCT, TILE, score_panel
 from covey.jit import simd
 from covey.jit.compiler import by_type, inlined
 from covey.jit.machine import as_index, itemsize, prefetch, read_only
-from covey.lloyd.workspace import FLOAT32_ERROR, UNDERFLOW
 
 ENCODED_AT_ONCE = 32  # encoded rows are padded to a multiple of this many features
 
@@ -29,7 +28,7 @@ class Scratch(NamedTuple):
     pair_tiles: np.ndarray  # the pairs of a row are neighbours
     pair_scores: np.ndarray  # (pairs, TILE) float32
     queue_sizes: np.ndarray  # for each tile, how many pairs wait for it...
-    queued_entries: np.ndarray  # ...and their places in the block...
+    queued_entries: np.ndarray  # ...and their entries in the block...
     queued_pairs: np.ndarray  # ...and their numbers
 
 
@@ -93,7 +92,8 @@ def _encode_dense_centre(
 ) -> tuple[float, float]:
     measures = _encode_dense(rows, read_only(centres), j, j, scratch, 0)
     depth = scratch.words.shape[1]
-    top, lane = slot // TILE * depth, slot % TILE
+    top = slot // TILE * depth
+    lane = slot % TILE
     for word in range(depth):
         tiles[top + word, lane] = scratch.words[0, word]
     return measures
@@ -102,7 +102,9 @@ def _encode_dense_centre(
 def _encode_sparse_centre(
     rows: SparseRows, centres: np.ndarray, j: int, tiles: np.ndarray, slot: int, scratch: Scratch
 ) -> tuple[float, float]:
-    squared_norm, top, lane = 0.0, slot // TILE * centres.shape[1], slot % TILE
+    squared_norm = 0.0
+    top = slot // TILE * centres.shape[1]
+    lane = slot % TILE
     for f in range(centres.shape[1]):
         coordinate = centres[j, f] * rows.filter_scale
         tiles[top + f, lane] = coordinate
@@ -115,7 +117,8 @@ encode_centre = by_type({DenseRows: _encode_dense_centre, SparseRows: _encode_sp
 
 
 def _multiply_dense(rows: DenseRows, tiles: np.ndarray, tile: int, scratch: Scratch) -> None:
-    size, start = scratch.queue_sizes[tile], tile * len(scratch.entries)
+    size = scratch.queue_sizes[tile]
+    start = tile * len(scratch.entries)
     for first in range(0, size, PANEL):  # a short last panel scores stale entries, which are dropped
         products = score_panel(
             PRODUCT, tiles, tile * scratch.words.shape[1], scratch.words, scratch.queued_entries, start + first
@@ -127,7 +130,8 @@ def _multiply_dense(rows: DenseRows, tiles: np.ndarray, tile: int, scratch: Scra
 
 
 def _multiply_sparse(rows: SparseRows, tiles: np.ndarray, tile: int, scratch: Scratch) -> None:
-    start, top = tile * len(scratch.entries), tile * (len(tiles) // len(scratch.queue_sizes))
+    start = tile * len(scratch.entries)
+    top = tile * (len(tiles) // len(scratch.queue_sizes))
     for queued in range(start, start + scratch.queue_sizes[tile]):
         i = scratch.entries[scratch.queued_entries[queued]].row
         total = simd.splat(0, np.float32, TILE)

@@ -1,15 +1,20 @@
-"""Dense and sparse rows, and the exact float64 arithmetic on one row that settles every close call."""
+"""Dense and sparse rows as kernels take them, and exact float64 arithmetic on one row.
+
+Faster arithmetic, in float32 or 16-bit integers, is only a filter. Where it cannot tell two distances apart, this does.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from covey.jit import simd
-from covey.jit.compiler import by_type, helper
-from covey.jit.machine import prefetch
+from covey.jit.compiler import by_type, helper, kernel
+from covey.jit.machine import as_index, prefetch
 
 LANES = 8  # the same on every processor, so that exact sums round alike
 TRUSTED_SHARE = 1e-6  # a difference this much smaller than its terms has lost too many digits
+FLOAT32_ERROR = 2.0**-24
+UNDERFLOW = 2.0**-50  # a filter distance below this may have lost digits to underflow
 
 
 class DenseRows(NamedTuple):
@@ -57,7 +62,8 @@ def _sparse_squared_distance(rows: SparseRows, i: int, points: np.ndarray, j: in
         covered += coordinate * coordinate
     outside = squared_norm - covered
     if inside + outside < TRUSTED_SHARE * squared_norm:
-        outside, at = 0.0, rows.starts[i]
+        outside = 0.0
+        at = rows.starts[i]
         for f in range(points.shape[1]):
             if at < rows.starts[i + 1] and rows.columns[at] == f:
                 at += 1
@@ -138,3 +144,14 @@ def squared_norm_of(points: np.ndarray, j: int, scale: float) -> float:
         point = simd.convert(simd.load_clipped(points, (j, f), LANES), np.float64) * scale
         total = simd.fma(point, point, total)
     return simd.sum_of(total)
+
+
+@kernel
+def sum_rows(rows: Rows, start: int, stop: int, sums: np.ndarray) -> tuple[float, float]:
+    """Add the rows to `sums[0]`. Return their weighted squared norms, NaN if any value is, and the largest norm."""
+    mass = largest = 0.0
+    for i in range(start, stop):
+        squared_norm = add_row(rows, i, rows.weights[i], sums, as_index(0))
+        mass += rows.weights[i] * squared_norm
+        largest = max(largest, squared_norm)
+    return mass, largest

@@ -1,6 +1,8 @@
-"""Wrapping a matrix for the kernels: its origin, the scales that keep squares in range, and its spread."""
+"""A matrix of rows, dense or sparse: reading it, checking its values, and wrapping it for the kernels.
 
-import functools
+Cosine clustering is Euclidean clustering of unit rows, whose squared distance is twice 1 - cosine.
+"""
+
 import math
 from typing import Any, NamedTuple
 
@@ -8,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from covey.core.product_kernels import ENCODED_AT_ONCE
-from covey.core.row_kernels import LANES, DenseRows, Rows, SparseRows
-from covey.core.scan_kernels import sum_rows
+from covey.core.row_kernels import LANES, DenseRows, Rows, SparseRows, sum_rows
+from covey.core.sampling import scattered_rows
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import map_ranges
 
@@ -18,10 +20,10 @@ Matrix = Any
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FLOAT_SET = frozenset(FLOATS)  # comparing unequal dtypes is slow
-_ORDINARY = (1e-30, 1e100)  # magnitudes whose squares, and those of their small differences, fit in float64
-_WIDEST_RANGE = 1e280  # between the largest value and the typical distance, even after scaling
+_SAFE_MAGNITUDES = (1e-30, 1e100)  # magnitudes whose squares, and those of their small differences, fit in float64
+_MAX_RANGE = 1e280  # between the largest value and the typical distance, even after scaling
 _ORIGIN_SAMPLE = 33
-_OUTLIER_VARIANCE = 1e3  # times that of the central rows
+_MAX_VARIANCE_RATIO = 1e3  # to the squared interquartile range
 
 
 class Survey(NamedTuple):
@@ -35,7 +37,7 @@ def is_plain(X: Any) -> bool:
 
 
 def check_points(points: np.ndarray, n_features: int) -> None:
-    """At the door of each kernel that measures rows against some points, since none checks its bounds."""
+    """Call this before a kernel that measures rows against points: kernels check no bounds."""
     if points.ndim != 2 or points.shape[1] != n_features or not len(points):
         raise ValueError(f"Rows of {n_features} features cannot be measured against points of shape {points.shape}.")
 
@@ -74,8 +76,11 @@ def row_range(X: Matrix, start: int, stop: int) -> Matrix:
     """These rows, without the copy that slicing a sparse matrix makes."""
     if isinstance(X, np.ndarray):
         return X[start:stop]
-    rows, stored = sp.csr_array((stop - start, X.shape[1]), dtype=X.dtype), slice(X.indptr[start], X.indptr[stop])
-    rows.data, rows.indices, rows.indptr = X.data[stored], X.indices[stored], X.indptr[start : stop + 1] - stored.start
+    rows = sp.csr_array((stop - start, X.shape[1]), dtype=X.dtype)
+    stored = slice(X.indptr[start], X.indptr[stop])
+    rows.data = X.data[stored]
+    rows.indices = X.indices[stored]
+    rows.indptr = X.indptr[start : stop + 1] - stored.start
     return rows
 
 
@@ -86,22 +91,14 @@ def largest_magnitude(X: Matrix) -> float:
     if not math.isfinite(largest):
         first = int(np.argmin(np.isfinite(values).ravel()))
         row = np.searchsorted(X.indptr, first, "right") - 1 if sp.issparse(X) else first // X.shape[1]
-        cause = "NaN" if np.isnan(values.flat[first]) else "infinity"
-        raise ValueError(f"Input X contains {cause}, first in row {row} (counting from 0). Fill it or drop the row.")
+        raise not_finite(values.flat[first], row)
     return largest
 
 
-@functools.lru_cache(16)
-def _scattered_shares(size: int) -> np.ndarray:
-    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
-
-
-def scattered_rows(n_rows: int, size: int) -> np.ndarray | slice:
-    """A random row from each of `size` equal stretches, or all rows if they are no more. The same ones every time.
-
-    Every n-th row would be one kind of row wherever the kinds take turns.
-    """
-    return slice(None) if n_rows <= size else (_scattered_shares(size) * n_rows).astype(np.intp)
+def not_finite(values: Any, row: Any) -> ValueError:
+    """The error for a row that holds these values."""
+    cause = "NaN" if np.isnan(values).any() else "infinity"
+    return ValueError(f"Input X contains {cause}, first in row {row} (counting from 0). Fill it or drop the row.")
 
 
 def central_rows(points: np.ndarray) -> np.ndarray:
@@ -109,24 +106,35 @@ def central_rows(points: np.ndarray) -> np.ndarray:
     return np.sort(points[scattered_rows(len(points), _ORIGIN_SAMPLE)], axis=0)
 
 
+def quartile_ranges(central: np.ndarray, scale: float = 1.0) -> np.ndarray:
+    """Each column's interquartile range times `scale`, from `central_rows`."""
+    trim = (len(central) + 2) // 4
+    return np.subtract(central[-1 - trim] * scale, central[trim] * scale, dtype=np.float64)
+
+
+def robust_variance(variance: float, ranges: np.ndarray) -> float:
+    """The total variance, capped by the interquartile ranges so that far outliers do not swamp it."""
+    return min(variance, _MAX_VARIANCE_RATIO * float(np.square(ranges).sum()))
+
+
 def median_point(points: np.ndarray) -> np.ndarray:
     sample = central_rows(points)
     return sample[len(sample) // 2]
 
 
-def distinct_points(points: np.ndarray, least: int = 1) -> np.ndarray:
-    """Drop the repeats, if `least` points remain. Every row near a repeated centre is a close call, and so is slow."""
+def distinct_points(points: np.ndarray, min_count: int = 1) -> np.ndarray:
+    """Drop the repeats, if `min_count` points remain. Rows near a repeated centre are all ties, which are slow."""
     with np.errstate(all="ignore"):
-        marks = np.einsum("ij,j->i", points, np.sqrt(np.arange(2.5, points.shape[1] + 2)))
-    firsts = {mark: at for at, mark in enumerate(marks.tolist())}
-    return points[list(firsts.values())] if least <= len(firsts) < len(points) else points
+        hashes = np.einsum("ij,j->i", points, np.sqrt(np.arange(2.5, points.shape[1] + 2)))
+    firsts = {key: at for at, key in enumerate(hashes.tolist())}
+    return points[list(firsts.values())] if min_count <= len(firsts) < len(points) else points
 
 
 def wrap_rows(X: Matrix, weights: np.ndarray, origin: np.ndarray | None, magnitude: float) -> Rows:
     """Wrap rows that will meet no point much larger than `magnitude`."""
     exponent = math.frexp(magnitude)[1]
-    ordinary = magnitude == 0 or _ORDINARY[0] < magnitude < _ORDINARY[1] or X.dtype == np.float32
-    scale = 1.0 if ordinary else 2.0 ** min(460 - exponent, 1000)
+    is_safe = magnitude == 0 or _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1] or X.dtype == np.float32
+    scale = 1.0 if is_safe else 2.0 ** min(460 - exponent, 1000)
     filter_scale = 2.0 ** min(44 - exponent, 120 if X.dtype == np.float32 else 1000)
     padded = np.zeros(round_up(X.shape[1], ENCODED_AT_ONCE))
     if origin is not None and isinstance(X, np.ndarray):
@@ -140,12 +148,24 @@ def rewrap_rows(like: Rows, X: Matrix, weights: np.ndarray) -> Rows:
 
 
 def _wrap(X: Matrix, weights: np.ndarray, origin: np.ndarray, scale: float, filter_scale: float) -> Rows:
-    frame = read_only(weights), origin, scale, filter_scale
     if isinstance(X, np.ndarray):
-        return DenseRows(read_only(X), *frame, (origin * -filter_scale).astype(X.dtype))
-    columns, starts = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64, copy=False)
-    values, columns, starts = (read_only(np.ascontiguousarray(array)) for array in (X.data, columns, starts))
-    return SparseRows(values, *frame, columns.view(np.uint32), starts)
+        return DenseRows(
+            values=read_only(X),
+            weights=read_only(weights),
+            origin=origin,
+            scale=scale,
+            filter_scale=filter_scale,
+            filter_shift=(origin * -filter_scale).astype(X.dtype),
+        )
+    return SparseRows(
+        values=read_only(np.ascontiguousarray(X.data)),
+        weights=read_only(weights),
+        origin=origin,
+        scale=scale,
+        filter_scale=filter_scale,
+        columns=read_only(np.ascontiguousarray(X.indices, np.int32)).view(np.uint32),
+        starts=read_only(np.ascontiguousarray(X.indptr, np.int64)),
+    )
 
 
 def _moments(rows: Rows, shape: tuple[int, int], n_threads: int) -> tuple[np.ndarray, float, float]:
@@ -158,16 +178,16 @@ def _moments(rows: Rows, shape: tuple[int, int], n_threads: int) -> tuple[np.nda
     return sum(sums[1:], sums[0]), sum(masses), max(largest)
 
 
-def survey(X: Matrix, weights: np.ndarray, centred: bool, least_magnitude: float, n_threads: int) -> Survey:
-    """Check that all values are finite and find their frame, in one pass unless their magnitude is extreme."""
+def survey(X: Matrix, weights: np.ndarray, centred: bool, min_magnitude: float, n_threads: int) -> Survey:
+    """Check that all values are finite, and choose an origin and scales. Only extreme values take a second pass."""
     sample = central_rows(X if isinstance(X, np.ndarray) else X.data[:0, None])
     origin = sample[len(sample) // 2] if centred and len(sample) else None
     with np.errstate(all="ignore"):
         total, mass, largest = _moments(wrap_rows(X, weights, origin, 1.0), X.shape, n_threads)
         magnitude = math.sqrt(largest) + (0.0 if origin is None else float(np.abs(origin).max()))
-        if not (math.isfinite(mass) and _ORDINARY[0] < magnitude < _ORDINARY[1]):
+        if not (math.isfinite(mass) and _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1]):
             magnitude = largest_magnitude(X)
-        magnitude = max(magnitude, least_magnitude)
+        magnitude = max(magnitude, min_magnitude)
         rows = wrap_rows(X, weights, origin, magnitude)
         if rows.scale != 1:
             total, mass, _ = _moments(rows, X.shape, n_threads)
@@ -175,12 +195,79 @@ def survey(X: Matrix, weights: np.ndarray, centred: bool, least_magnitude: float
     weight = float(weights.sum())
     variance = max(mass / weight - float(np.square(total / weight).sum()), 0.0)
     if len(sample):
-        trim = (len(sample) + 2) // 4
-        ranges = np.subtract(sample[-1 - trim] * rows.scale, sample[trim] * rows.scale, dtype=np.float64)
-        if rows.scale != 1 and 0 < ranges.max() < magnitude * rows.scale / _WIDEST_RANGE:
+        ranges = quartile_ranges(sample, rows.scale)
+        if rows.scale != 1 and 0 < ranges.max() < magnitude * rows.scale / _MAX_RANGE:
             raise ValueError(
-                f"Input X contains {magnitude:.3g} in magnitude, over {_WIDEST_RANGE:.0e} times its typical spread: "
+                f"Input X contains {magnitude:.3g} in magnitude, over {_MAX_RANGE:.0e} times its typical spread: "
                 "no float64 holds both squares. If that value stands for a missing one, fill it or drop its row."
             )
-        variance = min(variance, _OUTLIER_VARIANCE * float(np.square(ranges).sum()))
+        variance = robust_variance(variance, ranges)
     return Survey(rows, variance / X.shape[1])
+
+
+def _squared_norms(X: Matrix) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=1)
+
+
+def _divided(X: Matrix, divisors: np.ndarray) -> Matrix:
+    divisors = np.where(divisors > 0, divisors, 1)
+    if isinstance(X, np.ndarray):
+        return X / divisors[:, None]
+    return sp.csr_array((X.data / divisors.repeat(np.diff(X.indptr)), X.indices, X.indptr), X.shape)
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """A copy with rows of length 1. Rows of zeros stay so."""
+    with np.errstate(all="ignore"):
+        squared_norms = _squared_norms(X)
+    is_extreme = ~((squared_norms > 1e-30) & (squared_norms < np.inf))
+    if is_extreme.any() and abs(X[is_extreme]).max() != 0:  # a square left the dtype's range
+        largest_magnitude(X)
+        largest = abs(X).max(axis=1)
+        X = _divided(X, largest if isinstance(X, np.ndarray) else largest.toarray())
+        squared_norms = _squared_norms(X)
+    return _divided(X, np.sqrt(squared_norms))
+
+
+def has_direction(unit: Matrix) -> np.ndarray:
+    """Which unit rows are not all zeros. A row of zeros has cosine 0 with every centre."""
+    return _squared_norms(unit) > 0
+
+
+def centres_from(sums: np.ndarray, sizes: np.ndarray, old: np.ndarray, spherical: bool) -> np.ndarray:
+    """The clusters' means, or on a sphere their directions. A cluster that has none keeps its old centre."""
+    centres = old.copy()
+    moves = sums.any(axis=1) if spherical else sizes > 0
+    centres[moves] = unit_rows(sums[moves]) if spherical else sums[moves] / sizes[moves, None]
+    return centres
+
+
+class ActiveRows(NamedTuple):
+    """The rows that move centres: those with a weight above zero and, under cosine, a direction."""
+
+    X: Matrix
+    weights: np.ndarray | None
+    all_rows: Matrix  # `X` itself if all are active
+    inactive_cost: float  # a row of zeros is as far from each centre as a right angle: a squared distance of 2
+
+
+def active_rows(X: Matrix, weights: np.ndarray | None, spherical: bool) -> ActiveRows:
+    """If `spherical`, the rows come back with length 1."""
+    is_active = None if weights is None else weights > 0
+    cost = 0.0
+    if spherical:
+        X = unit_rows(X)
+        is_nonzero = has_direction(X)
+        cost = 2.0 * float((~is_nonzero).sum() if weights is None else weights[~is_nonzero].sum())
+        is_active = is_nonzero if is_active is None else is_active & is_nonzero
+    if is_active is None or is_active.all():
+        return ActiveRows(X=X, weights=weights, all_rows=X, inactive_cost=cost)
+    largest_magnitude(X)  # a bad value is named by its row in all of X
+    weights = None if weights is None else weights[is_active]
+    return ActiveRows(X=X[is_active], weights=weights, all_rows=X, inactive_cost=cost)
+
+
+def check_enough(n_active: int, k: int, spherical: bool, count_name: str = "n_clusters") -> None:
+    if n_active < k:
+        cause = "have a weight above zero" + (" and are not all zeros" if spherical else "")
+        raise ValueError(f"{count_name}={k} needs as many rows, but only {n_active} {cause}.")

@@ -24,20 +24,24 @@ def work_for_distances(rows: Rows, n_points: int) -> float:
 
 def squared_distances(rows: Rows, points: np.ndarray, n_threads: int, out: np.ndarray | None = None) -> np.ndarray:
     """Return a (points, rows) matrix, from direct differences, times `rows.scale` squared."""
-    (n_points, d), n, dtype = points.shape, len(rows.weights), distance_dtype(rows)
+    n_points, d = points.shape
+    n = len(rows.weights)
+    dtype = distance_dtype(rows)
     matrix = np.empty((n_points, n), dtype) if out is None else out
     if isinstance(rows, SparseRows):
         used = points.any(axis=0)  # points that are rows themselves use few features, whose lines then fit the cache
-        places = (used.cumsum() * used).astype(np.uint32)
+        line_of = (used.cumsum() * used).astype(np.uint32)
         lines = aligned_zeros(1 + used.sum(), round_up(n_points, LANES), np.float64)
         np.multiply(points[:, used].T, rows.scale, out=lines[1:, :n_points])
-        norms, points = np.einsum("ij,ij->j", lines, lines), np.ascontiguousarray(points)
+        norms = np.einsum("ij,ij->j", lines, lines)
+        points = np.ascontiguousarray(points)
 
         def fill(start: int, stop: int) -> None:
-            sparse_distances(rows, points, places, lines, norms, start, stop, matrix)
+            sparse_distances(rows, points, line_of, lines, norms, start, stop, matrix)
 
     else:
-        panels, no_shift = np.zeros((round_up(n_points, PANEL), d), dtype), np.zeros(d + QUAD, rows.values.dtype)
+        panels = np.zeros((round_up(n_points, PANEL), d), dtype)
+        no_shift = np.zeros(d + QUAD, rows.values.dtype)
         np.multiply(points, rows.scale, out=panels[:n_points])
 
         def fill(start: int, stop: int) -> None:

@@ -58,7 +58,8 @@ class _Matrix:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         struct = context.make_array(kind)(context, builder, value)
-        self.builder, self.data = builder, struct.data
+        self.builder = builder
+        self.data = struct.data
         self.width = builder.extract_value(struct.shape, kind.ndim - 1)
         self._itemsize = struct.itemsize
         self._check_extent = partial(check_extent, context, builder, kind, value)
@@ -73,19 +74,19 @@ class _Matrix:
         return self.span(self.builder.mul(index, self.width), self.width)
 
 
-def _picked(context: Any, builder: Any, kind: Any, picks: Any, position: Any) -> Any:
-    """Row number `picks[position]`, or `position` itself when `picks` is None."""
+def _row_index(context: Any, builder: Any, kind: Any, indices: Any, position: Any) -> Any:
+    """Row number `indices[position]`, or `position` itself when `indices` is None."""
     if kind == types.none:
         return position
-    return builder.zext(builder.load(_Matrix(context, builder, kind, picks).span(position, I64(1))), I64)
+    return builder.zext(builder.load(_Matrix(context, builder, kind, indices).span(position, I64(1))), I64)
 
 
 @intrinsic(prefer_literal=True)
-def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, picks: Any, first: Any) -> Any:
+def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, indices: Any, first: Any) -> Any:
     """Score one tile against PANEL points, and return a vector of TILE scores for each of them.
 
     The tile starts at row `top` of `tiles`, whose rows hold one feature for TILE points. The points are the rows
-    `picks[first:first + PANEL]` of `panel`, or its rows from `first` on if `picks` is None.
+    `indices[first:first + PANEL]` of `panel`, or its rows from `first` on if `indices` is None.
     """
     vector = simd.Vector(tiles.dtype, TILE)
     lanes = VECTOR_BYTES * 8 // tiles.dtype.bitwidth
@@ -97,7 +98,7 @@ def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, p
         packed = _Matrix(context, builder, tiles, arguments[1])
         tile = packed.span(builder.mul(arguments[2], packed.width), builder.mul(points.width, I64(TILE)))
         positions = [builder.add(arguments[5], I64(offset)) for offset in range(PANEL)]
-        rows = [points.row(_picked(context, builder, picks, arguments[4], position)) for position in positions]
+        rows = [points.row(_row_index(context, builder, indices, arguments[4], position)) for position in positions]
         scores = []
         for start in range(0, PANEL, at_once):
             totals = [
@@ -116,7 +117,7 @@ def score_panel(typing: Any, operation: Any, tiles: Any, top: Any, panel: Any, p
             scores += [_join(builder, [builder.load(total) for total in row_totals]) for row_totals in totals]
         return context.make_tuple(builder, signature.return_type, scores)
 
-    return types.UniTuple(vector, PANEL)(operation, tiles, types.intp, panel, picks, types.intp), generate
+    return types.UniTuple(vector, PANEL)(operation, tiles, types.intp, panel, indices, types.intp), generate
 
 
 def _transpose_quads(builder: Any, blocks: list[Any]) -> list[Any]:
@@ -124,26 +125,28 @@ def _transpose_quads(builder: Any, blocks: list[Any]) -> list[Any]:
     lanes = blocks[0].type.count
 
     def mix(left: Any, right: Any, pattern: tuple[int, ...]) -> Any:
-        picks = [start + at % QUAD + lanes * (at // QUAD) for start in range(0, lanes, QUAD) for at in pattern]
-        return simd.shuffle(builder, left, right, picks)
+        order = [start + at % QUAD + lanes * (at // QUAD) for start in range(0, lanes, QUAD) for at in pattern]
+        return simd.shuffle(builder, left, right, order)
 
     woven = [[mix(blocks[at], blocks[at + 1], half) for at in (0, 2)] for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
     return [mix(left, right, half) for left, right in woven for half in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 @intrinsic
-def pack_tile(typing: Any, values: Any, picks: Any, first: Any, stop: Any, scale: Any, shift: Any, tile: Any) -> Any:
-    """Fill `tile` with `values[picks[first:stop]] * scale + shift`, a point in each lane. The last one repeats.
+def pack_tile(typing: Any, values: Any, indices: Any, first: Any, stop: Any, scale: Any, shift: Any, tile: Any) -> Any:
+    """Fill `tile` with `values[indices[first:stop]] * scale + shift`, a point in each lane. The last one repeats.
 
     `shift` and the rows of `tile` must be padded to a multiple of QUAD features.
     """
     lanes = VECTOR_BYTES // 4
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source, target = _Matrix(context, builder, values, arguments[0]), _Matrix(context, builder, tile, arguments[6])
+        source = _Matrix(context, builder, values, arguments[0])
+        target = _Matrix(context, builder, tile, arguments[6])
         shifts = _Matrix(context, builder, shift, arguments[5]).data
         quad = ir.VectorType(context.get_value_type(values.dtype), QUAD)
-        factor, last = simd.broadcast(builder, arguments[4], lanes), builder.sub(arguments[3], I64(1))
+        factor = simd.broadcast(builder, arguments[4], lanes)
+        last = builder.sub(arguments[3], I64(1))
         kinds = simd.Vector(values.dtype, lanes), simd.Vector(tile.dtype, lanes)
 
         def pack_quad(rows: list[Any], lane: Any, feature: Any, mask: Any) -> None:
@@ -158,11 +161,11 @@ def pack_tile(typing: Any, values: Any, picks: Any, first: Any, stop: Any, scale
         with cgutils.for_range_slice(builder, I64(0), I64(TILE), I64(lanes)) as (lane, _):
             positions = [builder.add(builder.add(arguments[2], lane), I64(at)) for at in range(lanes)]
             positions = [call_llvm(builder, "smin.i64", I64, [position, last]) for position in positions]
-            rows = [source.row(_picked(context, builder, picks, arguments[1], position)) for position in positions]
+            rows = [source.row(_row_index(context, builder, indices, arguments[1], position)) for position in positions]
             with cgutils.for_range_slice(builder, I64(0), whole, I64(QUAD)) as (feature, _):
                 pack_quad(rows, lane, feature, None)
             keep_rolled(builder)
             with builder.if_then(builder.icmp_signed("<", whole, source.width)):
                 pack_quad(rows, lane, whole, simd.first_lanes(builder, builder.sub(source.width, whole), QUAD))
 
-    return types.void(values, picks, types.intp, types.intp, values.dtype, shift, tile), generate
+    return types.void(values, indices, types.intp, types.intp, values.dtype, shift, tile), generate

@@ -1,4 +1,4 @@
-"""Checks on data and parameters that every estimator shares."""
+"""Checks of data and parameters. scikit-learn takes a second to import, so it loads only where it is needed."""
 
 import math
 import numbers
@@ -8,16 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
 
 from covey.core.rows import FLOATS, Matrix, as_floats, is_plain
 from covey.forks import check_frame
 from covey.jit.threads import thread_count
 
-MOST_ROWS = MOST_FEATURES = 2**31 - 1
+MAX_ROWS = MAX_FEATURES = 2**31 - 1
 
-_LIGHTEST = 1e-100  # of the heaviest weight: a lighter one adds nothing either, and might vanish in a divisor
+_MIN_WEIGHT = 1e-100  # of the heaviest weight: a lighter one adds nothing either, and might vanish in a divisor
 Number = TypeVar("Number", int, float)
 
 
@@ -48,7 +46,7 @@ def _accepts_features(estimator: Any, n_features: int, names: list[str] | None, 
 
 
 def _quickly_checked(estimator: Any, X: Any, reset: bool, accept_sparse: bool) -> Matrix | None:
-    """The usual inputs, or None. scikit-learn's checks take longer than a small fit, so they get only the rest."""
+    """The usual inputs, or None for the rest. `validate_data` takes many times as long as predicting one row."""
     if (plain := _plain_numbers(X)) is None:
         return None
     X, names = plain
@@ -72,9 +70,8 @@ def checked_sparse(X: Any) -> Any:
         if X.format == "dia":
             return sp.dia_array((X.data, X.offsets), X.shape)
         if X.format != "dok":
-            X = getattr(sp, f"{X.format}_array")(
-                (X.data, X.indices, X.indptr), X.shape
-            )  # and not claimed to be canonical
+            # A new matrix also drops any claim to be canonical.
+            X = getattr(sp, f"{X.format}_array")((X.data, X.indices, X.indptr), X.shape)
             X.check_format()
             if X.indptr[-1] <= 0 and X.indptr.any():  # SciPy then takes it for empty, and checks no more
                 raise ValueError("indptr must not fall")
@@ -86,7 +83,7 @@ def checked_sparse(X: Any) -> Any:
 def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) -> Matrix:
     """Return a C-ordered float array or a canonical CSR matrix, and set or check the estimator's features.
 
-    It does not look for NaN or infinity, which the engine finds in passing: see `engine.rows.largest_magnitude`.
+    It does not look for NaN or infinity, which the first pass over the rows finds: see `rows.survey`.
     """
     check_frame(X)
     if accept_sparse and sp.issparse(X):
@@ -98,10 +95,12 @@ def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) 
     elif np.ma.is_masked(X):
         raise ValueError("Input X has masked values, which stand for NaN. Fill them or drop their rows.")
     else:
+        from sklearn.utils.validation import validate_data
+
         options = {"dtype": list(FLOATS), "order": "C", "ensure_all_finite": False}
         X = validate_data(estimator, X, reset=reset, accept_sparse=accept_sparse and "csr", **options)
-    if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
-        raise ValueError(f"X has shape {X.shape}, but the limit is {MOST_ROWS:,} rows and as many features.")
+    if X.shape[0] > MAX_ROWS or X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"X has shape {X.shape}, but the limit is {MAX_ROWS:,} rows and as many features.")
     if not isinstance(X, np.ndarray):
         X = X if isinstance(X, sp.csr_array) else sp.csr_array(X)
         if not X.has_canonical_format:
@@ -113,6 +112,8 @@ def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
+    from sklearn.utils import check_array
+
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
@@ -122,24 +123,34 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight is negative in row {weights.argmin()}. Weights must be zero or more.")
     if weights.max() == 0:
         raise ValueError("sample_weight is zero for every row. At least one weight must be above zero.")
-    if weights.min() < (least := _LIGHTEST * weights.max()):
-        weights = np.where(weights > 0, np.maximum(weights, least), 0)
+    if weights.min() < (floor := _MIN_WEIGHT * weights.max()):
+        weights = np.where(weights > 0, np.maximum(weights, floor), 0)
     return weights
 
 
-def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        limits = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be an integer {limits}, got {value!r}.")
+def _limits(low: float, high: float) -> str:
+    return f"of {low} or more" if high == math.inf else f"from {low} to {high:,}"
+
+
+def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise ValueError(f"{name} must be an integer {_limits(low, high)}, got {value!r}.")
     return int(value)
 
 
 def check_number(name: str, value: Any, allow_zero: bool = False) -> float:
     """A finite number above zero."""
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf or (value == 0 and not allow_zero):
-        raise ValueError(
-            f"{name} must be a finite number {'of 0 or more' if allow_zero else 'above 0'}, got {value!r}."
-        )
+        limit = "of 0 or more" if allow_zero else "above 0"
+        raise ValueError(f"{name} must be a finite number {limit}, got {value!r}.")
+    return float(value)
+
+
+def check_between(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """A finite number from `low` to `high`, both included."""
+    is_finite = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (is_finite and low <= value <= high):
+        raise ValueError(f"{name} must be a number {_limits(low, high)}, got {value!r}.")
     return float(value)
 
 
@@ -171,4 +182,6 @@ def random_generator(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state)
     if isinstance(random_state, int | np.integer):
         return np.random.default_rng(check_integer("random_state", random_state, 0))
+    from sklearn.utils import check_random_state
+
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

@@ -4,10 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from covey.core.cell_kernels import fill_places
 from covey.core.duplicates import numbered_rows
 from covey.core.rows import read_only
-from covey.density.grid_kernels import join_touching, label_by_nearest, number_roots
+from covey.density.grid_kernels import fill_places, join_touching, label_by_nearest, number_roots
 from covey.jit.threads import map_in_threads, map_ranges
 
 _PLACED_AT_ONCE = 2**17  # rows, whose hash table stays in the cache

@@ -7,14 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
+from covey.core.base import all_or_nothing, are_within, is_array, is_positive, require
 from covey.core.rows import largest_magnitude
-from covey.core.state import (
-    are_within,
-    is_array,
-    is_positive,
-    require,
-)
 from covey.density.dbscan import dbscan
 from covey.density.metric import DensityClusterer
 from covey.density.radius import dbscan_at_chosen_radius, steady_count

@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
-from covey.core.rows import largest_magnitude
-from covey.core.state import (
+from covey.core.base import (
     CheckedEstimator,
+    all_or_nothing,
     are_within,
     is_array,
     is_finite_array,
     is_positive,
     require,
 )
+from covey.core.rows import largest_magnitude
 from covey.density.grid import Cells, Grid, join_cells, lay_grid, look_up
 
 _LARGEST_VALUE = 1e300

@@ -11,6 +11,8 @@ from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index
 from covey.neighbours.spanning_kernels import find_root
 
+_FARTHEST_CELL = 1e100
+
 
 @inlined
 def _first_beyond(dense: np.ndarray, start: int, stop: int, axis: int, place: float, gap: float) -> int:
@@ -90,3 +92,12 @@ def label_by_nearest(
                 if distance < least or (distance == least and labels[j] < label):
                     label, least = labels[j], distance
         out[i] = label
+
+
+@kernel
+def fill_places(values: np.ndarray, origin: np.ndarray, cell_size: float, out: np.ndarray) -> None:
+    """Cell (0, 0...) is centred on `origin`."""
+    for i in range(len(values)):
+        for f in range(values.shape[1]):
+            place = np.floor((values[i, f] - origin[f]) / cell_size + 0.5)
+            out[i, f] = min(max(place, -_FARTHEST_CELL), _FARTHEST_CELL)

@@ -8,14 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
+from covey.core.base import all_or_nothing, are_within, is_array, is_count, require
 from covey.core.rows import stored_values
-from covey.core.state import (
-    are_within,
-    is_array,
-    is_count,
-    require,
-)
 from covey.density.hdbscan import Selection, cut_at, hdbscan
 from covey.density.measured import MeasuredRegion
 from covey.density.metric import DensityClusterer, Ruler

@@ -12,13 +12,9 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import validate_data
 
 from covey.core import validation as check
+from covey.core.base import CheckedEstimator, is_array, require
 from covey.core.predict_cache import kept
 from covey.core.rows import FLOATS, largest_magnitude, read_only, stored_values
-from covey.core.state import (
-    CheckedEstimator,
-    is_array,
-    require,
-)
 from covey.density.graph import GraphRegion
 from covey.density.measured import MeasuredRegion
 from covey.density.normed import ARC, HALF_SQUARE, PLAIN, SQUARE, NormedRegion

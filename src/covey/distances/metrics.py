@@ -12,16 +12,11 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from covey.core import validation as check
-from covey.core.cosine import has_direction, unit_rows
+from covey.core.base import is_array, is_finite_array, is_positive, require
 from covey.core.distance_kernels import compare_halves
 from covey.core.mixed_columns import check_columns, encode, find_categorical, split_columns
-from covey.core.rows import FLOATS, largest_magnitude, read_only, scattered_rows
-from covey.core.state import (
-    is_array,
-    is_finite_array,
-    is_positive,
-    require,
-)
+from covey.core.rows import FLOATS, has_direction, largest_magnitude, read_only, unit_rows
+from covey.core.sampling import scattered_rows
 from covey.distances.pairs import Metric, safe_scale
 from covey.forks import check_frame
 from covey.jit.threads import map_in_threads

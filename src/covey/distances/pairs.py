@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from covey.core.cosine import unit_rows
 from covey.core.distance_kernels import (
     ROOT_OF_SQUARES,
     SUM_OF_ABSOLUTES,
@@ -16,7 +15,7 @@ from covey.core.distance_kernels import (
     fill_tiles,
     mirror_rows,
 )
-from covey.core.rows import Matrix, read_only, wrap_rows
+from covey.core.rows import Matrix, read_only, unit_rows, wrap_rows
 from covey.core.sparse_kernels import SPARSE_TILE, fill_sparse_squares
 from covey.core.tile import PANEL, QUAD, TILE
 from covey.distances.gower_blocks import gower_matrix

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Plan
 from covey.core import validation as check
-from covey.core.progress import progress_bar
+from covey.core.messages import progress_bar
 from covey.core.rows import Matrix
 from covey.evaluation.choosing import LARGEST_K, KChoice, choose
 from covey.jit.deadline import attempt

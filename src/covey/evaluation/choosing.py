@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.cosine import has_direction, unit_rows
-from covey.core.rows import Matrix, fetch_rows, largest_magnitude, stored_values
+from covey.core.messages import Progress
+from covey.core.rows import Matrix, fetch_rows, has_direction, largest_magnitude, stored_values, unit_rows
 from covey.core.squared_distances import squared_distances
 from covey.evaluation.indices import variance_ratio
 from covey.evaluation.partition import Partition
@@ -16,7 +16,6 @@ from covey.evaluation.silhouette import cosine_silhouettes, stored_silhouettes
 from covey.evaluation.sweep import Cut, last_knee, sweep
 from covey.evaluation.valleys import clear_depth, smooth_steps, valley_depths
 from covey.lloyd.memory import MemorySource
-from covey.search.budget import Progress
 
 LARGEST_K = 1000
 _ALWAYS_TRIED, _SCOUTED = 20, 200  # by default, every k up to the first, and up to the second if a scout finds cause

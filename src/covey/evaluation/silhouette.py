@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.cosine import has_direction, unit_rows
-from covey.core.rows import Matrix, read_only, wrap_rows
+from covey.core.rows import Matrix, has_direction, read_only, unit_rows, wrap_rows
 from covey.core.sparse_kernels import SPARSE_TILE
 from covey.core.tile import PANEL, QUAD, TILE
 from covey.distances.pairs import without_empty_columns

@@ -42,7 +42,7 @@ def _settle(source: MemorySource, centres: np.ndarray, rng: np.random.Generator,
 
 
 def _reduce(source: MemorySource, surplus: np.ndarray, k: int, rng: np.random.Generator) -> Cut:
-    run = source.open(surplus, lasting=False)
+    run = source.open(surplus, keep_bounds=False)
     run.step(2, 0.0)
     return _settle(source, merge_down(source.rows, run.centres, run.sizes, k, source.n_threads), rng)
 
@@ -56,7 +56,7 @@ def last_knee(source: MemorySource, most: int, least: int, rng: np.random.Genera
 
     One fine clustering stands in for the rows, so this takes a few passes however large `most` is.
     """
-    run = source.open(_seeds(source, most, rng), lasting=False)
+    run = source.open(_seeds(source, most, rng), keep_bounds=False)
     lloyd(run, 4, 0.0)
     filled = run.sizes > 0
     fine, sizes = run.centres[filled], run.sizes[filled]
@@ -67,7 +67,7 @@ def last_knee(source: MemorySource, most: int, least: int, rng: np.random.Genera
     while ks[-1] > max(least / _RUNG**3, 2):
         ks.append(min(round(ks[-1] / _RUNG), ks[-1] - 1))
     for k in ks:
-        run = summary.open(merge_down(source.rows, fine, sizes, k, source.n_threads), lasting=False)
+        run = summary.open(merge_down(source.rows, fine, sizes, k, source.n_threads), keep_bounds=False)
         run.label_only()
         costs.append(run.measure())
     worth = np.diff(costs) / -np.diff(ks)

@@ -9,12 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from covey.centres.dense_estimator import DenseCentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.core import validation as check
-from covey.core.state import (
-    is_positive,
-    require,
-)
-from covey.core.transformer import Transformer
-from covey.core.warning import warn
+from covey.core.base import Transformer, is_positive, require
+from covey.core.messages import warn
 from covey.fuzzy.driver import FuzzyFitter, describe, open_run
 
 _LARGEST_M = 20  # memberships are even long before this, and their m-th powers vanish after it

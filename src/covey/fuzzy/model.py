@@ -8,10 +8,11 @@ import numpy as np
 
 from covey.centres.plan import Plan
 from covey.centres.scoring import data_range
+from covey.core.sampling import draw_indices
 from covey.fuzzy.passes import FuzzyRun, pass_work
+from covey.jit.threads import CALL_WORK
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.merging import merge_down, work_for_merging
-from covey.lloyd.run import CALL_WORK, draw_indices
 from covey.lloyd.seeding import kmeans_plusplus
 from covey.search.model import Solution
 from covey.search.trial import Problem, one_by_one

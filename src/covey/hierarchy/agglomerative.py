@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_memory
 
 from covey.core import validation as check
-from covey.core.warning import warn
+from covey.core.messages import warn
 from covey.distances.metrics import WHITENED_METRICS, check_metric
 from covey.forks import check_frame
 from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate

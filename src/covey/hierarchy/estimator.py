@@ -9,14 +9,9 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.core import validation as check
+from covey.core.base import CheckedEstimator, all_or_nothing, is_array, require
+from covey.core.messages import warn
 from covey.core.predict_cache import kept
-from covey.core.rollback import all_or_nothing
-from covey.core.state import (
-    CheckedEstimator,
-    is_array,
-    require,
-)
-from covey.core.warning import warn
 from covey.distances import metrics
 from covey.forks import check_frame
 from covey.hierarchy import cutting

@@ -1,4 +1,8 @@
-"""What every compiled kernel builds on: the compiler and its cache, SIMD, threads and random numbers."""
+"""What every compiled kernel builds on.
+
+`compiler` has the decorators, and `cache` keeps their code between runs. Kernels use `simd`, `machine`, `exponential`
+and `random_numbers`. Their callers use `threads` and `deadline`.
+"""
 
 import time
 

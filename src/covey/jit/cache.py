@@ -7,7 +7,6 @@ This one uses Numba's internals to pack and unpack code. If they differ, the ker
 import pickle
 import sys
 import sysconfig
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +16,9 @@ import numpy as np
 from numba.core import caching, compiler, runtime, serialize
 
 from covey.jit import cache_files
+from covey.jit.deadline import clock, discount_compiling
 from covey.jit.dependencies import source_digests
-from covey.jit.notice import announce_compiling
+from covey.jit.first_run import announce_compiling
 
 _SETTINGS_THAT_CHANGE_CODE = (
     "BOUNDSCHECK",
@@ -30,13 +30,6 @@ _SETTINGS_THAT_CHANGE_CODE = (
     "SLP_VECTORIZE",
     "USING_SVML",
 )
-
-_seconds_compiling = 0.0
-
-
-def clock() -> float:
-    """Seconds, without those spent compiling: a time limit should buy the same search on the first run as later."""
-    return time.perf_counter() - _seconds_compiling
 
 
 def _settings() -> list[str]:
@@ -104,8 +97,7 @@ class KernelCache(getattr(caching, "NullCache", object)):  # type: ignore[misc]
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        global _seconds_compiling
-        _seconds_compiling += clock() - self._began
+        discount_compiling(clock() - self._began)
         try:
             if compiled.library.has_dynamic_globals:  # these are addresses in this process
                 return

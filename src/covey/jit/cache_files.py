@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numba
 
-from covey.jit.private_folder import private_folder
+from covey.jit.first_run import private_folder
 
 _PACKAGE_FOLDER = Path(__file__).parents[__name__.count(".") - 1]
 _DIGITS = 16

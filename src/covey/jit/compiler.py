@@ -10,7 +10,6 @@ from numba.core import compiler_lock, cpu
 from numba.extending import overload, register_jitable
 
 from covey.jit.cache import KernelCache
-from covey.jit.cache import clock as clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,10 +1,23 @@
-"""Abandoning a job when its time is up, between two calls of a kernel, as Ctrl-C would."""
+"""Time limits: their clock, and abandoning a job between two calls of a kernel when its time is up."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
+
+_seconds_compiling = 0.0
+
+
+def clock() -> float:
+    """Seconds, without those spent compiling: a time limit should buy the same search on the first run as later."""
+    return time.perf_counter() - _seconds_compiling
+
+
+def discount_compiling(seconds: float) -> None:
+    global _seconds_compiling
+    _seconds_compiling += seconds
 
 
 class _Abandoned(BaseException):
@@ -36,7 +49,7 @@ def attempt(job: Callable[[], Result], out_of_time: Callable[[], bool]) -> Resul
 
 
 def check_deadline() -> None:
-    """Leave the `attempt` in hand if its time is up. The thread pool calls this, and so must other long loops."""
+    """Leave the current `attempt` if its time is up. The thread pool calls this, and so must other long loops."""
     for depth, out_of_time in enumerate(_attempts.tests):
         if out_of_time():
             raise _Abandoned(depth)

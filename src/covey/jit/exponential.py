@@ -12,7 +12,8 @@ from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.simd import convert, fma, maximum, minimum, reinterpret, rint
 
-LOG2_E, LN_2 = math.log2(math.e), math.log(2)
+LOG2_E = math.log2(math.e)
+LN_2 = math.log(2)
 _LIMIT = 40.0  # the square of exp(-40) is still a normal float32, and slow subnormal numbers never arise
 _LAYOUTS: dict[int, Any] = {32: np.finfo(np.float32), 64: np.finfo(np.float64)}
 
@@ -20,10 +21,12 @@ _LAYOUTS: dict[int, Any] = {32: np.finfo(np.float32), 64: np.finfo(np.float64)}
 @intrinsic
 def _power_of_two(typing: Any, octaves: Any) -> Any:
     """For whole numbers within the range of normal floats. Adding a large number leaves them in the lowest bits."""
-    width, layout = octaves.dtype.bitwidth, _LAYOUTS[octaves.dtype.bitwidth]
+    width = octaves.dtype.bitwidth
+    layout = _LAYOUTS[octaves.dtype.bitwidth]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats, integers = arguments[0].type, ir.VectorType(ir.IntType(width), octaves.lanes)
+        floats = arguments[0].type
+        integers = ir.VectorType(ir.IntType(width), octaves.lanes)
         biased = builder.fadd(arguments[0], floats([2.0**layout.nmant + layout.maxexp - 1] * octaves.lanes))
         exponents = builder.shl(builder.bitcast(biased, integers), integers([int(layout.nmant)] * octaves.lanes))
         return builder.bitcast(exponents, floats)

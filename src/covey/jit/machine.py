@@ -11,7 +11,8 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 _features = numba.config.CPU_FEATURES
 FEATURES = frozenset((codegen.get_host_cpu_features() if _features is None else _features).split(","))
@@ -70,7 +71,8 @@ def stack_matrix(typing: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
     matrix = types.Array(dtype.dtype, 2, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape, size = (n_rows.literal_value, n_columns.literal_value), matrix.dtype.bitwidth // 8
+        shape = (n_rows.literal_value, n_columns.literal_value)
+        size = matrix.dtype.bitwidth // 8
         data = cgutils.alloca_once(builder, context.get_data_type(matrix.dtype), shape[0] * shape[1])
         data.align = 64
         struct = context.make_array(matrix)(context, builder)
@@ -84,7 +86,8 @@ def stack_matrix(typing: Any, dtype: Any, n_rows: Any, n_columns: Any) -> Any:
 
 def keep_rolled(builder: Any) -> None:
     """Stop LLVM unrolling the loop that `builder` has just left, where that would spill its registers."""
-    module, latch = builder.module, builder.function.blocks[builder.function.blocks.index(builder.block) - 1]
+    module = builder.module
+    latch = builder.function.blocks[builder.function.blocks.index(builder.block) - 1]
     loop = ir.MDValue(module, [], str(len(module.metadata)))
     loop.operands = (loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")]))
     latch.terminator.set_metadata("llvm.loop", loop)

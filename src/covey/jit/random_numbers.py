@@ -1,4 +1,4 @@
-"""Quick random numbers for kernels.
+"""Fast random numbers for kernels.
 
 This is SplitMix64 (Steele, Lea and Flood, 2014): each draw scrambles a counter, so a vector of draws costs little more
 than one. A stream is an array of one uint64, the counter. A kernel reads it, counts up, and writes it back.
@@ -34,7 +34,8 @@ def draw(typing: Any, counter: Any) -> Any:
     result = types.Tuple([types.float64, types.float64, types.uint64])
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, double = _scrambled(builder, arguments[0]), ir.DoubleType()
+        word = _scrambled(builder, arguments[0])
+        double = ir.DoubleType()
         halves = [builder.lshr(word, I64(32)), builder.and_(word, I64(2**32 - 1))]
         numbers = [builder.fmul(builder.sitofp(half, double), double(2.0**-32)) for half in halves]
         return context.make_tuple(builder, result, [*numbers, builder.add(arguments[0], I64(_GAMMA))])
@@ -47,12 +48,14 @@ def _vector_draw(fields: list[tuple[int, int]]) -> Any:
 
     def define(typing: Any, counter: Any, lanes: Any) -> Any:
         vector = simd.Vector(types.float32, lanes.literal_value)
-        result, n_words = types.Tuple([vector] * len(fields) + [types.uint64]), vector.lanes // 2
+        result = types.Tuple([vector] * len(fields) + [types.uint64])
+        n_words = vector.lanes // 2
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             *steps, stride = [word * _GAMMA % 2**64 for word in range(n_words + 1)]
             counters = builder.add(simd.broadcast(builder, arguments[0], n_words), ir.VectorType(I64, n_words)(steps))
-            bits, numbers = builder.bitcast(_scrambled(builder, counters), ir.VectorType(I32, vector.lanes)), []
+            bits = builder.bitcast(_scrambled(builder, counters), ir.VectorType(I32, vector.lanes))
+            numbers = []
             for lowest, width in fields:
                 field = builder.and_(builder.lshr(bits, bits.type(lowest)), bits.type(2**width - 1))
                 whole = builder.sitofp(field, context.get_value_type(vector))

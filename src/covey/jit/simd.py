@@ -17,7 +17,8 @@ from covey.jit.machine import I32, I64, call_llvm, check_extent, element_pointer
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
     @property
@@ -38,8 +39,8 @@ def suffix(vector: Any) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
-def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(I32, len(picks))(picks))
+def shuffle(builder: Any, left: Any, right: Any, positions: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(I32, len(positions))(positions))
 
 
 def broadcast(builder: Any, value: Any, lanes: int) -> Any:
@@ -290,8 +291,12 @@ def _unary(name: str) -> Any:
     return intrinsic(define)
 
 
-minimum, maximum = _extreme("<"), _extreme(">")  # a NaN on either side gives the right-hand value
-sqrt, rint, absolute = _unary("sqrt"), _unary("rint"), _unary("fabs")
+# With a NaN on either side, both give the right-hand value.
+minimum = _extreme("<")
+maximum = _extreme(">")
+sqrt = _unary("sqrt")
+rint = _unary("rint")
+absolute = _unary("fabs")
 
 
 @intrinsic
@@ -320,7 +325,8 @@ def lane(typing: Any, value: Any, position: Any) -> Any:
 def _reduction(combine: Any) -> Any:
     def define(typing: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            rest, lanes = arguments[0], value.lanes
+            rest = arguments[0]
+            lanes = value.lanes
             while lanes > 1:  # a fixed order, so that every processor rounds alike
                 lanes //= 2
                 halves = [shuffle(builder, rest, rest, list(range(start, start + lanes))) for start in (0, lanes)]

@@ -14,15 +14,17 @@ from covey.jit.deadline import check_deadline
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 1024
+_MAX_THREADS = 1024
 # Work is counted in rough nanoseconds of one core. Waking a thread costs more than it saves below this.
 WORTH_A_THREAD = 150_000
-_LONGEST_RANGE = 20_000_000  # Ctrl-C waits for the range in hand
+CALL_WORK = 8_000  # Python's share of one call into a kernel
+BATCH_WORK = 100_000_000  # for each thread in one call; Ctrl-C and time limits wait for it
+_MAX_RANGE_WORK = 20_000_000  # Ctrl-C waits for the current range
 
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="covey")  # threads start only when needed
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="covey")  # threads start only when needed
 
 
 if hasattr(os, "register_at_fork"):
@@ -57,7 +59,7 @@ def _limits() -> Iterator[int | None]:
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None means every usable core, -1 the same, -2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
-        return min(n_jobs, _MOST_THREADS)
+        return min(n_jobs, _MAX_THREADS)
     usable = min(filter(None, _limits()))
     return max(1, usable + 1 + (n_jobs or -1))
 
@@ -111,6 +113,6 @@ def map_ranges(
     total = n_rows * work_per_row
     if total < 2 * WORTH_A_THREAD:
         return [function(0, n_rows)]
-    per_range = min(max(WORTH_A_THREAD, total / 64), _LONGEST_RANGE)
+    per_range = min(max(WORTH_A_THREAD, total / 64), _MAX_RANGE_WORK)
     size = 64 * (int(per_range / work_per_row) // 64 + 1)
     return map_in_threads(lambda start: function(start, min(start + size, n_rows)), range(0, n_rows, size), n_threads)

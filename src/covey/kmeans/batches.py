@@ -13,14 +13,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from covey.centres.plan import Fit, Plan
-from covey.core.coreset import pick_rows
-from covey.core.cosine import centres_from
-from covey.core.rows import Matrix
-from covey.core.weights import Counted, check_enough, counted
+from covey.core.rows import ActiveRows, Matrix, active_rows, centres_from, check_enough
+from covey.core.sampling import importance_sample
 from covey.kmeans.driver import fit_source
-from covey.lloyd.applying import labels_of
-from covey.lloyd.memory import MemorySource
-from covey.lloyd.run import MemoryRun
+from covey.lloyd.memory import MemoryRun, MemorySource
+from covey.lloyd.nearest import labels_of
 from covey.search.budget import Improvement
 
 _GROWTH = 4
@@ -60,28 +57,28 @@ class Batches:
 
     def add(self, X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool) -> Fit:
         """Move the centres. The labels and the cost that come back are this batch's."""
-        rows, is_first = counted(X, weights, cosine), not self._sample
+        rows, is_first = active_rows(X, weights, cosine), not self._sample
         if is_first:
             check_enough(rows.X.shape[0], plan.k, cosine)
             self._centres = fit_source(self._source(rows, plan, cosine), plan, float).centres
             self._sums, self._sizes = np.zeros(self._centres.shape), np.zeros(plan.k)
         self._rng = self._rng or plan.rng  # a seed starts one stream, which runs on through the batches
-        plan, cost = replace(plan, rng=self._rng), rows.cost_of_others
+        plan, cost = replace(plan, rng=self._rng), rows.inactive_cost
         if rows.X.shape[0]:
             source = self._source(rows, plan, cosine)
             run = self._take_in(source, rows, plan, is_first)
             cost += source.true_cost(run.measure())
-        labels = run.labels if rows.X is rows.every_row else labels_of(X, self._centres, cosine, plan.n_threads)
+        labels = run.labels if rows.X is rows.all_rows else labels_of(X, self._centres, cosine, plan.n_threads)
         cost /= 2 if cosine else 1
         return Fit(self._centres, labels, cost, 1, [Improvement(0.0, 1, cost)], 1, sizes=self._sizes)
 
-    def _source(self, rows: Counted, plan: Plan, cosine: bool) -> MemorySource:
+    def _source(self, rows: ActiveRows, plan: Plan, cosine: bool) -> MemorySource:
         far_points = self._centres if self._sample else plan.init if isinstance(plan.init, np.ndarray) else None
         return MemorySource(rows.X, rows.weights, cosine, plan.n_threads, far_points)
 
-    def _take_in(self, source: MemorySource, rows: Counted, plan: Plan, is_first: bool) -> MemoryRun:
+    def _take_in(self, source: MemorySource, rows: ActiveRows, plan: Plan, is_first: bool) -> MemoryRun:
         """Return a run that labels the batch with the new centres."""
-        run = source.open(self._centres, lasting=False)
+        run = source.open(self._centres, keep_bounds=False)
         run.relabel()
         cost, (sums, sizes) = source.true_cost(run.measure()), run.totals()
         self._sums, self._sizes = self._sums + sums, self._sizes + sizes
@@ -91,13 +88,13 @@ class Batches:
             self._weight_searched, self._mean_cost = weight, cost / weight
         if plan.search is not None or is_first:
             weights = np.ones(source.shape[0]) if rows.weights is None else rows.weights.copy()
-            self._keep(rows.X.copy(), weights, run.read_out()[1])
+            self._keep(rows.X.copy(), weights, run.labels_and_distances()[1])
             self._thin(plan)
         self._excess = max(self._excess + cost - (1 + _SURPRISE) * self._mean_cost * sizes.sum(), 0)
         is_due = weight >= _GROWTH * self._weight_searched or self._excess > _SURPRISE * self._mean_cost * weight
         if plan.search is not None and is_due:
             self._search(plan, source.spherical)
-        run.follow(self._centres)
+        run.set_centres(self._centres)
         run.relabel()
         return run
 
@@ -113,23 +110,23 @@ class Batches:
         size = max(min(256 * max(plan.k, 32), _SAMPLE_BYTES // self._centres[0].nbytes), 40 * plan.k)
         if self._n_sampled > 2 * size:
             X, weights, distances = self._whole_sample()
-            picked, weights = pick_rows(weights, distances, size, plan.rng)
+            picked, weights = importance_sample(weights, distances, size, plan.rng)
             self._sample, self._n_sampled = [(X[picked], weights, distances[picked])], len(picked)
             self._holds_every_row = False
 
     def _search(self, plan: Plan, spherical: bool) -> None:
         X, weights, _ = self._whole_sample()
         source = MemorySource(X, weights, spherical, plan.n_threads, self._centres)
-        run = source.open(self._centres, lasting=False)
+        run = source.open(self._centres, keep_bounds=False)
         run.relabel()
         if source.shape[0] >= plan.k:
             fit = fit_source(source, replace(plan.for_sample(X.shape[1], _EFFORT), init="k-means++"), float)
             if fit.cost < run.measure() * (1 if self._holds_every_row else 1 - _NOISE):
                 self._centres = fit.centres
-                run.follow(fit.centres)
+                run.set_centres(fit.centres)
                 run.relabel()
                 self._sums, self._sizes = run.totals()
-        cost, distances = source.true_cost(run.measure()), run.read_out()[1]
+        cost, distances = source.true_cost(run.measure()), run.labels_and_distances()[1]
         self._sample = [(X, weights, distances)]
         self._weight_searched, self._excess = self._sizes.sum(), 0.0
         self._mean_cost = cost and cost / weights[distances > 0].sum()  # centres that stand for rows cost nothing

@@ -12,9 +12,7 @@ from covey.centres.driver import best_of_restarts
 from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.starts import named_start
 from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
-from covey.core.cosine import unit_rows
-from covey.core.rows import Matrix
-from covey.core.weights import check_enough, counted
+from covey.core.rows import Matrix, active_rows, check_enough, unit_rows
 from covey.kmeans.search import first_solution_work, search_rows
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
@@ -117,16 +115,16 @@ def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:
     """Cluster the rows. Under `cosine` the cost is the weighted sum of 1 - cosine, and centres have length 1."""
-    rows = counted(X, weights, cosine)
+    rows = active_rows(X, weights, cosine)
     check_enough(rows.X.shape[0], plan.k, cosine)
     given = plan.init if isinstance(plan.init, np.ndarray) and not cosine else None
     source = MemorySource(rows.X, rows.weights, cosine, plan.n_threads, given)
 
     def true_cost(cost: float) -> float:
-        return (source.true_cost(cost) + rows.cost_of_others) / (2 if cosine else 1)
+        return (source.true_cost(cost) + rows.inactive_cost) / (2 if cosine else 1)
 
     def for_every_row(fit: Fit) -> Fit:
-        labels = fit.labels if rows.X is rows.every_row else nearest_labels(rows.every_row, fit.centres, plan.n_threads)
+        labels = fit.labels if rows.X is rows.all_rows else nearest_labels(rows.all_rows, fit.centres, plan.n_threads)
         return fit._replace(labels=labels, sizes=fit.sizes * source.weight_unit)
 
     return finished(lambda: fit_source(source, plan, true_cost), for_every_row)

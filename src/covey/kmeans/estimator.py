@@ -14,15 +14,9 @@ from covey.centres.plan import Fit, Plan, finished
 from covey.centres.starts import SEEDINGS
 from covey.constructive.driver import CONSTRUCTIONS
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
+from covey.core.base import Transformer, all_or_nothing, are_within, is_array, require
+from covey.core.messages import warn
 from covey.core.rows import Matrix
-from covey.core.state import (
-    are_within,
-    is_array,
-    require,
-)
-from covey.core.transformer import Transformer
-from covey.core.warning import warn
 from covey.evaluation.choose_k import AutomaticK
 from covey.kmeans.batches import Batches
 from covey.kmeans.driver import fit_kmeans, fit_source

@@ -14,7 +14,7 @@ from covey.jit.deadline import attempt
 from covey.kmeans.branch_and_bound import optimal_labels
 from covey.kmeans.driver import fit_kmeans
 from covey.kmeans.one_dimension import optimal_cuts
-from covey.lloyd.applying import labels_of
+from covey.lloyd.nearest import labels_of
 from covey.search.budget import Budget, Improvement
 
 MOST_ROWS, MOST_VALUES = 5_000, 5_000_000  # distinct rows, and the numbers in them, for which a proof is attempted

@@ -9,7 +9,7 @@ import numpy as np
 from covey.centres.plan import Fit
 from covey.centres.scoring import kmeans_problem
 from covey.core.rows import distinct_points
-from covey.lloyd.loop import lloyd, settle
+from covey.lloyd.loop import iterate, lloyd
 from covey.lloyd.merging import merge_down, work_for_merging
 from covey.lloyd.packed import PackedRows
 from covey.lloyd.packed_kernels import POLISH
@@ -84,7 +84,7 @@ class KMeansModel(_Operators):
         if self._best is not None and self._best[0] is solution:
             _, labels, sizes = self._best
         else:
-            run = self._whole_source.open(solution.centres, lasting=False)
+            run = self._whole_source.open(solution.centres, keep_bounds=False)
             run.relabel()
             labels, sizes = run.labels, run.sizes
         return Fit(
@@ -98,7 +98,7 @@ class KMeansModel(_Operators):
         return self._refine(self._whole_source, centres, 0.0, np.random.default_rng(0))
 
     def _reduce(self, pool: list[np.ndarray], n_steps: int, work: float, rng: np.random.Generator) -> Solution:
-        run = self.source.open(distinct_points(np.concatenate(pool), self.k), lasting=False)
+        run = self.source.open(distinct_points(np.concatenate(pool), self.k), keep_bounds=False)
         while n_steps:
             n_steps -= run.step(n_steps, 0.0).n_steps
         centres = merge_down(self.source.rows, run.centres, run.sizes, self.k, self.source.n_threads)
@@ -109,7 +109,7 @@ class KMeansModel(_Operators):
     def _refine(self, source: Resident, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
         """Lloyd's steps, then Hartigan's moves, then Lloyd's steps again so that each label is the nearest centre."""
         run, tolerance = source.open(centres), self.tol * source.spread
-        n_iter = settle(run, self.max_iter - 1, tolerance, self._out_of_time)
+        n_iter = iterate(run, self.max_iter - 1, tolerance, self._out_of_time)
         n_polishing = self.max_iter - n_iter
         if source.shape[0] >= _LARGE_CLUSTER * self.k:
             n_polishing = min(n_polishing, max(_POLISHING_STEPS, n_iter // 2))
@@ -154,7 +154,7 @@ class PackedModel(_Operators):
 
     def _reduce(self, pool: list[np.ndarray], n_steps: int, work: float, rng: np.random.Generator) -> Solution:
         k, limits = self.k, (self._max_iter, self._tolerance)
-        points, cost, n_iter, own_work = self._rows.breed(pool, n_steps, k, *limits, _SPARE_STRAYS + k, rng)
+        points, cost, n_iter, own_work = self._rows.solve(pool, n_steps, k, *limits, _SPARE_STRAYS + k, rng)
         solution = Solution(points[:k], cost, work + own_work, n_iter, points[k:])
         with self._lock:
             if self.best is None or cost < self.best.cost:

@@ -6,8 +6,8 @@ often larger than the differences between good optima.
 
 import numpy as np
 
-from covey.centres.driver import stand_ins
 from covey.core.rows import distinct_points, fetch_rows
+from covey.core.sampling import coreset
 from covey.core.squared_distances import squared_distances, work_for_distances
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.protocol import Resident
@@ -26,12 +26,12 @@ def summary_size(source: Resident, k: int, affordable_work: float) -> int:
 
 def summarise(source: Resident, size: int, rng: np.random.Generator) -> tuple[Resident, float]:
     """Return at most `size` weighted means, and the work that they took."""
-    rough = source.open(distinct_points(source.draw(size // 8 + 1, rng)), lasting=False)
+    rough = source.open(distinct_points(source.draw(size // 8 + 1, rng)), keep_bounds=False)
     rough.label_only()
     rough.measure()
     # Drawn by distance, the other cells reach far outliers and thin regions.
     others = rough.draw_apart(size - len(rough.centres), rng)
-    cells = source.open(distinct_points(np.concatenate([rough.centres, others])), lasting=False)
+    cells = source.open(distinct_points(np.concatenate([rough.centres, others])), keep_bounds=False)
     cells.step(1, 0.0)
     used = cells.sizes > 0
     return source.subset(cells.centres[used], cells.sizes[used]), rough.work + cells.work
@@ -46,6 +46,6 @@ def rows_to_seed_from(source: Resident, k: int, rng: np.random.Generator) -> tup
     def distances_to(scouts: np.ndarray) -> np.ndarray:
         return squared_distances(source.rows, fetch_rows(source.X, scouts[:_SCOUTS]), source.n_threads).min(axis=0)
 
-    rows, weights = stand_ins(distances_to, source.rows.weights, size, rng)
+    rows, weights = coreset(distances_to, source.rows.weights, size, rng)
     sample = source.subset(source.X[rows], weights) if len(rows) >= 2 * k else None
     return sample, work_for_distances(source.rows, _SCOUTS)

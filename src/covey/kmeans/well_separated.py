@@ -6,10 +6,9 @@ from covey.centres.plan import Fit, Plan
 from covey.core.squared_distances import squared_distances
 from covey.kmeans.model import PackedModel
 from covey.lloyd.loop import lloyd
-from covey.lloyd.memory import MemorySource
+from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.packed import can_pack
 from covey.lloyd.packed_kernels import POLISH
-from covey.lloyd.run import MemoryRun
 from covey.search.budget import Budget
 
 _ROWS_A_CLUSTER = 48

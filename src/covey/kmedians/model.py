@@ -11,10 +11,11 @@ from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.scoring import costs_in_lanes, data_range
 from covey.centres.time_limit import fit_rows_in_time
 from covey.core.rows import central_rows
+from covey.core.sampling import draw_indices
 from covey.distances.pairs import Metric
 from covey.jit.deadline import attempt
+from covey.jit.threads import CALL_WORK
 from covey.kmedians.manhattan import Assignment, SortedColumns, assign, work_per_row
-from covey.lloyd.run import CALL_WORK, draw_indices
 from covey.search.model import Solution
 from covey.search.trial import Problem
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from covey.centres.driver import N_SCOUTS, limit_work, merge_repeats, sample_rows
+from covey.centres.driver import limit_work, merge_repeats, sample_rows
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.time_limit import Sample, Workload, affordable_sample, with_reserve
-from covey.core.weights import check_enough
+from covey.core.rows import check_enough
+from covey.core.sampling import N_PILOT_CENTRES
 from covey.kmedoids.distances import Distances, Measured, Stored, nearest, nearest_line
 from covey.kmedoids.many_rows import centre_medoids
 from covey.kmedoids.scoring import is_sampled
@@ -51,7 +52,7 @@ def _workload(distances: Measured, plan: Plan) -> Workload:
         most, n_sampled = _searched_rows(distances, plan)
         scouting = 0.0
         if size > most:
-            scouting = size * N_SCOUTS * each
+            scouting = size * N_PILOT_CENTRES * each
             size = n_sampled
         n_lines = size if size <= _most_stored(distances, plan) else 400 + 20 * plan.k  # two pools and a start
         return scouting + size * (n_lines * each + 10 * plan.k)

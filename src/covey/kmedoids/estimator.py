@@ -8,14 +8,8 @@ import numpy as np
 from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Init, Interrupted
 from covey.core import validation as check
-from covey.core.progress import progress_bar
-from covey.core.rollback import all_or_nothing, interrupt_after_fitting
-from covey.core.state import (
-    are_within,
-    is_array,
-    require,
-)
-from covey.core.transformer import Transformer
+from covey.core.base import Transformer, all_or_nothing, are_within, interrupt_after_fitting, is_array, require
+from covey.core.messages import progress_bar
 from covey.distances import metrics
 from covey.kmedoids.distances import Distances, Stored, measured, nearest
 from covey.kmedoids.driver import fit_kmedoids

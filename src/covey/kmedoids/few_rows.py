@@ -7,10 +7,10 @@ import numpy as np
 
 from covey.centres.plan import Plan
 from covey.jit.random_numbers import new_stream
+from covey.jit.threads import CALL_WORK
 from covey.kmedoids.distances import assigned
 from covey.kmedoids.kernels import mutate_until_better, swap_eagerly
 from covey.kmedoids.model import count_runners_up, scan_work
-from covey.lloyd.run import CALL_WORK
 from covey.search.budget import Budget
 
 MOST_ROWS, MOST_WORK = 2500, 6e6

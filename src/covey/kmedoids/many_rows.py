@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from covey.centres.plan import Plan
+from covey.core.sampling import draw_indices
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
 from covey.kmedoids.distances import BLOCK_VALUES, Measured, nearest
-from covey.lloyd.run import draw_indices
 from covey.search.budget import Budget
 
 _FIRST_JUDGES, _THINNING = 64, 6

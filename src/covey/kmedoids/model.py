@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 
 from covey.centres.plan import Plan
 from covey.centres.scoring import data_range
-from covey.core.rows import scattered_rows
+from covey.core.sampling import draw_indices, scattered_rows
+from covey.jit.threads import CALL_WORK
 from covey.kmedoids.distances import Distances, assigned
 from covey.kmedoids.kernels import FIRST, Medoids, swap_eagerly
-from covey.lloyd.run import CALL_WORK, draw_indices
 from covey.search.model import Solution
 from covey.search.trial import Problem, one_by_one
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.centres.plan import Plan
-from covey.core.coreset import pick_across_clusters
+from covey.core.sampling import sensitivity_sample
 from covey.core.tile import TILE
 from covey.jit.machine import round_up
 from covey.jit.threads import map_in_threads
@@ -53,7 +53,7 @@ def promising_rows(
         labels, reaches = medoids.near[LABEL, :n].astype(np.intp), medoids.near[FIRST, :n]
         n_judges = _first_judges(plan)
         while 2 * n_judges < n:
-            judges, shares = pick_across_clusters(weights, labels, reaches, n_judges, plan.rng)
+            judges, shares = sensitivity_sample(weights, labels, reaches, n_judges, plan.rng)
             sample = distances.seen_from(judges)
             judged = assigned(*sample.lines(rows, 1), shares, plan.k)[0]
             changes = _changes(sample, judged, candidates, plan.n_threads, out_of_time)

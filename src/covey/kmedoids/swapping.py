@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from covey.centres.plan import Plan
+from covey.core.sampling import draw_indices
 from covey.jit.deadline import attempt
 from covey.kmedoids import few_rows
 from covey.kmedoids.distances import Distances, Stored, nearest_line
 from covey.kmedoids.model import MedoidModel, MedoidSolution, distinct, scan_work
 from covey.kmedoids.scoring import is_sampled, promising_rows
-from covey.lloyd.run import draw_indices
 from covey.search.budget import Budget
 from covey.search.memetic import MemeticSearch
 

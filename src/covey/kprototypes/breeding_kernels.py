@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.sampling_kernels import draw_rows
+from covey.core.sampling import draw_rows
 from covey.jit.compiler import helper, kernel
 from covey.jit.random_numbers import draw
 from covey.kprototypes.kernels import MixedRows, Tallies, assign_rows, copy_rows, merge_clusters, update_centres

@@ -12,13 +12,12 @@ import numpy as np
 from covey.centres.driver import best_of_restarts
 from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
-from covey.core.coreset import pick_across_clusters
-from covey.core.weights import check_enough
+from covey.core.rows import check_enough
+from covey.core.sampling import draw_indices, sensitivity_sample
 from covey.kprototypes.breeding_kernels import POOL_STEPS, SEED_GROWTH, breed
 from covey.kprototypes.kernels import MISSING
 from covey.kprototypes.source import MixedRun, MixedSource, MixedTable
 from covey.lloyd.loop import lloyd
-from covey.lloyd.run import draw_indices
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution
 
@@ -173,7 +172,7 @@ def _default_work(source: MixedSource, k: int) -> float:
 def _sample(source: MixedSource, k: int, size: int, rng: np.random.Generator) -> MixedSource:
     """Rows far from a rough fit, or in its small clusters, are drawn more often and weigh less: rare groups stay."""
     rough = source.open(_spread_seeds(source, k, SEED_GROWTH, rng)[0])
-    rows, shares = pick_across_clusters(source.rows.weights, rough.labels, rough.distances, size, rng)
+    rows, shares = sensitivity_sample(source.rows.weights, rough.labels, rough.distances, size, rng)
     return MixedSource(source.table.take(rows), shares, source.rows.gamma, 2 * k + 2, 1)
 
 

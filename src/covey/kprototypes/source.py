@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.rows import check_points, scattered_rows
+from covey.core.rows import check_points
+from covey.core.sampling import draw_indices, scattered_rows
 from covey.jit.deadline import check_deadline
 from covey.jit.machine import aligned_zeros
-from covey.jit.threads import map_ranges
+from covey.jit.threads import CALL_WORK, map_ranges
 from covey.kprototypes.breeding_kernels import Bench
 from covey.kprototypes.kernels import (
     LANES,
@@ -25,7 +26,6 @@ from covey.kprototypes.kernels import (
     update_centres,
 )
 from covey.lloyd.protocol import Steps
-from covey.lloyd.run import CALL_WORK, draw_indices
 
 _MOST_COUNTS = 2**29  # 4 GB
 
@@ -208,7 +208,7 @@ class MixedRun:
         rows = self._source.fetch(best[distances[best] > 0])
         return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[:count]]
 
-    def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+    def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
         self.centres[clusters], self._modes[clusters] = centres, centres[:, self._rows.numbers.shape[1] :]
         for tally in self._tallies:
             tally[clusters] = 0

@@ -34,11 +34,11 @@ class Rates(NamedTuple):
 def is_narrow(rows: Rows, k: int) -> bool:
     if isinstance(rows, SparseRows):
         return False
-    return rows.values.shape[1] <= narrow.MOST_FEATURES and k <= narrow.MOST_CENTRES
+    return rows.values.shape[1] <= narrow.MAX_FEATURES and k <= narrow.MAX_CENTRES
 
 
 def is_few_and_sparse(rows: Rows, k: int) -> bool:
-    return isinstance(rows, SparseRows) and k <= sparse.MOST_CENTRES
+    return isinstance(rows, SparseRows) and k <= sparse.MAX_CENTRES
 
 
 def rates(rows: Rows, n_rows: int, k: int) -> Rates:
@@ -55,7 +55,7 @@ def rates(rows: Rows, n_rows: int, k: int) -> Rates:
 def choosy_chunk_size(rows: Rows, n_rows: int, k: int) -> int:
     """The rows to sort by cluster at once, so that each meets only the centres near it. 0 if that would not pay."""
     size = min(_ROWS_A_CLUSTER[1] * k, n_rows // _FEWEST_CHUNKS)
-    if size < _ROWS_A_CLUSTER[0] * k or k > vicinity.MOST_CENTRES or not is_narrow(rows, k):
+    if size < _ROWS_A_CLUSTER[0] * k or k > vicinity.MAX_CENTRES or not is_narrow(rows, k):
         return 0
     return round_up(size, TILE) if k * rates(rows, n_rows, k).pair > 2 * CHOOSING_WORK else 0
 
@@ -99,16 +99,16 @@ def _n_words(rows: Rows, d: int) -> int:
     return round_up(d, products.ENCODED_AT_ONCE) // 2
 
 
-def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, lasting: bool) -> wide.WideBounds:
-    """Bounds for a run of many steps if `lasting`, and otherwise the fewest that a single pass needs."""
+def wide_bounds(rows: Rows, n_rows: int, centres: np.ndarray, keep_bounds: bool) -> wide.WideBounds:
+    """Bounds for a run of many steps if `keep_bounds`, and otherwise the fewest that a single pass needs."""
     k, d = centres.shape
     n_tiles = -(-k // TILE)
-    affordable = max(1, max(_FREE_BYTES, rows.values.nbytes // 4) // (4 * n_rows)) if lasting else 1
+    affordable = max(1, max(_FREE_BYTES, rows.values.nbytes // 4) // (4 * n_rows)) if keep_bounds else 1
     span = 0 if k <= affordable else -(-n_tiles // affordable)
     n_bounds = -(-n_tiles // span) if span else k
 
     is_sparse, order = isinstance(rows, SparseRows), np.arange(k)
-    if lasting and not isinstance(rows, SparseRows):
+    if keep_bounds and not isinstance(rows, SparseRows):
         order = _order_in_filter(rows, centres)
     owners, slots = np.zeros(n_tiles * TILE, np.uint32), np.zeros(k + 1, np.uint32)
     owners[:k], slots[order] = order, np.arange(k)

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.product_kernels import Scratch, encode_centre, encode_row, multiply_queue
-from covey.core.row_kernels import Rows, squared_distance
+from covey.core.row_kernels import UNDERFLOW, Rows, squared_distance
 from covey.core.tile import TILE
 from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.machine import as_index, lowest_bit
-from covey.lloyd.workspace import ROUND_DOWN, ROUND_UP, UNDERFLOW, Clusters, Members, relabel, two_nearest_exactly
+from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
 
 _FLOAT32_UP, _FLOAT32_DOWN = 1 + 2.0**-21, 1 - 2.0**-21
 _LARGEST_SQUARED_NORM = 1e36  # beyond this a float32 score may overflow

@@ -10,25 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.row_kernels import DenseRows, Rows, prefetch_row
+from covey.core.row_kernels import FLOAT32_ERROR, UNDERFLOW, DenseRows, Rows, prefetch_row
 from covey.core.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.machine import as_index, atomic_raise, prefetch, stack_matrix
+from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
 from covey.lloyd.pruning_kernels import Vicinity, pick_centres, sort_by_cluster
-from covey.lloyd.workspace import (
-    FLOAT32_ERROR,
-    ROUND_DOWN,
-    ROUND_UP,
-    UNDERFLOW,
-    Clusters,
-    Members,
-    relabel,
-    two_nearest_exactly,
-)
 
-MOST_FEATURES = 32
-MOST_CENTRES = 4096  # their numbers replace the lowest bits of the scores
+MAX_FEATURES = 32
+MAX_CENTRES = 4096  # their numbers replace the lowest bits of the scores
 _EVERY_LANE = 2**TILE - 1
 
 
@@ -63,7 +54,7 @@ def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
         shift = math.sqrt(clusters.tally[j].squared_shift) * (rows.filter_scale / rows.scale)
         bounds.shifts[j] = shift * (1 + error) + UNDERFLOW * (shift > 0)
         n_shifted += shift > 0
-    tile, losses = stack_matrix(np.float32, MOST_FEATURES, TILE), stack_matrix(np.float32, 1, TILE)
+    tile, losses = stack_matrix(np.float32, MAX_FEATURES, TILE), stack_matrix(np.float32, 1, TILE)
     gaps = bounds.vicinity.gaps
     for first in range(0, k if n_shifted or len(gaps) else 0, TILE):
         pack_tile(clusters.centres, None, first, k, rows.filter_scale, rows.filter_shift, tile)
@@ -154,7 +145,7 @@ def assign(
     for j in range(n_picks):
         picks[j] = j
 
-    tile = stack_matrix(np.float32, MOST_FEATURES, TILE)
+    tile = stack_matrix(np.float32, MAX_FEATURES, TILE)
     spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
     mask, floor = label_mask(n_picks), simd.splat(np.inf, np.float32, TILE)
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR

@@ -11,10 +11,10 @@ import numpy as np
 from covey.core.row_kernels import Rows, row_products, squared_norm_of
 from covey.jit.compiler import inlined, kernel
 from covey.jit.machine import as_index
-from covey.lloyd.workspace import Clusters, Members, transfer
+from covey.lloyd.exact_kernels import Clusters, Members, transfer
 
 _NOISE = 1e-11  # a gain this small beside the row's squared norm may be rounding
-MOST_SWEEPS = 30
+MAX_SWEEPS = 30
 NEAR_MISS = 1.15  # a row whose move would cost this much of what it saves is tried again in later sweeps
 
 
@@ -42,7 +42,7 @@ def move_rows(
     for j in range(k):
         squared_sums[j] = squared_norm_of(clusters.sums, j, 1.0)
     n_moves = n_tried = 0
-    for sweep in range(MOST_SWEEPS):
+    for sweep in range(MAX_SWEEPS):
         moves_before, end = n_moves, start
         for at in range(start, stop):
             i = as_index(listed[at]) if sweep else at

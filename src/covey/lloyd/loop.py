@@ -22,12 +22,12 @@ def _refill(run: Run, cost_at_last_refill: float) -> float | None:
     rows = run.farthest(len(empty))
     if not len(rows) or cost >= cost_at_last_refill:
         return None
-    run.place(empty[: len(rows)], rows)
+    run.relocate(empty[: len(rows)], rows)
     return cost
 
 
-def settle(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
-    """Step until the centres settle, and return the number of steps. The labels may lag a step behind."""
+def iterate(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
+    """Step until the centres iterate, and return the number of steps. The labels may lag a step behind."""
     n_iter, cost = 0, math.inf
     while n_iter < max_iter and not out_of_time():
         steps = run.step(max_iter - n_iter, tolerance)
@@ -40,8 +40,8 @@ def settle(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], 
 
 
 def lloyd(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
-    """As `settle`, and then give every row its nearest centre, and every centre a row."""
-    n_iter, cost = settle(run, max_iter, tolerance, out_of_time), math.inf
+    """As `iterate`, and then give every row its nearest centre, and every centre a row."""
+    n_iter, cost = iterate(run, max_iter, tolerance, out_of_time), math.inf
     while run.relabel() and (refilled := _refill(run, cost)) is not None:
         cost = refilled
     return n_iter

@@ -1,15 +1,202 @@
-"""A source whose rows are all in memory."""
+"""Lloyd's algorithm on rows in memory: a source, and the runs that it opens."""
 
 import copy
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from covey.core.rows import Matrix, fetch_rows, largest_magnitude, rewrap_rows, survey
+from covey.core.row_kernels import LANES, Rows
+from covey.core.rows import Matrix, check_points, fetch_rows, largest_magnitude, rewrap_rows, survey
+from covey.core.sampling import capped, draw_indices, draw_rows, systematic_quantiles
+from covey.core.tile import PANEL, TILE
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import BATCH_WORK, CALL_WORK, WORTH_A_THREAD, map_ranges, run_together
 from covey.lloyd import bounds
-from covey.lloyd.run import BATCH_WORK, MemoryRun
+from covey.lloyd import step_kernels as lloyd
+from covey.lloyd.exact_kernels import TALLY, Clusters, Members, measure_rows
+from covey.lloyd.hamerly_kernels import NarrowBounds
+from covey.lloyd.hartigan_kernels import move_rows
+from covey.lloyd.protocol import Steps
 from covey.lloyd.seeding import kmeans_plusplus
+
+_CHUNK_WORK = 8_000, 4_000_000
+
+
+class MemoryRun:
+    """See `ResidentRun`. A run that is not `keep_bounds` keeps the fewest bounds, as it takes a step or two at most."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        rows: Rows,
+        centres: np.ndarray,
+        spherical: bool,
+        n_threads: int,
+        keep_bounds: bool = True,
+        weight_unit: float = 1.0,
+        batch_work: float = BATCH_WORK,
+    ) -> None:
+        check_points(centres, X.shape[1])
+        n, (k, d) = X.shape[0], centres.shape
+        self._X, self._rows, self._spherical, self._weight_unit = X, rows, spherical, weight_unit
+        self.centres = centres.astype(X.dtype, order="C")
+        self.work = 3.0 * CALL_WORK
+        self._batch_work = batch_work
+        self._clusters = Clusters(self.centres, aligned_zeros(k, round_up(d, LANES), np.float64), np.zeros(k, TALLY))
+        upper, lists = np.empty(n), np.empty((3, n), np.uint32)
+        self._members = Members(np.empty(n, np.uint32), lists[0], upper, lists[1], lists[2])
+        self._members.labels.fill(k)
+        upper.fill(np.inf)
+
+        self._rates = bounds.rates(rows, n, k)
+        self._exact_work = 2 + 0.15 * rows.values.size / n
+        self._pass_work = self._rates.full_pass(n, k)
+        chunk_work = min(max(self._pass_work / (8 * n_threads), _CHUNK_WORK[0]), _CHUNK_WORK[1])
+        # This size orders the sums, so the threads must not change it.
+        choosy_size = bounds.choosy_chunk_size(rows, n, k) if keep_bounds else 0
+        self._chunk_size = choosy_size or round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
+        n_chunks = -(-n // self._chunk_size)
+        self._n_threads = min(n_threads, -(-n_chunks // 4))
+        self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
+        self._packed = False
+
+        self._bounds: lloyd.Bounds
+        self._scratch: list[Any] = [None] * self._n_threads
+        if bounds.is_narrow(rows, k):
+            self._bounds = bounds.narrow_bounds(rows, self.centres, choosy_size > 0)
+            self._scratch = [np.empty(k + TILE + choosy_size, np.uint32) for _ in self._scratch]
+        elif bounds.is_few_and_sparse(rows, k):
+            self._bounds = bounds.sparse_bounds(k, d)
+        else:
+            self._bounds = bounds.wide_bounds(rows, n, self.centres, keep_bounds)
+            self._scratch = [bounds.scratch_for(rows, n, k, d) for _ in self._scratch]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self._clusters.tally["weight"]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._members.labels.view(np.int32)
+
+    @property
+    def _is_choosy(self) -> bool:
+        return isinstance(self._bounds, NarrowBounds) and len(self._bounds.vicinity.gaps) > 0
+
+    def _run_steps(self, action: int, max_steps: int, tolerance: float) -> Steps:
+        (k, d), n, counters = self.centres.shape, len(self._members.labels), self._counters
+        n_threads = self._n_threads if self._pass_work * max_steps > WORTH_A_THREAD else 1
+        n_parts = min(k, n_threads)
+        counters.fill(0)
+        counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
+        tickets = n_parts * (max_steps + 1) + int(n_threads * BATCH_WORK / self._pass_work * n / self._chunk_size)
+        last_ticket, is_first = 0, not self._packed
+
+        def work(worker: int) -> None:
+            state = self._rows, self._bounds, self._clusters, self._members, self._scratch[worker], counters
+            lloyd.run_steps(*state, self._chunk_size, n_parts, action, max_steps, tolerance, last_ticket)
+
+        while not counters[lloyd.FINISHED]:
+            last_ticket += tickets
+            run_together(work, n_threads)
+        self._packed = True
+
+        n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[lloyd.STEPS : lloyd.PACKED].tolist()
+        self.work += CALL_WORK + n_steps * (n * self._rates.scan + k * (8 + 0.4 * d)) + n_moved * 2 * self._exact_work
+        self.work += n_rows * self._rates.row + n_pairs * self._rates.pair
+        if self._is_choosy and isinstance(self._bounds, NarrowBounds):
+            choosing = (n_rows - n * is_first) * bounds.CHOOSING_WORK
+            self.work += choosing
+            if choosing > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
+                self._bounds = self._bounds._replace(vicinity=bounds.NO_VICINITY)
+        return Steps(n_steps, bool(settled), n_empty)
+
+    def step(self, max_steps: int, tolerance: float) -> Steps:
+        action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
+        if self._is_choosy and not self._packed:
+            max_steps = min(max_steps, 2)  # the second step shows whether picking centres pays
+        return self._run_steps(action, min(max_steps, int(self._batch_work / self._pass_work) + 1), float(tolerance))
+
+    def relabel(self) -> int:
+        return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty
+
+    def label_only(self) -> None:
+        if isinstance(self._bounds, NarrowBounds):
+            self._bounds = self._bounds._replace(labels_only=True, vicinity=bounds.NO_VICINITY)
+        self._run_steps(lloyd.LABEL, 1, 0.0)
+
+    def move_rows(self) -> int:
+        squared_sums = np.empty(len(self.centres))
+        state = self._rows, self._clusters, self._members, squared_sums, self._spherical
+        n, size, n_moves = len(self._members.labels), int(BATCH_WORK / (8 * self._exact_work)) + 1, 0
+        for start in range(0, n, size):
+            moves, tries = move_rows(*state, start, min(start + size, n))
+            self.work += CALL_WORK + (tries + moves) * (3 + 2 * self._exact_work) + 0.15 * self.centres.size
+            n_moves += moves
+        return n_moves
+
+    def measure(self) -> float:
+        labels = self._members.labels
+        if labels.max() >= len(self.centres):  # the kernel would look past the last centre
+            raise ValueError("A row has no finite distance to any centre. Rescale the input, or the starting centres.")
+        self.squared_distances = distances = np.empty(len(labels))
+        self.work += CALL_WORK + len(labels) * self._exact_work
+        return sum(
+            map_ranges(
+                lambda start, stop: measure_rows(self._rows, self._clusters, labels, start, stop, distances),
+                len(labels),
+                self._exact_work,
+                self._n_threads,
+            )
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        self.work += CALL_WORK + 0.4 * len(self.squared_distances) + 30 * count
+        return fetch_rows(self._X, draw_indices(self._rows.weights, self.squared_distances, count, rng))
+
+    def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        weights, distances = self._rows.weights, self.squared_distances
+        masses, n_cappings = capped(weights * distances, count)
+        self.work += n_cappings * (CALL_WORK + 0.7 * len(masses))
+        scores = np.divide(masses, weights, out=masses)
+        indices = np.empty(count, np.intp)
+        draw_rows(weights, scores, systematic_quantiles(count, rng), indices)
+        return fetch_rows(self._X, np.unique(indices))
+
+    def farthest(self, count: int) -> np.ndarray:
+        return fetch_rows(self._X, farthest_indices(self.squared_distances, count))
+
+    def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+        self.centres[clusters] = centres
+        self._clusters.tally["changed"][clusters] = 0
+        self._members.upper.fill(np.inf)
+        self._packed = False
+
+    def set_centres(self, centres: np.ndarray) -> None:
+        shifts = np.subtract(centres, self.centres, dtype=np.float64) * self._rows.scale
+        squared_shifts = np.maximum(np.square(shifts).sum(axis=1), np.finfo(float).tiny)
+        self._clusters.tally["squared_shift"] = squared_shifts * shifts.any(axis=1)
+        self.centres[:] = centres
+
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        d, sizes = self.centres.shape[1], self.sizes
+        sums = self._clusters.sums[:, :d] / self._rows.scale + sizes[:, None] * self._rows.origin[:d]
+        return sums * self._weight_unit, sizes * self._weight_unit
+
+    def labels_and_distances(self) -> tuple[np.ndarray, np.ndarray]:
+        scale = self._rows.scale
+        with np.errstate(over="ignore"):
+            return self.labels, self.squared_distances if scale == 1 else self.squared_distances / scale / scale
+
+
+def farthest_indices(distances: np.ndarray, count: int) -> np.ndarray:
+    """Of the `count` largest distances above zero. Equal rows are equally far, so each distance counts once."""
+    best = np.arange(len(distances))
+    if 0 < (n_lesser := len(distances) - 64 * count) < len(distances):
+        best = np.argpartition(distances, n_lesser)[n_lesser:]
+    best = best[np.unique(-distances[best], return_index=True)[1][:count]]
+    return best[distances[best] > 0]
 
 
 class MemorySource:
@@ -66,9 +253,9 @@ class MemorySource:
         n_passes = min(25, k / 2 if self.is_sparse else math.sqrt(self.shape[0]) / 2)
         return 2.5e5 + 2.5e4 * k + n_passes * self.pass_work(k) + (2 * math.sqrt(k) + k / 4) * self.rows.values.size
 
-    def open(self, centres: np.ndarray, lasting: bool = True) -> MemoryRun:
+    def open(self, centres: np.ndarray, keep_bounds: bool = True) -> MemoryRun:
         return MemoryRun(
-            self.X, self.rows, centres, self.spherical, self.n_threads, lasting, self.weight_unit, self._batch_work
+            self.X, self.rows, centres, self.spherical, self.n_threads, keep_bounds, self.weight_unit, self._batch_work
         )
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:

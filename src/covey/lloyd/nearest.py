@@ -1,16 +1,25 @@
-"""Rows against fixed centres: labels, costs and distances."""
+"""Rows against fixed centres: labels, costs and distances, Euclidean or cosine."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from covey.core.rows import Matrix, check_points, is_plain, largest_magnitude, median_point, row_range, wrap_rows
-from covey.core.scan_kernels import label_few_rows
+from covey.core.rows import (
+    Matrix,
+    check_points,
+    has_direction,
+    is_plain,
+    largest_magnitude,
+    median_point,
+    row_range,
+    unit_rows,
+    wrap_rows,
+)
 from covey.core.squared_distances import squared_distances
 from covey.jit.threads import map_in_threads
-from covey.lloyd.memory import MemorySource
-from covey.lloyd.run import MemoryRun
+from covey.lloyd.exact_kernels import label_few_rows
+from covey.lloyd.memory import MemoryRun, MemorySource
 
 _SLAB = 2**16  # rows that one thread labels at once, so that their working arrays stay in its cache
 _FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter is set up
@@ -83,7 +92,7 @@ def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) ->
     def measure(rows: Matrix, n_threads: int) -> np.ndarray:
         run = _labelled(rows, centres, np.ones(rows.shape[0]), n_threads)
         run.measure()
-        return run.read_out()[1]
+        return run.labels_and_distances()[1]
 
     return _in_slabs(measure, X, centres, np.float64, n_threads)
 
@@ -99,3 +108,31 @@ def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
     if rows.scale != 1:
         distances /= rows.scale
     return distances.T.astype(dtype, copy=False)
+
+
+def labels_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
+    X = unit_rows(X) if cosine else X
+    labels = few_labels(X, centres)
+    return nearest_labels(X, centres, n_threads) if labels is None else labels
+
+
+def distances_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
+    if not cosine:
+        return distances_to(X, centres, n_threads)
+    X = unit_rows(X)
+    distances = distances_to(X, centres, n_threads) ** 2 / 2
+    distances[~has_direction(X)] = 1
+    return distances
+
+
+def costs_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
+    """Each row's cost at its nearest centre."""
+    if not cosine:
+        return nearest_squared_distances(X, centres, n_threads)
+    X = unit_rows(X)
+    return np.where(has_direction(X), nearest_squared_distances(X, centres, n_threads) / 2, 1)
+
+
+def total_cost(costs: np.ndarray, weights: np.ndarray | None) -> float:
+    """A row of weight zero is absent, even if its cost is infinite."""
+    return float(costs.sum() if weights is None else (costs[weights > 0] * weights[weights > 0]).sum())

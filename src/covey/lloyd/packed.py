@@ -9,16 +9,16 @@ from covey.core.tile import PANEL, TILE
 from covey.jit.machine import aligned_zeros, round_up
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.merging_kernels import new_notes
-from covey.lloyd.packed_kernels import Bench, Packed, breed
+from covey.lloyd.packed_kernels import Bench, Packed, solve
 from covey.lloyd.protocol import Resident
 from covey.lloyd.seeding import pack, seed_tiles
 
-_MOST_CELLS = 2**18
-_MOST_CENTRES = 256
+_MAX_CELLS = 2**18
+_MAX_CENTRES = 256
 _LONGEST_PASS = 60_000  # past this work, bounds save more than their calls from Python cost
 _WIDEST_WEIGHTS = 1e6  # so that the lightest row stands out from the rounding in a cluster's size
 _SAFE_SCALES = 2.0**-60, 2.0**120  # within these, centres come back from float32 without overflow
-_MOST_STEPS = 1000  # Ctrl-C and time limits wait for a solution
+_MAX_STEPS = 1000  # Ctrl-C and time limits wait for a solution
 _CHILD_WORK = 30_000  # Python's share
 
 
@@ -31,8 +31,8 @@ def can_pack(source: Resident, k: int) -> bool:
         return False
     (n, d), rows = source.shape, source.rows
     return (
-        n * (d + LANES) <= _MOST_CELLS
-        and k <= _MOST_CENTRES
+        n * (d + LANES) <= _MAX_CELLS
+        and k <= _MAX_CENTRES
         and _pass_work(n, d, k) <= _LONGEST_PASS
         and _SAFE_SCALES[0] < rows.filter_scale < _SAFE_SCALES[1]
         and (source.equal_weights or rows.weights.max() < _WIDEST_WEIGHTS * rows.weights.min())
@@ -84,14 +84,14 @@ class PackedRows:
         work = seed_tiles(self._tiles, seeds, rng)[0]
         return self._packed.lines[seeds, : self.shape[1]], work
 
-    def breed(
+    def solve(
         self,
         pool: list[np.ndarray],
         pool_steps: int,
         k: int,
         max_steps: int,
         tolerance: float,
-        n_strays: int,
+        n_candidates: int,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, float, int, float]:
         """Return `k` refined points followed by the strays, their cost, the steps of the refinement, and the work.
@@ -102,12 +102,12 @@ class PackedRows:
         np.concatenate(pool, out=bench.points[:m])
         distances, notes = np.empty((round_up(m, PANEL), m), np.float32), new_notes(m)
         gain = tolerance / self._squared_unit / k  # of a step whose squared shifts add up to the tolerance
-        limits = pool_steps, min(max_steps, _MOST_STEPS), gain
-        n_steps, n_handled = breed(
-            self._packed, bench, distances, notes, k, *limits, n_strays, int(2**53 * rng.random())
+        limits = pool_steps, min(max_steps, _MAX_STEPS), gain
+        n_steps, n_handled = solve(
+            self._packed, bench, distances, notes, k, *limits, n_candidates, int(2**53 * rng.random())
         )
         cost = float(bench.running[-1])
         cost *= (cost > self._tiles.blur) * self._running_weights[-1] * self._squared_unit
         work = _CHILD_WORK + pool_steps * _pass_work(n, d, m) + (n_steps + 1) * (n + _pass_work(n, d, k))
         work += n_handled * (3 + 0.15 * d) + bool(pool_steps) * m * (100 + m * (0.8 + 0.01 * d))
-        return bench.points[: k + n_strays].copy(), cost, n_steps, work
+        return bench.points[: k + n_candidates].copy(), cost, n_steps, work

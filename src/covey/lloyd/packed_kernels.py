@@ -15,7 +15,7 @@ from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index, lowest_bit
 from covey.lloyd.hamerly_kernels import label_mask, two_least_keys
-from covey.lloyd.hartigan_kernels import MOST_SWEEPS, NEAR_MISS
+from covey.lloyd.hartigan_kernels import MAX_SWEEPS, NEAR_MISS
 from covey.lloyd.merging_kernels import SIZE, merge_pairs
 from covey.lloyd.seeding_kernels import row_at
 
@@ -110,7 +110,7 @@ def _move_rows(rows: Packed, bench: Bench) -> tuple[int, int]:
         bench.listed[as_index(end)] = i
         end += added < NEAR_MISS * saved
     n_tried = 0
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MAX_SWEEPS):
         moves_before = n_moves
         n_tried += end
         for at in range(end):
@@ -156,7 +156,7 @@ def _merge(bench: Bench, distances: np.ndarray, notes: np.ndarray, k: int) -> No
 
 
 @kernel
-def breed(
+def solve(
     rows: Packed,
     bench: Bench,
     distances: np.ndarray,
@@ -165,12 +165,12 @@ def breed(
     pool_steps: int,
     max_steps: int,
     tolerance: float,
-    n_strays: int,
+    n_candidates: int,
     seed: int,
 ) -> tuple[int, int]:
     """Step a pool of centres, merge them down to `k`, and refine those until a step gains next to nothing.
 
-    The pool is the first `distances.shape[1]` points. Afterwards the points are the centres, and then `n_strays` rows
+    The pool is the first `distances.shape[1]` points. Afterwards they are the centres, and then `n_candidates` rows
     drawn by their cost. Return how many steps the refinement took, and how often a row was moved or tried.
     """
     n_handled = 0
@@ -197,7 +197,7 @@ def breed(
         n_steps += 1
 
     counter = np.uint64(seed)
-    for j in range(k, k + n_strays):
+    for j in range(k, k + n_candidates):
         quantile, _, counter = chance.draw(counter)
         i = row_at(rows.weights, bench.nearest, bench.running, quantile)
         for f in range(0, bench.points.shape[1], LANES):

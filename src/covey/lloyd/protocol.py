@@ -52,7 +52,7 @@ class Run(Protocol):
     def farthest(self, count: int) -> np.ndarray:
         """Fetch up to `count` different rows with the largest measured distances above zero."""
 
-    def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+    def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
         """Put these clusters' centres somewhere else."""
 
 
@@ -69,13 +69,13 @@ class ResidentRun(Run, Protocol):
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """As `draw`, but a row that would come up again and again comes up once and leaves its draws to others."""
 
-    def follow(self, centres: np.ndarray) -> None:
+    def set_centres(self, centres: np.ndarray) -> None:
         """Take centres that a step over more rows than these has moved, and keep what the bounds still tell."""
 
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's weighted sum of rows and its weight, in float64 and the user's units."""
 
-    def read_out(self) -> tuple[np.ndarray, np.ndarray]:
+    def labels_and_distances(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's label and measured squared distance, as NumPy arrays in the user's units."""
 
 
@@ -116,8 +116,8 @@ class Resident(Source, Protocol):
 
     def with_threads(self, n_threads: int) -> Self: ...
 
-    def open(self, centres: np.ndarray, lasting: bool = True) -> ResidentRun:
-        """A run that is not `lasting` takes a step or two at most."""
+    def open(self, centres: np.ndarray, keep_bounds: bool = True) -> ResidentRun:
+        """A run that is not `keep_bounds` takes a step or two at most."""
 
     def subset(self, X: np.ndarray, weights: np.ndarray) -> "Resident":
         """A source for weighted points that stand in for these rows, with its costs in the same units."""

@@ -14,8 +14,8 @@ from covey.jit import simd
 from covey.jit.compiler import helper
 from covey.jit.machine import as_index, lowest_bit, stack_matrix
 
-MOST_CENTRES = 2048  # the gaps between them take 16 MB
-_MOST_WORDS, _MOST_RANKS = MOST_CENTRES // TILE, MOST_CENTRES + 1
+MAX_CENTRES = 2048  # the gaps between them take 16 MB
+_MAX_WORDS, _MAX_RANKS = MAX_CENTRES // TILE, MAX_CENTRES + 1
 _MARGIN = 2.1  # a little over 2, so that the outermost row keeps a lead
 
 
@@ -28,7 +28,7 @@ class Vicinity(NamedTuple):
 
 @helper
 def sort_by_cluster(vicinity: Vicinity, labels: np.ndarray, listed: np.ndarray, out: np.ndarray) -> None:
-    k, starts = vicinity.gaps.shape[1], stack_matrix(np.uint32, 1, _MOST_RANKS)
+    k, starts = vicinity.gaps.shape[1], stack_matrix(np.uint32, 1, _MAX_RANKS)
     for rank in range(k + 1):
         starts[0, rank] = 0
     for at in range(len(listed)):
@@ -53,7 +53,7 @@ def pick_centres(
     picks: np.ndarray,
 ) -> tuple[int, Any]:
     """Pick whole panels for the tile of `listed` rows. Return how many centres, and how near any other can be."""
-    k, wanted = vicinity.gaps.shape[1], stack_matrix(np.int64, 1, _MOST_WORDS)
+    k, wanted = vicinity.gaps.shape[1], stack_matrix(np.int64, 1, _MAX_WORDS)
     n_words, zeros = (k + TILE - 1) // TILE, simd.splat(0, np.float32, TILE)
     for word in range(n_words):
         wanted[0, word] = 0

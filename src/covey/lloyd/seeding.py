@@ -10,18 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from covey.core.row_kernels import DenseRows
+from covey.core.row_kernels import UNDERFLOW, DenseRows
 from covey.core.rows import fetch_rows
-from covey.core.sampling_kernels import choose_seeds
+from covey.core.sampling import draw_indices
 from covey.core.squared_distances import distance_dtype, squared_distances, work_for_distances
 from covey.core.tile import PANEL, QUAD, TILE
 from covey.jit.deadline import check_deadline
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.random_numbers import new_stream
+from covey.jit.threads import BATCH_WORK, CALL_WORK
 from covey.lloyd import bounds
-from covey.lloyd.run import BATCH_WORK, CALL_WORK, draw_indices
-from covey.lloyd.seeding_kernels import Seeding, add_seeds, pack_rows
-from covey.lloyd.workspace import UNDERFLOW
+from covey.lloyd.seeding_kernels import Seeding, add_seeds, choose_seeds, pack_rows
 
 if TYPE_CHECKING:
     from covey.lloyd.memory import MemorySource

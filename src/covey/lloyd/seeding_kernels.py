@@ -11,7 +11,8 @@ from covey.jit import simd
 from covey.jit.compiler import helper, kernel
 from covey.jit.machine import as_index
 
-_MOST_DRAWS = 8  # for each trial, before it is cheaper to bring `nearest` up to date
+_LANES = 16
+_MAX_DRAWS = 8  # for each trial, before it is cheaper to bring `nearest` up to date
 
 
 class Seeding(NamedTuple):
@@ -89,7 +90,7 @@ def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarr
     while n_seeds < len(seeds):
         n_drawn = as_index(0)
         _fetch(state, seeds[n_seeds - 1], n_drawn)
-        for _ in range(_MOST_DRAWS * n_trials):
+        for _ in range(_MAX_DRAWS * n_trials):
             quantile, share, stream[0] = chance.draw(stream[0])
             row = row_at(state.weights, state.nearest, state.running, quantile)
             n_drawn += _fetch(state, row, n_drawn + 1) >= share * state.nearest[row]
@@ -103,3 +104,44 @@ def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarr
                 if cost < least or place == 1:
                     seeds[n_seeds], least = state.trials[place], cost
             n_seeds += 1
+
+
+@kernel
+def choose_seeds(
+    distances: np.ndarray,
+    candidates: np.ndarray,
+    thresholds: np.ndarray,
+    n_trials: int,
+    weights: np.ndarray,
+    nearest: np.ndarray,
+    seeds: np.ndarray,
+    n_seeds: int,
+) -> int:
+    """Add seeds from a pool of candidates, each the best of `n_trials`, and return the new count.
+
+    The pool was drawn from `nearest` as it stood. A candidate counts only if its entry is still at least its
+    threshold, a uniform share of the entry then, which makes it a draw from `nearest` as it stands now.
+    """
+    n, n_tried, best, least = len(nearest), 0, 0, np.inf
+    for candidate in range(len(candidates)):
+        if n_seeds == len(seeds) or nearest[candidates[candidate]] < thresholds[candidate]:
+            continue
+        total = simd.splat(0, np.float64, _LANES)
+        for i in range(0, n, _LANES):
+            lesser = simd.minimum(
+                simd.load_clipped(distances, (candidate, i), _LANES), simd.load_clipped(nearest, i, _LANES)
+            )
+            total = simd.fma(simd.convert(lesser, np.float64), simd.load_clipped(weights, i, _LANES), total)
+        cost = simd.sum_of(total)
+        if cost < least:
+            best, least = candidate, cost
+        n_tried += 1
+        if n_tried == n_trials:
+            for i in range(0, n, _LANES):
+                lesser = simd.minimum(
+                    simd.load_clipped(distances, (best, i), _LANES), simd.load_clipped(nearest, i, _LANES)
+                )
+                simd.store_clipped(nearest, i, lesser)
+            seeds[n_seeds] = candidates[best]
+            n_seeds, n_tried, least = n_seeds + 1, 0, np.inf
+    return n_seeds

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.row_kernels import SparseRows
+from covey.core.row_kernels import FLOAT32_ERROR, UNDERFLOW, SparseRows
 from covey.jit import simd
 from covey.jit.machine import as_index
+from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel
 from covey.lloyd.hamerly_kernels import list_doubtful, settle_exactly
-from covey.lloyd.workspace import FLOAT32_ERROR, ROUND_DOWN, ROUND_UP, UNDERFLOW, Clusters, Members, relabel
 
 LANES = 16
-MOST_CENTRES = 32
-_MASK = MOST_CENTRES - 1  # a centre's number replaces the lowest bits of its score
+MAX_CENTRES = 32
+_MASK = MAX_CENTRES - 1  # a centre's number replaces the lowest bits of its score
 
 
 class SparseBounds(NamedTuple):

@@ -26,7 +26,7 @@ from covey.jit.machine import (
 from covey.lloyd import elkan_kernels as wide
 from covey.lloyd import hamerly_kernels as narrow
 from covey.lloyd import sparse_kernels as sparse
-from covey.lloyd.workspace import Clusters, Members, transfer
+from covey.lloyd.exact_kernels import Clusters, Members, transfer
 
 # Places in the `counters` array. Threads race for the first four, so the rest sit on another cache line.
 CLAIMED, DONE, OPENED, FINISHED = range(4)
@@ -35,7 +35,7 @@ CHUNK_MOVES = 32  # from here on, how many rows each chunk moved
 
 _LISTED_AT_ONCE = 512
 _PATIENCE = 2_000_000  # nanoseconds before an idle thread leaves the rest to the others
-_MOST_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
+_MAX_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
 
 Bounds = narrow.NarrowBounds | sparse.SparseBounds | wide.WideBounds
 _KINDS: dict[type, Any] = {narrow.NarrowBounds: narrow, sparse.SparseBounds: sparse, wide.WideBounds: wide}
@@ -167,7 +167,7 @@ def run_steps(
                 _apply_moves(rows, clusters, members, counters, chunk_size, first, last)
             for j in range(first, last):
                 tally = clusters.tally[j]
-                if tally.lost_mass > _MOST_LOST * tally.mass or tally.lost_weight > _MOST_LOST * tally.weight:
+                if tally.lost_mass > _MAX_LOST * tally.mass or tally.lost_weight > _MAX_LOST * tally.weight:
                     _rebuild_sum(rows, clusters, members, j)
                 if tally.changed and action >= MOVE:
                     tally.changed = 0

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from covey.core.state import (
-    require,
-)
+from covey.core.base import require
 from covey.forks import check_frame
 from covey.mixture.m_step_kernels import Mixture
 from covey.mixture.parameters import factors_of, folded_shape, unfolded

@@ -11,13 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from covey.centres.estimator import MOST_CLUSTERS
 from covey.centres.plan import Plan
 from covey.core import validation as check
-from covey.core.progress import progress_bar
-from covey.core.rollback import all_or_nothing, interrupt_after_fitting
-from covey.core.state import (
-    CheckedEstimator,
-    require,
-)
-from covey.core.warning import warn
+from covey.core.base import CheckedEstimator, all_or_nothing, interrupt_after_fitting, require
+from covey.core.messages import Progress, progress_bar, warn
 from covey.evaluation.choose_k import check_k_range
 from covey.mixture.checks import checked, checked_spreads, fitted_mixture, given_start
 from covey.mixture.driver import MixtureFit, fit_mixture
@@ -25,7 +20,6 @@ from covey.mixture.e_step_kernels import Verdicts
 from covey.mixture.parameters import COVARIANCE_TYPES, draw_rows, folded, has_matrices, n_parameters
 from covey.mixture.posterior import judge_rows
 from covey.mixture.starts import REGULARISERS, STARTS, Settings
-from covey.search.budget import Progress
 from covey.search.memetic import MemeticSearch
 
 _WEIGHTLESS = 1e-20

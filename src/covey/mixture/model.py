@@ -9,9 +9,9 @@ import numpy as np
 from covey.centres.plan import Plan
 from covey.centres.starts import named_start
 from covey.core.rows import median_point
+from covey.jit.threads import CALL_WORK
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.nearest import nearest_labels
-from covey.lloyd.run import CALL_WORK
 from covey.mixture.em import Climb, Passes, climb
 from covey.mixture.m_step_kernels import Mixture
 from covey.mixture.parameters import has_matrices

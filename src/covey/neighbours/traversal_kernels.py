@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.product_kernels import Scratch, encode_row
-from covey.core.row_kernels import Rows, squared_distance
+from covey.core.row_kernels import UNDERFLOW, Rows, squared_distance
 from covey.core.tile import PANEL, PRODUCT, TILE, score_panel
 from covey.jit import simd
 from covey.jit.compiler import by_type, inlined, kernel
 from covey.jit.machine import as_index, lowest_bit, stack_matrix
-from covey.lloyd.workspace import UNDERFLOW
 from covey.neighbours.kdtree_kernels import EUCLIDEAN, MANHATTAN, Tree
 
 FINISHED = -1.0

@@ -8,15 +8,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from covey.core import validation as check
+from covey.core.base import CheckedEstimator, UnsoundModel, all_or_nothing, is_array, require
 from covey.core.capacity import require_memory
-from covey.core.rollback import all_or_nothing
 from covey.core.rows import largest_magnitude
-from covey.core.state import (
-    CheckedEstimator,
-    UnsoundModel,
-    is_array,
-    require,
-)
 from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities, standard_scale
 from covey.network.starts import INITS, starting_weights

@@ -1,10 +1,10 @@
 """What a search may spend, and the record of what it has found."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-from covey.jit.compiler import clock
+from covey.core.messages import Progress
+from covey.jit.deadline import clock
 
 
 class Improvement(NamedTuple):
@@ -13,10 +13,6 @@ class Improvement(NamedTuple):
     seconds: float
     evaluations: int
     cost: float
-
-
-Progress = Callable[[float, float], None]
-"""Called now and then with the share of the budget that is spent and the best cost so far."""
 
 
 class Budget:

@@ -9,9 +9,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from covey.core import validation as check
-from covey.core.rollback import all_or_nothing
-from covey.core.state import CheckedEstimator
-from covey.core.table_models import check_preparation, reporting_damage
+from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
 from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
 from covey.jit.threads import thread_count

@@ -10,18 +10,17 @@ from sklearn.utils.metaestimators import available_if
 
 from covey.centres.plan import Plan
 from covey.core import validation as check
-from covey.core.progress import progress_bar
-from covey.core.rollback import all_or_nothing
-from covey.core.state import (
+from covey.core.base import (
     CheckedEstimator,
+    Transformer,
+    all_or_nothing,
     are_within,
     is_array,
     is_count,
     is_finite_array,
     require,
 )
-from covey.core.transformer import Transformer
-from covey.core.warning import warn
+from covey.core.messages import progress_bar, warn
 from covey.evaluation.choosing import choose
 from covey.kmeans.driver import fit_kmeans
 from covey.lloyd.nearest import common_dtype, few_labels, nearest_labels

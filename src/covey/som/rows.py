@@ -68,7 +68,7 @@ class MapRows:
         """Each row's nearest unit. The codebook has the dtype of the rows."""
         if self.has_gaps:
             return self.scan(codebook).nearest[0]
-        run = self._source.open(codebook, lasting=False)
+        run = self._source.open(codebook, keep_bounds=False)
         run.label_only()
         return run.labels
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covey.core.messages import Progress
 from covey.core.rows import median_point
 from covey.core.tile import TILE
 from covey.jit.machine import aligned_zeros, round_up
-from covey.search.budget import Progress
 from covey.som.grid import Grid
 from covey.som.kernels import Places, learn_online
 from covey.som.rows import MapRows

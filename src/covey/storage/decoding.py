@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from covey.core.state import flaw_in
-from covey.core.table_models import mark_as_loaded
+from covey.core.base import flaw_in, mark_as_loaded
 from covey.storage.archive import damaged, shaped, too_new
 from covey.storage.encoding import may_set
 from covey.storage.generators import make_generator

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from covey.core.state import flaw_in
+from covey.core.base import flaw_in
 from covey.storage.generators import generator_state
 from covey.storage.records import estimator_class, field_names, saved_name
 from covey.tables.frames import as_frame

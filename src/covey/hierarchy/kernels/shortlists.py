@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.row_kernels import FLOAT32_ERROR
 from covey.core.tile import PANEL, PRODUCT, TILE, pack_tile, score_panel
 from covey.hierarchy.kernels.centres import move_towards, ward_cost
 from covey.hierarchy.kernels.forest import NO_NEARER, UNKNOWN, Forest
 from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index, lowest_bit, stack_matrix
-from covey.lloyd.workspace import FLOAT32_ERROR
 
 LENGTH = 8
 BLOCK = 128  # clusters that search together

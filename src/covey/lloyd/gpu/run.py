@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from covey.core.sampling import capped
 from covey.jit.machine import round_up
 from covey.lloyd.gpu import tiles
 from covey.lloyd.gpu.kernels import assignment, status, update
@@ -13,8 +14,8 @@ from covey.lloyd.gpu.kernels.rows import measure_rows
 from covey.lloyd.gpu.sampling import draw_indices, evenly
 from covey.lloyd.gpu.sums import Sums
 from covey.lloyd.gpu.transfer import download, upload
+from covey.lloyd.memory import farthest_indices
 from covey.lloyd.protocol import Steps
-from covey.lloyd.run import capped, farthest_places
 
 if TYPE_CHECKING:
     from covey.lloyd.gpu.source import CardSource
@@ -188,15 +189,15 @@ class CardRun:
     def farthest(self, count: int) -> np.ndarray:
         distances = self.squared_distances.where(self._masses > 0, 0.0)
         distances, indices = distances.topk(min(len(distances), 64 * count))
-        best = download(indices)[farthest_places(download(distances), count)]
+        best = download(indices)[farthest_indices(download(distances), count)]
         return self._source.fetch(torch.from_numpy(best).to(indices.device))
 
-    def place(self, clusters: np.ndarray, centres: np.ndarray) -> None:
+    def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
         placed = self.centres
         placed[clusters] = centres
-        self.follow(placed)
+        self.set_centres(placed)
 
-    def follow(self, centres: np.ndarray) -> None:
+    def set_centres(self, centres: np.ndarray) -> None:
         self._centres.copy_(upload(centres, self._centres.device))
         self._gaps.zero_()
         self._status.zero_()
@@ -205,5 +206,5 @@ class CardRun:
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         return self._sums.of_rows() * self._source.weight_unit, self.sizes
 
-    def read_out(self) -> tuple[np.ndarray, np.ndarray]:
+    def labels_and_distances(self) -> tuple[np.ndarray, np.ndarray]:
         return download(self._labels), download(self.squared_distances)

@@ -11,9 +11,9 @@ import torch
 
 from covey.lloyd.gpu.sampling import draw_indices
 
-MOST_POINTS = 2**15  # in the sample that seeds come from, unless the seeds are very many
-_MOST_DISTANCES = 2**26  # in one round
-_MOST_TRIALS = 6
+MAX_POINTS = 2**15  # in the sample that seeds come from, unless the seeds are very many
+_MAX_DISTANCES = 2**26  # in one round
+_MAX_TRIALS = 6
 _KEPT_GAIN = 0.75
 _BLUR = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
 _ROUND_WORK = 300_000
@@ -21,8 +21,8 @@ _ROUND_WORK = 300_000
 
 def seeding_bytes(n: int, d: int) -> int:
     """About the most that seeding n rows takes: two float64 matrices of a round's distances, and a sample's copies."""
-    points = min(n, MOST_POINTS)
-    return 16 * min(_MOST_DISTANCES, points * points * _MOST_TRIALS // 2) + 32 * points * d
+    points = min(n, MAX_POINTS)
+    return 16 * min(_MAX_DISTANCES, points * points * _MAX_TRIALS // 2) + 32 * points * d
 
 
 def _squared_distances(points: torch.Tensor, norms: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
@@ -34,7 +34,7 @@ def choose_seeds(
 ) -> tuple[torch.Tensor, float, float]:
     """Return the numbers of k of these float64 points, which lie round the origin, their cost, and the work."""
     m, d = points.shape
-    n_trials = min(2 + int(math.log(k)), _MOST_TRIALS)
+    n_trials = min(2 + int(math.log(k)), _MAX_TRIALS)
     norms = points.square().sum(1) * (1 - _BLUR)
     # A candidate's row of the first times a point's row of the second is how much nearer it would bring that point.
     ones = torch.ones_like(norms)
@@ -46,7 +46,7 @@ def choose_seeds(
         if not masses.any():  # there are fewer distinct points than seeds
             seeds.append(draw_indices(weights, rng.random(k - n_seeds)))
             break
-        n_contests = max(min(k - n_seeds, 1 + n_seeds, _MOST_DISTANCES // (m * n_trials)), 1)
+        n_contests = max(min(k - n_seeds, 1 + n_seeds, _MAX_DISTANCES // (m * n_trials)), 1)
         candidates = draw_indices(masses, rng.random(n_contests * n_trials))
         needs[:, -1] = nearest - norms
         gains = (offers[candidates] @ needs.T).clamp_(min=0)

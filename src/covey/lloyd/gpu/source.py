@@ -12,17 +12,17 @@ from covey.core.row_kernels import Rows
 from covey.core.rows import wrap_rows
 from covey.lloyd.gpu.run import CALL_WORK, STEP_WORK, CardRun
 from covey.lloyd.gpu.sampling import draw_distinct, draw_indices, evenly
-from covey.lloyd.gpu.seeding import MOST_POINTS, choose_seeds
+from covey.lloyd.gpu.seeding import MAX_POINTS, choose_seeds
 from covey.lloyd.gpu.sums import Digits, digits_for
 from covey.lloyd.gpu.survey import survey
 from covey.lloyd.gpu.transfer import download, tensor_type, upload
 
-MOST_ROWS = 2**30
-_LEAST_WEIGHT = 2.0**-400  # of the greatest
+MAX_ROWS = 2**30
+_MIN_WEIGHT = 2.0**-400  # of the greatest
 _SPREAD_SAMPLE = 4096
 _OUTLIER_VARIANCE = 1e3  # times that of the central rows
 _MASKING = 30  # seeds whose cost is this many times too high may hide further groups from a sample
-_MOST_ROUNDS = 5
+_MAX_ROUNDS = 5
 _SUMMARY_PASSES = 4  # over all rows: what searching their summary is worth at `effort=1`
 
 
@@ -66,7 +66,7 @@ class CardSource:
             greatest, least, n_counted = torch.stack(facts).tolist()
             self.weight_unit = 2.0 ** min(max(math.frexp(greatest)[1], -1000), 1023)  # so that dividing is exact
             self.n_counted = int(n_counted)
-            self._least_weight = min(max(least / self.weight_unit, _LEAST_WEIGHT), 1.0)
+            self._least_weight = min(max(least / self.weight_unit, _MIN_WEIGHT), 1.0)
             self.weights = (weights / self.weight_unit).clamp_(min=self._least_weight).mul_(counts)
 
     @functools.cached_property
@@ -128,7 +128,7 @@ class CardSource:
             return 1e6 + _SUMMARY_PASSES * self._stands_for * self.row_work(k)
         return 2e7 + 3e4 * k + 100 * self.pass_work(k)
 
-    def open(self, centres: np.ndarray, lasting: bool = True) -> CardRun:
+    def open(self, centres: np.ndarray, keep_bounds: bool = True) -> CardRun:
         return CardRun(self, centres)
 
     def _draw(self, count: int, rng: np.random.Generator) -> torch.Tensor:
@@ -148,7 +148,7 @@ class CardSource:
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """Many rows first give a weighted sample that favours far rows, as in k-means|| (Bahmani and others, 2012)."""
-        size, weights = max(4 * k, min(4096 + 16 * k, MOST_POINTS)), self.all_weights()
+        size, weights = max(4 * k, min(4096 + 16 * k, MAX_POINTS)), self.all_weights()
         if self.n_counted <= size:
             counted = weights.nonzero()[:, 0]
             if self.n_counted <= k:
@@ -156,7 +156,7 @@ class CardSource:
             seeds, _, work = self._seeds_among(counted, weights[counted], k, rng)
             return seeds, work
         seeds, work = self.draw(k // 4 + 1, rng), 0.0
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             run = self.open(seeds)
             run.label_only()
             cost, masses = run.measure(), run.masses()

@@ -12,7 +12,7 @@ from covey.lloyd.gpu.survey import Survey
 from covey.lloyd.gpu.tiles import n_programs, n_tiles, plain_tile
 from covey.lloyd.gpu.transfer import download, upload
 
-_MOST_BITS = 50  # that rounding in float64 leaves for a digit
+_MAX_BITS = 50  # that rounding in float64 leaves for a digit
 _WIDEST_RANGE = 2.0**400  # of the values; smaller ones are lost in any sum of squares
 _CONTENDED = 2**18  # sums: with fewer, programs would wait for the same addresses
 _SPAN = 512
@@ -30,7 +30,7 @@ def digits_for(rows: Survey, least_weight: float, dtype: np.dtype) -> Digits:
 
     The greatest weight is near 1.
     """
-    bits, exponent = min(62 - len(rows.X).bit_length(), _MOST_BITS), math.frexp(rows.greatest_peak)[1]
+    bits, exponent = min(62 - len(rows.X).bit_length(), _MAX_BITS), math.frexp(rows.greatest_peak)[1]
     typical = np.abs(rows.sample[[len(rows.sample) // 4, len(rows.sample) * 3 // 4]]).max(axis=0)
     finest = typical.min(where=typical > 0, initial=rows.least_peak or 1.0)
     span = min(2.0**exponent / finest, _WIDEST_RANGE) / least_weight
@@ -43,7 +43,7 @@ class Sums:
     def __init__(self, rows: Survey, weights: torch.Tensor | None, digits: Digits, k: int) -> None:
         self._n, self._d = rows.X.shape
         self._k, self._digits = k, digits
-        n_copies = update.MOST_COPIES.value if k * self._d * digits.n_digits < _CONTENDED else 1
+        n_copies = update.MAX_COPIES.value if k * self._d * digits.n_digits < _CONTENDED else 1
         self.values = rows.X.new_zeros((n_copies, digits.n_digits, k, self._d + 1), dtype=torch.int64)
         self.layout = k, n_copies, digits.n_digits
         self._arrays = rows.X, rows.factors, weights, digits.on_card, self.values

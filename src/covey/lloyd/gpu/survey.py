@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from covey.core.cosine import unit_rows
-from covey.core.rows import central_rows, scattered_rows
+from covey.core.rows import central_rows, unit_rows
+from covey.core.sampling import scattered_rows
 from covey.jit.machine import round_up
 from covey.lloyd.gpu.kernels.launch import Launch
 from covey.lloyd.gpu.kernels.rows import survey_rows
@@ -20,7 +20,7 @@ _SAMPLE = 33
 _MAGNITUDES = 1e-100, 1e100  # squares are summed in the user's units
 _FLOAT32_FRAMES = 1e-30, 1e30
 _HALF_ROUNDING = 2.0**-12  # of a vector's length, when its values are rounded to float16
-_LEAST_HALF = 2.0**-8  # smaller centres would lose digits in float16
+_MIN_HALF = 2.0**-8  # smaller centres would lose digits in float16
 _TYPICAL_EXPONENT = 3  # in the frame, which leaves float16 room for values 8,000 times as large
 
 
@@ -60,7 +60,7 @@ def _typical_peak(deviations: np.ndarray) -> float:
 
 
 def _serves_as_it_is(X: torch.Tensor, origin: np.ndarray, deviations: np.ndarray, typical: float) -> bool:
-    if X.dtype != torch.float16 or X.shape[1] % 8 or X.data_ptr() % 16 or typical < _LEAST_HALF:
+    if X.dtype != torch.float16 or X.shape[1] % 8 or X.data_ptr() % 16 or typical < _MIN_HALF:
         return False
     return bool(2 * np.square(origin).sum() <= np.sort(np.square(deviations).sum(axis=1))[len(deviations) // 2])
 

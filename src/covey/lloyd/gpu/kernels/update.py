@@ -27,7 +27,7 @@ from covey.lloyd.gpu.kernels.status import (
     n_moved,
 )
 
-MOST_COPIES = tl.constexpr(8)
+MAX_COPIES = tl.constexpr(8)
 _ROUNDER = tl.constexpr(1.5 * 2.0**52)  # adding it leaves the nearest integer in the last bits of a float64
 
 
@@ -167,7 +167,7 @@ def _totals(
 ) -> tl.tensor:
     """These clusters' sums in the columns before `end`, as multiples of the first digit."""
     copies, clusters, columns = (
-        tl.arange(0, MOST_COPIES)[:, None, None],
+        tl.arange(0, MAX_COPIES)[:, None, None],
         clusters[None, :, None],
         columns[None, None, :],
     )

@@ -1,10 +1,15 @@
-"""The progress bar that `verbose` shows."""
+"""What a fit tells its user: warnings, and the progress bar that `verbose` shows."""
 
+import inspect
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from covey.search.budget import Progress
+_OWN_PACKAGES = ("covey", "sklearn")  # scikit-learn's mixins call `fit` for the user
+
+Progress = Callable[[float, float], None]
+"""Called now and then with the share of the budget that is spent and the best cost so far."""
 
 
 @contextmanager
@@ -31,3 +36,13 @@ def progress_bar(title: str, shown: bool) -> Iterator[Progress | None]:
 
         yield show
         bar.update(task, completed=1.0)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code that called covey."""
+    level = 1
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_PACKAGES:
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)
