@@ -13,6 +13,7 @@ from benchmarks import datasets
 from benchmarks.harness import Settings, best_time, duration, peer, print_table, print_verdict
 
 STEPS = 25
+FIXED_STEPS = 10
 PEERS = "scikit-learn", "intelex", "faiss"
 
 
@@ -70,8 +71,8 @@ def equal_steps(settings: Settings) -> None:
     columns = ["data", "k", *PEERS, "covey", "speed-up", "cost against the fastest peer"]
     print_table(f"Lloyd, {STEPS} iterations from equal centres", columns, rows())
     print_verdict("Least speed-up", f"{min(ratios):.1f}x", "2x", min(ratios) >= 2)
-    mean = geometric_mean(ratios[:-1])
-    print_verdict("Geometric mean, without the structureless rows", f"{mean:.1f}x", "4x", mean >= 4)
+    mean = geometric_mean(ratios)
+    print_verdict("Geometric mean", f"{mean:.1f}x", "4x", mean >= 4)
 
 
 def superkmeans_centres(X: np.ndarray, k: int, **options: Any) -> np.ndarray:
@@ -99,13 +100,34 @@ def lloyd_to_cost(X: np.ndarray, k: int, goal: float, sizes: list[int]) -> tuple
     return min(found)
 
 
+def wide_cases(settings: Settings) -> Iterator[tuple[str, Any, int]]:
+    return (case for case in cases(settings) if case[1].shape[1] >= 128 and case[0].startswith(("photo", "Fashion")))
+
+
+def against_superkmeans(settings: Settings) -> None:
+    """One setting for covey, fixed beforehand, as a user would have to."""
+
+    def rows() -> Iterator[list[Any]]:
+        for name, X, k in wide_cases(settings):
+            seconds, centres = best_time(partial(plain_run, X, k, len(X), FIXED_STEPS), 0.3)
+            cost = datasets.cost(X, centres)
+            for form, options in (
+                ("all rows", {"sampling_fraction": 1.0, "hierarchical": False}),
+                ("its default sample", {}),
+            ):
+                peer_seconds, peer_centres = best_time(partial(superkmeans_centres, X, k, **options), 0.3, 1)
+                times = duration(peer_seconds), duration(seconds), f"{peer_seconds / seconds:.1f}x"
+                yield [datasets.describe(name, X), k, form, *times, f"{cost / datasets.cost(X, peer_centres) - 1:+.2%}"]
+
+    columns = ["data", "k", "SuperKMeans on", "its time", "covey", "speed-up", "covey's cost"]
+    print_table(f"{FIXED_STEPS} steps on all rows, against SuperKMeans", columns, rows())
+
+
 def time_to_superkmeans(settings: Settings) -> None:
     ratios = []
 
     def rows() -> Iterator[list[Any]]:
-        for name, X, k in cases(settings):
-            if X.shape[1] < 128 or not name.startswith(("photo", "Fashion")):
-                continue
+        for name, X, k in wide_cases(settings):
             samples = [len(X) // share for share in (20, 8, 3) if len(X) // share > 10 * k]
             for form, options, sizes in [
                 ("all rows", {"sampling_fraction": 1.0, "hierarchical": False}, [len(X)]),
@@ -119,7 +141,7 @@ def time_to_superkmeans(settings: Settings) -> None:
                 yield [datasets.describe(name, X), k, form, *times, how, f"{ratios[-1]:.1f}x"]
 
     columns = ["data", "k", "SuperKMeans on", "its time", "covey", "by", "speed-up"]
-    print_table("Time to SuperKMeans' cost", columns, rows())
+    print_table("Time to SuperKMeans' cost, with covey's settings chosen in hindsight", columns, rows())
     for at, what in enumerate(("both on all rows", "only SuperKMeans samples", "both may sample")):
         least = min(ratios[at::3])
         print_verdict(f"Least speed-up, {what}", f"{least:.1f}x", "2x", least >= 2)
@@ -127,4 +149,5 @@ def time_to_superkmeans(settings: Settings) -> None:
 
 def run(settings: Settings) -> None:
     equal_steps(settings)
+    against_superkmeans(settings)
     time_to_superkmeans(settings)

@@ -21,7 +21,7 @@ _HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "choose_k": "evaluation.choose_k",
     "compare": "comparison.comparing",
     "davies_bouldin_score": "evaluation.scores",
-    "find_regions": "images.regions",
+    "find_regions": "images.colours",
     "gower_distances": "distances.gower",
     "linkage": "hierarchy.agglomerative",
     "load": "storage.model_file",

@@ -23,8 +23,8 @@ from covey.fuzzy.estimator import FuzzyCMeans as FuzzyCMeans
 from covey.hierarchy.agglomerative import AgglomerativeClustering as AgglomerativeClustering
 from covey.hierarchy.agglomerative import linkage as linkage
 from covey.hierarchy.divisive import DivisiveClustering as DivisiveClustering
+from covey.images.colours import find_regions as find_regions
 from covey.images.colours import reduce_colours as reduce_colours
-from covey.images.regions import find_regions as find_regions
 from covey.kmeans.estimator import KMeans as KMeans
 from covey.kmedians.estimator import KMedians as KMedians
 from covey.kmedoids.estimator import KMedoids as KMedoids

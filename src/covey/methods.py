@@ -11,24 +11,38 @@ from typing import Any, Literal, NamedTuple
 
 
 class Method(NamedTuple):
+    """What a method is, and what it can do. Nothing above the estimators guesses that from their names."""
+
     path: str
     """The estimator's module within `covey`, and its class."""
     summary: str
     """A few words for `--help`."""
     count_parameter: str | None = "n_clusters"
     """The parameter that takes k, or None if the method finds the number of clusters itself."""
+    count_setting: str | None = None
+    """A parameter that decides the number of clusters instead, if it is given."""
     takes: Literal["numbers", "categories", "mixed"] = "numbers"
     """A matrix of numbers, a frame of categories, or a frame of both."""
+    has_noise: bool = False
+    has_centres: bool = False
+    """Whether `cluster_centers_` holds a point among the rows for each cluster."""
+    has_search: bool = False
+    """Whether it takes `search` and `time_limit`, and records its `history_`."""
+    seeks_squares: bool = False
+    """Whether it aims at the least sum of squared distances, or builds starts for that."""
+    is_tree: bool = False
+    streams: bool = False
+    """Whether it runs on files larger than memory, on Dask and on a GPU."""
+    summarises: bool = False
+    """Whether the fitted estimator holds only sums over its clusters. If not, a `Segmenter` predicts by prototypes."""
     defaults: Mapping[str, Any] = MappingProxyType({})
     """Parameters that the commands and `Segmenter` set unless the user does."""
     exhibits: str | None = None
-    """The module within `covey` whose `exhibits` shows, in the report, what is particular to the method."""
+    """The function within `covey` that shows, in the report, what is particular to the method."""
     text_metric: str = "cosine"
     """The metric for texts, if the method takes one. They are rows of length 1, so "euclidean" ranks pairs alike."""
     chosen_by_size: tuple[str, ...] = ()
     """Parameters whose "auto" depends on the number of rows. A refit on fewer takes the fitted ``name_`` instead."""
-    summarises: bool = False
-    """Whether the fitted estimator holds only sums over its clusters. If not, a `Segmenter` predicts by prototypes."""
 
     @property
     def home(self) -> str:
@@ -40,72 +54,141 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "kmeans": Method("kmeans.estimator.KMeans", "compact groups round their means", summarises=True),
-    "kmedians": Method("kmedians.estimator.KMedians", "groups round their medians, which outliers barely move"),
+    "kmeans": Method(
+        "kmeans.estimator.KMeans",
+        "compact groups round their means",
+        summarises=True,
+        has_centres=True,
+        has_search=True,
+        seeks_squares=True,
+        streams=True,
+    ),
+    "kmedians": Method(
+        "kmedians.estimator.KMedians",
+        "groups round their medians, which outliers barely move",
+        has_centres=True,
+        has_search=True,
+    ),
     "kmedoids": Method(
-        "kmedoids.estimator.KMedoids", "groups round their most central rows", exhibits="report.exhibits.medoids"
+        "kmedoids.estimator.KMedoids",
+        "groups round their most central rows",
+        exhibits="report.exhibits.medoids_exhibits",
+        has_centres=True,
+        has_search=True,
     ),
     "fuzzy": Method(
         "fuzzy.estimator.FuzzyCMeans",
         "overlapping groups, with degrees of membership",
-        exhibits="report.exhibits.uncertain",
+        exhibits="report.exhibits.uncertain_exhibits",
         summarises=True,
+        has_centres=True,
+        has_search=True,
     ),
     "kmodes": Method(
-        "kprototypes.estimator.KModes", "groups round their most common categories", takes="categories", summarises=True
+        "kprototypes.estimator.KModes",
+        "groups round their most common categories",
+        takes="categories",
+        summarises=True,
+        has_search=True,
     ),
     "kprototypes": Method(
         "kprototypes.estimator.KPrototypes",
         "groups round their means and most common categories",
         takes="mixed",
         summarises=True,
+        has_search=True,
     ),
     "gmm": Method(
         "mixture.estimator.GaussianMixture",
         "overlapping ellipses of any size and tilt",
-        "n_components",
+        count_parameter="n_components",
         defaults={"reg_covar": "firm"},
-        exhibits="report.exhibits.uncertain",
+        exhibits="report.exhibits.uncertain_exhibits",
         summarises=True,
     ),
     "som": Method(
         "som.estimator.SelfOrganizingMap",
         "regions of a map on which neighbours are alike",
         defaults={"lattice": "hexagonal"},
-        exhibits="report.exhibits.som",
+        exhibits="report.exhibits.som_exhibits",
     ),
-    "centroid": Method("centroid.estimator.CentroidClustering", "groups with the least sum of straight-line distances"),
-    "automata": Method("automata.estimator.AutomataClustering", "groups peeled off by learning automata"),
+    "centroid": Method(
+        "centroid.estimator.CentroidClustering",
+        "groups with the least sum of straight-line distances",
+        has_centres=True,
+        has_search=True,
+    ),
+    "automata": Method(
+        "automata.estimator.AutomataClustering",
+        "groups peeled off by learning automata",
+        has_centres=True,
+        seeks_squares=True,
+    ),
     "agglomerative": Method(
         "hierarchy.agglomerative.AgglomerativeClustering",
         "a tree of groups, merged from single rows",
-        exhibits="report.exhibits.tree",
+        exhibits="report.exhibits.tree_exhibits",
         text_metric="euclidean",
+        is_tree=True,
+        count_setting="distance_threshold",
     ),
     "divisive": Method(
         "hierarchy.divisive.DivisiveClustering",
         "a tree of groups, split from the whole",
-        exhibits="report.exhibits.tree",
+        exhibits="report.exhibits.tree_exhibits",
         chosen_by_size=("method",),
+        is_tree=True,
+        count_setting="distance_threshold",
     ),
-    "threshold": Method("constructive.estimator.ThresholdClustering", "a new group for each row far from all before"),
-    "maximin": Method("constructive.estimator.MaximinClustering", "groups round the rows farthest apart"),
-    "farthest-pair": Method("constructive.estimator.FarthestPairClustering", "groups grown inwards from the edge"),
-    "forel": Method("constructive.estimator.Forel", "spheres that drift to dense places"),
+    "threshold": Method(
+        "constructive.estimator.ThresholdClustering",
+        "a new group for each row far from all before",
+        has_centres=True,
+        seeks_squares=True,
+        count_setting="threshold",
+    ),
+    "maximin": Method(
+        "constructive.estimator.MaximinClustering",
+        "groups round the rows farthest apart",
+        has_centres=True,
+        seeks_squares=True,
+        count_setting="fraction",
+    ),
+    "farthest-pair": Method(
+        "constructive.estimator.FarthestPairClustering",
+        "groups grown inwards from the edge",
+        has_centres=True,
+        seeks_squares=True,
+        count_setting="ratio",
+    ),
+    "forel": Method(
+        "constructive.estimator.Forel",
+        "spheres that drift to dense places",
+        has_centres=True,
+        seeks_squares=True,
+        count_setting="radius",
+    ),
     "dbscan": Method(
         "density.dbscan_estimator.DBSCAN",
         "dense regions of any shape, and noise",
-        None,
+        count_parameter=None,
         defaults={"eps": "auto", "min_samples": "auto"},
+        has_noise=True,
     ),
     "hdbscan": Method(
         "density.hdbscan_estimator.HDBSCAN",
         "regions of any shape and density, and noise",
-        None,
+        count_parameter=None,
         defaults={"min_cluster_size": "auto"},
-        exhibits="report.exhibits.condensed",
+        exhibits="report.exhibits.condensed_exhibits",
+        has_noise=True,
     ),
-    "grid": Method("density.grid_estimator.GridClustering", "dense cells joined to their neighbours", None),
+    "grid": Method(
+        "density.grid_estimator.GridClustering",
+        "dense cells joined to their neighbours",
+        count_parameter=None,
+        has_noise=True,
+    ),
 }
 DEFAULT_METHOD = "kmeans"
 
@@ -117,6 +200,13 @@ def find_method(name: str) -> Method:
     if method is None:
         raise ValueError(f"There is no method {name!r}; choose from {', '.join(METHODS)}.")
     return method
+
+
+def method_of(estimator: Any) -> Method:
+    """The row for an estimator or its subclass. Another library's gets a row that promises nothing."""
+    rows = {f"covey.{method.path}": method for method in METHODS.values()}
+    paths = (f"{kind.__module__}.{kind.__name__}" for kind in type(estimator).__mro__)
+    return next((rows[path] for path in paths if path in rows), Method(type(estimator).__name__, ""))
 
 
 def build_estimator(

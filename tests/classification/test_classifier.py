@@ -6,8 +6,8 @@ from sklearn.metrics import precision_score, recall_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
+from covey.classification.classifier import as_classes
 from covey.classification.holdout import hold_out, score
-from covey.classification.target import as_classes
 from covey.tables.example import example_table
 
 

@@ -5,15 +5,14 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import covey
-from covey.report.exhibit import Subject
-from covey.report.exhibits.condensed import exhibits
+from covey.report.exhibits import Subject, condensed_exhibits
 
 X = make_blobs(600, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)[0]
 
 
 def test_each_selected_cluster_carries_its_segments_number():
     model = covey.Segmenter(method="hdbscan").fit(X)
-    (exhibit,) = exhibits(Subject.of(model, X))
+    (exhibit,) = condensed_exhibits(Subject.of(model, X))
     for figure in exhibit.figure, covey.plot.condensed_tree(model):
         assert sorted(text.get_text() for text in figure.axes[0].texts) == ["0", "1", "2"]
 

@@ -143,7 +143,7 @@ def test_a_transparent_colour_in_a_palette():
 
 @pytest.mark.parametrize("working_pixels", [10**6, 1000])
 def test_regions_part_equal_colours_and_absorb_specks(working_pixels, monkeypatch):
-    monkeypatch.setattr("covey.images.regions.WORKING_PIXELS", working_pixels)
+    monkeypatch.setattr("covey.images.colours.WORKING_PIXELS", working_pixels)
     truth = np.repeat([0, 1, 2], [30, 30, 29]) + np.zeros((31, 1), int)
     pixels = np.uint8([[200, 30, 30], [30, 30, 200], [200, 30, 30]])[truth]
     pixels[5, 5] = pixels[0, 40]

@@ -1,4 +1,4 @@
-from importlib import import_module
+from pkgutil import resolve_name
 
 import numpy as np
 import polars as pl
@@ -7,7 +7,7 @@ import pytest
 import covey
 from covey.methods import METHODS
 from covey.plot.style import literal, new_axes
-from covey.report.exhibit import Subject
+from covey.report.exhibits import Subject
 from covey.tables.example import example_table
 
 
@@ -44,7 +44,7 @@ def test_a_loaded_segmenter_gets_the_same_exhibits(method, tmp_path):
     table = example_table(300)
     model = covey.Segmenter(method=method).fit(table)
     covey.save(model, tmp_path / "model.covey")
-    exhibits = import_module(f"covey.{METHODS[method].exhibits}").exhibits
+    exhibits = resolve_name(f"covey.{METHODS[method].exhibits}")
     fitted, loaded = (exhibits(Subject.of(each, table)) for each in (model, covey.load(tmp_path / "model.covey")))
     assert fitted
     assert [each._replace(figure=None) for each in loaded] == [each._replace(figure=None) for each in fitted]

@@ -9,9 +9,8 @@ from polars.testing import assert_frame_equal
 from tables.small_pieces import small_pieces
 
 from covey.tables.io.formats import Hints
-from covey.tables.io.notes import Caution
-from covey.tables.io.opening import open_table
-from covey.tables.io.reading import read_cells
+from covey.tables.io.layout import Caution
+from covey.tables.io.reading import open_table, read_cells
 
 
 def saved(folder, content, name="t.csv"):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from covey.core import chunks
-from covey.tables.io import blocks, cutting, opening
+from covey.tables.io import blocks, cutting, reading
 
 
 @contextmanager
@@ -14,5 +14,5 @@ def small_pieces(size=4096):
         patch.setattr(chunks, "CHUNK_BYTES", size)
         patch.setattr(blocks, "BLOCK_BYTES", size)
         patch.setattr(cutting, "WHOLE_BYTES", size)
-        patch.setattr(opening, "LARGE_BYTES", size)
+        patch.setattr(reading, "LARGE_BYTES", size)
         yield

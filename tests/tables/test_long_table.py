@@ -16,10 +16,9 @@ from tables.small_pieces import small_pieces
 
 import covey
 from covey.tables.example import example_table
-from covey.tables.io import opening
+from covey.tables.io import reading
 from covey.tables.io.formats import Hints
-from covey.tables.io.opening import open_table
-from covey.tables.io.reading import read_cells
+from covey.tables.io.reading import open_table, read_cells
 
 ROWS = [f"{row},{row % 7}.25,kind {row % 3}" for row in range(1000)]
 
@@ -32,7 +31,7 @@ def with_deep(line, rows=ROWS):
     return text("n,size,kind", *rows[:900], line, *rows[900:])
 
 
-def same_as_whole(path, scratch, hints=opening.NO_HINTS, size=4096):
+def same_as_whole(path, scratch, hints=reading.NO_HINTS, size=4096):
     with small_pieces(size):
         table = open_table(path, scratch, hints)
     whole = read_cells(path, hints)
@@ -69,7 +68,7 @@ TEXTS = {
 
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_in_pieces_is_the_text_read_whole(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "N_SPECIMENS", 200)
+    monkeypatch.setattr(reading, "N_SPECIMENS", 200)
     (tmp_path / "t.csv").write_bytes(TEXTS[name].encode())
     assert len(same_as_whole(tmp_path / "t.csv", tmp_path).pieces) > 1
 

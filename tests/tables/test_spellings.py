@@ -8,8 +8,8 @@ import pytest
 
 import covey
 from covey.tables.cells.spellings import infer_spellings, parse_columns
-from covey.tables.columns.missing_codes import find_missing_codes
 from covey.tables.columns.roles import infer_roles
+from covey.tables.encoders.number import find_missing_codes
 
 RNG = np.random.default_rng(0)
 

@@ -8,18 +8,21 @@ import polars as pl
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from covey.classification.target import as_classes
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
 from covey.forks import forwarded_after_fork
 from covey.network.estimator import NetworkClassifier
-from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
+from covey.tables.cells.numbers import is_missing
+from covey.tables.cells.spellings import NO_SPELLINGS, Spelling, apply_spellings, infer_spellings
 from covey.tables.columns.changes import AsOf, find_offsets
+from covey.tables.columns.levels import answer_of, count_levels, is_yes_no, level_keys
 from covey.tables.columns.preparation import Preparation, fit_preparation, row_chunks
-from covey.tables.columns.roles import Column, GivenRole, Names, given_roles, infer_roles
+from covey.tables.columns.roles import FEW_LEVELS, Column, GivenRole, Names, given_roles, infer_roles
 from covey.tables.frames import SAMPLE_ROWS, as_frame, shuffled_rows
 from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
+
+MAX_CLASSES = 1000
 
 
 class TableClassifier(ClassifierMixin, CheckedEstimator):
@@ -87,7 +90,8 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         spellings : mapping, optional
             For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
-        table, rng = as_frame(X), check.random_generator(self.random_state)
+        table = as_frame(X)
+        rng = check.random_generator(self.random_state)
         target = find_columns([y], table.columns)[0] if isinstance(y, str) else None
         classes = as_classes(_column(y) if target is None else table[target])
         is_held = np.zeros(table.height, bool) if is_held_out is None else np.asarray(is_held_out, bool)
@@ -95,7 +99,8 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
             raise ValueError(f"X has {table.height} rows, but y or is_held_out has another length.")
         names = classes.filter(~is_held).drop_nulls().unique().sort()
         places = classes.replace_strict(names, range(len(names)), default=-1, return_dtype=pl.Int32).to_numpy()
-        learned, tested = np.flatnonzero((places >= 0) & ~is_held), np.flatnonzero((places >= 0) & is_held)
+        learned = np.flatnonzero((places >= 0) & ~is_held)
+        tested = np.flatnonzero((places >= 0) & is_held)
 
         sample = learned if len(learned) <= SAMPLE_ROWS else np.sort(rng.choice(learned, SAMPLE_ROWS, replace=False))
         preparation = self._preparation(table[sample], target, spellings)
@@ -106,8 +111,11 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         network = NetworkClassifier() if self.network is None else clone(self.network)
         network.set_params(random_state=int(rng.integers(2**31)), n_jobs=self.n_jobs)
         self.network_ = network.fit(_features(preparation, values[learned]), places[learned], **test)
-        self.preparation_, self.classes_, self.target_ = preparation, names.to_numpy(writable=True), target
-        self.n_features_in_, self.feature_names_in_ = table.width, np.array(table.columns, object)
+        self.preparation_ = preparation
+        self.classes_ = names.to_numpy(writable=True)
+        self.target_ = target
+        self.n_features_in_ = table.width
+        self.feature_names_in_ = np.array(table.columns, object)
         return self
 
     def _preparation(self, sample: pl.DataFrame, target: str | None, spellings: Mapping[str, Spelling]) -> Preparation:
@@ -124,7 +132,8 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         if table.is_empty():
             raise ValueError("The table is empty.")
         if not (hasattr(X, "columns") or isinstance(X, dict)) and table.width != self.n_features_in_:
-            name, d = type(self).__name__, self.n_features_in_
+            name = type(self).__name__
+            d = self.n_features_in_
             raise ValueError(f"X has {table.width} features, but {name} is expecting {d} features as input.")
         return self.preparation_.read(table)
 
@@ -206,3 +215,42 @@ def _encoded(preparation: Preparation, values: np.ndarray) -> Iterator[tuple[np.
 
 def _features(preparation: Preparation, values: np.ndarray) -> np.ndarray:
     return np.concatenate([features.astype(np.float32) for features, _ in _encoded(preparation, values)])
+
+
+def as_classes(target: pl.Series) -> pl.Series:
+    """Each row's class, null where it has none. Text that differs only in case or spacing takes its commonest form."""
+    numbers = target
+    if target.dtype.is_float():
+        target = target.fill_nan(None)
+    elif target.dtype in (pl.String, pl.Categorical, pl.Enum):
+        target = _with_one_spelling(target.cast(pl.String))
+        frame = target.to_frame("cell")
+        numbers = apply_spellings(frame, infer_spellings(frame))[0].to_series()
+        if numbers.dtype != pl.String:
+            target = target.set(is_missing(target), None)
+    elif target.dtype.is_nested() or target.dtype in (pl.Binary, pl.Object):
+        raise ValueError(f"Column {target.name!r} holds lists or objects, not classes.")
+
+    n_rows = target.count()
+    n_classes = target.drop_nulls().n_unique()
+    if n_classes < 2:
+        found = "only one class" if n_classes else "no values"
+        raise ValueError(f"Column {target.name!r} has {found}; a classifier needs at least two classes.")
+    is_measure = numbers.dtype.is_float() and (numbers != numbers.floor()).any()
+    if n_classes > (FEW_LEVELS if is_measure else min(MAX_CLASSES, max(n_rows // 3, FEW_LEVELS))):
+        raise ValueError(
+            f"Column {target.name!r} has {n_classes:,} different values in {n_rows:,} rows, so it is a continuous "
+            "measure or an identifier, not a set of classes; group its values first."
+        )
+    return target
+
+
+def _with_one_spelling(cells: pl.Series) -> pl.Series:
+    levels = count_levels(cells)
+    spellings = cells.drop_nulls().unique()
+    if is_yes_no(levels):
+        commonest = {answer_of(level.key): level.label for level in reversed(levels)}
+        levels = [level._replace(label=commonest[answer_of(level.key)]) for level in levels]
+    by_key = {level.key: level.label.strip() for level in levels}
+    labels = pl.Series([by_key.get(key) for key in level_keys(spellings)], dtype=pl.String)
+    return cells.replace_strict(spellings, labels, default=None, return_dtype=pl.String)

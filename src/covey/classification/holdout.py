@@ -51,8 +51,10 @@ def score(classes: pl.Series, predicted: pl.Series, is_held: np.ndarray) -> Scor
     counts = rows.group_by("truth").agg(pl.len(), learned=(~pl.col("held")).sum())
     counts = counts.sort("learned", "truth", descending=[True, False])
     truth, guess = rows.filter("held").select("truth", "guess")
-    is_right, is_majority = truth == guess, truth == counts["truth"][0]
-    n_right, n_won = int(is_right.sum()), int((is_right & ~is_majority).sum())
+    is_right = truth == guess
+    is_majority = truth == counts["truth"][0]
+    n_right = int(is_right.sum())
+    n_won = int((is_right & ~is_majority).sum())
     n_differing = int((is_right != is_majority).sum())
 
     held, given, found = (dict(each.value_counts().iter_rows()) for each in (truth, guess, truth.filter(is_right)))

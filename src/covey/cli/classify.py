@@ -7,9 +7,8 @@ from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import note, printable, step
-from covey.cli.printing import print_table
-from covey.cli.summary import about_run, write_summary
+from covey.cli.console import note, print_table, printable, step
+from covey.cli.results_folder import about_run, write_summary
 
 if TYPE_CHECKING:
     from covey.classification.holdout import Score
@@ -67,8 +66,8 @@ def classify(
         raise ValueError("--target takes one column.")
     columns = options.roles(table.columns, ignore=ignore, categorical=categorical, numeric=numeric)
     with step("Learning", quiet):
+        from covey.classification.classifier import as_classes
         from covey.classification.holdout import hold_out, score
-        from covey.classification.target import as_classes
 
         classes = as_classes(cells[target])
         if classes.has_nulls() and not quiet:
@@ -85,7 +84,7 @@ def classify(
         [each._asdict() for each in part] for part in (found.classes, model.columns_)
     )
     with step("Writing", quiet), replacing_results(out, file) as scratch:
-        from covey.plot.errors import error_curves
+        from covey.plot.searches import error_curves
 
         error_curves(model).savefig(scratch / "errors.png", dpi=150)
         write_table(with_labels(cells, labels.with_columns(held_out=is_held)), scratch / "labels.csv")

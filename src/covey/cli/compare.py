@@ -7,9 +7,8 @@ from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import printable, step
-from covey.cli.printing import print_table
-from covey.cli.summary import about_run, write_summary
+from covey.cli.console import print_table, printable, step
+from covey.cli.results_folder import about_run, write_summary
 
 _METHODS_HELP = (
     "What to compare: methods as in `covey fit`, searches of k-means (memetic, genetic, swarm, hybrid, lloyd, exact), "
@@ -70,7 +69,8 @@ def compare(
     if out is not None:
         check_outputs([out / name for name in _FILES], [file])
     source = read_source(file, Hints(sheet, header, separator, encoding, decimal, day_first), quiet)
-    data, present = source.table, source.table.columns
+    data = source.table
+    present = source.table.columns
     roles = options.roles(present, ignore=ignore, categorical=categorical, numeric=numeric, text=text)
     if raw:
         data = as_numbers(source.raw_table(options.named_columns(ignore, present), quiet), source.locate)

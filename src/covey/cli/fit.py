@@ -11,10 +11,9 @@ from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import printable, step
+from covey.cli.console import print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.cli.printing import print_segments
-from covey.cli.summary import about_run
+from covey.cli.results_folder import about_run
 from covey.methods import DEFAULT_METHOD, METHODS, find_method
 
 
@@ -90,7 +89,8 @@ def fit(
     from covey.tables.io.outputs import check_outputs
     from covey.tables.io.writing import check_capacity
 
-    is_kmeans, labels_path = find_method(method) is METHODS["kmeans"], out / f"labels.{format}"
+    streams = find_method(method).streams
+    labels_path = out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
@@ -98,15 +98,15 @@ def fit(
     raw = options.is_raw(raw, file, categorical, numeric, text, weight)
     if raw and previous:
         raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
-    _check_place(is_kmeans, scheduler, parameters)
+    _check_place(streams, scheduler, parameters)
     earlier = None if previous is None else covey.load(previous)
 
     hints = Hints(sheet, header, separator, encoding, decimal, day_first)
-    with open_source(file, hints, quiet, is_kmeans or not raw, scheduler) as source:
-        from covey.cli.fitting import fit_raw, fit_segments
-        from covey.cli.results import write_results
+    with open_source(file, hints, quiet, streams or not raw, scheduler) as source:
+        from covey.cli.fitting import fit_raw, fit_segments, write_results
 
-        n_rows, present = source.table.height, source.table.columns
+        n_rows = source.table.height
+        present = source.table.columns
         check_capacity(labels_path, n_rows, 4 + len(present) * (not labels_only))
         with step("Clustering", quiet, has_own_bar=raw) as progress:
             began = time.perf_counter()
@@ -133,12 +133,12 @@ def fit(
         print(printable(f"Wrote {', '.join(written)} to {out}"))
 
 
-def _check_place(is_kmeans: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:
+def _check_place(streams: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:
     """Refuse a place where the job cannot run, before a long read."""
     if parameters.get("device") == "cpu":
         del parameters["device"]
     device = parameters.get("device")
-    if not is_kmeans and (scheduler or device):
+    if not streams and (scheduler or device):
         raise ValueError(f"Only the method kmeans runs with {'--scheduler' if scheduler else '--device'}.")
     if scheduler and device:
         raise ValueError("A scheduler's workers cluster on their processors; leave out --device or --scheduler.")

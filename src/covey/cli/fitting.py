@@ -1,6 +1,11 @@
-"""The two ways in which `covey fit` clusters: a table into segments, or its cells as given."""
+"""The work of `covey fit`: clustering a table into segments or its cells as given, and writing the results."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
+from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,19 +13,24 @@ import polars as pl
 
 import covey
 from covey.cli.console import note
+from covey.cli.options import MODEL, REPORT, SUMMARY
+from covey.cli.results_folder import replacing_results, write_summary
 from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
-from covey.methods import build_estimator, find_method
-from covey.segments.counting import with_own_count
+from covey.methods import build_estimator, find_method, method_of
+from covey.segments.clustering import with_own_count
 from covey.segments.passes import fit_chunks
 from covey.segments.summary import summarise
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.changes import ChangedColumnError
+from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.io.chunks import Numbers, table_numbers
 from covey.tables.io.layout import are_unnamed
+from covey.tables.io.writing import with_labels, write_parts
 
 CHOOSING_ROWS = 20_000
+LABEL_ROWS = 2**20
 
 
 class Fitted(NamedTuple):
@@ -99,7 +109,8 @@ def _fair_sample(data: np.ndarray | Numbers, seed: int) -> np.ndarray:
 
 
 def _summary(model: Any, labels: np.ndarray, choice: KChoice | None) -> dict[str, Any]:
-    sizes, cost = np.bincount(labels + 1)[1:], getattr(model, "inertia_", None)
+    sizes = np.bincount(labels + 1)[1:]
+    cost = getattr(model, "inertia_", None)
     n_found = int(np.count_nonzero(sizes))
     verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"
     verdict += "." if cost is None else f", at a cost of {cost:.7g}."
@@ -107,3 +118,58 @@ def _summary(model: Any, labels: np.ndarray, choice: KChoice | None) -> dict[str
         verdict += f" There are no clear clusters; the best cut of the continuum is -k {choice.best_cut}."
     evidence = {} if choice is None else {"clear": choice.clear, "candidates": choice.candidates}
     return {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **evidence}
+
+
+def write_results(
+    fitted: Fitted, summary: dict[str, Any], source: Source, file: Path, labels_path: Path, labels_only: bool
+) -> list[str]:
+    """Write into the labels' folder, and return the files' names. None is replaced until all are whole."""
+    out = labels_path.parent
+    has_failed = Event()
+    parts = takewhile(lambda _: not has_failed.is_set(), _labelled(fitted, source, labels_only))
+    with replacing_results(out, file) as scratch, ThreadPoolExecutor(1) as pool:
+        # Polars writes without the GIL, so the report is drawn meanwhile.
+        writing = pool.submit(write_parts, parts, scratch / labels_path.name)
+        try:
+            write_summary(summary, scratch / SUMMARY)
+            if not _would_leak(fitted):
+                covey.save(_without_labels(fitted.model) if source.is_long else fitted.model, scratch / MODEL)
+            if not labels_only:
+                from covey.report import write_report
+
+                write_report(fitted.model, fitted.rows, scratch / REPORT, title=summary["file"], choice=fitted.choice)
+            writing.result()
+        except BaseException:
+            has_failed.set()  # Otherwise Ctrl-C would wait for the last row.
+            raise
+        written = sorted(path.name for path in scratch.iterdir())
+    return written
+
+
+def _labelled(fitted: Fitted, source: Source, labels_only: bool) -> Iterator[pl.DataFrame]:
+    if labels_only:
+        starts = range(0, source.cells.height, LABEL_ROWS)
+        yield from source.in_line(fitted.labels_at(slice(start, start + LABEL_ROWS)) for start in starts)
+        return
+    start = 0
+    for cells in source.cell_parts():
+        yield with_labels(cells, fitted.labels_at(slice(start, start + cells.height)))
+        start += cells.height
+
+
+def _without_labels(model: Any) -> Any:
+    """They would make the model's file grow with the rows."""
+    model = copy.copy(model)
+    del model.labels_
+    return model
+
+
+def _would_leak(fitted: Fitted) -> bool:
+    """A model of raw categories keeps every value. Warn if some are identifiers or texts."""
+    if method_of(fitted.model).takes == "numbers":
+        return False
+    columns = infer_roles(fitted.rows[:, fitted.model.is_categorical_.tolist()], {})
+    private = [repr(column.name) for column in columns if column.role in ("identifier", "free text")]
+    if private:
+        note(f"Warning: {MODEL} is not written, as it would hold the values of {', '.join(private)}; --ignore them.")
+    return bool(private)

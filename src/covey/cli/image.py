@@ -11,7 +11,7 @@ from covey.cli import options
 from covey.cli.console import printable, step
 
 if TYPE_CHECKING:
-    from covey.images.pixels import Painting
+    from covey.images.colours import Painting
 
 _OUT_HELP = "A .png, .webp or .tiff file. By default NAME-K.png in this folder."
 _COMPACTNESS_HELP = "For regions: 5 follows the colours, 100 gives tiles. By default 15."
@@ -64,7 +64,8 @@ def image(
         }
         settings |= {} if compactness is None else {"compactness": compactness}
         painting = (covey.find_regions if regions else covey.reduce_colours)(pixels, k, **settings)
-    written, opacity = [out], pixels[..., 3] if pixels.shape[2] == 4 else None
+    written = [out]
+    opacity = pixels[..., 3] if pixels.shape[2] == 4 else None
     with step("Writing", quiet), replacing(out.parent, [photo]) as scratch:
         write_picture(_outlined(painting) if outline else painting, opacity, scratch / out.name)
         if labels:
@@ -72,7 +73,8 @@ def image(
             groups = painting.labels.astype(np.int16)
             np.save(scratch / written[1].name, groups if opacity is None else np.where(opacity, groups, -1))
     if not quiet:
-        n_found, (height, width) = len(painting.palette), painting.labels.shape
+        n_found = len(painting.palette)
+        (height, width) = painting.labels.shape
         found = (
             f"{n_found:,} {'region' if regions else 'colour'}{'s' * (n_found != 1)} in {width:,} x {height:,} pixels"
         )

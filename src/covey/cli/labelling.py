@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from covey.cli.source import Source
 from covey.core.chunks import naming_bad_rows
+from covey.methods import method_of
 from covey.tables.columns.changes import AsOf
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder
@@ -29,7 +30,7 @@ Parts = Iterator[tuple[Any, pl.DataFrame]]
 def use_machine(model: Any, n_jobs: int | None, device: str | None) -> None:
     """The saved settings suited the machine that fitted the model."""
     parts = list(_estimators(model))
-    if device not in (None, "cpu") and not any(hasattr(part, "device") for part in parts):
+    if device not in (None, "cpu") and not any(method_of(part).streams for part in parts):
         raise ValueError("Only a model of the method kmeans runs with --device.")
     for part in parts:
         vars(part).update({name: new for name, new in (("n_jobs", n_jobs), ("device", device)) if hasattr(part, name)})
@@ -55,7 +56,7 @@ def labelled_parts(
         parts = _of_table_model(model, source, _own_names(model, present), accept_changes, as_of)
     elif as_of is not None:
         raise ValueError("--as-of is for a model that prepares dates, which a raw model does not.")
-    elif hasattr(model, "is_categorical_") or getattr(model, "metric", None) == "gower":
+    elif method_of(model).takes != "numbers" or getattr(model, "metric", None) == "gower":
         parts = _of_mixed_model(model, source, _own_names(model, present))
     else:
         parts = _of_number_model(model, source, present, labels_only)
@@ -75,7 +76,8 @@ def _stretches(source: Source) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
 def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_changes: bool, as_of: AsOf) -> Parts:
     """Whatever is judged from many rows is judged once, on a fair sample, and holds for every stretch."""
     preparation = model.preparation_ if is_classifier(model) else model.space_.preparation
-    cells, table = source.cells, source.table
+    cells = source.cells
+    table = source.table
     if source.is_long:
         source = source._replace(table=preparation.settled(table, names))
         cells = table.cells_at(sample_places(table, np.random.default_rng(0)))

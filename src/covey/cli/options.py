@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 import covey
 
-MODEL, REPORT, SUMMARY = "model.covey", "report.html", "summary.json"
+MODEL = "model.covey"
+REPORT = "report.html"
+SUMMARY = "summary.json"
 
 
 def _reading(*names: str, help: str, **settings: Any) -> Any:

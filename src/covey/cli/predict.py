@@ -9,8 +9,7 @@ from typer import Argument, Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import printable, step
-from covey.cli.printing import print_table
+from covey.cli.console import print_table, printable, step
 
 if TYPE_CHECKING:
     import polars as pl
@@ -66,9 +65,11 @@ def predict(
         options.check_device(device)
     hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
     with damage_as_value_error(fitted), open_source(file, hints, quiet) as source:
-        n_rows, present = source.table.height, source.table.columns
+        n_rows = source.table.height
+        present = source.table.columns
         check_capacity(out, n_rows, 4 + len(present) * (not labels_only))
-        ignored, tally = options.named_columns(ignore, present), _Tally()
+        ignored = options.named_columns(ignore, present)
+        tally = _Tally()
         with step("Labelling the rows", quiet) as progress:
             parts = labelled_parts(fitted, source, ignored, accept_changes, as_of, labels_only)
 
@@ -91,7 +92,8 @@ class _Tally:
 
     def __init__(self) -> None:
         self.keys: list[str] = []
-        self.sizes, self.n_outliers = Counter[tuple[Any, ...]](), 0
+        self.sizes = Counter[tuple[Any, ...]]()
+        self.n_outliers = 0
 
     def add(self, labels: "pl.DataFrame") -> None:
         self.keys = [name for name in ("cluster", "cluster_name", "predicted") if name in labels.columns]

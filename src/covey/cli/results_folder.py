@@ -5,15 +5,24 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+import covey
 from covey.cli.console import note
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.cli.summary import write_summary
 from covey.tables.io.outputs import copy_access, replacing
 from covey.tables.io.writing import TABLE_SUFFIXES
 
 _LABELS = [f"labels{suffix}" for suffix in TABLE_SUFFIXES]
 _RESULTS = [*_LABELS, MODEL, REPORT, "errors.png"]
+
+
+def about_run(file: Path, seed: int) -> dict[str, Any]:
+    return {"covey": covey.__version__, "file": Path(os.path.abspath(file)).name, "seed": seed}
+
+
+def write_summary(summary: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
 @contextmanager

@@ -13,12 +13,12 @@ import polars as pl
 
 from covey.cli.console import note, step
 from covey.tables.cells.spellings import Spelling
-from covey.tables.io import opening
+from covey.tables.io import reading
 from covey.tables.io.disk import scratch_folder
 from covey.tables.io.formats import Hints
+from covey.tables.io.layout import Caution
 from covey.tables.io.long_table import LongTable
-from covey.tables.io.notes import Caution
-from covey.tables.io.reading import read_cells, total_bytes
+from covey.tables.io.reading import open_table, read_cells, total_bytes
 
 SLOW_READ_BYTES = 20_000_000
 
@@ -88,7 +88,7 @@ def open_source(
 ) -> Iterator[Source]:
     """The table, which stays on disk if it is large or is to be read by a scheduler's workers."""
     size = total_bytes(file)
-    is_large = size > opening.LARGE_BYTES
+    is_large = size > reading.LARGE_BYTES
     if scheduler is None and not (is_large and may_stream):
         _remark(["This method needs all the rows in memory; with --raw, only kmeans streams them."] * is_large, quiet)
         yield read_source(file, hints, quiet)
@@ -97,7 +97,7 @@ def open_source(
         _check_scheduler(scheduler)
     with scratch_folder() as scratch:
         with _reading(file, size, quiet):
-            table = opening.open_table(file, scratch, hints, is_shared=scheduler is not None)
+            table = open_table(file, scratch, hints, is_shared=scheduler is not None)
         _remark([*table.notes, f"Streaming {table.height:,} rows from disk."], quiet)
         table = replace(table, scheduler=scheduler)
         yield Source(table, table, table.keys, table.spellings, table.gaps)

@@ -10,20 +10,22 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.comparison.costs import choose_cost
-from covey.comparison.entries import Limit, estimator_for, input_kind, named_entries, run_entry
+from covey.comparison.entries import Limit, estimator_for, named_entries, run_entry
 from covey.comparison.result import Comparison, Run
 from covey.core import validation as check
 from covey.core.rows import largest_magnitude
 from covey.evaluation.choose_k import choose_k
 from covey.jit.deadline import clock
+from covey.methods import method_of
 from covey.search.objective import minimize
 from covey.segments.segmenter import Segmenter
 from covey.tables.frames import as_frame
 
 USUAL_METHODS = "memetic", "genetic", "swarm", "hybrid", "lloyd", "automata"
 USUAL_SEARCHES = "genetic", "swarm", "hybrid"
-LEAST_SECONDS, USUAL_EVALUATIONS = 0.1, 10_000
-MOST_RUNS = 10_000
+MIN_SECONDS = 0.1
+USUAL_EVALUATIONS = 10_000
+MAX_RUNS = 10_000
 _SHORTEST_SEARCH = Limit(1e-3, None)
 _SHORTEST_FIT = Limit(None, 1)  # a time limit would fit a sample of many rows
 
@@ -92,7 +94,8 @@ def compare(
     >>> covey.compare(rows, ["genetic", "swarm"], 2, max_evaluations=20).table["median"].to_list()
     [1.0, 1.0]
     """
-    n_runs, rng = check.check_integer("n_runs", n_runs, 1, MOST_RUNS), check.random_generator(random_state)
+    n_runs = check.check_integer("n_runs", n_runs, 1, MAX_RUNS)
+    rng = check.random_generator(random_state)
     limit = _given_limit(time_limit, max_evaluations)
     if callable(X) != (bounds is not None):
         raise ValueError("An objective needs bounds, and rows to cluster take none.")
@@ -102,7 +105,8 @@ def compare(
         if callable(X):
             minimise = partial(minimize, X, bounds, vectorized=vectorized)
             jobs: dict[str, Job] = {name: partial(_minimised, minimise, search) for name, search in entries.items()}
-            cost_name, limit = "the objective", limit or Limit(None, USUAL_EVALUATIONS)
+            cost_name = "the objective"
+            limit = limit or Limit(None, USUAL_EVALUATIONS)
         else:
             jobs, cost_name = _clustering_jobs(X, entries, n_clusters, cost, prepare, random_state, n_jobs)
         warm_up = _SHORTEST_SEARCH if callable(X) else _SHORTEST_FIT
@@ -110,7 +114,7 @@ def compare(
             job(warm_up, seeds[-1])
         if limit is None:
             slowest = max(job(warm_up, seeds[-1]).seconds for job in jobs.values())
-            limit = Limit(float(f"{max(LEAST_SECONDS, 3 * slowest):.1g}"), None)
+            limit = Limit(float(f"{max(MIN_SECONDS, 3 * slowest):.1g}"), None)
         histories: dict[str, list[Run]] = {name: [] for name in jobs}
         for number, seed in enumerate(seeds[:-1]):  # by turns, so that a busy spell slows all alike
             for place, (name, job) in enumerate(jobs.items()):
@@ -154,7 +158,8 @@ def _inputs(
         numbers = check.check_rows(BaseEstimator(), X, reset=True)
         largest_magnitude(numbers)
         return lambda takes: numbers if takes == "numbers" else X, lambda: choose_k(numbers, **settings).best_cut
-    segmenter, table = clone(prepare) if isinstance(prepare, Segmenter) else Segmenter(), as_frame(X)
+    segmenter = clone(prepare) if isinstance(prepare, Segmenter) else Segmenter()
+    table = as_frame(X)
     segmenter.set_params(n_clusters=k or segmenter.n_clusters, **settings).fit(table)
     space = segmenter.space_
     rows = space.rows_of(table)
@@ -179,7 +184,7 @@ def _clustering_jobs(
     ]
     chosen = choose_cost(cost, estimators, partial(input_for, "numbers"), n_jobs)
     jobs: dict[str, Job] = {
-        name: partial(run_entry, estimator, input_for(input_kind(estimator)), cost=chosen)
+        name: partial(run_entry, estimator, input_for(method_of(estimator).takes), cost=chosen)
         for name, estimator in zip(entries, estimators, strict=True)
     }
     return jobs, chosen.name

@@ -6,19 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import cluster
 
 from covey.core import validation as check
 from covey.core.rows import Matrix
 from covey.evaluation.partition import Partition
 from covey.evaluation.scores import silhouette_samples
+from covey.methods import method_of
 
 COSTS = "auto", "squares", "silhouette"
 SILHOUETTE_ROWS = 4000
-# These aim at the least squared error, or build starts for it.
-_AFTER_SQUARES = {
-    *("KMeans", "MiniBatchKMeans", "BisectingKMeans", "AutomataClustering"),
-    *("ThresholdClustering", "MaximinClustering", "FarthestPairClustering", "Forel"),
-}
 _OBJECTIVE = "metric", "cost", "m", "gamma", "categorical"
 
 
@@ -35,7 +32,9 @@ def choose_cost(cost: Any, estimators: list[Any], numbers: Callable[[], Matrix],
     if check.check_choice("cost, unless it is a function,", cost, COSTS) == "auto":
         counts = {getattr(estimator, "n_clusters", None) for estimator in estimators}
         has_one_k = len(counts) == 1 and isinstance(counts.pop(), int | np.integer)
-        if has_one_k and all(has_search(each) and _objective(each) == _objective(estimators[0]) for each in estimators):
+        if has_one_k and all(
+            method_of(each).has_search and _objective(each) == _objective(estimators[0]) for each in estimators
+        ):
             return Cost(f"that of {type(estimators[0]).__name__}", None)
         cost = "squares" if has_one_k and all(map(seeks_squares, estimators)) else "silhouette"
     X = numbers().astype(np.float64, copy=False)
@@ -47,22 +46,22 @@ def choose_cost(cost: Any, estimators: list[Any], numbers: Callable[[], Matrix],
     return Cost("1 minus the mean silhouette", lambda labels: 1 - _silhouette(sample, labels[picks], metric, n_jobs))
 
 
-def has_search(estimator: Any) -> bool:
-    return {"search", "time_limit", "n_init"} <= set(estimator.get_params(deep=False))
-
-
 def _objective(estimator: Any) -> list[Any]:
     settings = estimator.get_params(deep=False)
     return [type(estimator), *(settings.get(name) for name in _OBJECTIVE)]
 
 
 def seeks_squares(estimator: Any) -> bool:
-    return type(estimator).__name__ in _AFTER_SQUARES and getattr(estimator, "metric", "euclidean") == "euclidean"
+    is_kmeans = isinstance(estimator, cluster.KMeans | cluster.MiniBatchKMeans | cluster.BisectingKMeans)
+    return (is_kmeans or method_of(estimator).seeks_squares) and getattr(
+        estimator, "metric", "euclidean"
+    ) == "euclidean"
 
 
 def _squared_error(X: Matrix, labels: np.ndarray) -> float:
     """About the clusters' means. A row of noise has no cluster, and is measured from the mean of all rows."""
-    partition, is_noise = Partition(labels), labels < 0
+    partition = Partition(labels)
+    is_noise = labels < 0
     means = partition.means(X)
     centres = means.copy()
     centres[partition.labels[is_noise]] = np.average(means, axis=0, weights=partition.sizes)

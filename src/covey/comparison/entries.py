@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from covey.comparison.costs import Cost, has_search, seeks_squares
+from covey.comparison.costs import Cost, seeks_squares
 from covey.comparison.result import Run
 from covey.jit.deadline import clock
-from covey.methods import DEFAULT_METHOD, METHODS, Method, build_estimator, find_method
+from covey.methods import DEFAULT_METHOD, build_estimator, find_method, method_of
 from covey.search.catalogue import SEARCHES
 
 SEARCH_NAMES = (*SEARCHES, "lloyd", "exact")
@@ -29,7 +29,8 @@ class Limit(NamedTuple):
 
 def named_entries(entries: Any) -> dict[str, Any]:
     if isinstance(entries, Mapping):
-        names, entries = list(map(str, entries)), list(entries.values())
+        names = list(map(str, entries))
+        entries = list(entries.values())
     else:
         entries = [entries] if isinstance(entries, str) or not np.iterable(entries) else list(entries)
         names = [" ".join(str(entry).split()) for entry in entries]
@@ -62,17 +63,8 @@ def estimator_for(entry: Any, k: int | None, n_jobs: int | None) -> Any:
         raise ValueError(f"Cannot compare {entry!r}: give a name, a search object or a clustering estimator.")
     if hasattr(entry, "run"):
         return build_estimator(DEFAULT_METHOD, k, {"search": entry}, n_jobs=n_jobs)
-    count_parameter = _row_of(entry).count_parameter
+    count_parameter = method_of(entry).count_parameter
     return _with(entry, n_jobs=n_jobs, **({count_parameter: k} if count_parameter else {}))
-
-
-def _row_of(estimator: Any) -> Method:
-    rows = (row for row in METHODS.values() if row.estimator == type(estimator).__name__)
-    return next(rows, METHODS[DEFAULT_METHOD])
-
-
-def input_kind(estimator: Any) -> str:
-    return _row_of(estimator).takes
 
 
 def _with(estimator: Any, **settings: Any) -> Any:
@@ -96,11 +88,13 @@ def _limited(estimator: Any, limit: Limit) -> Any:
 
 def run_entry(estimator: Any, X: Any, limit: Limit, seed: int, cost: Cost) -> Run:
     """Measuring a cost other than the model's own is not timed."""
-    if not has_search(estimator):
+    if not method_of(estimator).has_search:
         return _restarted(estimator, X, limit, seed, cost)
-    model, began = _limited(estimator, limit).set_params(random_state=seed), clock()
+    model = _limited(estimator, limit).set_params(random_state=seed)
+    began = clock()
     labels = model.fit_predict(X)
-    seconds, falls = clock() - began, [model.history_.copy(), model.history_seconds_, model.history_evaluations_]
+    seconds = clock() - began
+    falls = [model.history_.copy(), model.history_seconds_, model.history_evaluations_]
     if cost.measure is not None:
         if not (cost.is_squares and seeks_squares(model)):  # its history is of another cost
             falls = [each[-1:] for each in falls]
@@ -126,14 +120,20 @@ def _restarted(estimator: Any, X: Any, limit: Limit, seed: int, cost: Cost) -> R
     It keeps the best by its own objective, as a search does. Only a method that has none is shown the common cost.
     """
     assert cost.measure is not None
-    rng, is_random = np.random.default_rng(seed), "random_state" in estimator.get_params(deep=False)
+    rng = np.random.default_rng(seed)
+    is_random = "random_state" in estimator.get_params(deep=False)
     pursues_cost = cost.is_squares and seeks_squares(estimator)
-    falls, seconds, n_fits, best = list[tuple[float, float, int]](), 0.0, 0, np.empty(0)
+    falls = list[tuple[float, float, int]]()
+    seconds = 0.0
+    n_fits = 0
+    best = np.empty(0)
     most_fits = (limit.evaluations or math.inf) if is_random else 1
     while n_fits == 0 or (n_fits < most_fits and seconds + seconds / n_fits <= (limit.seconds or math.inf)):
-        model, began = _with(estimator, random_state=int(rng.integers(2**31))), clock()
+        model = _with(estimator, random_state=int(rng.integers(2**31)))
+        began = clock()
         labels = np.asarray(model.fit_predict(X))
-        seconds, n_fits = seconds + clock() - began, n_fits + 1
+        seconds = seconds + clock() - began
+        n_fits = n_fits + 1
         if not np.array_equal(labels, best):
             own = None if pursues_cost or most_fits == 1 else _own_cost(model, X)
             merit = cost.measure(labels) if own is None else own

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from covey.images.pixels import Painting
+from covey.images.colours import Painting
 
-MOST_PIXELS = 250_000_000
+MAX_PIXELS = 250_000_000
 _READ = (
     "JPEG",
     "PNG",
@@ -39,7 +39,7 @@ _UPRIGHT = {
 
 def read_picture(path: Path) -> np.ndarray:
     """Upright 8-bit sRGB pixels, with a fourth channel only if some are not opaque."""
-    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     with path.open("rb") as file, warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
         try:
             picture = Image.open(file, formats=_READ)
@@ -49,7 +49,7 @@ def read_picture(path: Path) -> np.ndarray:
             picture.load()
             turn = _turn(picture)
         except (Image.DecompressionBombWarning, Image.DecompressionBombError):
-            raise ValueError(f"{path.name} has over {MOST_PIXELS:,} pixels; scale it down first.") from None
+            raise ValueError(f"{path.name} has over {MAX_PIXELS:,} pixels; scale it down first.") from None
         except UnidentifiedImageError:
             raise ValueError(f"Cannot read {path.name}: it is not a picture in {', '.join(_READ)}.") from None
         except (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error) as error:
@@ -105,7 +105,8 @@ def _as_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     picture = picture if picture.mode == mode else picture.convert(mode)
     if profile:
         try:
-            source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            source = io.BytesIO(profile)
+            srgb = ImageCms.createProfile("sRGB")
             return ImageCms.profileToProfile(picture, source, srgb, outputMode="RGB") or picture
         except ImageCms.PyCMSError:
             warnings.warn("The picture's colour profile cannot be used, so it is taken as sRGB.", stacklevel=2)

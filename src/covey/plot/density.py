@@ -14,7 +14,8 @@ from covey.plot.style import MUTED, NOISE, new_axes, segment_colour
 
 __all__ = ["condensed_tree"]
 
-MOST_BRANCHES, MOST_NUMBERED = 120, 24
+MAX_BRANCHES = 120
+MAX_NUMBERED = 24
 _N_STEPS = 60
 _GAP = 0.25  # of the rows, shared among the gaps between branches
 
@@ -43,12 +44,12 @@ def condensed_tree(model: Any) -> Figure:
 def _drawn_clusters(tree: CondensedTree) -> np.ndarray:
     """For each cluster, itself or the ancestor whose branch stands for it."""
     numbers = np.arange(len(tree.parents))
-    least = np.sort(tree.sizes)[-MOST_BRANCHES - 1] if len(numbers) > MOST_BRANCHES else 0
+    least = np.sort(tree.sizes)[-MAX_BRANCHES - 1] if len(numbers) > MAX_BRANCHES else 0
     is_large = tree.sizes > least
     has_large_sibling = np.bincount(tree.parents[1:], is_large[1:], len(numbers))[tree.parents] > 1
     is_selected = (tree.labels >= 0) & (tree.labels[tree.parents] < 0)
     is_drawn = (is_large & (has_large_sibling | is_selected)) | (numbers == 0)
-    is_drawn[numbers[is_selected][np.argsort(-tree.sizes[is_selected])[:MOST_NUMBERED]]] = True
+    is_drawn[numbers[is_selected][np.argsort(-tree.sizes[is_selected])[:MAX_NUMBERED]]] = True
     hosts = np.where(is_drawn, numbers, tree.parents)
     while not np.array_equal(hosts[hosts], hosts):
         hosts = hosts[hosts]
@@ -66,10 +67,14 @@ def draw_tree(tree: CondensedTree, segments: Sequence[int] | np.ndarray) -> Figu
     bottom, top = (np.quantile(shown, 0.001) / 1.2, shown.max() * 1.2) if len(shown) else (0.1, 1.0)
 
     gap = _GAP * tree.sizes[0] / sum(not len(each) for each in children.values())
-    spans, middles = dict[int, float](), {0: 0.0}
+    spans = dict[int, float]()
+    middles = {0: 0.0}
     for own in reversed(children):
         spans[own] = max(tree.sizes[own] + gap, sum(spans[child] for child in children[own]))
-    outlines, colours, links, names = [], [], [], []
+    outlines = []
+    colours = []
+    links = []
+    names = []
     for own, below in children.items():
         widths = np.array([spans[child] for child in below])
         middles |= zip(below.tolist(), middles[own] + np.cumsum(widths) - (widths + widths.sum()) / 2, strict=True)
@@ -77,7 +82,8 @@ def draw_tree(tree: CondensedTree, segments: Sequence[int] | np.ndarray) -> Figu
         links += [[(middles[own], at), (middles[child], at)] for child, at in zip(below, births, strict=True)]
         # Rows leave a branch one at a time, or with a branch of their own.
         leaving = np.r_[tree.row_distances[hosts[tree.row_clusters] == own], births.repeat(tree.sizes[below])]
-        leaving, start = np.sort(leaving.clip(bottom, top)), min(tree.births[own], top)
+        leaving = np.sort(leaving.clip(bottom, top))
+        start = min(tree.births[own], top)
         levels = np.geomspace(start, leaving[0], _N_STEPS).clip(leaving[0])
         halves = np.searchsorted(leaving, levels, "right") / 2
         outlines.append(np.c_[middles[own] + np.r_[halves, -halves[::-1]], np.r_[levels, levels[::-1]]])
@@ -90,7 +96,7 @@ def draw_tree(tree: CondensedTree, segments: Sequence[int] | np.ndarray) -> Figu
     axes.set(yscale="log", ylim=(bottom, top * 1.1), xlim=(-0.52 * spans[0], 0.52 * spans[0]), xticks=[])
     axes.add_collection(LineCollection(links, colors=NOISE, linewidths=0.9), autolim=False)
     axes.add_collection(PolyCollection(outlines, facecolors=colours, edgecolors=colours, linewidths=0.5), autolim=False)
-    for _, segment, x, y in sorted(names, reverse=True)[:MOST_NUMBERED]:
+    for _, segment, x, y in sorted(names, reverse=True)[:MAX_NUMBERED]:
         badge = {"boxstyle": "round,pad=0.2", "facecolor": segment_colour(segment), "edgecolor": "white"}
         axes.text(x, y, str(segment), color="white", ha="center", va="center", fontsize=9, bbox=badge)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top / bottom < 300 else (1,)))

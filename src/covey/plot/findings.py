@@ -10,18 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from covey.evaluation.partition import Partition
 from covey.forks import require_polars
-from covey.methods import METHODS, Method, find_method
+from covey.methods import Method, find_method, method_of
 from covey.segments.explanation import Segment, explain
-from covey.segments.sampling import Sample
 from covey.segments.segmenter import Segmenter
-from covey.segments.space import Space
+from covey.segments.space import Sample, Space
 from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_frame, parse_text, shuffled_rows
 from covey.tables.io.layout import place_names
 
-SAMPLE_ROWS, N_OUTLIERS_SHOWN = 3000, 10
-MOST_RAW_SEGMENTS, MOST_RAW_COLUMNS = 40, 20
+SAMPLE_ROWS = 3000
+N_OUTLIERS_SHOWN = 10
+MAX_RAW_SEGMENTS = 40
+MAX_RAW_COLUMNS = 20
 """How many of a bare estimator's clusters are explained, and by how many columns."""
 
 
@@ -76,19 +77,23 @@ def _check_length(n_fitted: int, data: pl.DataFrame | np.ndarray) -> None:
 def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings:
     _check_length(round(model.segments_[0].size / model.segments_[0].share), data)
     if hasattr(model, "labels_"):
-        labels, distances, outliers = model.labels_, model.distances_, model.outliers_
+        labels = model.labels_
+        distances = model.distances_
+        outliers = model.outliers_
     else:  # A saved model keeps no result for each row.
         assigned = model.assign(data, accept_changes=True)
         labels, distances, outliers = (assigned[name].to_numpy() for name in ("cluster", "distance", "outlier"))
     flagged = np.flatnonzero(outliers)
     flagged = flagged[np.argsort(-distances[flagged], kind="stable")]
-    places, space = np.union1d(_pictured_rows(labels), flagged[:N_OUTLIERS_SHOWN]), model.space_
+    places = np.union1d(_pictured_rows(labels), flagged[:N_OUTLIERS_SHOWN])
+    space = model.space_
     sample = as_frame(data[places])
     features = space.rows_of(sample).features
     centres = model.centres_[(labels[places, None] == model.numbering_).argmax(axis=1)]
     if np.mean(np.abs(np.linalg.norm(features - centres, axis=1) - distances[places]) > 0.01) > 0.1:
         raise ValueError("These are not the rows that the model was fitted on, or they are in another order.")
-    method, names = find_method(model.method), _feature_names(space, features.shape[1])
+    method = find_method(model.method)
+    names = _feature_names(space, features.shape[1])
     return Findings(model, method, data, labels, flagged, model.segments_, space.preparation, places, features, names)
 
 
@@ -109,9 +114,9 @@ def _feature_names(space: Space, n_features: int) -> list[str]:
 
 def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, explained: bool) -> Findings:
     """Explain a bare estimator's largest clusters as Segmenter would, but for their stability."""
-    name, places = type(model).__name__, _pictured_rows(labels)
+    places = _pictured_rows(labels)
     sample = as_frame(data[places])
-    method = next((each for each in METHODS.values() if each.estimator == name), Method(name, ""))
+    method = method_of(model)
     if method.takes == "numbers":
         names = sample.columns
         features = parse_text(sample, force=True).cast(pl.Float64).to_numpy()
@@ -119,14 +124,16 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
     preparation = fit_preparation(sample, infer_roles(sample, {}), judge=False)
     space = Space(preparation)
     if method.takes != "numbers":
-        features, names = space.rows_of(sample).features, _feature_names(space, 0)
+        features = space.rows_of(sample).features
+        names = _feature_names(space, 0)
         if not names:  # Every column is constant or private.
-            features, names = np.zeros((len(places), 1)), ["no column can be shown"]
+            features = np.zeros((len(places), 1))
+            names = ["no column can be shown"]
     elif getattr(model, "metric", None) == "cosine":
         features = normalize(features)
 
     segments: tuple[Segment, ...] = ()
-    if explained and len(preparation.owners) and (largest := largest_labels(labels, MOST_RAW_SEGMENTS)):
+    if explained and len(preparation.owners) and (largest := largest_labels(labels, MAX_RAW_SEGMENTS)):
         rows = space.rows_of(sample)
         distances = np.linalg.norm(rows.features - own_means(rows.features, labels[places]), axis=1)
         order = shuffled_rows(rows.values, np.random.default_rng(0))
@@ -152,7 +159,7 @@ def _most_telling(features: np.ndarray, labels: np.ndarray) -> list[int]:
     """The places of the columns that differ most between the clusters, for their spread."""
     scaled = features / np.maximum(np.abs(features).max(axis=0), 1e-300)
     shares = own_means(scaled, labels).var(axis=0) / np.maximum(scaled.var(axis=0), 1e-24)
-    return sorted(np.argsort(-shares, kind="stable")[:MOST_RAW_COLUMNS].tolist())
+    return sorted(np.argsort(-shares, kind="stable")[:MAX_RAW_COLUMNS].tolist())
 
 
 def names_of_columns(data: pl.DataFrame | np.ndarray) -> list[str]:

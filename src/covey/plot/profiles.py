@@ -13,7 +13,8 @@ from covey.segments.explanation import Segment
 
 __all__ = ["segment_profiles", "segment_sizes"]
 
-_MOST_SEGMENTS, _MOST_COLUMNS = 40, 12
+_MAX_SEGMENTS = 40
+_MAX_COLUMNS = 12
 
 
 def telling_columns(findings: Findings) -> list[int]:
@@ -27,7 +28,7 @@ def telling_columns(findings: Findings) -> list[int]:
 def _largest(findings: Findings) -> list[Segment]:
     if not findings.segments:
         raise ValueError("There is nothing to draw: the model found no segment, or no column may be shown.")
-    return sorted(findings.segments, key=lambda segment: -segment.size)[:_MOST_SEGMENTS]
+    return sorted(findings.segments, key=lambda segment: -segment.size)[:_MAX_SEGMENTS]
 
 
 def _titles(segments: Sequence[Segment]) -> list[str]:
@@ -53,7 +54,8 @@ def segment_profiles(model: Any, X: Any) -> Figure:
     It has the 40 largest segments and the 12 columns that differ most. The arguments are those of `segment_map`.
     """
     findings = findings_of(model, X)
-    segments, places = _largest(findings), telling_columns(findings)[:_MOST_COLUMNS]
+    segments = _largest(findings)
+    places = telling_columns(findings)[:_MAX_COLUMNS]
     if not places:
         raise ValueError("There is nothing to draw: the table has no number, date or category.")
     grid = [[segment.profiles[place] for place in places] for segment in segments]

@@ -10,12 +10,12 @@ from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
 from covey.tables.columns.aggregates import group_means
 from covey.tables.encoders import NumberEncoder
-from covey.tables.wording import show_column
+from covey.tables.names import show_column
 
 __all__ = ["segment_map"]
 
 _WITHIN = 0.3  # Spread within segments only picks a direction where their means give none.
-_MOST_BADGES = 40
+_MAX_BADGES = 40
 
 
 class View(NamedTuple):
@@ -27,7 +27,8 @@ class View(NamedTuple):
 
 
 def view_of(findings: Findings) -> View:
-    features, names = findings.features, [shortened(name, 60) for name in findings.feature_names]
+    features = findings.features
+    names = [shortened(name, 60) for name in findings.feature_names]
     if features.shape[1] == 1:
         scatter = np.random.default_rng(0).random(len(features))
         return View(np.c_[features, scatter], [names[0], "spread at random"], None)
@@ -38,7 +39,8 @@ def view_of(findings: Findings) -> View:
     offsets /= np.abs(offsets).max() or 1
     means = own_means(offsets, findings.labels[findings.places])
     directions = randomized_svd(means + _WITHIN * (offsets - means), 2, n_iter=3, random_state=0)[2]
-    points, total = offsets @ directions.T, np.square(offsets).sum()
+    points = offsets @ directions.T
+    total = np.square(offsets).sum()
     is_text = not findings.is_raw and findings.model.space_.vocabulary is not None
     titles = ["" if is_text else _title(direction, findings) for direction in directions]
     return View(points, titles, float(np.square(points).sum() / total) if total else 1.0)
@@ -46,11 +48,14 @@ def view_of(findings: Findings) -> View:
 
 def _title(direction: np.ndarray, findings: Findings) -> str:
     """The features that change most along a direction."""
-    preparation, sizes, parts = findings.preparation, np.abs(direction), []
+    preparation = findings.preparation
+    sizes = np.abs(direction)
+    parts = []
     numbers = {encoder.name: encoder for encoder in preparation.numbers.values()}
     levels = {name for encoder in preparation.encoders for name in encoder.feature_names} - set(numbers)
     for place in np.argsort(-sizes)[: min(2, np.count_nonzero(sizes > sizes.max() / 2))]:
-        name, rises = findings.feature_names[place], bool(direction[place] > 0)
+        name = findings.feature_names[place]
+        rises = bool(direction[place] > 0)
         if name in levels:
             parts.append(f"{('less', 'more')[rises]} often {shortened(name, 20)}")
         else:
@@ -83,13 +88,14 @@ def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
     if not has_units or len(findings.feature_names) == 1:
         axes.set_yticks([])
 
-    size, alpha = np.interp(len(points), [100, 3000], [7, 3.6]), np.interp(len(points), [100, 3000], [0.8, 0.5])
+    size = np.interp(len(points), [100, 3000], [7, 3.6])
+    alpha = np.interp(len(points), [100, 3000], [0.8, 0.5])
     shades = np.where(labels < 0, -1, labels % len(PALETTE))
     for shade in np.unique(shades):
         x, y = points[shades == shade].T
         axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=segment_colour(shade), alpha=alpha)
     axes.plot(*crosses.T, "x", markersize=size + 2, markeredgewidth=1, color=INK, alpha=0.7)
-    numbers = largest_labels(labels, _MOST_BADGES)
+    numbers = largest_labels(labels, _MAX_BADGES)
     for number in reversed(numbers):
         own = points[labels == number]
         x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]  # The middle of a ring is not in it.

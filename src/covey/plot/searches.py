@@ -1,15 +1,18 @@
-"""How the entries of a comparison approach the best cost."""
+"""How costs fall: those of a comparison's entries, and a network's errors as it learns."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from sklearn.utils.validation import check_is_fitted
+
+from covey.plot.style import MUTED, PALETTE, tidy
 
 if TYPE_CHECKING:
     from covey.comparison.result import Comparison, Run
 
-__all__ = ["convergence"]
+__all__ = ["convergence", "error_curves"]
 
 _N_POINTS = 300
 _DASHES = "-", "--", "-.", ":"
@@ -42,7 +45,8 @@ def convergence(comparison: "Comparison") -> Figure:
     best = float(comparison.runs["cost"].to_numpy().min())
     relative = best > 0 and comparison.runs["clusters"].count() > 0
     figure = Figure(figsize=(11, 4.6), layout="constrained")
-    panels, excesses = figure.subplots(1, 2, sharey=True), []
+    panels = figure.subplots(1, 2, sharey=True)
+    excesses = []
     for place, name in enumerate(comparison.table["method"]):
         style = {"color": f"C{place}", "linestyle": _DASHES[place % len(_DASHES)], "drawstyle": "steps-post"}
         for axes, unit in zip(panels, ("seconds", "evaluations"), strict=True):
@@ -64,4 +68,38 @@ def convergence(comparison: "Comparison") -> Figure:
     for text in legend.get_texts():
         text.set_parse_math(False)
     figure.suptitle(comparison.heading, fontsize="medium")
+    return figure
+
+
+def error_curves(model: Any) -> Figure:
+    """Draw a network's error during the search for its starting weights, and then after each epoch of training.
+
+    Parameters
+    ----------
+    model : NetworkClassifier or TableClassifier
+        Fitted. The test curve appears if it was given test rows.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    network = getattr(model, "network_", model)
+    check_is_fitted(network, "training_errors_")
+    has_search = len(network.search_errors_) > 0
+    figure = Figure(figsize=(10 if has_search else 7, 4.2), layout="constrained")
+    panels = figure.subplots(1, 1 + has_search, sharey=True, squeeze=False, width_ratios=[1] * has_search + [2.2])[0]
+    if has_search:
+        panels[0].plot(*network.search_errors_.T, color=PALETTE[4], drawstyle="steps-post", marker="o", markersize=3)
+        panels[0].set(title="Search for the starting weights", xlabel="networks scored")
+
+    axes = panels[-1]
+    for name, colour, dashes in zip(("training", "validation", "test"), PALETTE, ("-", "--", "-."), strict=False):
+        if len(errors := getattr(network, f"{name}_errors_")):
+            axes.plot(np.arange(1, len(errors) + 1), errors, dashes, color=colour, label=f"{name} rows")
+    axes.axvline(network.best_iteration_, color=MUTED, linestyle=":", label=f"epochs used: {network.best_iteration_}")
+    axes.set(title="Training", xlabel="epoch")
+    axes.legend(frameon=False)
+    for panel in panels:
+        tidy(panel).xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    panels[0].set(ylabel="mean squared error", ylim=(0, None))
     return figure

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 __all__ = ["component_planes", "hit_map", "u_matrix"]
 
-MOST_PLANES = 64
-_MOST_BADGES, _PLANES_ACROSS = 40, 4
+MAX_PLANES = 64
+_MAX_BADGES = 40
+_PLANES_ACROSS = 4
 _MARGIN = 0.1
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#f7f9fb", "#4d5a6b"])
 _VALUES = LinearSegmentedColormap.from_list("values", [LOW, "#f7f7f5", HIGH])
@@ -47,7 +48,8 @@ def _figure(grid: Grid, n_panels: int, width: float, bar_room: float, title_room
     inner_width = width - bar_room - 2 * _MARGIN
     inner_height = inner_width * min(max((bottom - top) / (right - left), 0.3), 1.3)
     height = inner_height + title_room + 2 * _MARGIN
-    figure, panels = Figure(figsize=(width * n_across, height * n_down)), []
+    figure = Figure(figsize=(width * n_across, height * n_down))
+    panels = []
     for place in range(n_panels):
         down, across = divmod(place, n_across)
         corner = across * width + _MARGIN, (n_down - 1 - down) * height + _MARGIN
@@ -89,7 +91,7 @@ def _outline(axes: Axes, grid: Grid, clusters: np.ndarray, width: float) -> None
 def _number(axes: Axes, grid: Grid, clusters: np.ndarray) -> None:
     """Put each cluster's number on the most central of its units."""
     numbers = np.unique(clusters[clusters >= 0])
-    for number in numbers.tolist() if len(numbers) <= _MOST_BADGES else []:
+    for number in numbers.tolist() if len(numbers) <= _MAX_BADGES else []:
         places = grid.positions(np.flatnonzero(clusters == number))
         across, down = places[np.square(places - np.median(places, axis=0)).sum(axis=1).argmin()]
         badge = {"boxstyle": "circle", "facecolor": segment_colour(number), "edgecolor": "white"}
@@ -133,7 +135,8 @@ def hit_map(som: "SelfOrganizingMap", X: Any = None, clusters: Any = None) -> Fi
     -------
     matplotlib.figure.Figure
     """
-    grid, clusters = _grid_of(som), _clusters_of(som, clusters)
+    grid = _grid_of(som)
+    clusters = _clusters_of(som, clusters)
     hits = som.hits_ if X is None else np.bincount(som.winners(X), minlength=grid.size)
     figure, (axes,) = _figure(grid, 1, 5.5, 0, 0.25)
     colours = to_rgba_array(segment_colours(np.zeros(grid.size, int) if clusters is None else clusters))
@@ -167,15 +170,17 @@ def component_planes(
     -------
     matplotlib.figure.Figure
     """
-    grid, clusters, d = _grid_of(som), _clusters_of(som, clusters), som.n_features_in_
+    grid = _grid_of(som)
+    clusters = _clusters_of(som, clusters)
+    d = som.n_features_in_
     titles = list(getattr(som, "feature_names_in_", (f"feature {at}" for at in range(d))) if names is None else names)
     if len(titles) != d:
         raise ValueError(f"There are {len(titles)} names, but the map has {d} features.")
     features = range(d) if features is None else [features] if np.isscalar(features) else list(features)
     if unknown := [feature for feature in features if feature not in titles and feature not in range(d)]:
         raise ValueError(f"The map has no feature {unknown[0]!r}.")
-    if not 0 < len(features) <= MOST_PLANES:
-        raise ValueError(f"From 1 to {MOST_PLANES} planes can be drawn, not {len(features):,}. Choose some features.")
+    if not 0 < len(features) <= MAX_PLANES:
+        raise ValueError(f"From 1 to {MAX_PLANES} planes can be drawn, not {len(features):,}. Choose some features.")
     figure, panels = _figure(grid, len(features), 2.7, 0.65, 0.3)
     for axes, feature in zip(panels, features, strict=True):
         place = titles.index(feature) if isinstance(feature, str) else int(feature)

@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, MUTED, RULE, NOISE = "#1d2733", "#5b6776", "#d5dae1", "#aab1bb"
-HIGH, LOW = "#e8833a", "#3d8bd4"
+INK = "#1d2733"
+MUTED = "#5b6776"
+RULE = "#d5dae1"
+NOISE = "#aab1bb"
+HIGH = "#e8833a"
+LOW = "#3d8bd4"
 """For values above and below the usual."""
 PALETTE = (
     *("#2f6fd0", "#d9640f", "#14906a", "#b83a8f", "#7455c9", "#9c7a00"),

@@ -14,9 +14,12 @@ from covey.plot.style import INK, MUTED, literal, new_axes, segment_colour
 
 __all__ = ["dendrogram"]
 
-_USUAL_LEAVES, _MOST_USUAL_LEAVES, _MOST_LEAVES = 40, 80, 1000
-_MOST_BADGES = 30
-_LEAF_WIDTH, _LETTER_WIDTH = 0.15, 0.07  # inches
+_USUAL_LEAVES = 40
+_MAX_USUAL_LEAVES = 80
+_MAX_LEAVES = 1000
+_MAX_BADGES = 30
+_LEAF_WIDTH = 0.15
+_LETTER_WIDTH = 0.07  # inches
 
 
 def _tree_of(source: Any) -> tuple[np.ndarray, int, np.ndarray | None]:
@@ -31,7 +34,9 @@ def _tree_of(source: Any) -> tuple[np.ndarray, int, np.ndarray | None]:
 
 def _leaves(children: np.ndarray, n_leaves: int, segments: dict[int, int]) -> list[int]:
     """The nodes at the foot of the picture, from left to right. Each node drawn inherits its parent's segment."""
-    n, leaves, waiting = len(children) + 1, [], [2 * len(children)]
+    n = len(children) + 1
+    leaves = []
+    waiting = [2 * len(children)]
     while waiting:
         node = waiting.pop()
         if node <= 2 * n - 1 - n_leaves:
@@ -63,10 +68,11 @@ def dendrogram(
     matplotlib.figure.Figure
     """
     tree, own_count, numbering = _tree_of(source)
-    children, n = children_of(tree), len(tree) + 1
+    children = children_of(tree)
+    n = len(tree) + 1
     k = own_count if n_clusters is None else check_integer("n_clusters", n_clusters, 1, n)
-    usual = min(max(_USUAL_LEAVES, 2 * k), _MOST_USUAL_LEAVES)
-    n_leaves = min(n, usual if n_leaves is None else check_integer("n_leaves", n_leaves, 1, _MOST_LEAVES))
+    usual = min(max(_USUAL_LEAVES, 2 * k), _MAX_USUAL_LEAVES)
+    n_leaves = min(n, usual if n_leaves is None else check_integer("n_leaves", n_leaves, 1, _MAX_LEAVES))
     if names is not None and len(names) != n:
         raise ValueError(f"There are {len(names)} names, but the tree has {n} rows.")
     roots = roots_of(children, k) if 1 < k <= n_leaves else []
@@ -82,9 +88,12 @@ def dendrogram(
     ]
     below = 0.45 + _LETTER_WIDTH * max(map(len, texts))
     figure, axes = new_axes(max(7.0, 1 + _LEAF_WIDTH * n_leaves), 3.6 + below, (0.8, below, 0.15, 0.25))
-    places, lines, colours = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}, [], []
+    places = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}
+    lines = []
+    colours = []
     for merge in range(n - n_leaves, n - 1):
-        pair, height = children[merge].tolist(), tree[merge, 2]
+        pair = children[merge].tolist()
+        height = tree[merge, 2]
         middle = (places[pair[0]][0] + places[pair[1]][0]) / 2
         places[n + merge] = middle, height
         lines += [[places[child], (places[child][0], height)] for child in pair]
@@ -95,7 +104,7 @@ def dendrogram(
     if roots:
         cut = (tree[n - k, 2] + (tree[n - k - 1, 2] if k < n else 0)) / 2
         axes.axhline(cut, color=INK, linewidth=0.8, linestyle=":")
-        for root in [root for root in roots if segments[root] >= 0] if k <= _MOST_BADGES else ():
+        for root in [root for root in roots if segments[root] >= 0] if k <= _MAX_BADGES else ():
             badge = {"boxstyle": "circle,pad=0.2", "color": segment_colour(segments[root])}
             style: dict[str, Any] = {"color": "white", "fontsize": 7, "ha": "center", "va": "center", "bbox": badge}
             axes.text(places[root][0], cut, str(segments[root]), **style)

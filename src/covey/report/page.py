@@ -1,14 +1,20 @@
 """Putting the page together."""
 
+import base64
+import io
 import os
+import re
+import warnings
 from functools import cache
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 import covey
 from covey.evaluation.choosing import KChoice
@@ -18,12 +24,15 @@ from covey.plot.findings import findings_of, names_of_columns
 from covey.plot.profiles import telling_columns
 from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
-from covey.report.exhibit import Subject
-from covey.report.pictures import as_address
+from covey.report.exhibits import Subject
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.io.outputs import replacing_file
 
 LONGEST_TEXT = 1000
+_MAX_SHAPES = 1500
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Text stays text, so the reader's fonts draw every script. The salt makes the page repeatable.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "covey", "svg.image_inline": True, "savefig.bbox": "standard"}
 
 
 def write_report(
@@ -65,7 +74,9 @@ def write_report(
 def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None = None) -> str:
     findings = findings_of(model, X)
     k = int(np.count_nonzero(np.bincount(findings.labels + 1)[1:]))
-    verdict, view, module = sections.verdict_on(findings, k, choice), view_of(findings), findings.method.exhibits
+    verdict = sections.verdict_on(findings, k, choice)
+    view = view_of(findings)
+    exhibits = findings.method.exhibits
     subject = Subject(findings)
     return template().render(
         title=title,
@@ -83,7 +94,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
-        exhibits=import_module(f"covey.{module}").exhibits(subject) if module and subject.estimator is not None else [],
+        exhibits=resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else [],
     )
 
 
@@ -105,3 +116,18 @@ def template() -> Template:
     environment.globals.update(style=style, say=sections, as_address=as_address)
     environment.filters.update(short=style.shortened, percent=sections.percent, counted=sections.counted)
     return environment.get_template("page.html")
+
+
+def as_address(figure: Figure) -> Markup:
+    """A data address for an `img` element, in which a picture can neither run nor fetch anything."""
+    for axes in figure.axes:
+        for shapes in axes.collections:
+            if len(shapes.get_offsets()) > _MAX_SHAPES or len(shapes.get_paths() or ()) > _MAX_SHAPES:  # type: ignore[arg-type]
+                shapes.set_rasterized(True)
+    svg = io.StringIO()
+    with rc_context(_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return (
+        Markup("data:image/svg+xml;base64,") + base64.b64encode(_NOT_IN_XML.sub(" ", svg.getvalue()).encode()).decode()
+    )

@@ -8,11 +8,11 @@ from covey.evaluation.choosing import KChoice
 from covey.plot.evidence import candidates_of
 from covey.plot.findings import Findings
 from covey.plot.profiles import telling_columns
-from covey.report.exhibit import Table
+from covey.report.exhibits import Table
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile
 from covey.tables.encoders import ENCODERS, NumberEncoder
-from covey.tables.wording import show_column
+from covey.tables.names import show_column
 
 N_TYPICAL_COLUMNS = 6
 N_REASONS = 10
@@ -36,13 +36,16 @@ def percent(share: float) -> str:
 
 def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     """Whether the `k` segments are natural groups. `choice` is the evidence for a bare estimator, if it has none."""
-    model, candidates = findings.model, candidates_of(choice or findings.model)
+    model = findings.model
+    candidates = candidates_of(choice or findings.model)
     if findings.is_raw and findings.method.count_parameter is None:
         return Verdict("unjudged", f"The method found {counted(k, 'segment')} by itself.", [])
     if not findings.is_raw:
-        is_clear, text = model.choice_.is_clear, model.choice_.verdict
+        is_clear = model.choice_.is_clear
+        text = model.choice_.verdict
     elif not candidates:
-        is_clear, text = False, "The number of segments comes from the settings; no test was made for natural groups."
+        is_clear = False
+        text = "The number of segments comes from the settings; no test was made for natural groups."
     elif is_clear := candidates[0]["clear"]:
         text = f"The rows form natural groups, and {counted(k, 'segment')} fit them best."
     elif k == 1:
@@ -57,7 +60,8 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
 def comparison(profile: Profile) -> str:
     """A trait's figures, beside those of all rows."""
     if profile.kind != "category":
-        own, usual = profile.shown, profile.shown_overall
+        own = profile.shown
+        usual = profile.shown_overall
         if own == usual:  # The difference is in the spread.
             own = middle_half(profile.quartiles, profile.kind) or own
             usual = middle_half(profile.overall_quartiles, profile.kind) or usual

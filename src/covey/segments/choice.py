@@ -5,6 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
 
 from covey.evaluation.choose_k import choose_k
 from covey.evaluation.choosing import KChoice
@@ -12,21 +15,29 @@ from covey.evaluation.partition import Partition
 from covey.kmeans.estimator import KMeans
 from covey.segments.matching import stability
 from covey.segments.space import Rows, Space
-from covey.segments.splits import finest_clear_cut, nearest_centres
 from covey.tables.columns.aggregates import GROUP_ROWS, safe_mean
-from covey.tables.columns.covariance import Symmetric, of_covariance
+from covey.tables.columns.covariance import Symmetric, inverse, of_covariance
 from covey.tables.columns.preparation import Preparation
-from covey.tables.columns.relevance import Relevance
+from covey.tables.columns.relevance import Relevance, has_valley
 
-MOST_SEGMENTS, MOST_TOPICS = 12, 20
-USEFUL_COUNTS, HUMP_COUNTS = range(3, 9), range(2, 7)
-SMALL_SHARE, SMALL_SIZE = 0.03, 8
+USUAL_MAX_SEGMENTS = 12
+USUAL_MAX_TOPICS = 20
+USEFUL_COUNTS = range(3, 9)
+HUMP_COUNTS = range(2, 7)
+SMALL_SHARE = 0.03
+SMALL_SIZE = 8
 MAX_BLOCKS_TESTED = 6
 CHOOSING_ROWS = 5000
 FEW_ROWS_A_SEGMENT = 30
 SHRINKAGE = 0.5
 DISTINCT = 0.5
 """The silhouette from which Kaufman and Rousseeuw call a structure reasonable."""
+MAX_EXTRA = 5
+FEW_ROWS = 1000
+MIN_ELBOW = 1.55
+VALLEY_SCORE = 3.0
+MIN_SUPPORT = 0.2
+COPY_SUPPORT = 0.9
 
 
 class Choice(NamedTuple):
@@ -62,9 +73,10 @@ def choose_segments(
     if n <= (ks[0] if ks else 2):
         return space, Choice(ks[0] if ks else 1, False, "The rows are too few to show groups.", None)
     rows = rows.take(slice(CHOOSING_ROWS))
-    usual = range(2, min(MOST_SEGMENTS if space.vocabulary is None else MOST_TOPICS, max(n // 5, 3)) + 1)
+    usual = range(2, min(USUAL_MAX_SEGMENTS if space.vocabulary is None else USUAL_MAX_TOPICS, max(n // 5, 3)) + 1)
     settings: dict[str, Any] = {"metric": space.metric, "random_state": seed, "n_jobs": n_jobs}
-    preparation, features = space.preparation, rows.features
+    preparation = space.preparation
+    features = rows.features
     may_adjust = may_adjust and space.vocabulary is None
 
     if may_adjust and (smooth := _smooth_blocks(preparation, features, usual, settings)):
@@ -81,7 +93,9 @@ def choose_segments(
         )
         rounded = choose_k(features @ mixing, tried, **settings)
         if rounded.clear:
-            preparation, features, evidence = replace(preparation, mixing=mixing), features @ mixing, rounded
+            preparation = replace(preparation, mixing=mixing)
+            features = features @ mixing
+            evidence = rounded
 
     k = (
         finest_clear_cut(evidence, features, preparation)
@@ -107,10 +121,12 @@ def _safe_centres(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def with_valleys(space: Space, rows: Rows, seed: int, n_jobs: int | None) -> Space:
     """Find where to cut each number into categories, so that no cut goes through one of its humps."""
-    preparation, valleys = space.preparation, []
+    preparation = space.preparation
+    valleys = []
     sample = preparation.scores(rows.values[:CHOOSING_ROWS])
     for scores, weight in zip(sample.T, preparation.weights * preparation.is_number, strict=True):
-        scores, centres = scores[np.isfinite(scores), None], np.empty(0)
+        scores = scores[np.isfinite(scores), None]
+        centres = np.empty(0)
         if weight and len(np.unique(scores)) >= FEW_ROWS_A_SEGMENT:
             evidence = choose_k(scores, HUMP_COUNTS, random_state=seed, n_jobs=n_jobs)
             centres = np.sort(evidence.centres_for(evidence.k)[:, 0]) if evidence.clear else centres
@@ -216,3 +232,58 @@ def _verdict(k: int, evidence: KChoice, was_given: bool) -> str:
     others = [str(candidate["k"]) for candidate in evidence.candidates if candidate["k"] != k][:2]
     runners_up = f" The next best numbers were {' and '.join(others)}." if len(others) == 2 else ""
     return f"The table has natural groups, and {k} segments fit them best.{runners_up}"
+
+
+def finest_clear_cut(evidence: KChoice, features: np.ndarray, preparation: Preparation) -> int:
+    """The largest k, from the best cut up, whose every further split is real."""
+    if not preparation.weights[preparation.is_number].any():
+        return evidence.best_cut
+    plain = features if preparation.mixing is None else features @ inverse(preparation.mixing)
+    # A few rows cannot show a deep valley, so a sharp elbow counts for half of one.
+    is_few = evidence.n_rows < FEW_ROWS
+    elbows = [each["k"] for each in evidence.candidates[:3] if is_few and each["elbow"] > MIN_ELBOW]
+    coarse = evidence.centres_for(evidence.best_cut)
+    for k in evidence.ks[(evidence.ks > evidence.best_cut) & (evidence.ks <= evidence.best_cut + MAX_EXTRA)][::-1]:
+        centres = evidence.centres_for(k)
+        labels = nearest_centres(features, centres)
+        families = nearest_centres(centres, coarse)
+        siblings = cdist(centres, centres) * (families[:, None] == families)
+        pairs = zip(*minimum_spanning_tree(csr_array(siblings)).nonzero(), strict=True)
+        groups = [(np.flatnonzero(labels == a), np.flatnonzero(labels == b)) for a, b in pairs]
+        depth = VALLEY_SCORE / 2 if k in elbows else VALLEY_SCORE
+        is_apart = all(_are_apart(features[a], features[b], depth) for a, b in groups)
+        if is_apart and all(_is_supported(plain[a], plain[b], preparation) for a, b in groups):
+            return int(k)
+    return evidence.best_cut
+
+
+def nearest_centres(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return (np.square(centres).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
+
+
+def _are_apart(first: np.ndarray, second: np.ndarray, depth: float) -> bool:
+    """Whether the rows thin out along the line between the two means."""
+    if min(len(first), len(second)) < 2:
+        return False
+    axis = first.mean(axis=0) - second.mean(axis=0)
+    along = [first @ axis, second @ axis]
+    spread = max(np.concatenate([each - each.mean() for each in along]).std(), axis @ axis / 10)
+    return has_valley(np.concatenate(along) / (2 * spread), depth)
+
+
+def _is_supported(first: np.ndarray, second: np.ndarray, preparation: Preparation) -> bool:
+    """Whether other columns agree with the one that differs most. One alone, such as a yes or no, splits any group."""
+    axis = first.mean(axis=0) - second.mean(axis=0)
+    owners = preparation.owners
+    if np.square(axis[preparation.is_number[owners]]).sum() <= axis @ axis / 2:
+        return False  # Categories leave gaps everywhere, so only numbers can show one.
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    votes = np.add.reduceat(np.concatenate([first, second]) * axis, starts, axis=1)
+    votes -= votes.mean(axis=0)
+    leader = votes[:, np.add.reduceat(axis**2, starts).argmax()]
+
+    def correlation(others: np.ndarray) -> np.ndarray:
+        return leader @ others / np.maximum(np.linalg.norm(leader) * np.linalg.norm(others, axis=0), 1e-300)
+
+    rest = votes[:, correlation(votes) < COPY_SUPPORT].sum(axis=1)
+    return bool(correlation(rest) > max(MIN_SUPPORT, 4 / np.sqrt(len(votes))))

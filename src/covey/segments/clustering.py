@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from covey.methods import build_estimator, find_method
-from covey.segments.counting import with_own_count
+from covey.methods import build_estimator, find_method, method_of
+from covey.segments.choice import Choice
 from covey.segments.matching import number_by_size, stability
 from covey.segments.space import Rows, Space
 
-MOST_SEGMENTS = 200
-STABILITY_ROWS, STABILITY_ROUNDS = 2000, 5
-TWIG_SHARE, MOST_TWIGS = 0.01, 100
+MAX_SEGMENTS = 200
+STABILITY_ROWS = 2000
+STABILITY_ROUNDS = 5
+TWIG_SHARE = 0.01
+MAX_TWIGS = 100
 _EFFORT_SETTINGS = ("search", "time_limit", "effort", "verbose")
+MAX_CLEAR_NOISE = 0.25
+MIN_CLEAR_STABILITY = 0.75
 
 
 class Clustering(NamedTuple):
@@ -57,10 +61,10 @@ def run_method(
 def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
     """Fit the estimator and return its labels. A tree is cut until `k` branches are more than twigs, which get -1."""
     found = np.asarray(estimator.fit_predict(X), np.intp)
-    if k is None or not hasattr(estimator, "recut"):
+    if k is None or not method_of(estimator).is_tree:
         return found
     least = min(max(TWIG_SHARE * len(found), 3), len(found) / (4 * k))
-    for count in range(k, min(k + MOST_TWIGS, len(found)) + 1):
+    for count in range(k, min(k + MAX_TWIGS, len(found)) + 1):
         labels = estimator.cut(count)
         if np.count_nonzero(is_branch := np.bincount(labels) >= least) == k:
             estimator.recut(count)
@@ -71,12 +75,12 @@ def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
 def segment_clusters(method: str, found: np.ndarray, n_labels: int) -> np.ndarray:
     """For each of the method's labels, whether it becomes a segment. If there are none, label 0 stands for all rows."""
     sizes = np.bincount(found[found >= 0], minlength=n_labels)
-    if find_method(method).count_parameter and np.count_nonzero(sizes) > MOST_SEGMENTS:
+    if not find_method(method).has_noise and np.count_nonzero(sizes) > MAX_SEGMENTS:
         raise ValueError(
-            f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MOST_SEGMENTS} "
+            f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MAX_SEGMENTS} "
             "segments can be explained. Loosen its setting, or give a number of segments."
         )
-    return (sizes > 0) & (number_by_size(found, len(sizes)) < MOST_SEGMENTS) if len(sizes) else np.ones(1, bool)
+    return (sizes > 0) & (number_by_size(found, len(sizes)) < MAX_SEGMENTS) if len(sizes) else np.ones(1, bool)
 
 
 def cluster_stability(
@@ -91,9 +95,11 @@ def cluster_stability(
     settings = {name: defaults[name] for name in _EFFORT_SETTINGS if name in defaults}
     settings |= {name: getattr(fitted, f"{name}_") for name in row.chosen_by_size}
     if k is None:  # It would see other clusters in a much thinner sample.
-        n_rows, n_rounds = len(found) * 9 // 10, 2
+        n_rows = len(found) * 9 // 10
+        n_rounds = 2
     else:
-        n_rows, n_rounds = min(len(found) * 2 // 3, max(STABILITY_ROWS, 40 * n_found)), STABILITY_ROUNDS
+        n_rows = min(len(found) * 2 // 3, max(STABILITY_ROWS, 40 * n_found))
+        n_rounds = STABILITY_ROUNDS
         settings[str(row.count_parameter)] = k
 
     def recluster(chosen: np.ndarray) -> np.ndarray:
@@ -106,3 +112,49 @@ def cluster_stability(
     if n_rows < max(n_found, 2):
         return np.zeros(found.max() + 1)
     return stability(found, recluster, n_rows, n_rounds, rng)
+
+
+def with_own_count(method: str, parameters: Mapping[str, Any] | None, has_count: bool) -> dict[str, Any] | None:
+    """The parameters with which a method decides the number of clusters, or None if it must be told one.
+
+    `has_count` is whether the user gave a number or a range, which then outranks a radius and the like.
+    """
+    name = find_method(method).count_parameter
+    given = dict(parameters or {})
+    if name is None or name in given:
+        return given
+    is_decided = not has_count and given.get(str(find_method(method).count_setting)) is not None
+    return given | {name: None} if is_decided else None
+
+
+def final_choice(
+    usual: Choice, method: str, k: int | None, found: np.ndarray, n_found: int, stabilities: np.ndarray
+) -> Choice:
+    """What is said once the method has run. `usual` is k-means's choice, and `k` is None if the method made its own.
+
+    `found` are the rows' labels, and `n_found` the clusters that the method saw.
+    """
+    if k is None:
+        return _own_choice(method, found, n_found, stabilities, usual)
+    if n_found != k:
+        return usual._replace(k=n_found, verdict=f"{usual.verdict} The method {method} filled {n_found} of the {k}.")
+    return usual
+
+
+def _own_choice(method: str, found: np.ndarray, n_found: int, stabilities: np.ndarray, usual: Choice) -> Choice:
+    k = len(np.unique(found[found >= 0]))
+    noise = float(np.mean(found < 0))
+    if n_found == 0:
+        return Choice(1, False, f"The method {method} found no dense group, so all the rows form one segment.", None)
+    if not find_method(method).has_noise:
+        is_clear = usual.is_clear and k == usual.k
+    else:
+        is_clear = k > 1 and noise < MAX_CLEAR_NOISE and stabilities[found[found >= 0]].mean() > MIN_CLEAR_STABILITY
+    verdict = f"The method {method} found {n_found:,} segment{'s' * (n_found > 1)} by itself."
+    if k < n_found:
+        verdict += f" Only the largest {k} are kept."
+    if noise >= 0.005:
+        verdict += f" About {noise:.0%} of the rows are in none."
+    if k > 1 and not is_clear:
+        verdict += " They may divide a continuum, and not be natural groups."
+    return Choice(k, bool(is_clear), verdict, None)

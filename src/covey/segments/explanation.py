@@ -1,5 +1,6 @@
 """Everything that is said about a segment."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from covey.segments.documents import top_terms
-from covey.segments.names import distinct_names, leading_traits
 from covey.segments.profiles import Profile, profile_segments
 from covey.segments.rules import Rule, find_rules, word_rules
-from covey.segments.sampling import Sample
-from covey.segments.space import Space
+from covey.segments.space import Sample, Space
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.columns.preparation import Preparation
 from covey.tables.io.layout import column_names
 
 N_TYPICAL = 3
 LIKENESS_ROWS = 5000
+MIN_STRENGTH = 0.2
+MAX_TRAITS = 4
 
 
 class TypicalRow(NamedTuple):
@@ -113,3 +114,36 @@ def profile_table(segments: tuple[Segment, ...]) -> pl.DataFrame:
             medians = pl.Series([each.quartiles[1] for each in profiles]).fill_nan(None)
             columns[name] = medians.floor().cast(pl.Int32).cast(pl.Date) if profiles[0].kind == "date" else medians
     return pl.DataFrame(columns)
+
+
+def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: Callable[[int], np.ndarray]) -> list[str]:
+    """The strongest traits among the columns that count, passing over those that repeat an earlier one.
+
+    `likeness` gives a column's squared correlation with each.
+    """
+    strengths = np.array([profile.strength for profile in profiles]) * counted
+    least = max(MIN_STRENGTH, 0.4 * strengths.max(initial=0))
+    scores = strengths * (strengths >= least)
+    traits: list[str] = []
+    while len(traits) < MAX_TRAITS and scores.any():
+        best = int(scores.argmax())
+        traits.append(profiles[best].trait)
+        scores *= np.interp(likeness(best), [0.4, 0.7], [1, 0.4])
+        scores[best] = 0
+    return traits
+
+
+def distinct_names(traits: list[list[str]], length: int) -> list[str]:
+    """Each name takes `length` traits, and more while another segment has the same ones."""
+    lengths = [length] * len(traits)
+    for _ in range(max(map(len, traits), default=0)):
+        chosen = [frozenset(each[:count]) for each, count in zip(traits, lengths, strict=True)]
+        uses = Counter(chosen)
+        lengths = [count + (uses[each] > 1) for each, count in zip(chosen, lengths, strict=True)]
+    names = []
+    seen = Counter[str]()
+    for each, count in zip(traits, lengths, strict=True):
+        name = ", ".join(each[:count]) or ("near the average" if len(traits) > 1 else "all rows")
+        seen[name] += 1
+        names.append(name[0].upper() + name[1:] + (f" ({seen[name]})" if seen[name] > 1 else ""))
+    return names

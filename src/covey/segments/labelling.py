@@ -9,10 +9,8 @@ import polars as pl
 from covey.methods import find_method
 from covey.segments.clustering import Clustering, segment_clusters
 from covey.segments.passes import all_rows, rows_in_chunks
-from covey.segments.prototypes import Prototypes, fit_prototypes
-from covey.segments.regions import Placement, Regions, find_regions
-from covey.segments.sampling import Sample
-from covey.segments.space import Rows, Space
+from covey.segments.prototypes import Placement, Prototypes, Regions, find_regions, fit_prototypes
+from covey.segments.space import Rows, Sample, Space
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.io.long_table import LongTable
 
@@ -60,14 +58,14 @@ def fit_labeller(clustering: Clustering, space: Space, rows: Rows, n_threads: in
     method = find_method(clustering.method)
     estimator = clustering.estimator
     n_labels = getattr(estimator, "n_clusters_", 0)
-    has_noise = method.count_parameter is None and n_labels > 0
+    has_noise = method.has_noise and n_labels > 0
     is_segment = segment_clusters(clustering.method, clustering.labels, n_labels)
     regions = find_regions(rows, clustering.labels, is_segment, has_noise, clustering.means)
     found = regions.place(rows, clustering.labels).labels
     if method.summarises and np.bincount(found, minlength=len(is_segment)).min() >= GROUP_ROWS:
         return Labeller(space, method.takes, estimator, None, regions, n_threads), found
 
-    centres = getattr(estimator, "cluster_centers_", None) if method.takes == "numbers" else None
+    centres = estimator.cluster_centers_ if method.has_centres else None
     prototypes = fit_prototypes(rows.features, found, centres, has_noise, n_threads)
     found = prototypes.predict(rows.features, n_threads)
     is_segment = np.isin(np.arange(len(is_segment)), found)

@@ -28,7 +28,8 @@ def stability(
     After C. Hennig, "Cluster-wise assessment of cluster stability", 2007. `recluster` takes row numbers.
     """
     n_labels = int(labels.max()) + 1
-    totals, counts = np.zeros(n_labels), np.zeros(n_labels)
+    totals = np.zeros(n_labels)
+    counts = np.zeros(n_labels)
     for _ in range(n_rounds):
         rows = np.sort(rng.choice(len(labels), n_rows, replace=False))
         totals += overlaps(labels[rows], recluster(rows), n_labels).max(axis=1)

@@ -80,7 +80,8 @@ def finish_exactly(estimator: KMeans, space: Space, table: LongTable) -> Iterato
     if sum(chunk.n_rows for chunk in ordinary) >= len(centres):
         exact: Any = clone(estimator).set_params(init=centres, search="lloyd", n_init="auto", time_limit=None)
         fit_chunks(exact, ChunkedRows(ordinary, space.n_features, centres.dtype), table.scheduler, wants_labels=False)
-        estimator.cluster_centers_, estimator.inertia_ = exact.cluster_centers_, exact.inertia_
+        estimator.cluster_centers_ = exact.cluster_centers_
+        estimator.inertia_ = exact.inertia_
     unread = np.empty((0, 0))
     return (Rows(unread, chunk.read(), mask) for chunk, mask in _beside(stored, is_extreme))
 

@@ -9,7 +9,7 @@ from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder, NumberEncoder
 from covey.tables.encoders.category import OTHER
 from covey.tables.encoders.number import Grade
-from covey.tables.wording import show_column
+from covey.tables.names import show_column
 
 
 class Profile(NamedTuple):
@@ -63,7 +63,8 @@ def _number_profiles(
 ) -> list[Profile]:
     order = np.argsort(values)
     order = order[np.isfinite(values[order])]
-    values, labels = values[order], labels[order]
+    values = values[order]
+    labels = labels[order]
     _, starts, counts = np.unique(values, return_index=True, return_counts=True)
     ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
     is_whole = bool((values == values.round()).all())
@@ -71,7 +72,8 @@ def _number_profiles(
     profiles = []
     for number in numbers:
         is_inside = labels == number
-        inside, n_outside = values[is_inside], np.count_nonzero(~is_inside)
+        inside = values[is_inside]
+        n_outside = np.count_nonzero(~is_inside)
         quartiles = _quartiles(inside, encoder, is_whole)
         contrast = strength = 0.0
         trait = ""
@@ -97,7 +99,8 @@ def _level_profiles(
     labels = labels[~np.isnan(codes)]
     codes = codes[~np.isnan(codes)].astype(np.intp)
     totals = np.bincount(codes, minlength=max(len(encoder.labels), 1))
-    names, words = (*encoder.labels, OTHER)[: len(totals)], show_column(encoder.name)
+    names = (*encoder.labels, OTHER)[: len(totals)]
+    words = show_column(encoder.name)
     overall = totals / max(len(codes), 1)
     profiles = []
     for number in numbers:

@@ -1,21 +1,83 @@
-"""Labelling rows by prototypes, in place of a method that would need its rows to do so.
+"""Where the segments lie: their means and reaches, and prototypes for a method that would need its rows to predict.
 
-Each prototype is the mean of several rows of one cluster, so a saved model holds no row.
+Each point is the mean of several rows of one cluster, so a saved model holds no row.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from covey.lloyd.nearest import nearest_labels
-from covey.segments.regions import FAR
+from covey.segments.space import Rows
 from covey.tables.columns.aggregates import GROUP_ROWS, group_means, safe_mean
 
+FAR = 1.6
+"""A row is unlike its segment past this many times the distance that holds 95% of the segment's rows."""
 MAX_PROTOTYPES = 2000
 MAX_VALUES = 500_000
 LLOYD_STEPS = 3
 ENOUGH_AGREEMENT = 0.999
+
+
+class Placement(NamedTuple):
+    """Something about each of some rows."""
+
+    labels: np.ndarray
+    distances: np.ndarray
+    outliers: np.ndarray
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "Placement":
+        return cls(np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows, bool))
+
+    def fill(self, rows: slice | np.ndarray, part: "Placement") -> None:
+        for values, own in zip(self, part, strict=True):
+            values[rows] = own
+
+
+class Regions(NamedTuple):
+    """Each array has an entry for each of the method's labels."""
+
+    centres: np.ndarray
+    reaches: np.ndarray
+    is_segment: np.ndarray
+    allows_noise: bool
+
+    def place(self, rows: Rows, labels: np.ndarray) -> Placement:
+        """A row of a cluster that is no segment is noise or, where there is no noise, goes to the nearest segment."""
+        labels = np.array(labels, np.intp)
+        strays = ~np.append(self.is_segment, False)[np.minimum(labels, len(self.is_segment))]
+        if self.allows_noise:
+            labels[strays] = -1
+        elif strays.any():
+            segments = np.flatnonzero(self.is_segment)
+            labels[strays] = segments[cdist(rows.features[strays], self.centres[segments]).argmin(axis=1)]
+        offsets = self.centres.take(labels, axis=0)
+        offsets -= rows.features
+        distances = np.where(labels < 0, np.nan, np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
+        return Placement(labels, distances, rows.is_outlier | (labels < 0) | (distances > self.reaches[labels]))
+
+
+def find_regions(
+    rows: Rows, found: np.ndarray, is_segment: np.ndarray, allows_noise: bool, given: np.ndarray | None = None
+) -> Regions:
+    """`found` are the method's labels. Unless centres are `given`, they are the means of these rows."""
+    found = found if found.max() >= 0 else np.zeros_like(found)
+    is_member = np.append(is_segment, False)[found]
+    centres = np.zeros((len(is_segment), rows.features.shape[1])) if given is None else given.copy()
+    for label in np.unique(found[is_member]):
+        members = rows.features[found == label]
+        if given is None or len(members) < GROUP_ROWS:
+            centres[label] = safe_mean(members, rows.features)
+    regions = Regions(centres[: len(is_segment)], np.zeros(len(is_segment)), is_segment, allows_noise)
+    distances = regions.place(rows, found).distances
+    pooled = np.quantile(distances[is_member], 0.95)
+    for label in np.flatnonzero(is_segment):
+        regions.reaches[label] = np.quantile(np.r_[distances[found == label], pooled], 0.95)
+    least = max(pooled, 0.25 * np.sqrt(rows.features.var(axis=0).sum()), 1e-9)
+    return regions._replace(reaches=FAR * np.maximum(regions.reaches, least))
 
 
 class Prototypes(NamedTuple):
@@ -36,14 +98,16 @@ def fit_prototypes(
     features: np.ndarray, labels: np.ndarray, centres: np.ndarray | None, has_noise: bool, n_threads: int
 ) -> Prototypes:
     """The fewest prototypes that reproduce these labels, or those that come nearest. `centres` are the method's own."""
-    best, best_agreement = None, -1.0
+    best = None
+    best_agreement = -1.0
     for points, owners, size in _candidates(features, labels, centres, has_noise, n_threads):
         prototypes = Prototypes(points, owners, np.full(len(points), np.inf))
         if has_noise:
             prototypes = prototypes._replace(radii=_radii(prototypes, features, labels, size, n_threads))
         agreement = np.mean(prototypes.predict(features, n_threads) == labels)
         if agreement > best_agreement:
-            best, best_agreement = prototypes, agreement
+            best = prototypes
+            best_agreement = agreement
         if agreement >= ENOUGH_AGREEMENT:
             break
     assert best is not None

@@ -9,7 +9,7 @@ import polars as pl
 from covey.tables.columns.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import Encoder, NumberEncoder
-from covey.tables.wording import listed, rounded
+from covey.tables.names import listed, rounded
 
 MAX_CONDITIONS = 3
 MAX_LEVELS_NAMED = 3
@@ -88,7 +88,8 @@ def word_rules(
     """For each segment of texts, the rule that they mention any of its first few top terms."""
     rules = []
     for number, own in zip(numbers, terms, strict=True):
-        meets, options = np.zeros(len(labels), bool), []
+        meets = np.zeros(len(labels), bool)
+        options = []
         for count, term in enumerate(own[:MAX_WORDS_NAMED], 1):
             meets[words.filter(pl.col("word") == term)["row"].to_numpy()] = True
             text = f"{listed(list(columns), 'or')} mentions {listed(own[:count], 'or')}"
@@ -150,7 +151,8 @@ def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_num
             trial = [*trial[1:], test or trial[0]]
         if new_score < score + (MIN_GAIN if tests else 1e-9):
             break
-        tests, score = [*trial[1:], trial[0]], new_score
+        tests = [*trial[1:], trial[0]]
+        score = new_score
     return tests
 
 
@@ -158,8 +160,10 @@ def _best_test(
     others: list[_Test], bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_number: np.ndarray
 ) -> tuple[float, _Test | None]:
     rows = np.flatnonzero(_meeting(others, bins, len(is_inside)))
-    inside, n_inside = rows[is_inside[rows]], max(np.count_nonzero(is_inside), 1)
-    best_score, best = 0.0, None
+    inside = rows[is_inside[rows]]
+    n_inside = max(np.count_nonzero(is_inside), 1)
+    best_score = 0.0
+    best = None
     for place, (codes, size) in bins.items():
         hits, counts = (np.bincount(codes[each], minlength=size + 1)[:size] for each in (inside, rows))
         if is_number[place]:
@@ -169,7 +173,8 @@ def _best_test(
             choices = ranks <= np.arange(min(MAX_LEVELS_NAMED, max(size - 1, 0)))[:, None]
         scores = 2 * (choices @ hits) / (choices @ counts + n_inside)
         if scores.max(initial=0) > best_score:
-            best_score, best = float(scores.max()), _Test(place, np.append(choices[scores.argmax()], False))
+            best_score = float(scores.max())
+            best = _Test(place, np.append(choices[scores.argmax()], False))
     return best_score, best
 
 

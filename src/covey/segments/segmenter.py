@@ -13,19 +13,15 @@ from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation,
 from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
 from covey.jit.threads import thread_count
-from covey.kmeans.estimator import KMeans
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
-from covey.segments.clustering import MOST_SEGMENTS, Clustering, cluster_stability, run_method
-from covey.segments.counting import final_choice
+from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stability, final_choice, run_method
 from covey.segments.explanation import explain, profile_table
 from covey.segments.labelling import Labeller, fit_labeller
 from covey.segments.matching import number_as_before, number_by_size
 from covey.segments.passes import all_rows, finish_exactly, rows_in_chunks
-from covey.segments.prototypes import Prototypes
-from covey.segments.regions import Placement, Regions
-from covey.segments.sampling import Sample, draw_sample
-from covey.segments.space import Rows, Space, fit_space
+from covey.segments.prototypes import Placement, Prototypes, Regions
+from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
 from covey.tables.columns.roles import Column, Names, given_roles
@@ -216,8 +212,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
             ks = check_k_range(self.k_range)
         else:
             ks = [check.check_integer("n_clusters", self.n_clusters, 1)]
-        if ks and ks[-1] > MOST_SEGMENTS:
-            raise ValueError(f"At most {MOST_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
+        if ks and ks[-1] > MAX_SEGMENTS:
+            raise ValueError(f"At most {MAX_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
         build_estimator(self.method, ks[0] if ks else None, self.method_params)
         if (self.method_params or {}).get("metric") == "precomputed":
             raise ValueError("Segmenter measures a table's rows itself. It takes no precomputed distances.")
@@ -251,7 +247,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         method = find_method(self.method)
         if self.prototypes_ is None:
             estimator = self.estimator_
-            has_noise = method.count_parameter is None and estimator.n_clusters_ > 0
+            has_noise = method.has_noise and estimator.n_clusters_ > 0
         else:
             estimator = None
             has_noise = bool(np.isfinite(self.prototypes_.radii).any())
@@ -376,7 +372,7 @@ def _on_all_rows(
 ) -> tuple[Clustering, Iterable[Rows] | None]:
     """Finish k-means on all the rows of a table on disk. That leaves their features in a working copy."""
     estimator = clustering.estimator
-    if not (isinstance(table, LongTable) and isinstance(estimator, KMeans)):
+    if not (isinstance(table, LongTable) and find_method(clustering.method).streams):
         return clustering, None
     chunks = finish_exactly(estimator, space, table)
     estimator.labels_ = estimator.predict(sample.rows.features)

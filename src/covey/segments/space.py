@@ -1,4 +1,4 @@
-"""The space in which a table's rows are clustered: its prepared columns, or the words of its texts."""
+"""The space in which a table is clustered, its prepared columns or the words of its texts, and a sample in it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ MIN_DOCUMENT_WORDS = 8
 MAX_COLUMNS_BESIDE_DOCUMENTS = 3
 WIDE_STEP = 0.4
 THIRDS = (-0.43, 0.43)  # of a normal distribution
+MAX_VALUES = 16_000_000
+MIN_ROWS = 2000
 
 
 class Rows(NamedTuple):
@@ -129,3 +131,27 @@ def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mappin
         return ()
     lengths = np.bincount(words_in(sample, texts)["row"].to_numpy(), minlength=sample.height)
     return texts if np.quantile(lengths, 0.25) >= MIN_DOCUMENT_WORDS else ()
+
+
+class Sample(NamedTuple):
+    """Rows of a table in a random order, so that any stretch of them is a fair sample too."""
+
+    table: pl.DataFrame
+    places: np.ndarray
+    rows: Rows
+    n_drawn: int
+    """How many rows there were before the extreme ones were left out."""
+
+
+def draw_sample(
+    space: Space, table: pl.DataFrame, places: np.ndarray, min_rows: int, rng: np.random.Generator
+) -> Sample:
+    """`table` holds the rows at these `places`. Extreme ones are left out, if `min_rows` remain."""
+    values = space.preparation.read(table)
+    order = space.shuffled(table, values, rng)[: max(MAX_VALUES // max(space.n_features, 1), MIN_ROWS)]
+    rows = space.place(table[order], values[order])
+    n_drawn = len(order)
+    if np.count_nonzero(is_kept := ~rows.is_outlier) >= min_rows:
+        order = order[is_kept]
+        rows = rows.take(is_kept)
+    return Sample(table[order], places[order], rows, n_drawn)

@@ -15,10 +15,12 @@ import numpy as np
 import covey
 from covey.storage.migration import from_version_1
 
-FORMAT, VERSION = "covey model", 2
-_DOCUMENT, _CHECKSUM = "model.json", "checksum"
+FORMAT = "covey model"
+VERSION = 2
+_DOCUMENT = "model.json"
+_CHECKSUM = "checksum"
 _REPACKED_BYTES = 2**24  # We never compress, but a small file that someone has zipped again may unpack to this.
-_MOST_EMPTY_LINES = 2**24
+_MAX_EMPTY_LINES = 2**24
 
 
 class FileFault(ValueError):
@@ -106,6 +108,6 @@ def _array(content: bytes) -> np.ndarray:
 
 
 def shaped(cells: np.ndarray, shape: Sequence[int], order: Literal["C", "F"] = "C") -> np.ndarray:
-    if math.prod(shape) != len(cells) or math.prod(max(side, 1) for side in shape) > len(cells) + _MOST_EMPTY_LINES:
+    if math.prod(shape) != len(cells) or math.prod(max(side, 1) for side in shape) > len(cells) + _MAX_EMPTY_LINES:
         raise damaged("an array does not have its stated shape")
     return cells.reshape(shape, order=order)

@@ -15,7 +15,8 @@ def generator_state(generator: np.random.Generator | np.random.RandomState) -> d
 
 
 def make_generator(state: dict[str, Any]) -> np.random.Generator | np.random.RandomState:
-    bits, seeds = state["bits"], state["seeds"] or {}
+    bits = state["bits"]
+    seeds = state["seeds"] or {}
     # NumPy takes these on trust, as places in its buffers and as a size to allocate.
     places = {624: bits["state"].get("pos", 0), 4: bits.get("buffer_pos", 0), 1024: seeds.get("pool_size", 0)}
     if not all(0 <= place <= most for most, place in places.items()):

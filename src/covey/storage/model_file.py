@@ -46,7 +46,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     name = type(model).__name__
     if estimator_class(name) is not type(model):
         raise ValueError(f"covey.save(model, path) takes one of covey's own estimators, not a {name}.")
-    encoder, path = Encoder(), Path(path)
+    encoder = Encoder()
+    path = Path(path)
     encoded = encoder.encode(_without_rows(model) if name == "Segmenter" else model, name)
     with replacing_file(path) as scratch:
         write_archive(scratch, encoded, encoder.arrays)

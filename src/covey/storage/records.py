@@ -65,7 +65,8 @@ def field_names(kind: Any) -> tuple[str, ...] | None:
 def _defaults(kind: Any) -> dict[str, Any]:
     if not dataclasses.is_dataclass(kind):
         return kind._field_defaults
-    fields, absent = dataclasses.fields(kind), dataclasses.MISSING
+    fields = dataclasses.fields(kind)
+    absent = dataclasses.MISSING
     made = {field.name: field.default_factory() for field in fields if callable(field.default_factory)}
     return {field.name: field.default for field in fields if field.default is not absent} | made
 

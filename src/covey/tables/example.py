@@ -28,7 +28,8 @@ def planted_customers(n_rows: int = 3000, seed: int = 0) -> tuple[pl.DataFrame, 
     _, spend, visits, days, discount, years, plan = (np.array(column)[truth] for column in zip(*_SEGMENTS, strict=True))
     spend = spend * rng.lognormal(0, 0.4, n_rows)
     outliers = rng.choice(n_rows, min(_N_OUTLIERS, n_rows // 100), replace=False)
-    spend[outliers], truth[outliers] = rng.uniform(2e6, 9e6, len(outliers)), -1
+    spend[outliers] = rng.uniform(2e6, 9e6, len(outliers))
+    truth[outliers] = -1
     ids = 500_001 + pl.int_range(n_rows, eager=True)
 
     def pick(*choices: str) -> np.ndarray:

@@ -10,7 +10,8 @@ from covey.forks import require_polars
 from covey.tables.cells.spellings import Spelling, infer_spellings, parse_columns
 from covey.tables.io.layout import column_names, place_names
 
-SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 10_000_000
+SAMPLE_ROWS = 50_000
+SAMPLE_CELLS = 10_000_000
 
 
 def as_frame(table: Any) -> pl.DataFrame:
@@ -118,7 +119,8 @@ def as_numbers(
     table = parse_text(table, force=True)
     if table.width == 0:
         raise ValueError("No column is left to cluster.")
-    widths, kinds = list_widths(table) if widths is None else widths, set()
+    widths = list_widths(table) if widths is None else widths
+    kinds = set()
     for column in table:
         kinds.add(kind := getattr(column.dtype, "inner", column.dtype))
         if not (kind.is_numeric() or kind == pl.Boolean):

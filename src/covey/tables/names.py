@@ -1,5 +1,6 @@
-"""Columns' names: finding them however they are typed, and the words in them."""
+"""Columns' names, however they are typed, and values as a reader would write them."""
 
+import math
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -16,7 +17,8 @@ def match_columns(wanted: Iterable[str], present: list[str]) -> list[str | None]
 
 def find_columns(wanted: Iterable[str], present: list[str]) -> list[str]:
     """As `match_columns`, but an absent column is an error."""
-    wanted, found = list(wanted), []
+    wanted = list(wanted)
+    found = []
     for name, match in zip(wanted, match_columns(wanted, present), strict=True):
         if match is None:
             near = get_close_matches(str(name), present, 1)
@@ -32,3 +34,24 @@ def _plain(name: str) -> str:
 def words_of(name: str) -> str:
     """A column's name as lower-case words: annual_spend and AnnualSpend both give "annual spend"."""
     return re.sub(r"[\s_.:-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def show_number(value: float, digits: int = 3) -> str:
+    """A number with all its whole digits, and at least `digits` in all."""
+    if not math.isfinite(value):
+        return "missing"
+    return f"{value:,.0f}" if 10**digits / 10 <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def show_column(name: str) -> str:
+    """A column's name within a phrase: annual_spend is "annual spend", and BMI stays BMI."""
+    capitals = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,4}(?![A-Za-z])", name))
+    return " ".join(word.upper() if word.upper() in capitals else word for word in words_of(name).split()) or name
+
+
+def listed(items: list[str], conjunction: str) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {conjunction} {items[-1]}"

@@ -11,7 +11,7 @@ import polars as pl
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MIN_ROWS = 100_000
-MOST_AHEAD = 4
+MAX_AHEAD = 4
 
 
 def map_columns(job: Callable[[Item], Result], items: Iterable[Item], n_rows: int) -> list[Result]:
@@ -23,11 +23,13 @@ def map_columns(job: Callable[[Item], Result], items: Iterable[Item], n_rows: in
 
 def map_ahead(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order, only a few of which are in memory at once."""
-    items, n_threads = iter(items), min(pl.thread_pool_size(), MOST_AHEAD)
+    items = iter(items)
+    n_threads = min(pl.thread_pool_size(), MAX_AHEAD)
     if len(first := list(islice(items, 2))) < 2:
         yield from map(job, first)
         return
-    items, first = chain(iter(first), items), []
+    items = chain(iter(first), items)
+    first = []
     with ThreadPoolExecutor(n_threads) as pool:
         running = deque[Future[Result]]()
         for item in items:

@@ -1,4 +1,4 @@
-"""Dates as people write them: 2024-01-31 and 31/01/2024 and Jan 31, 2024, with or without a time."""
+"""Dates and durations as people write them: 2024-01-31, 31/01/2024, Jan 31, 2024, 19:10, 2:30 PM and 1h 20m."""
 
 import re
 from datetime import date
@@ -11,7 +11,8 @@ from covey.tables.cells.numbers import TIDY
 MAX_FORMATS = 6
 USUAL_LAST_YEAR = 2069
 """Polars puts a two-digit year in the century that ends here."""
-MAX_YEARS_TO_START, MAX_YEARS_TO_END = 10, 35
+MAX_YEARS_TO_START = 10
+MAX_YEARS_TO_END = 35
 _BIRTH = re.compile(r"birth|born|dob\b|geburt|naissance|nacimiento", re.IGNORECASE)
 _TIME = re.compile(
     r"(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
@@ -29,6 +30,18 @@ _DAYS = [
     (rf"\d\d?([- /]){_MONTH}([- /])\d\d", "%d{}%B{}%y"),
     (rf"{_MONTH}(\.? )\d\d?(,? )\d{{4}}", "%B{}%d{}%Y"),
 ]
+_COUNT = r"\d+(?:[.,]\d+)?"
+_GAP = r"[ ,]*"
+_DURATION = (
+    rf"(?i)^(?<sign>-)?P?(?:(?<d>{_COUNT})[ ]?d(?:ays?)?{_GAP})?T?(?:"
+    r"(?:(?<hours>\d+):)?(?<minutes>\d+):(?<seconds>[0-5]\d(?:[.,]\d+)?)(?: ?(?<half>[ap])\.?m\.?)?|"
+    rf"(?:(?<h>{_COUNT}) ?h(?:(?:ou)?rs?)?{_GAP})?"
+    rf"(?:(?<m>{_COUNT}) ?m(?:in(?:ute)?s?)?{_GAP})?"
+    rf"(?:(?<s>{_COUNT}) ?s(?:ec(?:ond)?s?)?)?)$"
+)
+_SECONDS = {"d": 86_400, "h": 3600, "hours": 3600, "m": 60, "minutes": 60, "s": 1, "seconds": 1}
+HAS_SEVERAL_PARTS = r"\d:[0-5]\d|\d ?[A-Za-z]+[ ,]*\d|^PT?\d"
+"""One part alone, such as 5 min, is an amount with a unit."""
 
 
 def find_formats(sample: pl.Series, day_first: bool) -> tuple[str, ...]:
@@ -103,3 +116,15 @@ def find_last_year(cells: pl.Series, formats: tuple[str, ...]) -> int:
 def is_birth(name: str) -> bool:
     """Whether a column's name says that it holds dates of birth."""
     return _BIRTH.search(name) is not None
+
+
+def parse_durations(cells: pl.Series) -> pl.Series:
+    """Seconds from text, or null. Two fields are minutes and seconds, unless AM or PM follows them."""
+    parts = cells.to_frame().select(TIDY.str.extract_groups(_DURATION)).to_series().struct.unnest()
+    parts = parts.with_columns(pl.col(*_SECONDS).str.replace(",", ".").cast(pl.Float64, strict=False))
+    counts = [pl.col(name) * size for name, size in _SECONDS.items()]
+    total = pl.when(pl.any_horizontal(pl.col(*_SECONDS).is_not_null())).then(pl.sum_horizontal(counts))
+    on_clock = pl.when(pl.col("hours").is_null()).then(total * 60).otherwise(total)
+    in_day = on_clock % 43_200 + 43_200 * (pl.col("half").str.to_lowercase() == "p")
+    seconds = pl.coalesce(in_day, total) * (1 - 2 * pl.col("sign").is_not_null().cast(pl.Int8))
+    return parts.select(seconds.alias(cells.name)).to_series()

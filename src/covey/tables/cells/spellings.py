@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.tables.cells.dates import USUAL_LAST_YEAR, find_formats, find_last_year, is_birth, parse_dates
-from covey.tables.cells.durations import HAS_SEVERAL_PARTS, parse_durations
+from covey.tables.cells.dates import (
+    HAS_SEVERAL_PARTS,
+    USUAL_LAST_YEAR,
+    find_formats,
+    find_last_year,
+    is_birth,
+    parse_dates,
+    parse_durations,
+)
 from covey.tables.cells.numbers import amount_values, is_missing, is_valid, parse_numbers, split_amounts, tidy
 from covey.tables.cells.units import NO_UNIT, Unit, find_unit, is_measure
 from covey.tables.names import match_columns
@@ -23,7 +30,8 @@ MAX_SCALE_POINTS = 12
 FEW_CELLS = 5
 MIN_CELLS_TO_SHOW_MARK = 20
 _STRIPPED = pl.col(pl.String).str.strip_chars().replace("", None)
-_MARK_OR_ZERO, _CODE = r"^0\d|\d[.,]\d", r"^0\d+$"
+_MARK_OR_ZERO = r"^0\d|\d[.,]\d"
+_CODE = r"^0\d+$"
 _CODE_OR_PHONE = r"^(0\d+|\+\d{9,}|\+\d+ [\d ]{7,}|\d{19,})$"
 _LETTERED_CODE = r"^\S*\p{L}\S*$|^\p{Lu}[\p{Lu}./]* ?\d"
 _LONG_CODE = r"^\p{Lu}{1,3}-?\d{4,}$|^\d{4,}\p{L}$"

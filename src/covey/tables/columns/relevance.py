@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import chdtri
 
 FALSE_LINK_RATE = 0.003
-COPY_AGREEMENT, COPY_CORRELATION = 0.9, 0.995
+COPY_AGREEMENT = 0.9
+COPY_CORRELATION = 0.995
 VALLEY_SCORE = 4.0
 MAX_CELLS = 4_000_000
 BLOCK_CELLS = 2_000_000
@@ -53,7 +54,8 @@ def judge_columns(names: list[str], scores: np.ndarray, is_number: np.ndarray) -
     ]
     for place in np.flatnonzero(weights[:n_numbers] < 0.7):
         if has_valley(scores[:, place]):
-            weights[place], reasons[place] = 1, "its values fall into separate humps"
+            weights[place] = 1
+            reasons[place] = "its values fall into separate humps"
     if not weights.any():
         weights[: n_numbers or width] = 1
         reasons[: n_numbers or width] = ["no column is related to another"] * (n_numbers or width)

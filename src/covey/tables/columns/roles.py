@@ -15,7 +15,8 @@ from covey.tables.names import find_columns, words_of
 Role = Literal["number", "category", "yes/no", "date", "free text", "identifier", "constant", "ignored"]
 Names = Sequence[str] | str | None
 """The columns that an option names."""
-NUMBER_ROLES, CATEGORY_ROLES = ("number", "date"), ("category", "yes/no")
+NUMBER_ROLES = ("number", "date")
+CATEGORY_ROLES = ("category", "yes/no")
 LABEL_COLUMNS = ("cluster", "cluster_name", "distance", "outlier")
 """The columns that labelled output adds."""
 MAX_COLUMNS = 8192
@@ -112,9 +113,11 @@ def infer_roles(sample: pl.DataFrame, given: Mapping[str, GivenRole]) -> list[Co
         if column.name in given:
             role, reason = given[column.name]
         elif column.name in earlier:
-            role, reason = "ignored", "the result of an earlier run"
+            role = "ignored"
+            reason = "the result of an earlier run"
         elif 1 < column.count() < min(GROUP_ROWS, len(column) / 4):
-            role, reason = "ignored", "too few rows have a value"
+            role = "ignored"
+            reason = "too few rows have a value"
         else:
             role, reason = _infer(column.drop_nulls())
         columns.append(Column(column.name, role, reason, missing_share=column.null_count() / len(column)))
@@ -152,7 +155,8 @@ def _are_personal(name: str, levels: list[Level], n_rows: int) -> bool:
 
 
 def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
-    words, n = words_of(values.name), len(values)
+    words = words_of(values.name)
+    n = len(values)
     if (values == values.floor()).all() and values.is_finite().all():
         low, high = values.sort().gather([0, -1])
         is_unique = n_distinct >= 0.95 * n
@@ -201,7 +205,9 @@ def _code_role(n_distinct: int, n_cells: int) -> tuple[Role, str]:
 
 
 def _text_role(cells: pl.Series, counts: list[int]) -> tuple[Role, str]:
-    words, n_distinct, n = words_of(cells.name), len(counts), sum(counts)
+    words = words_of(cells.name)
+    n_distinct = len(counts)
+    n = sum(counts)
     if len(cells) > TEXT_CELLS:  # Sorted first, so that the rows' order cannot change the sample.
         cells = cells.sort().gather(np.random.default_rng(0).choice(len(cells), TEXT_CELLS, replace=False))
     lengths = cells.str.count_matches(r"\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}]+|[^\s\p{Han}]+").to_numpy()

@@ -11,7 +11,7 @@ import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.encoders.number import Grade, NumberEncoder, as_floats
-from covey.tables.wording import show_column
+from covey.tables.names import show_column
 
 EPOCH = date(1970, 1, 1)
 SERIAL_OF_EPOCH = 25_569

@@ -7,7 +7,7 @@ import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.encoders.number import NumberEncoder
-from covey.tables.wording import show_number
+from covey.tables.names import show_number
 
 
 @dataclass(frozen=True)

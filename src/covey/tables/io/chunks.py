@@ -18,8 +18,7 @@ from covey.tables.io.disk import scratch_folder
 from covey.tables.io.formats import NO_HINTS, Hints
 from covey.tables.io.layout import are_unnamed, place_names
 from covey.tables.io.long_table import LongTable
-from covey.tables.io.opening import open_table
-from covey.tables.io.reading import warn_of
+from covey.tables.io.reading import open_table, warn_of
 from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
 
@@ -75,7 +74,8 @@ class Numbers:
 
     def take(self, places: np.ndarray) -> np.ndarray:
         """These rows, in the order asked."""
-        taken, start = np.empty((len(places), self.rows.n_features), self.rows.dtype), 0
+        taken = np.empty((len(places), self.rows.n_features), self.rows.dtype)
+        start = 0
         for chunk in self.rows.chunks:
             if (is_own := (places >= start) & (places < start + chunk.n_rows)).any():
                 matrix = chunk.read()
@@ -92,7 +92,8 @@ def table_numbers(table: LongTable, in_place: bool = False) -> Numbers:
     table, first = table.with_numbers(table.columns), table.pieces[0]
     head = table[np.arange(1)] if first.matrix else table.reader(first)()
     widths = list_widths(head)
-    names, dtype = number_names(table.columns, widths), as_numbers(head, first.locate).dtype
+    names = number_names(table.columns, widths)
+    dtype = as_numbers(head, first.locate).dtype
 
     is_mapped = first.matrix is not None and not set(names) & set(table.keys)
     if is_mapped:

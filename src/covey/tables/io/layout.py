@@ -1,9 +1,17 @@
-"""The names of a table's columns."""
+"""What every reader shares: the names of a table's columns, and remarks for its caller."""
 
 import re
 
 ROW_ID = "row_id"
 """The name for a frame's row numbers, which a file holds without a name."""
+
+
+class Caution(str):
+    """A note that records were left out or may be misread. It is shown even to a caller who asked for quiet."""
+
+
+def and_more(n_others: int) -> str:
+    return f" and {n_others:,} more" if n_others > 0 else ""
 
 
 class NoRowsError(ValueError):

@@ -76,7 +76,8 @@ class LongTable:
         shares = np.split(wanted, np.searchsorted(wanted, self.starts[1:-1]))
 
         def gather(place: int) -> pl.DataFrame:
-            piece, own = self.pieces[place], shares[place] - self.starts[place]
+            piece = self.pieces[place]
+            own = shares[place] - self.starts[place]
             if (matrix := piece.matrix) is not None:
                 piece = piece._replace(n_rows=len(own), fetch=lambda: array_cells(matrix()[own]))
                 return piece.cells(self.schema)

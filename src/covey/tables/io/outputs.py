@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from covey.tables.io.disk import naming_full_disk
-from covey.tables.io.scratch import private_scratch
+from covey.tables.io.disk import naming_full_disk, private_scratch
 
 # On Windows, files that are moved out of a closed folder would stay closed to other users.
 _SCRATCH_MODE = 0o777 if os.name == "nt" else 0o700

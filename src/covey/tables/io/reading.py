@@ -1,8 +1,9 @@
-"""Reading a whole table from a file or a folder: first its cells as given, then what they mean."""
+"""Reading a file or a folder, whole or as a `LongTable`: first its cells as given, then what they mean."""
 
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +12,20 @@ import polars as pl
 
 from covey.core.capacity import require_memory
 from covey.forks import require_polars
-from covey.tables.cells.spellings import Spelling, apply_spellings, infer_spellings, strip_text
+from covey.tables.cells.spellings import Spelling, apply_spellings, infer_spellings, specimens, strip_text
 from covey.tables.io import formats
-from covey.tables.io.cutting import cut_in_memory, unpacked_bytes
+from covey.tables.io.cutting import cut_in_memory, cut_on_disk, unpacked_bytes
 from covey.tables.io.folders import Member, conformed, list_members, shared_schema
 from covey.tables.io.formats import NO_HINTS, Hints
-from covey.tables.io.layout import ROW_ID, NoRowsError
-from covey.tables.io.notes import Caution, and_more
-from covey.tables.io.pieces import NO_GAPS, Cut
+from covey.tables.io.layout import ROW_ID, Caution, NoRowsError, and_more
+from covey.tables.io.long_table import LongTable
+from covey.tables.io.pieces import NO_GAPS, Cut, Piece
+from covey.tables.parallel import map_ahead
 
 COPIES_IN_MEMORY = 4
+LARGE_BYTES = 256 * 2**20
+"""Past this size, unpacked, the commands do not hold a table in memory."""
+N_SPECIMENS = 5000
 
 
 class TableFile(NamedTuple):
@@ -168,3 +173,35 @@ def _notes_by_file(members: list[Member], cuts: list[Cut]) -> list[str]:
         for note in cut.notes:
             names.setdefault(note, []).append(member.name)
     return [type(note)(f"{files[0]}{and_more(len(files) - 1)}: {note}") for note, files in names.items()]
+
+
+def open_table(path: Path, scratch: Path, hints: Hints = NO_HINTS, is_shared: bool = False) -> LongTable:
+    """Survey a table without holding it. Text is read through once, to count and check its rows.
+
+    `scratch` is a folder for working copies, which must outlast the table. With `is_shared`, other machines will read
+    the pieces, so each refers to the user's own file.
+    """
+    density = N_SPECIMENS / max(total_bytes(path), 1)
+
+    def draw(rows: pl.DataFrame) -> pl.DataFrame:
+        return specimens(rows, 1 + int(density * (rows.estimated_size() + rows.height * rows.width)))
+
+    found = cut_members(path, partial(cut_on_disk, hints=hints, scratch=None if is_shared else scratch, sample=draw))
+    members, cuts, schema, *_ = found
+    texts = {name: dtype for name, dtype in schema.items() if dtype == pl.String}
+    n_rows = sum(piece.n_rows for cut in cuts for piece in cut.pieces)
+
+    def look_at(piece: Piece) -> pl.DataFrame:
+        return specimens(piece.cells(texts), 1 + N_SPECIMENS * piece.n_rows // n_rows)
+
+    all_pieces = []
+    shown = []
+    for member, cut in zip(members, cuts, strict=True):
+        all_pieces += (own := [piece._replace(keys=member.keys) for piece in cut.pieces])
+        if cut.specimens is not None:
+            shown += [conformed(rows, texts, member.keys) for rows in cut.specimens]
+        elif texts:
+            shown += map_ahead(look_at, own)
+    sample = pl.concat(shown, rechunk=True) if shown else pl.DataFrame()
+    spellings = infer_spellings(sample, hints.decimal, hints.day_first, found.usual_decimal, learned=hints.learned)
+    return LongTable(all_pieces, schema, spellings, sample, found.notes, found.keys, scratch, found.gaps)

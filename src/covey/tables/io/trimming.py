@@ -13,8 +13,7 @@ import polars as pl
 from covey.tables.cells.numbers import evaluated
 from covey.tables.io.grid import is_comment, is_figure, is_word, may_name_columns
 from covey.tables.io.headers import HEAD_ROWS, Layout
-from covey.tables.io.layout import column_names
-from covey.tables.io.notes import Caution, and_more
+from covey.tables.io.layout import Caution, and_more, column_names
 from covey.tables.io.pieces import Cut, Sampler, as_pieces
 from covey.tables.io.totals import Suspect, are_totals, find_suspects, is_totals_label, shown
 

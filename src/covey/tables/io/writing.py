@@ -18,11 +18,14 @@ from covey.tables.io.layout import column_names
 from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
-SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
+SHEET_ROWS = 1_048_575
+SHEET_COLUMNS = 16_384
+SHEET_CELL_LENGTH = 32_767
 SHEET_DIGITS = 15
 SHEET_DAYS = date(1900, 3, 1), date(9999, 12, 31)
 """Spreadsheets disagree on earlier days, and have none before 1900."""
-PARQUET_GROUP_ROWS, PARQUET_GROUP_BYTES = 2**17, 16 * 2**20
+PARQUET_GROUP_ROWS = 2**17
+PARQUET_GROUP_BYTES = 16 * 2**20
 _FORMULA_START = r"^(?:\s*[-+=@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+] ?\p{Sc}?[\d.,'\s]*(?:\d[eE][-+]?\d+)?\s?[%\p{Sc}]?|-+|-(?i:inf|infinity))\s*$"
 
@@ -97,7 +100,10 @@ def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
         first[0].cast(_number_types(first[0], first[0].columns)).write_parquet(path)
         return
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        files, types, texts, group_rows = [], dict[Any, Any](), set[str](), PARQUET_GROUP_ROWS
+        files = []
+        types = dict[Any, Any]()
+        texts = set[str]()
+        group_rows = PARQUET_GROUP_ROWS
         for place, part in enumerate(chain(first, parts)):
             files.append(Path(folder) / f"{place}.arrow")
             part.write_ipc(files[-1], compression="lz4")
