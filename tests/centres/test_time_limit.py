@@ -25,7 +25,7 @@ PAIRS = {
     "lloyd.step_kernels.run_steps": lambda a, result: len(a[3].labels) * len(a[2].centres) * max(a[5][STEPS], 1),
     "core.squared_distances.dense_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
     "core.squared_distances.sparse_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
-    "distances.pairs.fill_distances": lambda a, result: len(a[1]) * a[8],
+    "distances.blocks.fill_distances": lambda a, result: len(a[1]) * a[8],
     "kprototypes.source.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
     "kmedians.manhattan.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
     "kmedians.manhattan.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),

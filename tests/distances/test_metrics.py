@@ -9,15 +9,16 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances
 
 import covey
-from covey.distances.metrics import check_precomputed, fit_metric, prepare_rows
-from covey.distances.pairs import sparse_distances
+from covey.distances.blocks import sparse_distances
+from covey.distances.metric import check_metric
+from covey.distances.precomputed import check_precomputed
 
 NAMES = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "chebyshev"]
 
 
 def all_distances(X, metric, n_threads=1):
-    fitted, points = fit_metric(BaseEstimator(), X, metric)
-    return fitted.metric.among(points, n_threads)
+    fitted, points = check_metric(metric).fit_transform(BaseEstimator(), X)
+    return fitted.among(points, n_threads)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -25,10 +26,10 @@ def all_distances(X, metric, n_threads=1):
 def test_blocks_of_any_shape_match_scipy(n, m, d, name):
     rng, owner = np.random.default_rng(n), BaseEstimator()
     X, Y = rng.normal(size=(n, d)), rng.normal(size=(m, d))
-    fitted, points = fit_metric(owner, X, name)
-    block = fitted.metric.between(points, prepare_rows(owner, Y, fitted), 2)
+    fitted, points = check_metric(name).fit_transform(owner, X)
+    block = fitted.between(points, fitted.transform(owner, Y), 2)
     np.testing.assert_allclose(block, cdist(X, Y, name), 1e-12, 1e-14)
-    np.testing.assert_allclose(fitted.metric.among(points, 2), squareform(pdist(X, name)), 1e-12, 1e-14)
+    np.testing.assert_allclose(fitted.among(points, 2), squareform(pdist(X, name)), 1e-12, 1e-14)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
@@ -47,8 +48,8 @@ def test_rows_without_direction_are_one_from_the_rest(metric, flat):
 def test_gower_keeps_its_ranges_and_categories_for_new_rows():
     X, owner = pd.DataFrame({"age": [20, 40, np.nan], "plan": ["a", "b", "a"]}), BaseEstimator()
     Y = pd.DataFrame({"plan": ["new", "b"], "age": [30, 400]})
-    fitted, points = fit_metric(owner, X, "gower")
-    block = fitted.metric.between(points, prepare_rows(owner, Y, fitted))
+    fitted, points = check_metric("gower").fit_transform(owner, X)
+    block = fitted.between(points, fitted.transform(owner, Y))
     np.testing.assert_allclose(block, covey.gower_distances(X, Y))
 
 

@@ -110,7 +110,8 @@ def test_a_search_over_a_pipeline_of_frames():
 @pytest.mark.parametrize(
     ("settings", "rows", "cause"),
     [
-        ({"metric": "haversine"}, X[:, :2], "must be one of"),
+        ({"metric": "wminkowski"}, X, "must be one of"),
+        ({"metric": "haversine"}, X[:, 3:], "takes radians"),
         ({"metric": "seuclidean"}, np.c_[X, np.ones(80)], "spread of column 5"),
         ({"metric": "mahalanobis"}, np.c_[X, X[:, 0]], "follows from others"),
         ({"metric": lambda rows: rows}, X, "square matrix"),

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from covey.centres.plan import Fit, Plan
 from covey.core.rows import check_enough, largest_magnitude
 from covey.core.sampling import coreset
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
 from covey.search.budget import Budget

@@ -10,7 +10,7 @@ from covey.core import validation as check
 from covey.core.base import all_or_nothing, are_within, is_array, is_positive, require
 from covey.core.rows import largest_magnitude
 from covey.density.dbscan import dbscan
-from covey.density.metric import DensityClusterer
+from covey.density.metric import DensityClusterer, embedded, region_of
 from covey.density.radius import dbscan_at_chosen_radius, steady_count
 from covey.density.region import Labeller
 
@@ -105,10 +105,11 @@ class DBSCAN(DensityClusterer):
         eps = math.inf if self.eps == math.inf else check.check_auto_or(check.check_number, "eps", self.eps)
         min_samples = check.check_auto_or(check.check_integer, "min_samples", self.min_samples, 1)
         n_threads = check.check_jobs(self.n_jobs)
-        ruler, X = self._fit_ruler(X, n_threads, self.p)
-        if not ruler.takes_missing_values:
+        X = self._fit_metric(X, n_threads, self.p)
+        metric = self._metric
+        if metric.needs_finite_rows:
             largest_magnitude(X)
-        weights, region = check.check_weights(sample_weight, X.shape[0]), ruler.region(X, n_threads)
+        weights, region = check.check_weights(sample_weight, X.shape[0]), region_of(metric, X, n_threads)
         if eps is None:
             min_samples = min_samples or steady_count(X.shape[0] if weights is None else weights.sum())
             eps, found = dbscan_at_chosen_radius(region, min_samples, weights)
@@ -116,12 +117,12 @@ class DBSCAN(DensityClusterer):
             min_samples = min_samples or _USUAL_MIN_SAMPLES
             found = dbscan(region, eps, min_samples, weights)
         self.labels_, self._precedence, self.n_clusters_ = found.labels, found.order, len(found.order)
-        self._ruler, self.eps_, self.min_samples_ = ruler, eps, min_samples
+        self._metric, self.eps_, self.min_samples_ = metric, eps, min_samples
         self.core_sample_indices_ = cores = found.is_core.nonzero()[0]
-        if ruler.is_precomputed:
+        if metric.is_precomputed:
             self.components_ = np.empty((len(cores), 0))
         else:
-            self.components_ = X[cores] if ruler.is_sparse else X.take(cores, axis=0)
+            self.components_ = X[cores] if metric.is_sparse else X.take(cores, axis=0)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
@@ -133,14 +134,14 @@ class DBSCAN(DensityClusterer):
         require("core_sample_indices_", is_array(self.core_sample_indices_, "i", n_cores))
         require("_precedence", is_array(self._precedence, "i", len(self._precedence)))
         require("eps_", is_positive(self.eps_) or (isinstance(self.eps_, float) and self.eps_ == math.inf))
-        self._check_points("components_", n_cores)
+        self._check_stored_shapes("components_", n_cores)
 
     def _check_contents(self) -> None:
         cores, order = self.core_sample_indices_, self._precedence
         require("core_sample_indices_", are_within(cores, 0, len(self.labels_)))
         require("_precedence", np.array_equal(np.sort(order), range(len(order))))
         require("labels_", are_within(self.labels_[cores], 0, len(order)))
-        self._check_values("components_")
+        self._check_stored_values("components_")
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's closest core row within `eps_`, or -1.
@@ -155,8 +156,8 @@ class DBSCAN(DensityClusterer):
         ndarray of shape (n_new_rows,)
         """
         self._check_fitted()
-        X, cores = self._new_rows(X), self.core_sample_indices_
-        if not self._ruler.takes_missing_values:
+        X, cores = self._metric.check_rows(self, X), self.core_sample_indices_
+        if self._metric.needs_finite_rows:
             largest_magnitude(X)
         if not len(cores):
             return np.full(X.shape[0], -1, np.intp)
@@ -166,5 +167,5 @@ class DBSCAN(DensityClusterer):
             return Labeller(region, self.labels_[cores], self._precedence, self.eps_)
 
         return self._labeller(build, self.components_, cores, self._precedence, self.eps_).label(
-            self._ruler.embedded(X)
+            embedded(self._metric, X)
         )[0]

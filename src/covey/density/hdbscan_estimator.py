@@ -12,9 +12,10 @@ from covey.core.base import all_or_nothing, are_within, is_array, is_count, requ
 from covey.core.rows import stored_values
 from covey.density.hdbscan import Selection, cut_at, hdbscan
 from covey.density.measured import MeasuredRegion
-from covey.density.metric import DensityClusterer, Ruler
+from covey.density.metric import DensityClusterer, embedded, measure, region_of
 from covey.density.radius import sizeable
 from covey.density.region import Labeller, precedence
+from covey.distances.metric import Metric
 from covey.neighbours.spanning import lightest_first
 from covey.neighbours.spanning_kernels import Edges
 
@@ -125,18 +126,19 @@ class HDBSCAN(DensityClusterer):
         """
         selection, n_threads = self._selection(), check.check_jobs(self.n_jobs)
         alpha = self._check_alpha()
-        ruler, X = self._fit_ruler(X, n_threads)
+        X = self._fit_metric(X, n_threads)
+        metric = self._metric
         if self.store_centers is not None:
             check.check_choice("store_centers, unless it is None,", self.store_centers, ("centroid", "medoid", "both"))
-            if ruler.is_precomputed or ruler.gower is not None:
-                raise ValueError(f"store_centers needs rows of numbers, which metric={ruler.name!r} does not have.")
-        labels, finite = _unusable_labels(X, ruler)
+            if metric.is_precomputed or metric.columns is not None:
+                raise ValueError(f"store_centers needs rows of numbers, which metric={metric.name!r} does not have.")
+        labels, finite = _unusable_labels(X, metric)
         X = X if len(finite) == len(labels) else X[finite]
         least_size, min_samples = self._sizes(len(finite))
-        region = ruler.region(X, n_threads, directly=alpha != 1)
+        region = region_of(metric, X, n_threads, directly=alpha != 1)
         edges = region.span(min_samples, alpha)[0]
-        if ruler.is_precomputed and "max_distance" in ruler.settings:
-            edges.weights[edges.weights == np.inf] = check.check_number("max_distance", ruler.settings["max_distance"])
+        if metric.is_precomputed and metric.params and "max_distance" in metric.params:
+            edges.weights[edges.weights == np.inf] = check.check_number("max_distance", metric.params["max_distance"])
             edges = lightest_first(edges)
         found = hdbscan(edges, least_size, selection)
 
@@ -146,8 +148,8 @@ class HDBSCAN(DensityClusterer):
         self.outlier_scores_[finite] = found.outlier_scores
         self.labels_, self.n_clusters_ = labels, len(found.reaches)
         self.condensed_tree_, self.spanning_tree_ = found.tree, edges
-        self._ruler, self._min_samples, self._reaches = ruler, min_samples, found.reaches
-        self._points = None if ruler.is_precomputed else X.copy()
+        self._metric, self._min_samples, self._reaches = metric, min_samples, found.reaches
+        self._points = None if metric.is_precomputed else X.copy()
         self._store_centres(X, found.labels, found.probabilities)
         return self
 
@@ -196,9 +198,8 @@ class HDBSCAN(DensityClusterer):
             self.medoids_ = medoids.toarray() if sp.issparse(X) else medoids
 
     def _medoid(self, X: Any, strengths: np.ndarray) -> int:
-        if self._ruler.name == "euclidean" and not self._ruler.is_sparse:
-            X = X - X[0]  # scikit-learn's products lose the digits of rows far from the origin
-        return int(MeasuredRegion(X, self._ruler.measure).map_lines(lambda block: block @ strengths, X).argmin())
+        X = embedded(self._metric, X)
+        return int(MeasuredRegion(X, measure(self._metric)).map_lines(lambda block: block @ strengths, X).argmin())
 
     def _check_state(self) -> None:
         ends, weights = self.spanning_tree_
@@ -209,7 +210,7 @@ class HDBSCAN(DensityClusterer):
         )
         require("_min_samples", is_count(self._min_samples, 1, n))
         require("_reaches", is_count(self.n_clusters_, 0) and is_array(self._reaches, "f", self.n_clusters_))
-        self._check_points("_points", n)
+        self._check_stored_shapes("_points", n)
 
     def _check_contents(self) -> None:
         n = len(self.spanning_tree_.weights) + 1
@@ -217,7 +218,7 @@ class HDBSCAN(DensityClusterer):
             "labels_", are_within(self.labels_, MISSING, self.n_clusters_) and np.count_nonzero(self.labels_ >= -1) == n
         )
         require("spanning_tree_", are_within(self.spanning_tree_.ends, 0, n))
-        self._check_values("_points")
+        self._check_stored_values("_points")
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the label of each row's closest fitted row, or -1 if it is too isolated for that cluster.
@@ -234,8 +235,8 @@ class HDBSCAN(DensityClusterer):
         ndarray of shape (n_new_rows,)
         """
         self._check_fitted()
-        X = self._new_rows(X)
-        labels, finite = _unusable_labels(X, self._ruler)
+        X = self._metric.check_rows(self, X)
+        labels, finite = _unusable_labels(X, self._metric)
         if not len(finite) or not self.n_clusters_:
             return labels
 
@@ -245,7 +246,7 @@ class HDBSCAN(DensityClusterer):
             return Labeller(region, fitted, precedence(region.coordinates(), fitted))
 
         labeller = self._labeller(build, self._points, self._reaches)
-        queries = self._ruler.embedded(X if len(finite) == len(labels) else X[finite])
+        queries = embedded(self._metric, X if len(finite) == len(labels) else X[finite])
         found, distances = labeller.label(queries)
         picks = np.flatnonzero((found >= 0) & (distances > 0))
         if len(picks):
@@ -280,10 +281,10 @@ class HDBSCAN(DensityClusterer):
         return tags
 
 
-def _unusable_labels(X: Any, ruler: Ruler) -> tuple[np.ndarray, np.ndarray]:
+def _unusable_labels(X: Any, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
     """MISSING, INFINITE or -1 for each row, and the rows that are neither."""
     labels = np.full(X.shape[0], -1, np.intp)
-    if not ruler.takes_missing_values and not np.isfinite(values := stored_values(X)).all():
+    if metric.needs_finite_rows and not np.isfinite(values := stored_values(X)).all():
         for label, cells in ((INFINITE, np.isinf(values)), (MISSING, np.isnan(values))):
             labels[X.tocoo().row[cells] if sp.issparse(X) else cells.any(axis=1)] = label
     return labels, np.flatnonzero(labels == -1)

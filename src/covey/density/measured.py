@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from covey.core.capacity import is_modest
-from covey.core.distance_kernels import mirror_rows
 from covey.density.region import Find, join_pairs
+from covey.distances.kernels import mirror_rows
 from covey.jit.machine import round_up
 from covey.jit.threads import map_in_threads
 from covey.neighbours.brute_force import no_bits, put_bits, span_given, span_lines

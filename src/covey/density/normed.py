@@ -1,9 +1,7 @@
 """Rows under a norm, or under a distance that grows with one: questions go to the kd-tree, unless the rows are few."""
 
-import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,27 +17,11 @@ _NEARBY = 1 + np.arange(-8, 9) * 2.0**-53
 _FIRST_PATIENCE, _ENDLESS = 48, 2**31 - 1  # nodes
 
 
-class Warp(NamedTuple):
-    """A distance that grows with the norm, and the way back."""
-
-    from_norm: Callable[[Any], Any]
-    to_norm: Callable[[float], float]
-
-
-PLAIN = Warp(lambda lengths: lengths, lambda distance: distance)
-SQUARE = Warp(np.square, math.sqrt)
-HALF_SQUARE = Warp(lambda chords: chords**2 / 2, lambda distance: math.sqrt(2 * distance))
-ARC = Warp(
-    lambda chords: 2 * np.arcsin(np.minimum(chords / 2, 1)),
-    lambda arc: 2 * math.sin(arc / 2) if arc < math.pi else math.inf,
-)
-
-
 class NormedRegion:
     """See `Region`."""
 
     def __init__(
-        self, source: np.ndarray, norm: str, warp: Warp, n_threads: int, rows: np.ndarray | None = None
+        self, source: np.ndarray, norm: str, warp: Any, n_threads: int, rows: np.ndarray | None = None
     ) -> None:
         self.source, self.norm, self.warp, self.n_threads = source, norm, warp, n_threads
         self.rows = np.arange(len(source)) if rows is None else rows
@@ -59,12 +41,12 @@ class NormedRegion:
         return self._points
 
     def _distances(self, reduced: Any) -> Any:
-        return self.warp.from_norm(true_distances(self._scaled, reduced))
+        return self.warp.to_distance(true_distances(self._scaled, reduced))
 
     def _limit(self, eps: float) -> float:
         """The greatest reduced distance that rounds to `eps` or less."""
         with np.errstate(over="ignore"):
-            nearby = reduced_distance(self._scaled, self.warp.to_norm(eps)) * _NEARBY
+            nearby = reduced_distance(self._scaled, self.warp.from_distance(eps)) * _NEARBY
             return float(nearby[self._distances(nearby) <= eps].max(initial=nearby[0]))
 
     def neighbours(self, eps: float) -> np.ndarray | None:
@@ -104,4 +86,4 @@ class NormedRegion:
 
     def span(self, min_samples: int, alpha: float) -> tuple[Edges, np.ndarray]:
         edges, cores = reachability_tree(self._scaled, min_samples, self.n_threads, alpha)
-        return Edges(edges.ends, self.warp.from_norm(edges.weights)), self.warp.from_norm(cores)
+        return Edges(edges.ends, self.warp.to_distance(edges.weights)), self.warp.to_distance(cores)

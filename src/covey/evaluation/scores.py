@@ -5,23 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_random_state, column_or_1d
 
 from covey.core import validation as check
 from covey.core.rows import Matrix, largest_magnitude
-from covey.distances.gower_blocks import gower_matrix
-from covey.distances.metric_params import settled_options
-from covey.distances.metrics import check_diagonal, check_graph, check_precomputed, fit_metric
-from covey.distances.pairs import checked_distances
+from covey.distances.metric import Metric, check_metric
+from covey.distances.precomputed import check_diagonal, check_graph, check_precomputed
 from covey.evaluation import indices, silhouette
 from covey.evaluation.partition import Partition
-
-
-def _rows(X: Any) -> Matrix:
-    X = check.check_rows(BaseEstimator(), X, reset=True)
-    largest_magnitude(X)
-    return X
 
 
 def _labels(labels: Any, n_rows: int) -> np.ndarray:
@@ -41,44 +32,19 @@ def _partition(labels: Any, n_rows: int) -> Partition:
     return partition
 
 
-def _silhouettes(X: Matrix, labels: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> np.ndarray:
-    partition, n_threads = _partition(labels, X.shape[0]), check.check_jobs(n_jobs)
-    if metric == "precomputed" and sp.issparse(X):
-        return silhouette.blocked_silhouettes(lambda rows: X[rows].T.astype(float), partition, n_threads)
-    if metric == "precomputed":
-        return silhouette.blocked_silhouettes(lambda rows: X[:, rows].astype(float, order="C"), partition, n_threads)
-    if metric in ("cosine", "pearson") and not options:
-        return silhouette.cosine_silhouettes(X, partition)
-    if metric in silhouette.TILED_METRICS and not options:
-        if isinstance(X, np.ndarray):
-            return silhouette.tiled_silhouettes(X, partition, metric, n_threads)
-        if metric in ("euclidean", "l2"):
-            return silhouette.sparse_silhouettes(X, partition, n_threads)
-    if metric != "gower":
-        options = settled_options(metric, options, X)
-
-    def distances(rows: slice) -> np.ndarray:
-        if metric == "gower":
-            block = gower_matrix(X, X[rows], 1)
-        else:
-            block = pairwise_distances(X, X[rows], metric=metric, **options).astype(np.float64, copy=False)
-        np.fill_diagonal(block[rows], 0)
-        return checked_distances(block)
-
-    return silhouette.blocked_silhouettes(distances, partition, n_threads if sp.issparse(X) or metric == "gower" else 1)
-
-
-def _input(X: Any, metric: Any, n_jobs: int | None, options: dict[str, Any]) -> Matrix:
-    if metric == "precomputed" and sp.issparse(X):
+def _silhouette_input(X: Any, metric: Metric, n_threads: int) -> tuple[Metric, Matrix]:
+    """The fitted metric and its points, or the precomputed distances."""
+    if metric.is_precomputed and sp.issparse(X):
         X = check_graph(BaseEstimator(), X, reset=True)
         row = int(X.diagonal().argmax())
         check_diagonal(row, X[row, row], X.max())
-        return X
-    if metric == "precomputed":
-        return check_precomputed(None, X, check.check_jobs(n_jobs), allow_asymmetry=True)
-    if metric in ("gower", "pearson"):
-        return fit_metric(BaseEstimator(), X, metric, **options)[1]
-    return _rows(X)
+        return metric, X
+    if metric.is_precomputed:
+        return metric, check_precomputed(None, X, n_threads, allow_asymmetry=True)
+    metric, X = metric.fit(BaseEstimator(), X, accept_sparse=True)
+    if metric.needs_finite_rows:
+        largest_magnitude(X)
+    return metric, X if metric.name == "cosine" else metric.embed(X)  # as in scikit-learn, zero rows stay 1 apart
 
 
 def silhouette_samples(
@@ -92,9 +58,8 @@ def silhouette_samples(
     labels : array-like of shape (n_samples,)
         Any values. Noise labelled -1 counts as a cluster, as in scikit-learn.
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan", "cosine" and "pearson" are the fast ones. "gower" takes a mixed table, and the option
-        `categorical` of `gower_distances`. "precomputed" takes a matrix of distances; what a sparse one
-        leaves out is 0, as in scikit-learn. Any other goes to scikit-learn's `pairwise_distances`, with `options`.
+        Any metric of `DBSCAN`, whose `metric_params` are given here as `options`. "euclidean", "manhattan", "cosine"
+        and "pearson" are the fast ones. What a sparse "precomputed" matrix leaves out is 0, as in scikit-learn.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
@@ -102,7 +67,9 @@ def silhouette_samples(
     -------
     ndarray of shape (n_samples,)
     """
-    return _silhouettes(_input(X, metric, n_jobs, options), labels, metric, n_jobs, options)
+    n_threads = check.check_jobs(n_jobs)
+    metric, X = _silhouette_input(X, check_metric(metric, options), n_threads)
+    return silhouette.silhouettes(X, _partition(labels, X.shape[0]), metric, n_threads)
 
 
 def silhouette_score(
@@ -135,13 +102,15 @@ def silhouette_score(
     >>> round(covey.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    X = _input(X, metric, n_jobs, options)
+    n_threads = check.check_jobs(n_jobs)
+    metric, X = _silhouette_input(X, check_metric(metric, options), n_threads)
     if sample_size is not None:
         is_modern = isinstance(random_state, np.random.Generator | None)
         rng = np.random.default_rng(random_state) if is_modern else check_random_state(random_state)
         rows = rng.permutation(X.shape[0])[: check.check_integer("sample_size", sample_size, 1)]
-        X, labels = X[np.ix_(rows, rows)] if metric == "precomputed" else X[rows], _labels(labels, X.shape[0])[rows]
-    return float(_silhouettes(X, labels, metric, n_jobs, options).mean())
+        labels = _labels(labels, X.shape[0])[rows]
+        X = X[np.ix_(rows, rows)] if metric.is_precomputed else X[rows]
+    return float(silhouette.silhouettes(X, _partition(labels, X.shape[0]), metric, n_threads).mean())
 
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:

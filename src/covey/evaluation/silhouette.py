@@ -4,24 +4,40 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from covey.core.rows import Matrix, has_direction, read_only, unit_rows, wrap_rows
-from covey.core.sparse_kernels import SPARSE_TILE
 from covey.core.tile import PANEL, QUAD, TILE
-from covey.distances.pairs import without_empty_columns
+from covey.distances.blocks import without_empty_columns
+from covey.distances.kernels import SPARSE_TILE
+from covey.distances.metric import Metric
 from covey.evaluation.partition import Partition, standard_frame
 from covey.evaluation.silhouette_kernels import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import map_in_threads, map_ranges
 
-TILED_METRICS = {
-    "euclidean": EUCLIDEAN,
-    "l2": EUCLIDEAN,
-    "manhattan": MANHATTAN,
-    "cityblock": MANHATTAN,
-    "l1": MANHATTAN,
-}
+TILED_METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN}
 _BLOCK_VALUES = 2**21  # distances or sums that a thread holds at once
+
+
+def silhouettes(X: Matrix, partition: Partition, metric: Metric, n_threads: int) -> np.ndarray:
+    """Each row's silhouette, by the quickest route for the metric. X holds its points, or precomputed distances."""
+    name = None if metric.params else metric.name
+    if name in ("cosine", "pearson"):
+        return cosine_silhouettes(X, partition)
+    if name in ("euclidean", "manhattan") and not metric.is_sparse:
+        return tiled_silhouettes(X, partition, str(name), n_threads)
+    if name == "euclidean":
+        return sparse_silhouettes(X, partition, n_threads)
+
+    def distances(rows: slice) -> np.ndarray:
+        if metric.is_precomputed:
+            return X[rows].T.astype(float) if sp.issparse(X) else X[:, rows].astype(float, order="C")
+        block = metric.between(X, X[rows])
+        np.fill_diagonal(block[rows], 0)
+        return block
+
+    return blocked_silhouettes(distances, partition, metric.usable_threads(n_threads))
 
 
 def _widths(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np.ndarray:

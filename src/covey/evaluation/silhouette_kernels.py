@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from covey.core.row_kernels import SparseRows
-from covey.core.sparse_kernels import SPARSE_TILE, scatter_rows, squares_to_tile
 from covey.core.tile import ABSOLUTE_DIFFERENCE, PANEL, PRODUCT, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
+from covey.distances.kernels import SPARSE_TILE, scatter_rows, squares_to_tile
 from covey.jit import simd
 from covey.jit.compiler import inlined, kernel
 

@@ -10,7 +10,7 @@ from covey.centres.driver import counted_rows, limit_work, run_search, sample_ro
 from covey.centres.plan import Fit, Interrupted, Plan
 from covey.centres.time_limit import fit_rows_in_time
 from covey.core.rows import largest_magnitude, wrap_rows
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.fuzzy.collapse import EXPONENTS, choose_exponent, count_collapsed
 from covey.fuzzy.model import FuzzyModel, FuzzySolution
 from covey.fuzzy.passes import Description, FuzzyRun, pass_work

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.hierarchy.centres import centre_linkage
 from covey.hierarchy.connected import connected_by_centres, connected_by_distances
 from covey.hierarchy.distances import Distances, Measured

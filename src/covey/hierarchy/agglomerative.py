@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_memory
 
 from covey.core import validation as check
 from covey.core.messages import warn
-from covey.distances.metrics import WHITENED_METRICS, check_metric
+from covey.distances.metric import check_metric
 from covey.forks import check_frame
 from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate
 from covey.hierarchy.connected import bridges, edges_of
@@ -20,12 +20,18 @@ from covey.hierarchy.estimator import TreeClusterer, read_input, require_centres
 
 
 def _check_linkage(name: str, method: Any, metric: Any, takes_distances: bool) -> None:
-    if check.check_choice(name, method, LINKAGES) in BY_CENTRES and not (takes_distances and metric == "precomputed"):
+    if check.check_choice(name, method, LINKAGES) in BY_CENTRES and not (takes_distances and metric.is_precomputed):
         require_centres(metric, f"{method.capitalize()} linkage", f"{name}='average', 'complete' or 'single'")
 
 
 def linkage(
-    X: Any, method: str = "single", metric: Any = "euclidean", *, categorical: Any = None, n_jobs: int | None = None
+    X: Any,
+    method: str = "single",
+    metric: Any = "euclidean",
+    *,
+    metric_params: dict[str, Any] | None = None,
+    categorical: Any = None,
+    n_jobs: int | None = None,
 ) -> np.ndarray:
     """Merge the two closest clusters until one is left, and return the merges as SciPy's `linkage` does.
 
@@ -34,7 +40,7 @@ def linkage(
     X : array-like or data frame of shape (n_samples, n_features), or of shape (n_samples * (n_samples - 1) / 2,)
         Rows, or condensed distances as from SciPy's `pdist`. A square matrix of distances needs metric="precomputed".
     method : "single", "complete", "average", "weighted", "ward", "centroid" or "median", default="single"
-    metric, categorical, n_jobs
+    metric, metric_params, categorical, n_jobs
         See `AgglomerativeClustering`.
 
     Returns
@@ -49,11 +55,12 @@ def linkage(
     >>> covey.linkage([[0], [2], [7]], "average").tolist()
     [[0.0, 1.0, 2.0, 2.0], [2.0, 3.0, 6.0, 3.0]]
     """
-    metric, n_threads = check_metric(metric, WHITENED_METRICS), check.check_jobs(n_jobs)
+    metric = check_metric(metric, metric_params, categorical=categorical)
+    n_threads = check.check_jobs(n_jobs)
     if not sp.issparse(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 1:
-        metric = "precomputed"
+        metric = check_metric("precomputed")
     _check_linkage("method", method, metric, takes_distances=True)
-    distances = read_input(BaseEstimator(), X, metric, categorical, n_threads).distances
+    distances = read_input(BaseEstimator(), X, metric, n_threads)[0]
     return agglomerate(distances, method, None, n_threads)
 
 
@@ -65,10 +72,11 @@ class AgglomerativeClustering(TreeClusterer):
     n_clusters : int, "auto" or None, default=2
         "auto" cuts where the heights of the merges jump most. None needs `distance_threshold`.
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan", "cosine", "pearson", "gower", "precomputed", "sqeuclidean", "chebyshev",
-        "canberra", "braycurtis", "hamming", "seuclidean", "mahalanobis", "jaccard", "dice", "rogerstanimoto",
-        "russellrao", "sokalsneath" or "yule". A function takes two rows and gives their distance or, if it can be
-        called with one argument, takes a matrix of rows and gives all their distances.
+        "euclidean", "manhattan", "cosine", "pearson", "haversine", "gower", "precomputed" or one of SciPy's other
+        names. A function takes two rows and gives their distance or, if it can be called with one argument, takes a
+        matrix of rows and gives all their distances.
+    metric_params : dict or None, default=None
+        See `DBSCAN`.
     memory : str, joblib.Memory or None, default=None
         A folder in which to cache the tree. `cut` and `recut` need none.
     connectivity : array-like, sparse matrix, callable or None, default=None
@@ -112,6 +120,7 @@ class AgglomerativeClustering(TreeClusterer):
         n_clusters: int | str | None = 2,
         *,
         metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         memory: Any = None,
         connectivity: Any = None,
         compute_full_tree: bool | str = "auto",
@@ -123,6 +132,7 @@ class AgglomerativeClustering(TreeClusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
+        self.metric_params = metric_params
         self.memory = memory
         self.connectivity = connectivity
         self.compute_full_tree = compute_full_tree

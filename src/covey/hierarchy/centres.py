@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from covey.core.tile import TILE
-from covey.distances.pairs import as_tiles
+from covey.distances.blocks import as_tiles
 from covey.hierarchy.kernels.chains import follow_chain, new_chain
 from covey.hierarchy.kernels.cheapest import merge_cheapest_first
 from covey.hierarchy.kernels.columns import Columns

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from covey.core.distance_kernels import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES
 from covey.core.rows import read_only
 from covey.core.tile import TILE
-from covey.distances.pairs import Metric, as_tiles
-from covey.hierarchy.kernels.sources import ABSENT, CONDENSED, SQUARE, Source, unfold_rows
-from covey.neighbours.brute_force import condensed_starts
-from covey.neighbours.kdtree import NORMS
+from covey.distances.blocks import as_tiles
+from covey.distances.kernels import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, SUM_OF_SQUARES, unfold_rows
+from covey.distances.metric import Metric
+from covey.distances.precomputed import condensed_starts
+from covey.hierarchy.kernels.sources import ABSENT, CONDENSED, SQUARE, Source
 
 _UNIT_ROWS = "cosine", "pearson"
 SHARES_OF_SQUARE = {"sqeuclidean": 1.0} | dict.fromkeys(_UNIT_ROWS, 0.5)
@@ -35,20 +35,19 @@ class Measured(NamedTuple):
     @property
     def has_centres(self) -> bool:
         """Whether the mean of some points stands for them."""
-        return self.metric.name in ("euclidean", *_UNIT_ROWS)
+        return self.metric.has_means
 
     @property
     def norm(self) -> str | None:
         """A norm of the kd-tree that ranks pairs as the metric does."""
-        name = str(self.metric.name)
-        return name if name in NORMS else "euclidean" if name in SHARES_OF_SQUARE else None
+        return self.metric.norm.name if self.metric.norm and self.metric.name != "haversine" else None
 
     @property
     def work_per_pair(self) -> float:
         return self.metric.work_per_pair(self.points.shape[1])
 
     def rows(self, picks: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return self.metric.between(self.points[picks], self.points, out=out)
+        return self.metric.between(self.points[picks], self.points)
 
     def block(self, picks: np.ndarray, others: np.ndarray, n_threads: int = 1) -> np.ndarray:
         return self.metric.between(self.points[picks], self.points[others], n_threads)
@@ -78,7 +77,7 @@ class Measured(NamedTuple):
 
     def source(self) -> Source:
         d, name = self.points.shape[1], self.metric.name
-        if callable(name) or name not in _FORMULAS or d > _FEW_FEATURES:
+        if callable(name) or self.metric.params or name not in _FORMULAS or d > _FEW_FEATURES:
             return _NO_SOURCE
         tiles = as_tiles(self.points * self.metric.scale).reshape(-1, TILE)
         return Source(_FORMULAS[name], read_only(tiles), d, SHARES_OF_SQUARE.get(name, 1 / self.metric.scale))

@@ -23,7 +23,7 @@ class DivisiveClustering(TreeClusterer):
         DIANA starts a splinter group from the most remote row, and a height is a cluster's diameter. It holds all
         distances. Bisecting k-means splits by 2-means, and a height is the root of twice a cluster's sum of squares.
         "auto" is DIANA, except for over 10,000 rows with the metric "euclidean", "cosine" or "pearson".
-    metric, distance_threshold, categorical, n_jobs
+    metric, metric_params, distance_threshold, categorical, n_jobs
         See `AgglomerativeClustering`.
     random_state : int, Generator, RandomState or None, default=0
         For the starts of bisecting k-means.
@@ -47,6 +47,7 @@ class DivisiveClustering(TreeClusterer):
         *,
         method: str = "auto",
         metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         distance_threshold: float | None = None,
         categorical: Any = None,
         random_state: Any = 0,
@@ -55,6 +56,7 @@ class DivisiveClustering(TreeClusterer):
         self.n_clusters = n_clusters
         self.method = method
         self.metric = metric
+        self.metric_params = metric_params
         self.distance_threshold = distance_threshold
         self.categorical = categorical
         self.random_state = random_state

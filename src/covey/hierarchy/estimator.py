@@ -1,8 +1,9 @@
 """What the tree estimators share: their input, cutting the tree, and labelling new rows."""
 
+import inspect
 import math
 import numbers
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -12,7 +13,8 @@ from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, is_array, require
 from covey.core.messages import warn
 from covey.core.predict_cache import kept
-from covey.distances import metrics
+from covey.distances.metric import Metric, check_metric, set_input_tags
+from covey.distances.precomputed import check_condensed, check_precomputed
 from covey.forks import check_frame
 from covey.hierarchy import cutting
 from covey.hierarchy.distances import Distances, Given, Measured
@@ -28,40 +30,43 @@ def _looks_like_distances(X: Any) -> bool:
     return not values.diagonal().any() and values[0, 1:].min() > 0 and np.allclose(values[0], values[:, 0], atol=0)
 
 
-class TreeInput(NamedTuple):
-    """Precomputed distances have no fitted metric and no points."""
+def _takes_all_rows(metric: Metric) -> bool:
+    """Whether the metric is a function from a matrix of rows to their matrix of distances, as scikit-learn's is."""
+    if not callable(metric.name):
+        return False
+    try:
+        signature = inspect.signature(metric.name)
+        signature.bind(None, **(metric.params or {}))
+    except (TypeError, ValueError):  # it needs more arguments, or does not say
+        return False
+    return all(each.kind != each.VAR_POSITIONAL for each in signature.parameters.values())
 
-    distances: Distances
-    metric: metrics.FittedMetric | None = None
-    points: np.ndarray | None = None
 
-
-def read_input(estimator: Any, X: Any, metric: Any, categorical: Any, n_threads: int) -> TreeInput:
+def read_input(estimator: Any, X: Any, metric: Metric, n_threads: int) -> tuple[Distances, Metric, Any]:
     """Check the input and set the estimator's features."""
-    if metric == "precomputed":
-        return TreeInput(_given(estimator, X, n_threads))
-    fitted, points = metrics.fit_metric(estimator, X, metric, categorical)
-    if fitted.columns is None and _looks_like_distances(X):
-        message = "X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?"
-        warn(message)
+    if metric.is_precomputed:
+        return _given(estimator, X, n_threads), metric, None
+    metric, points = metric.fit_transform(estimator, X)
+    if metric.columns is None and _looks_like_distances(X):
+        warn("X looks like a matrix of distances, but is taken as rows. Did you mean metric='precomputed'?")
     points = np.ascontiguousarray(points, np.float64)
-    if metrics.takes_all_rows(metric):
-        matrix = metrics.check_precomputed(None, _all_distances(metric, points.copy()), n_threads)
-        return TreeInput(Given(matrix, len(matrix)), fitted, points)
-    return TreeInput(Measured(fitted.metric, points), fitted, points)
+    if _takes_all_rows(metric):
+        matrix = check_precomputed(None, _all_distances(metric, points.copy()), n_threads)
+        return Given(matrix, len(matrix)), metric, points
+    return Measured(metric, points), metric, points
 
 
 def _given(estimator: Any, X: Any, n_threads: int) -> Given:
     if getattr(X, "ndim", None) == 1 or (isinstance(X, list | tuple) and np.ndim(X) == 1):
-        values, estimator.n_features_in_ = metrics.check_condensed(X)
+        values, estimator.n_features_in_ = check_condensed(X)
         vars(estimator).pop("feature_names_in_", None)
         return Given(np.ascontiguousarray(values), estimator.n_features_in_)
-    values = metrics.check_precomputed(estimator, X, n_threads)
+    values = check_precomputed(estimator, X, n_threads)
     return Given(values, len(values))
 
 
-def _all_distances(function: Any, points: np.ndarray) -> np.ndarray:
-    matrix = np.asarray(function(points))
+def _all_distances(metric: Any, points: np.ndarray) -> np.ndarray:
+    matrix = np.asarray(metric.name(points, **(metric.params or {})))
     if matrix.shape != (len(points), len(points)):
         raise ValueError(
             f"A metric that takes one argument must give a square matrix of distances for {len(points):,} rows, "
@@ -70,17 +75,17 @@ def _all_distances(function: Any, points: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _nearest_by_matrices(function: Any, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def _nearest_by_matrices(metric: Any, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     parts = np.array_split(points, len(points) // max(len(fitted), 256) + 1)
-    blocks = (_all_distances(function, np.r_[part, fitted])[: len(part), len(part) :] for part in parts)
+    blocks = (_all_distances(metric, np.r_[part, fitted])[: len(part), len(part) :] for part in parts)
     return np.concatenate([block.argmin(axis=1) for block in blocks])
 
 
-def require_centres(metric: Any, what: str, instead: str) -> None:
-    if metric not in ("euclidean", "cosine", "pearson"):
+def require_centres(metric: Metric, what: str, instead: str) -> None:
+    if not metric.has_means:
         raise ValueError(
             f"{what} works with means, so it needs rows and the metric 'euclidean', 'cosine' or 'pearson', "
-            f"got {metric!r}. Use {instead}."
+            f"got {metric.name!r}. Use {instead}."
         )
 
 
@@ -101,8 +106,10 @@ class TreeClusterer(ClusterMixin, CheckedEstimator):
     n_clusters: Any
     distance_threshold: float | None
     metric: Any
+    metric_params: dict[str, Any] | None
     categorical: Any
     n_jobs: int | None
+    rows_: Any
 
     def _check_parameters(self, metric: Any) -> None:
         raise NotImplementedError
@@ -124,33 +131,33 @@ class TreeClusterer(ClusterMixin, CheckedEstimator):
         -------
         self
         """
-        metric, n_threads = metrics.check_metric(self.metric, metrics.WHITENED_METRICS), check.check_jobs(self.n_jobs)
+        metric = check_metric(self.metric, self.metric_params, categorical=self.categorical)
+        n_threads = check.check_jobs(self.n_jobs)
         check_cut(self.n_clusters, self.distance_threshold)
         self._check_parameters(metric)
-        distances, fitted, points = read_input(self, X, metric, self.categorical, n_threads)
+        distances, fitted, points = read_input(self, X, metric, n_threads)
         check_cut(self.n_clusters, self.distance_threshold, distances.n)
         self.linkage_matrix_ = self._grow(X, distances, n_threads) if distances.n > 1 else np.empty((0, 4))
-        self.metric_, self.rows_ = fitted, None if points is None else points.copy()
+        self._metric, self.rows_ = fitted, None if points is None else points.copy()
         return self.recut(self.n_clusters, distance_threshold=self.distance_threshold)
 
     def _check_state(self) -> None:
         n = len(self.labels_)
         require("labels_", is_array(self.labels_, "iu", None))
-        if self.metric_ is None:
+        if self._metric.is_precomputed:
             require("labels_", n == self.n_features_in_)
         else:
-            require("rows_", is_array(self.rows_, "f", n, self.metric_.checked_width(self.n_features_in_)))
+            require("rows_", is_array(self.rows_, "f", n, self._metric.checked_width(self.n_features_in_)))
 
     def _check_contents(self) -> None:
         require(
             "linkage_matrix_", cutting.is_linkage_matrix(self.linkage_matrix_) and self.n_leaves_ == len(self.labels_)
         )
-        require("rows_", self.metric_ is None or self.metric_.are_sound(self.rows_))
+        require("rows_", self._metric.accepts(self.rows_))
 
     def _nearest_rows(self) -> NearestRows:
-        assert self.metric_ is not None
-        require("rows_", self.metric_.are_sound(self.rows_))
-        fitted = Measured(self.metric_.metric, np.ascontiguousarray(self.rows_, np.float64))
+        require("rows_", self._metric.accepts(self.rows_))
+        fitted = Measured(self._metric, np.ascontiguousarray(self.rows_, np.float64))
         return NearestRows(fitted, check.check_jobs(self.n_jobs))
 
     def _count_below(self, height: float) -> int:
@@ -217,12 +224,13 @@ class TreeClusterer(ClusterMixin, CheckedEstimator):
         ndarray of shape (n_new_rows,)
         """
         self._check_fitted()
-        if self.metric_ is None or self.rows_ is None:
-            return self.labels_[metrics.check_distances_to_fitted(self, X).argmin(axis=1)]
-        points = np.ascontiguousarray(metrics.prepare_rows(self, X, self.metric_), np.float64)
-        if metrics.takes_all_rows(self.metric_.metric.name):
-            return self.labels_[_nearest_by_matrices(self.metric_.metric.name, points, self.rows_)]
-        return self.labels_[kept(self, self._nearest_rows, self.rows_, self.metric_, self.n_jobs).find(points)]
+        points = self._metric.transform(self, X)
+        if self._metric.is_precomputed:
+            return self.labels_[points.argmin(axis=1)]
+        points = np.ascontiguousarray(points, np.float64)
+        if _takes_all_rows(self._metric):
+            return self.labels_[_nearest_by_matrices(self._metric, points, self.rows_)]
+        return self.labels_[kept(self, self._nearest_rows, self.rows_, self._metric, self.n_jobs).find(points)]
 
     @property
     def children_(self) -> np.ndarray:
@@ -240,7 +248,4 @@ class TreeClusterer(ClusterMixin, CheckedEstimator):
         return len(self.linkage_matrix_) + 1
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = self.metric == "gower"
-        return tags
+        return set_input_tags(super().__sklearn_tags__(), self.metric)

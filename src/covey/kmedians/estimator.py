@@ -8,7 +8,7 @@ from covey.centres.dense_estimator import DenseCentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.kmedians.manhattan import assign
 from covey.kmedians.model import fit_kmedians
 

@@ -12,7 +12,7 @@ from covey.centres.scoring import costs_in_lanes, data_range
 from covey.centres.time_limit import fit_rows_in_time
 from covey.core.rows import central_rows
 from covey.core.sampling import draw_indices
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.jit.deadline import attempt
 from covey.jit.threads import CALL_WORK
 from covey.kmedians.manhattan import Assignment, SortedColumns, assign, work_per_row

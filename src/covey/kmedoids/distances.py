@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.rows import read_only
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import map_in_threads
 from covey.kmedoids.kernels import FIRST, LABEL, LANES, Medoids, assign_rows
@@ -92,6 +92,6 @@ def nearest(metric: Metric, centres: np.ndarray, points: np.ndarray, n_threads: 
     def for_block(start: int) -> tuple[np.ndarray, np.ndarray]:
         return nearest_line(metric.between(centres, points[start : start + size]), lines)
 
-    blocks = map_in_threads(for_block, range(0, len(points), size), 1 if callable(metric.name) else n_threads)
+    blocks = map_in_threads(for_block, range(0, len(points), size), metric.usable_threads(n_threads))
     labels, distances = map(np.concatenate, zip(*blocks, strict=True))
     return labels, distances

@@ -1,6 +1,5 @@
 """The KMedoids estimator."""
 
-from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,8 @@ from covey.centres.plan import Fit, Init, Interrupted
 from covey.core import validation as check
 from covey.core.base import Transformer, all_or_nothing, are_within, interrupt_after_fitting, is_array, require
 from covey.core.messages import progress_bar
-from covey.distances import metrics
+from covey.distances.metric import check_metric, set_input_tags
+from covey.distances.precomputed import check_precomputed
 from covey.kmedoids.distances import Distances, Stored, measured, nearest
 from covey.kmedoids.driver import fit_kmedoids
 
@@ -24,10 +24,12 @@ class KMedoids(Transformer, CentreClusterer):
     ----------
     n_clusters : int, default=8
     metric : str or callable, default="euclidean"
-        "euclidean", "manhattan", "cosine", "pearson" or "gower", which takes a table with categories and missing cells.
-        Also "sqeuclidean", "chebyshev", "canberra", "braycurtis", "hamming", "jaccard", or a symmetric function of two
-        rows, which is slow. With "precomputed", `fit` takes a square or condensed matrix, whose entry [i, j] is the
-        cost of giving row i to medoid j, and the other methods take new rows' distances to all the fitted rows.
+        "euclidean", "manhattan", "cosine", "pearson", "haversine", "gower" for a table with categories and missing
+        cells, SciPy's other names, or a symmetric function of two rows, which is slow. With "precomputed", `fit` takes
+        a square or condensed matrix, whose entry [i, j] is the cost of giving row i to medoid j, and the other methods
+        take new rows' distances to all the fitted rows.
+    metric_params : dict or None, default=None
+        See `DBSCAN`.
     categorical : list of names or positions, or None, default=None
         For "gower", the columns that hold categories. None means those that do not hold numbers.
     init : {"k-means++", "random"} or array-like, default="k-means++"
@@ -66,6 +68,7 @@ class KMedoids(Transformer, CentreClusterer):
         n_clusters: int = 8,
         *,
         metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         categorical: Any = None,
         init: Any = "k-means++",
         n_init: int | str = "auto",
@@ -80,6 +83,7 @@ class KMedoids(Transformer, CentreClusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
+        self.metric_params = metric_params
         self.categorical = categorical
         self.init = init
         self.n_init = n_init
@@ -106,12 +110,13 @@ class KMedoids(Transformer, CentreClusterer):
             A weight counts as that many copies of the row, and zero as its absence.
         """
         distances: Distances
-        if metrics.check_metric(self.metric) == "precomputed":
-            rows = metrics.check_precomputed(self, X, check.check_jobs(self.n_jobs), allow_asymmetry=True)
-            self._metric, distances = None, Stored(rows)
+        self._metric = check_metric(self.metric, self.metric_params, categorical=self.categorical)
+        if self._metric.is_precomputed:
+            rows = check_precomputed(self, X, check.check_jobs(self.n_jobs), allow_asymmetry=True)
+            distances = Stored(rows)
         else:
-            self._metric, rows = metrics.fit_metric(self, X, self.metric, self.categorical)
-            distances = measured(self._metric.metric, rows)
+            self._metric, rows = self._metric.fit_transform(self, X)
+            distances = measured(self._metric, rows)
         weights = check.check_weights(sample_weight, len(rows))
         try:
             with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
@@ -122,14 +127,15 @@ class KMedoids(Transformer, CentreClusterer):
         return self
 
     def _keep_medoids(self, fit: Fit, X: Any, points: np.ndarray) -> None:
-        self.medoid_indices_, self._medoids = fit.centres, None if self._metric is None else points[fit.centres]
-        centres: Any = self._medoids
-        if self._metric is not None and self._metric.metric.name in ("cosine", "pearson"):
-            centres = self._check_rows(X, reset=False)[fit.centres]
-        elif self._metric is not None and self._metric.columns is not None:
-            centres = self._metric.columns.cells(X, fit.centres)
+        self.medoid_indices_ = fit.centres
+        self._medoids: Any = None
+        centres = None
+        if not self._metric.is_precomputed:
+            self._medoids = points[fit.centres]
+            columns = self._metric.columns
+            centres = columns.cells(X, fit.centres) if columns else self._metric.check_rows(self, X)[fit.centres]
         self._keep(fit)
-        self.cluster_centers_ = copy(centres)
+        self.cluster_centers_ = centres
 
     @property
     def cluster_centers_(self) -> Any:
@@ -143,38 +149,37 @@ class KMedoids(Transformer, CentreClusterer):
     def _check_init(self, X: np.ndarray, k: int) -> Init:
         if isinstance(self.init, str):
             return super()._check_init(X, k)
-        if np.ndim(self.init) == 2 and len(self.init) == k and self._metric is not None:
-            return metrics.prepare_rows(self, self.init, self._metric)
+        if np.ndim(self.init) == 2 and len(self.init) == k and not self._metric.is_precomputed:
+            return self._metric.transform(self, self.init)
         rows = np.asarray(self.init)
         if rows.shape != (k,) or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(X):
-            points = "" if self._metric is None else ", or as many points"
+            points = "" if self._metric.is_precomputed else ", or as many points"
             raise ValueError(f"init must be a name, or hold n_clusters={k} row numbers from 0 to {len(X) - 1}{points}.")
-        return rows if self._metric is None else X[rows]
+        return rows if self._metric.is_precomputed else X[rows]
 
     def _check_state(self) -> None:
         indices, medoids = self.medoid_indices_, self._medoids
         require("medoid_indices_", is_array(indices, "iu", None))
-        if self._metric is None:
+        if self._metric.is_precomputed:
             require("medoid_indices_", are_within(indices, 0, self.n_features_in_))
         else:
             width = self._metric.checked_width(self.n_features_in_)
             require("_medoids", is_array(medoids, "f", len(indices), width))
-            require("_medoids", self._metric.are_sound(medoids))
+            require("_medoids", self._metric.accepts(medoids))
 
     def _check_contents(self) -> None:
         """Its `cluster_centers_` are only for reading."""
 
     def _points(self, X: Any) -> np.ndarray:
         self._check_fitted()
-        if self._metric is None:
-            return metrics.check_distances_to_fitted(self, X)[:, self.medoid_indices_]
-        return metrics.prepare_rows(self, X, self._metric)
+        points = self._metric.transform(self, X)
+        return points[:, self.medoid_indices_] if self._metric.is_precomputed else points
 
     def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         points = self._points(X)
-        if self._metric is None or self._medoids is None:
+        if self._metric.is_precomputed:
             return points.argmin(axis=1).astype(np.int32), points.min(axis=1).astype(np.float64)
-        return nearest(self._metric.metric, self._medoids, points, check.check_jobs(self.n_jobs))
+        return nearest(self._metric, self._medoids, points, check.check_jobs(self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of the cluster whose medoid is nearest to each row."""
@@ -183,9 +188,9 @@ class KMedoids(Transformer, CentreClusterer):
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distance to each medoid."""
         points = self._points(X)
-        if self._metric is None or self._medoids is None:
+        if self._metric.is_precomputed:
             return points.astype(np.float64)
-        return self._metric.metric.between(self._medoids, points, check.check_jobs(self.n_jobs)).T
+        return self._metric.between(self._medoids, points, check.check_jobs(self.n_jobs)).T
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
@@ -198,7 +203,4 @@ class KMedoids(Transformer, CentreClusterer):
         return len(self.medoid_indices_)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = tags.input_tags.string = self.metric == "gower"
-        return tags
+        return set_input_tags(super().__sklearn_tags__(), self.metric)

@@ -9,7 +9,9 @@ import numpy as np
 from covey.core.rows import check_points, read_only
 from covey.core.tile import TILE
 from covey.density.dbscan_kernels import WORD_BITS
-from covey.distances.pairs import Metric, as_tiles
+from covey.distances.blocks import as_tiles
+from covey.distances.metric import Metric
+from covey.distances.precomputed import condensed_starts
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import map_ranges
 from covey.neighbours.brute_force_kernels import (
@@ -116,12 +118,6 @@ class ScanningFinder:
         map_ranges(fill, len(queries), 5 + 0.04 * rows.size, self._n_threads)
         ranks[distances > limit] = UNRANKED
         return ranks, distances
-
-
-def condensed_starts(n_rows: int) -> np.ndarray:
-    """In the order of SciPy's `pdist`, the distance from row i to a later row j is at `starts[i] + j`."""
-    rows = np.arange(n_rows)
-    return rows * (2 * n_rows - 3 - rows) // 2 - 1
 
 
 def span_given(distances: np.ndarray, cores: np.ndarray) -> Edges:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.rows import largest_magnitude, read_only
-from covey.distances.pairs import safe_scale
+from covey.distances.blocks import safe_scale
 from covey.jit.threads import map_in_threads
 from covey.neighbours.kdtree_kernels import (
     CHEBYSHEV,

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.rows import central_rows, read_only
 from covey.core.tile import PANEL, QUAD, TILE
-from covey.distances.pairs import Metric
+from covey.distances.metric import Metric
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import WORTH_A_THREAD, map_in_threads, map_ranges
 from covey.lloyd.memory import MemorySource

@@ -40,10 +40,33 @@ def _grid(record: Node) -> None:
         record["class"] = "CellGrid"
 
 
+def _fitted_metric(record: Node) -> None:
+    record["class"] = "Metric"
+    record["fields"] |= record["fields"].pop("metric")["fields"]
+
+
+def _ruler(record: Node) -> None:
+    old = record["fields"]
+    name = "hamming" if old["name"] == "matching" else old["name"]
+    is_boolean = name in ("dice", "russellrao")  # SciPy takes the other boolean metrics' rows as 0 and 1 anyway
+    fields = {"name": name, "params": old["settings"], "is_boolean": is_boolean, "is_sparse": old["is_sparse"]}
+    record.update(old["gower"] or {"class": "Metric", "fields": fields})
+
+
+def _metric_holder(estimator: Node) -> None:
+    attributes = estimator["attributes"]
+    precomputed = {"type": "record", "class": "Metric", "fields": {"name": "precomputed"}}
+    for name in attributes.keys() & {"_metric", "metric_", "_ruler"}:
+        attributes["_metric"] = attributes.pop(name) or precomputed
+
+
 _CONVERSIONS: dict[str, Callable[[Node], None]] = {
+    **dict.fromkeys(("AgglomerativeClustering", "DivisiveClustering", "DBSCAN", "HDBSCAN", "KMedoids"), _metric_holder),
+    "FittedMetric": _fitted_metric,
     "Grid": _grid,
     "Levels": _levels,
     "Preparation": _preparation,
+    "Ruler": _ruler,
     "Scale": _scale,
 }
 """By the name of a record or an estimator in version 1. Each changes its node in place."""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.distance_kernels import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES
 from covey.core.tile import TILE
+from covey.distances.kernels import ROOT_OF_SQUARES, SUM_OF_ABSOLUTES, unfold_row
 from covey.jit import simd
-from covey.jit.compiler import helper, inlined, kernel
+from covey.jit.compiler import helper
 from covey.jit.machine import as_index
 
 SQUARE, CONDENSED, ABSENT = -1, -2, -3
@@ -20,30 +20,12 @@ class Source(NamedTuple):
     factor: float
 
 
-@inlined
-def _unfold_row(condensed: np.ndarray, i: int, row: np.ndarray) -> None:
-    n, place = len(row), i - 1
-    for j in range(i):
-        row[j] = condensed[as_index(place)]
-        place += n - 2 - j
-    row[i] = 0
-    for j in range(1, n - i):
-        row[as_index(i + j)] = condensed[as_index(place + j)]
-
-
-@kernel
-def unfold_rows(condensed: np.ndarray, picks: np.ndarray, out: np.ndarray) -> None:
-    """Copy out some rows of the square matrix, from distances in the order of SciPy's `pdist`."""
-    for at in range(len(picks)):
-        _unfold_row(condensed, as_index(picks[at]), out[at])
-
-
 @helper
 def make_row(source: Source, i: int, row: np.ndarray) -> None:
     """The same values, to the bit, as the tile kernel gives."""
     values, d, i = source.values, source.n_features, as_index(i)
     if source.kind == CONDENSED:
-        _unfold_row(values[0], i, row)
+        unfold_row(values[0], i, row)
         return
     for first in range(0, len(row), TILE):
         total, top = simd.splat(0, np.float64, TILE), as_index(first // TILE * d)
