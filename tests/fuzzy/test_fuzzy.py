@@ -165,7 +165,7 @@ def test_m_must_be_above_one(m):
 def test_ctrl_c_keeps_the_best_so_far(n_rows):
     class Impatient:
         def run(self, model, budget, rng, starts):
-            model.found(rng)
+            model.initialise(rng)
             raise KeyboardInterrupt
 
     X, model = rng(0).normal(size=(n_rows, 2)), FuzzyCMeans(3, search=Impatient())

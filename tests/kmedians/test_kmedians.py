@@ -109,7 +109,7 @@ def test_bad_input_is_named(options, value, message):
 def test_ctrl_c_keeps_the_best_so_far(n_rows):
     class Impatient:
         def run(self, model, budget, rng, starts):
-            model.found(rng)
+            model.initialise(rng)
             raise KeyboardInterrupt
 
     X, model = np.random.default_rng(0).normal(size=(n_rows, 2)), KMedians(3, search=Impatient())

@@ -92,7 +92,7 @@ def test_a_solution_built_in_one_call_equals_one_built_step_by_step(n_numbers):
         )
         np.testing.assert_allclose(quick.centres, plain.centres)
         assert quick.cost == pytest.approx(plain.cost)
-        assert not np.isnan(quick.strays).any()
+        assert not np.isnan(quick.candidates).any()
 
 
 @pytest.mark.parametrize("init", ["k-means++", "Cao", "random"])
@@ -194,7 +194,7 @@ def test_given_prototypes_are_refined_and_an_idle_one_is_moved():
 def test_ctrl_c_keeps_the_best_prototypes():
     class Stopped(covey.MemeticSearch):
         def run(self, model, budget, rng, starts):
-            model.found(rng)
+            model.initialise(rng)
             raise KeyboardInterrupt
 
     X, model = planted(n_numbers=0)[0], covey.KModes(4, search=Stopped())

@@ -22,7 +22,7 @@ def test_every_operator_gives_a_local_optimum_and_its_cost(n, d, k, seed):
     rng = np.random.default_rng(seed)
     X, weights = 1000 + rng.normal(size=(n, d)), rng.uniform(0.1, 9, n)
     model = PackedModel(MemorySource(X, weights), k, 300, 0.0)
-    mother, father = model.found(rng), model.refine(X[:k])
+    mother, father = model.initialise(rng), model.refine(X[:k])
     for solution in (mother, father, model.recombine(mother, father, rng), model.mutate(mother, rng)):
         centres = model.centres_of(solution)
         distances = oracles.squared_distances(X, centres)

@@ -239,7 +239,7 @@ def test_ctrl_c_keeps_the_best_climb(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(MixtureModel, "found", interrupt)
+    monkeypatch.setattr(MixtureModel, "initialise", interrupt)
     model = GaussianMixture(3, time_limit=60, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(IRIS)

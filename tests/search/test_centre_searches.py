@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from covey import GeneticSearch, HybridSearch, KMeans, KMedians, SwarmSearch
 from covey.centres.scoring import costs_in_lanes
-from covey.search.matched import crossed, matched
+from covey.search.refined import crossed, matched
 
 POINTS = np.random.default_rng(0).uniform(1, 5, (50, 2))
 PRACTICAL = ["genetic", "swarm", "hybrid"]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.search.coding import BinaryCoding, RealCoding
-from covey.search.hybrid import crossover_shares, fitness_of, roulette
-from covey.search.population_kernels import survive
-from covey.search.trial import Problem
+from covey.search.encoding import BinaryCoding, RealCoding
+from covey.search.hybrid import fitness_of, mix_rates_of, roulette
+from covey.search.kernels import survive
+from covey.search.model import Problem
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 
@@ -68,7 +68,7 @@ def test_the_best_of_parents_and_children_survive(triples):
 
 def test_a_bit_is_one_with_the_sigmoid_of_its_clamped_velocity():
     coding = strings(20_000)
-    velocities, speeds = coding.still_velocities(), np.linspace(-6, 6, 96)
+    velocities, speeds = coding.zero_velocities(), np.linspace(-6, 6, 96)
     velocities[:] = speeds
     coding.fly(velocities, coding.members.copy(), 0, (1.0, 2.0, 0.0, 4.0))
     np.testing.assert_allclose(velocities[7], speeds.clip(-4, 4), atol=1e-6)
@@ -80,7 +80,7 @@ def test_particles_are_pulled_by_independent_uniform_shares(binary):
     box = np.array([[-9.0] * 19, [9.0] * 19])
     coding = strings(5000) if binary else RealCoding(Problem(None, box), 5000, np.random.default_rng(0))
     coding.members[:] = 0
-    velocities = coding.still_velocities()
+    velocities = coding.zero_velocities()
     coding.fly(velocities, np.full_like(coding.members, 2**32 - 1 if binary else 1), 0, (1.0, 1.0, 2.0, 4.0))
     assert velocities.mean() == pytest.approx(1.5, abs=0.01)
     assert velocities.var() == pytest.approx(5 / 12, abs=0.01)
@@ -91,4 +91,4 @@ def test_roulette_and_adaptive_crossover():
     np.testing.assert_allclose(fitness, [1, 0.5, 0.25, 0])
     draws = roulette(fitness, 20_000, np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(draws, minlength=4) / 20_000, fitness / 1.75, atol=0.01)
-    np.testing.assert_allclose(crossover_shares(fitness)[[0, 2, 3]], [0.35, 0.9, 0.9])
+    np.testing.assert_allclose(mix_rates_of(fitness)[[0, 2, 3]], [0.35, 0.9, 0.9])

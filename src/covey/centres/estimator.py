@@ -17,8 +17,8 @@ from covey.core.messages import Progress, progress_bar, warn
 from covey.core.rows import Matrix, is_plain, largest_magnitude
 from covey.forks import check_frame
 from covey.lloyd.gpu.device import on_host
-from covey.search.catalogue import SEARCHES
 from covey.search.model import Search
+from covey.search.objective import SEARCHES
 
 MOST_CLUSTERS = 2**20
 _MOST_STEPS = 2**31  # as good as endless, and what kernels make of it still fits their integers

@@ -10,7 +10,7 @@ from covey.jit.machine import aligned_zeros
 from covey.jit.threads import WORTH_A_THREAD, map_ranges
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.protocol import Resident
-from covey.search.trial import Problem, one_by_one
+from covey.search.model import Problem, one_by_one
 
 _MOST_GENES_IN_LANES = 4096  # more would not stay in the cache, and the engine's filter is quicker there anyway
 _ROWS_FOR_RANGE = 10_000

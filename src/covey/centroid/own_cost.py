@@ -20,9 +20,9 @@ from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.nearest import nearest_labels
 from covey.search.budget import Budget
 from covey.search.hybrid import HybridSearch
-from covey.search.model import Solution
+from covey.search.model import Problem, Solution
 from covey.search.objective import guarded_costs
-from covey.search.trial import Problem, Trial
+from covey.search.population import Trial
 
 _CALL = 1e6  # the work of one call of the cost. Its true time is unknown, so budgets here count calls
 _SHARE_FOR_SEARCH = 0.6

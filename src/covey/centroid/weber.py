@@ -18,9 +18,8 @@ from covey.constructive.driver import enough_rows, measured, sample_of
 from covey.core.sampling import draw_indices
 from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.nearest import nearest_labels
-from covey.search.matched import crossed
-from covey.search.model import Solution
-from covey.search.trial import Problem, one_by_one
+from covey.search.model import Problem, Solution, one_by_one
+from covey.search.refined import crossed
 
 _STEP_WORK = 100_000  # Python's share of a step
 _ON_A_ROW = 1e-9  # of the mean distance
@@ -64,7 +63,7 @@ class WeberModel:
         seeds = self._source.seeds(min(count, self._source.shape[0]), rng)[0]
         return np.resize(seeds, (count, seeds.shape[1]))
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         return self.refine(self.seeds(self.k, rng))
 
     def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:

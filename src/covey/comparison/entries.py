@@ -11,7 +11,7 @@ from covey.comparison.costs import Cost, seeks_squares
 from covey.comparison.result import Run
 from covey.jit.deadline import clock
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method, method_of
-from covey.search.catalogue import SEARCHES
+from covey.search.objective import SEARCHES
 
 SEARCH_NAMES = (*SEARCHES, "lloyd", "exact")
 _ENDLESS = 10**9  # restarts

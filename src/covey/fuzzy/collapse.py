@@ -36,7 +36,7 @@ def choose_exponent(source: MemorySource, k: int, out_of_time: Callable[[], bool
     No seed changes either. If time runs out, the answer is the least, at which no centres collapse.
     """
     trial = Plan(k, np.random.default_rng(0), None, max_iter=_TRIAL_STEPS, tol=1e-4)
-    found = attempt(lambda: FuzzyModel(source, EXPONENTS[-1], trial, out_of_time).found(trial.rng), out_of_time)
+    found = attempt(lambda: FuzzyModel(source, EXPONENTS[-1], trial, out_of_time).initialise(trial.rng), out_of_time)
     if found is None:
         return EXPONENTS[-1], None
     crisp = found.centres

@@ -14,8 +14,7 @@ from covey.jit.threads import CALL_WORK
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.merging import merge_down, work_for_merging
 from covey.lloyd.seeding import kmeans_plusplus
-from covey.search.model import Solution
-from covey.search.trial import Problem, one_by_one
+from covey.search.model import Problem, Solution, one_by_one
 
 _SIDE_BY_SIDE = 50_000, 2_000_000  # the work of a pass for which threads do better on a solution each
 _SPARE = 4  # new centres that a founder or a child is offered, at the least
@@ -55,7 +54,7 @@ class FuzzyModel:
     def seeds(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return kmeans_plusplus(self.source, count, rng)[0]
 
-    def found(self, rng: np.random.Generator) -> FuzzySolution:
+    def initialise(self, rng: np.random.Generator) -> FuzzySolution:
         """Later founders of few centres begin at random rows. They find the optima that crowd into dense regions."""
         if self.best is not None and rng.random() < _FEW_CENTRES / self.k:
             weights = self.source.rows.weights
@@ -69,8 +68,8 @@ class FuzzyModel:
         return self._reduce(np.concatenate([mother.centres, father.centres]), 0.0, rng)
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> FuzzySolution:
-        assert parent.strays is not None
-        strays = rng.permutation(parent.strays)[: _SPARE + int(0.8 * self.k * rng.random())]
+        assert parent.candidates is not None
+        strays = rng.permutation(parent.candidates)[: _SPARE + int(0.8 * self.k * rng.random())]
         return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)
 
     def _reduce(self, pool: np.ndarray, work: float, rng: np.random.Generator) -> FuzzySolution:

@@ -15,8 +15,7 @@ from covey.lloyd.packed import PackedRows
 from covey.lloyd.packed_kernels import POLISH
 from covey.lloyd.protocol import Resident
 from covey.search.budget import Budget
-from covey.search.model import Solution
-from covey.search.trial import Problem
+from covey.search.model import Problem, Solution
 
 _SIDE_BY_SIDE = 20_000, 1_000_000  # the work of a pass for which threads do better on a solution each
 _PACKED_SIDE_BY_SIDE = 10_000
@@ -32,7 +31,7 @@ class _Operators:
     k: int
     _nursery: Resident | PackedRows
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         pool, work = self._nursery.seeds(min(2 * self.k + _SPARE, self._nursery.shape[0]), rng)
         return self._reduce([pool], 2, work, rng)
 
@@ -48,9 +47,9 @@ class _Operators:
 
 
 def _strays(parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
-    assert parent.strays is not None
-    first = int(rng.random() * (len(parent.strays) - count + 1))  # they were drawn in no order
-    return parent.strays[first : first + count]
+    assert parent.candidates is not None
+    first = int(rng.random() * (len(parent.candidates) - count + 1))  # they were drawn in no order
+    return parent.candidates[first : first + count]
 
 
 class KMeansModel(_Operators):

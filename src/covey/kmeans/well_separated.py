@@ -43,7 +43,7 @@ def fit_evident(source: MemorySource, plan: Plan, budget: Budget) -> Fit | None:
     if not can_pack(sample, plan.k):
         return None
     model = PackedModel(sample, plan.k, plan.max_iter, plan.tol)
-    centres = model.centres_of(model.found(plan.rng)).astype(source.X.dtype)
+    centres = model.centres_of(model.initialise(plan.rng)).astype(source.X.dtype)
     if not _do_not_touch(sample, centres):
         return None
     for rows in (sample, source):  # only all the rows show the outliers

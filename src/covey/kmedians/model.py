@@ -16,8 +16,7 @@ from covey.distances.metric import Metric
 from covey.jit.deadline import attempt
 from covey.jit.threads import CALL_WORK
 from covey.kmedians.manhattan import Assignment, SortedColumns, assign, work_per_row
-from covey.search.model import Solution
-from covey.search.trial import Problem
+from covey.search.model import Problem, Solution
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 20_000, 100
 _SHARE_FOR_SAMPLE = 0.6
@@ -60,7 +59,7 @@ class KMediansModel:
             seeds, distances = np.concatenate([seeds, fresh]), np.minimum(distances, reach) if len(seeds) else reach
         return seeds
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         if self.best is not None and self._takes_plain_try(rng):
             return self._refine(self._draw(np.ones(len(self.X)), self.k, rng), 0.0, rng)
         return self._reduce(self.seeds(2 * self.k, rng), 2 * self.step_work(2 * self.k), rng)
@@ -72,8 +71,8 @@ class KMediansModel:
         return self._reduce(np.concatenate([mother.centres, father.centres]), 0.0, rng)
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
-        assert parent.strays is not None
-        strays = rng.permutation(parent.strays)[: 1 + int(rng.random() * 0.5 * self.k)]
+        assert parent.candidates is not None
+        strays = rng.permutation(parent.candidates)[: 1 + int(rng.random() * 0.5 * self.k)]
         if self._takes_plain_try(rng):
             return self._refine(np.concatenate([rng.permutation(parent.centres)[1:], strays[:1]]), 0.0, rng)
         return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)

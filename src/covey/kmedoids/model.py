@@ -14,8 +14,7 @@ from covey.core.sampling import draw_indices, scattered_rows
 from covey.jit.threads import CALL_WORK
 from covey.kmedoids.distances import Distances, assigned
 from covey.kmedoids.kernels import FIRST, Medoids, swap_eagerly
-from covey.search.model import Solution
-from covey.search.trial import Problem, one_by_one
+from covey.search.model import Problem, Solution, one_by_one
 
 _LANDMARKS = 12
 _WORK_IN_A_CALL = 2e7
@@ -94,7 +93,7 @@ class MedoidModel:
         box = data_range(self._all_coordinates, self.k)
         return Problem(lambda population: np.array(one_by_one(cost, population, self._out_of_time)), box)
 
-    def found(self, rng: np.random.Generator) -> MedoidSolution:
+    def initialise(self, rng: np.random.Generator) -> MedoidSolution:
         return self.descend(rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng, self.guides)
 
     def refine(self, centres: np.ndarray) -> MedoidSolution:
@@ -154,6 +153,6 @@ class MedoidModel:
 
 def _shaken(rows: np.ndarray, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
     """Replace some of the rows with rows that the parent fits poorly."""
-    assert parent.strays is not None
+    assert parent.candidates is not None
     count = min(count, len(rows))
-    return np.concatenate([rng.permutation(rows)[count:], rng.permutation(parent.strays)[:count]])
+    return np.concatenate([rng.permutation(rows)[count:], rng.permutation(parent.candidates)[:count]])

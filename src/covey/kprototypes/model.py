@@ -72,7 +72,7 @@ class PrototypeModel:
         self.n_parallel = plan.n_threads
         self.best: Solution | None = None  # what Ctrl-C leaves
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         return self._reduce(*_spread_seeds(self.source, 2 * self.k + 2, SEED_GROWTH, rng), rng)
 
     def refine(self, centres: np.ndarray) -> Solution:
@@ -86,8 +86,8 @@ class PrototypeModel:
         return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)
 
     def _strays(self, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
-        assert parent.strays is not None
-        return parent.strays[rng.integers(len(parent.strays), size=count)]
+        assert parent.candidates is not None
+        return parent.candidates[rng.integers(len(parent.candidates), size=count)]
 
     def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
         run = self.source.open(surplus)
@@ -115,7 +115,7 @@ class FewRowsModel(PrototypeModel):
         super().__init__(source, plan, out_of_time)
         self.n_parallel, self._bench = 1, source.new_bench(16 + 3 * plan.k)
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         return self._breed(0, 2 * self.k + 2, self.source.pass_work(2 * self.k), rng)
 
     def _reduce(self, surplus: np.ndarray, work: float, rng: np.random.Generator) -> Solution:

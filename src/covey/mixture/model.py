@@ -117,7 +117,7 @@ class MixtureModel:
         is_large = mixture.weights * len(self.X) > self.X.shape[1] * has_matrices(self.covariance_type) + 4
         return (self._variances(mixture)[is_large] < least).any(axis=0)
 
-    def found(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Solution:
         """A few Lloyd steps with every column on one scale, which the first start did not try."""
         origin = median_point(self.X)
         even = self.X - origin

@@ -6,9 +6,9 @@ from covey.network.layers import Examples
 from covey.search.budget import Budget
 from covey.search.genetic import GeneticSearch
 from covey.search.hybrid import HybridSearch
+from covey.search.model import Problem
 from covey.search.population import PopulationSearch
 from covey.search.swarm import SwarmSearch
-from covey.search.trial import Problem
 
 _SIZE, _GENERATIONS, _MUTATION_RATE = 20, 25, 0.05
 _SCORED_ROWS = 256  # a search scores a sample, so that its time does not grow with the data

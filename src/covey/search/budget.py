@@ -30,7 +30,9 @@ class Budget:
         progress: Progress | None = None,
         began: float | None = None,
     ) -> None:
-        self.work_limit, self.time_limit, self.evaluation_limit = work, seconds, evaluations
+        self.work_limit = work
+        self.time_limit = seconds
+        self.evaluation_limit = evaluations
         self.work = 0.0
         self.evaluations = 0
         self.history: list[Improvement] = []

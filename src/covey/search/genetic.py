@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from covey.search.coding import first_population
-from covey.search.matched import USUAL_MUTATION_RATE, Birth, Nursery, child_of
+from covey.search.encoding import encode_population
+from covey.search.kernels import survive
 from covey.search.model import Solution, fittest
-from covey.search.population import PopulationSearch
-from covey.search.population_kernels import survive
-from covey.search.trial import Trial
+from covey.search.population import PopulationSearch, Trial
+from covey.search.refined import DEFAULT_MUTATION_RATE, Evaluator, Offspring, child_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,25 +67,28 @@ class GeneticSearch(PopulationSearch):
 
     def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
         size = self.population_size or 50
-        usual_rate = 0.05 if self.is_binary else 1 / max(2, trial.problem.box.shape[1])
-        rates = float(self.crossover_rate), float(usual_rate if self.mutation_rate is None else self.mutation_rate)
-        children = first_population(trial.problem, size, rng, self.encoding, self.n_bits)
-        parents, costs = children.members.copy(), trial.score(children.points())
+        default_rate = 0.05 if self.is_binary else 1 / max(2, trial.problem.box.shape[1])
+        mutation_rate = float(default_rate if self.mutation_rate is None else self.mutation_rate)
+        children = encode_population(trial.problem, size, rng, self.encoding, self.n_bits)
+        parents = children.members.copy()
+        costs = trial.score(children.points())
         worst_first = np.argsort(-costs, kind="stable")
         for _ in trial.generations(until):
-            children.breed(parents, costs, *rates)
+            children.breed(parents, costs, float(self.crossover_rate), mutation_rate)
             survive(parents, costs, worst_first, children.members, trial.score(children.points()))
 
-    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
-        founders, rng = nursery.founders(starts, self.population_size), nursery.rng
-        population, size = fittest(founders, len(founders)), len(founders)
-        mutation_rate = USUAL_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
-        for _ in nursery.generations():
+    def _evolve_refined(self, evaluator: Evaluator, starts: list[Solution]) -> list[Solution]:
+        rng = evaluator.rng
+        population = evaluator.first_population(starts, self.population_size)
+        size = len(population)
+        population = fittest(population, size)
+        mutation_rate = DEFAULT_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
+        for _ in evaluator.generations():
             couples = rng.integers(len(population), size=(size, 2, 2)).min(axis=2)  # the population is ranked
-            shares = 0.5 * (rng.random(size) < self.crossover_rate)
-            births: list[Birth] = [
-                partial(child_of, nursery.model, population[mother], population[father], share, mutation_rate)
-                for (mother, father), share in zip(couples, shares, strict=True)
+            mix_rates = 0.5 * (rng.random(size) < self.crossover_rate)
+            offspring: list[Offspring] = [
+                partial(child_of, evaluator.model, population[mother], population[father], mix_rate, mutation_rate)
+                for (mother, father), mix_rate in zip(couples, mix_rates, strict=True)
             ]
-            population = fittest(population + nursery.bear(births), size)
+            population = fittest(population + evaluator.evaluate(offspring), size)
         return population

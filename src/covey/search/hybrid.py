@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from covey.search.coding import RealCoding, Rule
-from covey.search.matched import USUAL_MUTATION_RATE, Flock, Nursery, child_of
+from covey.search.encoding import RealCoding, Rule
+from covey.search.kernels import update_bests
 from covey.search.model import Solution
-from covey.search.population import PopulationSearch
-from covey.search.population_kernels import remember
-from covey.search.trial import Trial
+from covey.search.population import PopulationSearch, Trial
+from covey.search.refined import DEFAULT_MUTATION_RATE, Evaluator, Swarm, child_of
 
-_LEAST_SHARE, _MOST_SHARE = 0.35, 0.9
-_FIRST_RULE, _LAST_RULE = np.array([0.9, 2.0, 1.0, 0.2]), np.array([0.4, 1.0, 2.0, 0.2])
+_MIN_MIX_RATE = 0.35  # the share of its genes that a particle takes from its mate
+_MAX_MIX_RATE = 0.9
+_FIRST_RULE = np.array([0.9, 2.0, 1.0, 0.2])
+_LAST_RULE = np.array([0.4, 1.0, 2.0, 0.2])
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +49,7 @@ class HybridSearch(PopulationSearch):
       greatest fitness. A gene so taken is a blend of the two, centred on the mate's.
     - The paper changes inertia and accelerations during the run, and does not say how. Here inertia falls from 0.9 to
       0.4, the cognitive acceleration falls from 2 to 1, and the social one rises from 1 to 2.
-    - A particle is ranked and crossed by the best place that it has seen.
+    - A particle is ranked and crossed by the best position that it has seen.
 
     References
     ----------
@@ -69,32 +70,39 @@ class HybridSearch(PopulationSearch):
         swarm = RealCoding(trial.problem, self.n_particles or 50, rng)
         size, n_genes = swarm.members.shape
         mutation_rate = float(1 / max(2, n_genes) if self.mutation_rate is None else self.mutation_rate)
-        velocities, children = swarm.still_velocities(), np.empty((size // 2, n_genes))
-        memories, memory_costs = swarm.members.copy(), trial.score(swarm.members)
+        velocities = swarm.zero_velocities()
+        children = np.empty((size // 2, n_genes))
+        bests = swarm.members.copy()
+        best_costs = trial.score(swarm.members)
         for _ in trial.generations(until):
-            ranking = memory_costs.argsort(kind="stable")
+            ranking = best_costs.argsort(kind="stable")
             worse = ranking[-len(children) :]
-            fitness = fitness_of(memory_costs, memory_costs[ranking[0]], memory_costs[ranking[size // 2]])
-            mates, shares = roulette(fitness, len(worse), rng), crossover_shares(fitness)[worse]
+            fitness = fitness_of(best_costs, best_costs[ranking[0]], best_costs[ranking[size // 2]])
+            mates = roulette(fitness, len(worse), rng)
+            mix_rates = mix_rates_of(fitness)[worse]
             step = self.error_step * abs(trial.cost) if self.error_step and math.isfinite(trial.cost) else None
-            swarm.cross(memories, worse, mates, shares, mutation_rate, step, children)
-            swarm.fly(velocities, memories, int(ranking[0]), rule_at(trial.share_spent))
-            swarm.members[worse], velocities[worse] = children, 0
-            remember(swarm.members, trial.score(swarm.members), memories, memory_costs)
+            swarm.cross(bests, worse, mates, mix_rates, mutation_rate, step, children)
+            swarm.fly(velocities, bests, int(ranking[0]), rule_at(trial.share_spent))
+            swarm.members[worse] = children
+            velocities[worse] = 0
+            update_bests(swarm.members, trial.score(swarm.members), bests, best_costs)
 
-    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
-        swarm = Flock(nursery, starts, self.n_particles)
-        size, model = len(swarm.particles), nursery.model
-        mutation_rate = USUAL_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
-        for _ in nursery.generations():
-            bests, n_kept = [particle.best for particle in swarm.particles], size - size // 2
+    def _evolve_refined(self, evaluator: Evaluator, starts: list[Solution]) -> list[Solution]:
+        swarm = Swarm(evaluator, starts, self.n_particles)
+        size = len(swarm.particles)
+        n_kept = size - size // 2
+        mutation_rate = DEFAULT_MUTATION_RATE if self.mutation_rate is None else self.mutation_rate
+        for _ in evaluator.generations():
+            bests = [particle.best for particle in swarm.particles]
             fitness = fitness_of(np.array([best.cost for best in bests]), bests[0].cost, bests[size // 2].cost)
-            mates, shares = roulette(fitness, size, nursery.rng), crossover_shares(fitness)
-            births = swarm.flights(swarm.particles[:n_kept], (*rule_at(nursery.budget.share_spent)[:3], 1.0))
+            mates = roulette(fitness, size, evaluator.rng)
+            mix_rates = mix_rates_of(fitness)
+            offspring = swarm.flights(swarm.particles[:n_kept], (*rule_at(evaluator.budget.share_spent)[:3], 1.0))
             for rank in range(n_kept, size):
                 swarm.particles[rank].velocity = 0.0
-                births.append(partial(child_of, model, bests[rank], bests[mates[rank]], shares[rank], mutation_rate))
-            swarm.move(births)
+                parents = bests[rank], bests[mates[rank]]
+                offspring.append(partial(child_of, evaluator.model, *parents, mix_rates[rank], mutation_rate))
+            swarm.move(offspring)
         return swarm.bests()
 
 
@@ -116,6 +124,6 @@ def roulette(fitness: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.
     return wheel.searchsorted(rng.random(n_draws) * wheel[-1])
 
 
-def crossover_shares(fitness: np.ndarray) -> np.ndarray:
+def mix_rates_of(fitness: np.ndarray) -> np.ndarray:
     mean = fitness.sum() / len(fitness)
-    return _MOST_SHARE - (_MOST_SHARE - _LEAST_SHARE) / max(1 - mean, 1e-12) * np.maximum(fitness - mean, 0)
+    return _MAX_MIX_RATE - (_MAX_MIX_RATE - _MIN_MIX_RATE) / max(1 - mean, 1e-12) * np.maximum(fitness - mean, 0)

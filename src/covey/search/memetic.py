@@ -1,8 +1,8 @@
 """A memetic search: a genetic algorithm whose every member is a local optimum.
 
 After Fränti (Genetic algorithm with deterministic crossover for vector quantization, 2000) and Gribel and Vidal
-(HG-means, 2019). Departures: the population is sized to the budget, and a population that stalls first meets the
-best of earlier ones and is then replaced. A search that only ever meets one optimum ends early.
+(HG-means, 2019). Departures: the population is sized to the budget, and a population that stalls is first mixed
+with an archive of earlier populations' best, and then replaced. A search that only ever meets one optimum ends early.
 """
 
 import math
@@ -17,12 +17,13 @@ from covey.jit.threads import map_in_threads
 from covey.search.budget import Budget
 from covey.search.model import Model, Solution, are_clones, fittest
 
-_LARGEST_POPULATION = 24
-_MOST_MEMBERS = 100_000  # that a user may ask for
+_MAX_DEFAULT_SIZE = 24
+_MAX_SIZE = 100_000  # that a user may ask for
 _MUTATION_RATE = 0.4
 _PATIENCE = 12  # children for each member without a new best, before a population counts as stalled
-_UNANIMOUS = 5, 0.2  # solutions, and share of the budget, after which a single optimum is taken for the only one
-_HEAVY_CHILD = 2e7  # work enough to keep every thread busy by itself
+_MIN_REPEATS = 5  # a search that has met only one optimum ends after this many solutions,
+_MIN_SHARE = 0.2  # and this share of its budget
+_HEAVY_SOLUTION = 2e7  # work enough to keep every thread busy by itself
 
 
 @dataclass(frozen=True)
@@ -32,54 +33,57 @@ class MemeticSearch:
     Parameters
     ----------
     population_size : int or None, default=None
-        How many solutions breed. None suits it to the budget.
+        How many solutions breed. None fits it to the budget.
     """
 
     population_size: int | None = None
 
     def __post_init__(self) -> None:
         size = self.population_size
-        if size is not None and not (isinstance(size, int | np.integer) and 2 <= size <= _MOST_MEMBERS):
-            raise ValueError(f"population_size must be None or an integer from 2 to {_MOST_MEMBERS:,}, got {size!r}.")
+        if size is not None and not (isinstance(size, int | np.integer) and 2 <= size <= _MAX_SIZE):
+            raise ValueError(f"population_size must be None or an integer from 2 to {_MAX_SIZE:,}, got {size!r}.")
 
     def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
         spent_before = budget.share_spent
-        founders = starts or _breed([partial(model.found, rng)], model, budget)
-        share_each = (budget.share_spent - (0 if starts else spent_before)) / len(founders)
+        members = starts or _evaluate([partial(model.initialise, rng)], model, budget)
+        share_each = (budget.share_spent - (0 if starts else spent_before)) / len(members)
         size = self.population_size or _suitable_size((1 - budget.share_spent) / max(share_each, 1e-9))
-        brood = 1 if founders[0].work > _HEAVY_CHILD else max(2, size // 8 * 2)
-        streams = rng.spawn(brood)
+        batch_size = 1 if members[0].work > _HEAVY_SOLUTION else max(2, size // 8 * 2)
+        streams = rng.spawn(batch_size)
 
-        population, elders = fittest(founders, size), list[Solution]()
-        n_founded, n_stalled, met_elders = len(founders), 0, True
-        while budget.share_spent + share_each * brood / 2 < 1 and budget.best_cost != 0:
-            only_one = len(population) == 1 and all(are_clones(elder, population[0]) for elder in elders)
-            if only_one and n_founded >= _UNANIMOUS[0] and budget.share_spent >= _UNANIMOUS[1]:
+        population = fittest(members, size)
+        archive = list[Solution]()
+        n_made = len(members)
+        n_stalled = 0
+        met_archive = True
+        while budget.share_spent + share_each * batch_size / 2 < 1 and budget.best_cost != 0:
+            only_one = len(population) == 1 and all(are_clones(old, population[0]) for old in archive)
+            if only_one and n_made >= _MIN_REPEATS and budget.share_spent >= _MIN_SHARE:
                 break
-            spent_before, leader = budget.share_spent, population[:1]
-            births = [
-                partial(model.found, stream) if n_founded + at < size else _plan_child(model, population, stream)
+            spent_before = budget.share_spent
+            leader = population[:1]
+            offspring = [
+                partial(model.initialise, stream) if n_made + at < size else _plan_child(model, population, stream)
                 for at, stream in enumerate(streams)
             ]
-            if (children := attempt(partial(_breed, births, model, budget), budget.out_of_time)) is None:
+            if (children := attempt(partial(_evaluate, offspring, model, budget), budget.out_of_time)) is None:
                 break
             population = fittest([*population, *children], size)
-            n_founded += brood
-            n_stalled = n_stalled + brood if leader and leader[0] is population[0] else 0
-            share_each = (budget.share_spent - spent_before) / brood
+            n_made += batch_size
+            n_stalled = n_stalled + batch_size if leader and leader[0] is population[0] else 0
+            share_each = (budget.share_spent - spent_before) / batch_size
             if n_stalled > _PATIENCE * size:
-                elders = fittest([*elders, population[0]], size)
-                if met_elders:
-                    population, n_founded = [], 0
-                else:
-                    population = fittest([*elders, *population[: size // 2]], size)
-                n_stalled, met_elders = 0, not met_elders
-        return fittest([*elders, *population], size)
+                archive = fittest([*archive, population[0]], size)
+                population = [] if met_archive else fittest([*archive, *population[: size // 2]], size)
+                n_made = 0 if met_archive else n_made
+                n_stalled = 0
+                met_archive = not met_archive
+        return fittest([*archive, *population], size)
 
 
 def _suitable_size(n_affordable: float) -> int:
     """A population that has just about converged when the budget ends."""
-    return min(max(2, int(1.2 * math.sqrt(max(n_affordable, 0)))), _LARGEST_POPULATION)
+    return min(max(2, int(1.2 * math.sqrt(max(n_affordable, 0)))), _MAX_DEFAULT_SIZE)
 
 
 def _plan_child(model: Model, population: list[Solution], rng: np.random.Generator) -> Callable[[], Solution]:
@@ -91,7 +95,7 @@ def _plan_child(model: Model, population: list[Solution], rng: np.random.Generat
     return partial(model.recombine, population[mother], population[father + (father >= mother)], rng)
 
 
-def _breed(births: list[Callable[[], Solution]], model: Model, budget: Budget) -> list[Solution]:
-    children = map_in_threads(lambda birth: birth(), births, model.n_parallel)
+def _evaluate(offspring: list[Callable[[], Solution]], model: Model, budget: Budget) -> list[Solution]:
+    children = map_in_threads(lambda make: make(), offspring, model.n_parallel)
     budget.spend(sum(child.work for child in children), len(children), min(child.cost for child in children))
     return children

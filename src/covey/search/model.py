@@ -1,15 +1,39 @@
-"""What a search asks of a model whose cost depends on a set of centres."""
+"""What a search works on: a `Problem` in a box, or a `Model` whose cost depends on a set of centres."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from covey.search.budget import Budget
-from covey.search.trial import Problem
 
 _SAME_COST = 1e-9
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A cost to minimise within a box.
+
+    `box` is a float64 matrix of two rows, the lower and the upper bounds. `costs` takes a population, one member in
+    each row, and returns a new float64 vector without NaN, which may stop short if the time runs out.
+    `starts` are rows that join the first population.
+    """
+
+    costs: Callable[[np.ndarray], np.ndarray]
+    box: np.ndarray
+    starts: np.ndarray | None = None
+
+
+def one_by_one(cost: Callable[[np.ndarray], Any], population: np.ndarray, out_of_time: Callable[[], bool]) -> list[Any]:
+    """Score the first member, and as many more as there is time for."""
+    costs = []
+    for member in population:
+        costs.append(cost(member))
+        if out_of_time():
+            break
+    return costs
 
 
 @dataclass(frozen=True)
@@ -20,7 +44,11 @@ class Solution:
     cost: float
     work: float
     n_iter: int = 0  # steps of its last refinement
-    strays: np.ndarray | None = None  # rows that it fits poorly, where a model may try new centres
+    candidates: np.ndarray | None = None  # candidate centres for its children: rows that it fits poorly
+
+
+def cost_of(solution: Solution) -> float:
+    return solution.cost
 
 
 def are_clones(one: Solution, other: Solution) -> bool:
@@ -30,7 +58,7 @@ def are_clones(one: Solution, other: Solution) -> bool:
 def fittest(solutions: list[Solution], size: int) -> list[Solution]:
     """The best `size` solutions, without clones."""
     kept: list[Solution] = []
-    for solution in sorted(solutions, key=lambda solution: solution.cost):
+    for solution in sorted(solutions, key=cost_of):
         if not kept or not are_clones(solution, kept[-1]):
             kept.append(solution)
     return kept[:size]
@@ -43,8 +71,8 @@ class Model(Protocol):
     def n_parallel(self) -> int:
         """How many solutions are worth building at once. It never changes a result."""
 
-    def found(self, rng: np.random.Generator) -> Solution:
-        """Build a solution from nothing."""
+    def initialise(self, rng: np.random.Generator) -> Solution:
+        """Build a solution from fresh seeds."""
 
     def refine(self, centres: np.ndarray) -> Solution:
         """Descend from these centres to a local optimum."""

@@ -1,4 +1,4 @@
-"""The searches on a user's own objective."""
+"""The searches by name, and `minimize`, which runs one on a user's own objective."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,19 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from covey.search.budget import Budget
-from covey.search.catalogue import POPULATION_SEARCHES
+from covey.search.genetic import GeneticSearch
+from covey.search.hybrid import HybridSearch
+from covey.search.memetic import MemeticSearch
+from covey.search.model import Problem, Search, one_by_one
 from covey.search.population import PopulationSearch
-from covey.search.trial import Problem, one_by_one
+from covey.search.swarm import SwarmSearch
+
+POPULATION_SEARCHES: dict[str, Callable[[], PopulationSearch]] = {
+    "genetic": GeneticSearch,
+    "swarm": SwarmSearch,
+    "hybrid": HybridSearch,
+}
+SEARCHES: dict[str, Callable[[], Search]] = {"memetic": MemeticSearch, **POPULATION_SEARCHES}
 
 
 def minimize(
@@ -95,7 +105,8 @@ def guarded_costs(
 
     def costs(population: np.ndarray) -> np.ndarray:
         returned = fun(population.copy()) if vectorized else one_by_one(fun, population.copy(), budget.out_of_time)
-        values, expected = np.asarray(returned), len(population if vectorized else returned)
+        values = np.asarray(returned)
+        expected = len(population if vectorized else returned)
         if values.dtype.kind not in "biuf":
             raise TypeError(f"The objective must return real numbers, but it returned {values.ravel()[:1].tolist()}.")
         if values.size != expected:

@@ -1,25 +1,24 @@
-"""Particle swarm optimisation."""
+"""Particle swarm optimisation (Kennedy and Eberhart, 1995; the binary form, 1997)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from covey.search.coding import Rule, first_population
-from covey.search.matched import Flock, Nursery
+from covey.search.encoding import Rule, encode_population
+from covey.search.kernels import update_bests
 from covey.search.model import Solution
-from covey.search.population import PopulationSearch
-from covey.search.population_kernels import remember
-from covey.search.trial import Trial
+from covey.search.population import PopulationSearch, Trial
+from covey.search.refined import Evaluator, Swarm
 
 _PUBLISHED: Rule = (1.0, 2.0, 2.0, 4.0)
-_CONSTRICTED: Rule = (0.7298, 1.4962, 1.4962, 0.2)
+_CONSTRICTED: Rule = (0.7298, 1.4962, 1.4962, 0.2)  # Clerc and Kennedy, 2002
 
 
 @dataclass(frozen=True, repr=False)
 class SwarmSearch(PopulationSearch):
     """A particle swarm with a global neighbourhood, for `covey.minimize` and for the `search` of a centre model.
 
-    Each particle is drawn towards the best place that it has seen and the best that any has seen.
+    Each particle is drawn towards the best position that it has seen and the best that any has seen.
     ``SwarmSearch(600, n_generations=500, encoding="binary")`` is the larger of the two published settings.
 
     Parameters
@@ -71,21 +70,23 @@ class SwarmSearch(PopulationSearch):
     def rule(self) -> Rule:
         given = self.inertia, self.cognitive, self.social, self.max_velocity
         pairs = zip(given, _PUBLISHED if self.is_binary else _CONSTRICTED, strict=True)
-        inertia, cognitive, social, limit = (float(usual if value is None else value) for value, usual in pairs)
+        inertia, cognitive, social, limit = (float(default if value is None else value) for value, default in pairs)
         return inertia, cognitive, social, limit
 
     def _evolve(self, trial: Trial, rng: np.random.Generator, until: float) -> None:
-        swarm = first_population(trial.problem, self.n_particles or 50, rng, self.encoding, self.n_bits)
-        velocities, rule = swarm.still_velocities(), self.rule
-        memories, memory_costs = swarm.members.copy(), trial.score(swarm.points())
-        leader = int(memory_costs.argmin())
+        swarm = encode_population(trial.problem, self.n_particles or 50, rng, self.encoding, self.n_bits)
+        velocities = swarm.zero_velocities()
+        rule = self.rule
+        bests = swarm.members.copy()
+        best_costs = trial.score(swarm.points())
+        leader = int(best_costs.argmin())
         for _ in trial.generations(until):
-            swarm.fly(velocities, memories, leader, rule)
-            leader = remember(swarm.members, trial.score(swarm.points()), memories, memory_costs)
+            swarm.fly(velocities, bests, leader, rule)
+            leader = update_bests(swarm.members, trial.score(swarm.points()), bests, best_costs)
 
-    def _evolve_refined(self, nursery: Nursery, starts: list[Solution]) -> list[Solution]:
-        swarm = Flock(nursery, starts, self.n_particles)
+    def _evolve_refined(self, evaluator: Evaluator, starts: list[Solution]) -> list[Solution]:
+        swarm = Swarm(evaluator, starts, self.n_particles)
         rule = self.rule if self.max_velocity is not None else (*self.rule[:3], 1.0)
-        for _ in nursery.generations():
+        for _ in evaluator.generations():
             swarm.move(swarm.flights(swarm.particles, rule))
         return swarm.bests()
