@@ -1,4 +1,4 @@
-"""Distances between rows and points, stored with one line for each point."""
+"""The kernels of `squared_distances`, which store one line of distances for each point."""
 
 import numpy as np
 
@@ -33,20 +33,21 @@ def dense_distances(
 def sparse_distances(
     rows: SparseRows,
     points: np.ndarray,
-    places: np.ndarray,
+    line_of: np.ndarray,
     lines: np.ndarray,
     squared_norms: np.ndarray,
     start: int,
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """`lines[places[f]]` holds feature f of the scaled points in float64, padded to a multiple of LANES."""
+    """`lines[line_of[f]]` holds feature f of the scaled points in float64, padded to a multiple of LANES."""
     for i in range(start, stop):
         for first in range(0, len(points), LANES):
-            products, own = simd.splat(0, np.float64, LANES), 0.0
+            products = simd.splat(0, np.float64, LANES)
+            own = 0.0
             for at in range(rows.starts[i], rows.starts[i + 1]):
                 value = rows.values[at] * rows.scale
-                products = simd.fma(simd.load(lines, (places[rows.columns[at]], first), LANES), value, products)
+                products = simd.fma(simd.load(lines, (line_of[rows.columns[at]], first), LANES), value, products)
                 own += value * value
             for j in range(first, min(first + LANES, len(points))):
                 distance = own + squared_norms[j] - 2 * simd.lane(products, j - first)

@@ -1,4 +1,7 @@
-"""Taking a frame or array of numbers and categories column by column, and coding it for the engine."""
+"""Reading a frame or array of numbers and categories column by column, for k-modes, k-prototypes and Gower's distance.
+
+It never needs Polars' thread pool, so it also works in a forked child, where `tables.frames.as_frame` cannot.
+"""
 
 import itertools
 import numbers
@@ -9,16 +12,12 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
-from narwhals.dependencies import get_polars, is_polars_dataframe
 from sklearn.utils import check_array
 
 from covey.core.base import is_array, require
-from covey.core.ranking_kernels import rank_whole_numbers
-from covey.core.rows import read_only
 from covey.forks import is_polars_stuck
-from covey.kprototypes.source import MixedTable
 
-_CACHED_BYTES = 2**18  # of rows turned into columns at once
+_TRANSPOSED_BYTES = 2**18  # at once, so that they stay in the cache
 _LISTED_ROWS = 4000  # Python codes this many cells in the time that a frame takes to plan a query
 _LARGEST_NUMBER = 1e140  # sums of its squares fit float64
 
@@ -29,41 +28,53 @@ class Columns(NamedTuple):
     cells: list[Any]
     names: list[Any] | None
 
-    def name(self, place: int) -> str:
-        return repr(self.names[place] if self.names else place)
+    def name(self, position: int) -> str:
+        return repr(self.names[position] if self.names else position)
+
+
+class MixedTable(NamedTuple):
+    """Columns of float64 with NaN where missing, and columns of codes from 1 to `n_levels` with 0 where missing."""
+
+    numbers: Sequence[np.ndarray]
+    codes: Sequence[np.ndarray]
+    n_levels: Sequence[int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len([*self.numbers, *self.codes][0]), len(self.numbers) + len(self.codes)
+
+    def take(self, rows: np.ndarray) -> "MixedTable":
+        return self._replace(numbers=[x[rows] for x in self.numbers], codes=[x[rows] for x in self.codes])
+
+    def matrix(self) -> np.ndarray:
+        """Rows laid out like centres, with NaN where missing."""
+        return np.column_stack([*self.numbers, *(np.where(x == 0, np.nan, x) for x in self.codes)])
 
 
 def split_columns(X: Any, wanted: list[Any] | None = None) -> Columns:
     """The columns of X or, if it is a frame, the `wanted` ones in that order."""
     if sp.issparse(X):
         raise TypeError("Sparse input is not supported: pass a data frame or a dense array.")
-    is_polars = is_polars_dataframe(X)
-    frame = X if is_polars or isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
-    if is_polars or isinstance(frame, nw.DataFrame):
-        names, present = wanted or frame.columns, set(frame.columns)
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        names = wanted or frame.columns
+        present = set(frame.columns)
         if absent := [name for name in names if name not in present]:
             raise ValueError(f"X has no column {', '.join(map(repr, absent))}, which the model was fitted on.")
         if 0 in frame.shape:
             raise ValueError(f"X has shape {frame.shape}, but needs at least one row and one column.")
-        cells = map(frame.get_column, names)
-        return Columns(list(map(_from_polars, cells) if is_polars else cells), list(names))
+        return Columns(list(map(frame.get_column, names)), list(names))
     if np.ma.is_masked(X):
         X = np.where(X.mask, None, X.data)
     elif isinstance(X, list | tuple):
         X = np.array(X, object)  # NumPy would turn the numbers beside a text into text
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
         X = check_array(X, dtype=None, ensure_all_finite=False)
-    by_column, step = np.empty(X.shape[::-1], X.dtype), 1 + _CACHED_BYTES // (X.shape[1] * X.itemsize)
+    by_column = np.empty(X.shape[::-1], X.dtype)
+    step = 1 + _TRANSPOSED_BYTES // (X.shape[1] * X.itemsize)
     for start in range(0, len(X), step):
         by_column[:, start : start + step] = X[start : start + step].T
     return Columns(list(by_column), None)
-
-
-def _from_polars(series: Any) -> Any:
-    """A plain column without nulls becomes an array, as wrapping it would take longer than coding a few rows."""
-    polars, kind = get_polars(), type(series.dtype)
-    is_plain = kind in (polars.Float64, polars.Int64) or (kind is polars.String and len(series) <= _LISTED_ROWS)
-    return series.to_numpy() if is_plain and not series.null_count() else nw.from_native(series, series_only=True)
 
 
 def _is_missing(cell: Any) -> bool:
@@ -84,18 +95,18 @@ def _is_pandas_objects(column: Any) -> bool:
     return column.implementation.is_pandas_like() and column.to_native().dtype == object
 
 
-def _refuse_dates(columns: Columns, place: int) -> None:
-    column = columns.cells[place]
+def _refuse_dates(columns: Columns, position: int) -> None:
+    column = columns.cells[position]
     if column.dtype.is_temporal() if isinstance(column, nw.Series) else column.dtype.kind in "mM":
-        raise ValueError(f"Column {columns.name(place)} holds dates or times. Turn them into numbers, or drop it.")
+        raise ValueError(f"Column {columns.name(position)} holds dates or times. Turn them into numbers, or drop it.")
 
 
 def find_categorical(columns: Columns, categorical: Any) -> np.ndarray:
     """A mask of the categorical columns: those named, or else those that do not hold numbers."""
     d = len(columns.cells)
     if categorical is None:
-        for place in range(d):
-            _refuse_dates(columns, place)
+        for position in range(d):
+            _refuse_dates(columns, position)
         return np.array([not _holds_numbers(column) for column in columns.cells])
     keys = [categorical] if isinstance(categorical, str) or not np.iterable(categorical) else list(categorical)
     if len(keys) == d and all(isinstance(key, bool | np.bool_) for key in keys):
@@ -119,9 +130,10 @@ def check_columns(names: Any, is_categorical: Any, categories: Any, n_features: 
     require("categories_", all(isinstance(levels, list) for levels in categories))
 
 
-def _as_numbers(columns: Columns, place: int) -> np.ndarray:
-    column, name = columns.cells[place], columns.name(place)
-    _refuse_dates(columns, place)
+def _as_numbers(columns: Columns, position: int) -> np.ndarray:
+    column = columns.cells[position]
+    name = columns.name(position)
+    _refuse_dates(columns, position)
     if isinstance(column, nw.Series):
         column = (column.cast(nw.Float64) if column.dtype.is_numeric() else column).to_numpy()
     try:
@@ -135,51 +147,42 @@ def _as_numbers(columns: Columns, place: int) -> np.ndarray:
     return values
 
 
-def _distinct_numbers(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    if values.dtype.isnative and values.dtype.char not in "?eg":  # the kernel takes no booleans or unusual floats
-        ranks, places = np.zeros(min(256 + len(values) // 16, 2**16 - 1), np.uint16), np.empty(len(values), np.uint16)
-        levels = np.empty(len(ranks), values.dtype)
-        if (count := rank_whole_numbers(read_only(np.ascontiguousarray(values)), ranks, levels, places)) >= 0:
-            return levels[:count].tolist(), places
-    levels, inverse = np.unique(values, return_inverse=True)
-    return levels.tolist(), inverse + 1
-
-
-def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
-    """The distinct values, and each cell's place among them from 1. A missing cell has such a value, or place 0."""
+def _factorize(column: Any) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, and each cell's index among them from 1. A missing cell has such a value, or index 0."""
     if isinstance(column, nw.Series):
         if column.implementation.is_pandas_like():
-            places, levels = column.to_native().factorize()
-            return levels.tolist(), places + 1
-        if len(column) <= _LISTED_ROWS and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-            return _distinct_cells(column.to_list())
-        if column.dtype in (nw.Categorical, nw.Enum):
-            column = column.cast(nw.String)
-        if (
-            column.dtype.is_float()
-            or column.dtype == nw.Object
-            or (column.dtype.is_integer() and not column.null_count())
-        ):
-            return _distinct(column.to_numpy())
-        if column.null_count() == len(column):
-            return [], np.zeros(len(column), np.intp)
-        if column.implementation.is_polars() and is_polars_stuck():
-            return _distinct_cells(column.to_list())
+            codes, levels = column.to_native().factorize()
+            return levels.tolist(), codes + 1
+        dtype = column.dtype
+        if dtype.is_float() or dtype == nw.Object or (dtype.is_integer() and not column.null_count()):
+            return _factorize(column.to_numpy())
+        is_stuck = column.implementation.is_polars() and is_polars_stuck()
+        if is_stuck or len(column) <= _LISTED_ROWS or column.null_count() == len(column):
+            return _factorize_cells(column.to_list())
+        column = column.cast(nw.String) if dtype in (nw.Categorical, nw.Enum) else column
         levels = column.drop_nulls().unique().to_list()
-        places = column.replace_strict(levels, list(range(1, len(levels) + 1)), default=0, return_dtype=nw.Int32)
-        return levels, places.to_numpy()
+        codes = column.replace_strict(levels, list(range(1, len(levels) + 1)), default=0, return_dtype=nw.Int32)
+        return levels, codes.to_numpy()
+    if column.dtype.kind in "iuf" and np.fmin.reduce(column) >= 0 and float(np.fmax.reduce(column)) < 2**15:
+        whole = np.fmax(column, -1) if column.dtype.kind == "f" else column  # NaN becomes -1
+        indices = np.add(whole, 1, dtype=np.intp, casting="unsafe")
+        if whole is column or (np.floor(whole) == whole).all():  # counting is much quicker than sorting
+            is_used = np.bincount(indices)[1:] > 0
+            codes = np.append(0, is_used.cumsum()).astype(np.uint16).take(indices)
+            return is_used.nonzero()[0].astype(column.dtype).tolist(), codes
     if column.dtype.kind in "biuf":
-        return _distinct_numbers(column)
-    return _distinct_cells(column.tolist())
+        levels, codes = np.unique(column, return_inverse=True)
+        return levels.tolist(), codes + 1
+    return _factorize_cells(column.tolist())
 
 
-def _distinct_cells(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
+def _factorize_cells(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
     lookup: dict[Any, int] = defaultdict(itertools.count(1).__next__)
-    places = np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
-    return list(lookup), places
+    codes = np.fromiter(map(lookup.__getitem__, cells), np.intp, len(cells))
+    return list(lookup), codes
 
 
-def _plain(level: Any) -> Any:
+def _json_value(level: Any) -> Any:
     """A value that JSON can hold, or None if it is missing."""
     if _is_missing(level):
         return None
@@ -187,26 +190,26 @@ def _plain(level: Any) -> Any:
     return level if isinstance(level, str | int | float) else str(level)
 
 
-def _as_codes(columns: Columns, place: int, known: list[Any] | None) -> tuple[list[Any], np.ndarray]:
-    column = columns.cells[place]
+def _as_codes(columns: Columns, position: int, known: list[Any] | None) -> tuple[list[Any], np.ndarray]:
+    column = columns.cells[position]
     try:
-        found, places = _distinct(column)
+        found, codes = _factorize(column)
     except TypeError as error:
         cause = f"each cell of that argument must be a string or a number ({error})"
-        raise TypeError(f"Column {columns.name(place)} of X cannot be categories: {cause}.") from None
+        raise TypeError(f"Column {columns.name(position)} of X cannot be categories: {cause}.") from None
     if known is None and isinstance(column, np.ndarray) and column.dtype.kind in "iu":
-        return found, places  # sorted already, and none is missing
-    found = [level if type(level) in (str, int) else _plain(level) for level in found]
+        return found, codes  # sorted already, and none is missing
+    found = [level if type(level) in (str, int) else _json_value(level) for level in found]
     if known is None:
         known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
     if found == known:
-        return known, places
+        return known, codes
     require("categories_", all(isinstance(level, str | int | float) for level in known))
     lookup = {level: code for code, level in enumerate(known, 1)} | {None: 0}
     if not lookup.keys() >= set(found):  # one file's 7 may be another's "7"
         spelled = {_spelling(level): code for code, level in enumerate(known, 1)}
         lookup = {level: spelled.get(_spelling(level), len(known) + 1) for level in found} | lookup
-    return known, np.array([0, *map(lookup.__getitem__, found)], np.min_scalar_type(len(known) + 1))[places]
+    return known, np.array([0, *map(lookup.__getitem__, found)], np.min_scalar_type(len(known) + 1))[codes]
 
 
 def _spelling(level: Any) -> str:
@@ -216,10 +219,10 @@ def _spelling(level: Any) -> str:
 def encode(
     columns: Columns, is_categorical: np.ndarray, categories: Sequence[list[Any]] | None = None
 ) -> tuple[MixedTable, list[list[Any]]]:
-    """The table for the engine, and each categorical column's levels. Levels not in `categories` share a last code."""
-    places = np.flatnonzero(is_categorical).tolist()
-    known: Sequence[Any] = [None] * len(places) if categories is None else categories
-    coded = [_as_codes(columns, place, levels) for place, levels in zip(places, known, strict=True)]
-    values = [_as_numbers(columns, place) for place in np.flatnonzero(~is_categorical).tolist()]
+    """The coded table, and each categorical column's levels. Levels not in `categories` share a last code."""
+    positions = np.flatnonzero(is_categorical).tolist()
+    known: Sequence[Any] = [None] * len(positions) if categories is None else categories
+    coded = [_as_codes(columns, position, levels) for position, levels in zip(positions, known, strict=True)]
+    values = [_as_numbers(columns, position) for position in np.flatnonzero(~is_categorical).tolist()]
     table = MixedTable(values, [codes for _, codes in coded], [len(levels) + 1 for levels, _ in coded])
     return table, [levels for levels, _ in coded]

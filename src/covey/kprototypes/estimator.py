@@ -8,9 +8,9 @@ from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Init, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer, are_within, is_array, is_count, is_positive, require
-from covey.core.mixed_columns import Columns, check_columns, encode, find_categorical, split_columns
+from covey.core.mixed_columns import Columns, MixedTable, check_columns, encode, find_categorical, split_columns
 from covey.kprototypes.model import fit_prototypes
-from covey.kprototypes.source import MixedSource, MixedTable
+from covey.kprototypes.source import MixedSource
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
 

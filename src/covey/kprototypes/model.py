@@ -12,11 +12,12 @@ import numpy as np
 from covey.centres.driver import best_of_restarts
 from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
+from covey.core.mixed_columns import MixedTable
 from covey.core.rows import check_enough
 from covey.core.sampling import draw_indices, sensitivity_sample
 from covey.kprototypes.breeding_kernels import POOL_STEPS, SEED_GROWTH, breed
 from covey.kprototypes.kernels import MISSING
-from covey.kprototypes.source import MixedRun, MixedSource, MixedTable
+from covey.kprototypes.source import MixedRun, MixedSource
 from covey.lloyd.loop import lloyd
 from covey.search.budget import Budget
 from covey.search.model import Search, Solution

@@ -5,10 +5,11 @@ The distance to a centre is the squared one over the numbers plus `gamma` for ea
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from covey.core.mixed_columns import MixedTable
 from covey.core.rows import check_points
 from covey.core.sampling import draw_indices, scattered_rows
 from covey.jit.deadline import check_deadline
@@ -28,25 +29,6 @@ from covey.kprototypes.kernels import (
 from covey.lloyd.protocol import Steps
 
 _MOST_COUNTS = 2**29  # 4 GB
-
-
-class MixedTable(NamedTuple):
-    """Columns of float64 with NaN where missing, and columns of codes from 1 to `n_levels` with 0 where missing."""
-
-    numbers: Sequence[np.ndarray]
-    codes: Sequence[np.ndarray]
-    n_levels: Sequence[int]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len([*self.numbers, *self.codes][0]), len(self.numbers) + len(self.codes)
-
-    def take(self, rows: np.ndarray) -> "MixedTable":
-        return self._replace(numbers=[x[rows] for x in self.numbers], codes=[x[rows] for x in self.codes])
-
-    def matrix(self) -> np.ndarray:
-        """Rows laid out like centres, with NaN where missing."""
-        return np.column_stack([*self.numbers, *(np.where(x == MISSING, np.nan, x) for x in self.codes)])
 
 
 def _tiled(columns: Sequence[np.ndarray], n: int, dtype: Any) -> np.ndarray:
