@@ -17,7 +17,7 @@ import numpy as np
 
 import covey
 from benchmarks.harness import Settings, best_time, duration, peer, print_table, print_verdict, timed
-from covey.lloyd.gpu.device import card_for
+from covey.backends.device import gpu_for
 
 STEPS = 20
 SHAPES = [  # millions of rows, d, k
@@ -149,7 +149,7 @@ def compare_first_calls() -> None:
 
 def run(settings: Settings) -> None:
     try:
-        card = card_for("cuda", None)
+        card = gpu_for("cuda", None)
         if card.type != "cuda":
             raise RuntimeError("Triton's interpreter gives no timings.")
     except (ImportError, RuntimeError) as error:

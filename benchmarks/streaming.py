@@ -18,8 +18,8 @@ from covey.tables.example import example_table
 
 # The smaller files would fit in memory, so the size at which streaming begins is set to nothing.
 STREAMING_COVEY = """
-import covey.cli, covey.backends, covey.tables.io.reading
-covey.tables.io.reading.LARGE_BYTES = covey.backends.STREAMED_BYTES = 0
+import covey.cli, covey.backends.inputs, covey.tables.io.reading
+covey.tables.io.reading.LARGE_BYTES = covey.backends.inputs.STREAMED_BYTES = 0
 covey.cli.main()
 """
 ROWS = {"csv": 300_000, "parquet": 600_000}

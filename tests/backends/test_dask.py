@@ -16,9 +16,9 @@ from distributed import Client, LocalCluster
 from sklearn.datasets import make_blobs
 
 from covey import KMeans
-from covey.backends import dask_shards as on_workers
-from covey.backends import on_cluster
-from covey.backends.dask_shards import ClusterShards
+from covey.backends import dask_cluster
+from covey.backends.dask_cluster import ClusterShards
+from covey.backends.inputs import on_cluster
 from covey.core.chunks import Chunk, ChunkedRows
 
 X = make_blobs(24_000, 5, centers=15, random_state=0)[0]
@@ -52,7 +52,7 @@ def assert_same_fit(model, expected):
 @pytest.mark.parametrize("kept_share", [0.4, 0], ids=["kept", "computed for each pass"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_lloyd_on_workers_is_lloyd_in_memory(client, monkeypatch, kept_share, metric):
-    monkeypatch.setattr(on_workers, "_KEPT_SHARE", kept_share)
+    monkeypatch.setattr(dask_cluster, "_PERSISTED_SHARE", kept_share)
     weights = np.random.default_rng(0).integers(0, 4, len(X))
     rows = da.from_array(X, ((9000, 0, 1, *[1500] * 9, 1499), (2, 3)))
     model = KMeans(**LLOYD, metric=metric).fit(rows, sample_weight=da.from_array(weights, 7000))
@@ -148,7 +148,7 @@ def test_an_adaptive_cluster_starts_a_worker():
 
 @pytest.mark.parametrize("rows", [da.from_array(X), dd.from_array(X)], ids=["array", "frame"])
 def test_a_scheduler_with_no_workers_says_how_to_start_some(rows, monkeypatch):
-    monkeypatch.setattr(on_workers, "_WAIT_FOR_WORKERS", 0.2)
+    monkeypatch.setattr(dask_cluster, "_WAIT_FOR_WORKERS", 0.2)
     with start_cluster(n_workers=0) as empty, Client(empty), pytest.raises(TimeoutError, match="dask worker"):
         KMeans(3).fit(rows)
 
@@ -176,7 +176,7 @@ def test_a_nan_is_named_by_its_row(client):
 
 
 def test_a_killed_worker_leaves_the_centres_as_they_would_have_been(cluster, monkeypatch):
-    ask, n_asked = ClusterShards.ask, []
+    ask, n_asked = ClusterShards.map_reduce, []
 
     with start_cluster() as doomed, Client(doomed) as client:
         victim = psutil.Process(next(iter(doomed.workers.values())).pid)
@@ -187,7 +187,7 @@ def test_a_killed_worker_leaves_the_centres_as_they_would_have_been(cluster, mon
                 victim.kill()
             return ask(*arguments)
 
-        monkeypatch.setattr(ClusterShards, "ask", ask_and_kill)
+        monkeypatch.setattr(ClusterShards, "map_reduce", ask_and_kill)
         assert_same_fit(KMeans(**LLOYD).fit(da.from_array(X, (2000, 5))), KMeans(**LLOYD).fit(X))
         assert not victim.is_running()
         client.wait_for_workers(2, timeout=120)
@@ -202,7 +202,7 @@ def test_chunks_are_read_by_the_workers_of_a_scheduler(cluster):
 
 
 def test_an_unreachable_scheduler_says_how_to_start_one(monkeypatch):
-    monkeypatch.setattr("covey.backends.dask_arrays._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("covey.backends.inputs._CONNECT_SECONDS", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -10,15 +10,16 @@ from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from covey import KMeans
-from covey import backends as places
-from covey.backends.shard import Shard
+from covey.backends import inputs
+from covey.backends.interface import Block
 from covey.core import chunks
 from covey.core.chunks import Chunk, ChunkedRows
+from covey.lloyd.sharded import sum_clusters
 
 
 @pytest.fixture(autouse=True)
 def _stream_everything(monkeypatch):
-    monkeypatch.setattr(places, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(inputs, "STREAMED_BYTES", 0)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 2**16)
 
 
@@ -67,11 +68,11 @@ def test_lloyd_in_chunks_is_lloyd_in_memory(seed, d, k, n_chunks, weighted, metr
 def test_a_kept_run_answers_as_a_new_one_does(d):
     rng = np.random.default_rng(0)
     X = make_blobs(3000, d, centers=9, random_state=0)[0].astype(np.float32)
-    kept, centres = Shard(Chunk(len(X), X.copy), 0, None, False, keep=True), X[:40]
+    kept, centres = Block(X=X, cache={}), X[:40]
     for reach in (0, 0.01, 3, 0.3, 0, 1e-4, 1e20, 1):
         centres = X[:40] + (reach * rng.normal(size=centres.shape) * (rng.random((40, 1)) < 0.5)).astype(X.dtype)
         labels = np.empty(len(X), np.int32)
-        tally = kept.tally(1, centres, True, labels)
+        tally = sum_clusters(kept, centres, False, True, labels)
         distances = squared_distances(X, centres)
         np.testing.assert_array_equal(labels, distances.argmin(axis=1))
         np.testing.assert_allclose(tally.sums, np.eye(40)[labels].T @ X, atol=1e-6)
@@ -144,7 +145,7 @@ def test_predict_transform_and_score_match_those_in_memory(tmp_path, metric, dty
 @pytest.mark.parametrize("streamed_bytes", [0, 10**9])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_nan_is_named_by_file_and_row(monkeypatch, streamed_bytes, metric):
-    monkeypatch.setattr(places, "STREAMED_BYTES", streamed_bytes)
+    monkeypatch.setattr(inputs, "STREAMED_BYTES", streamed_bytes)
     X = np.random.default_rng(0).normal(size=(50_000, 3))
     model = KMeans(3, metric=metric).fit(X)
     X[41_234, 1] = np.nan

@@ -122,7 +122,7 @@ def test_the_limit_holds_for_other_objectives(clock, model, n_passes):
 
 
 def test_the_limit_holds_for_sparse_and_streamed_rows(clock, monkeypatch):
-    monkeypatch.setattr("covey.backends.STREAMED_BYTES", 0)
+    monkeypatch.setattr("covey.backends.inputs.STREAMED_BYTES", 0)
     chunks = [Chunk(len(part), part.copy) for part in np.split(X, 4)]
     for rows in sp.csr_array(X), ChunkedRows(chunks, X.shape[1], X.dtype):
         model = limited(covey.KMeans(K), 5)

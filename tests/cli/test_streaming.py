@@ -28,7 +28,7 @@ def in_scratch_folder(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("work"))
     monkeypatch.setenv("TMPDIR", str(scratch := tmp_path_factory.mktemp("scratch")))
     monkeypatch.setattr("tempfile.tempdir", None)
-    monkeypatch.setattr("covey.backends.STREAMED_BYTES", 0)
+    monkeypatch.setattr("covey.backends.inputs.STREAMED_BYTES", 0)
     monkeypatch.setattr("covey.tables.frames.SAMPLE_ROWS", 600)
     yield
     assert not list(scratch.glob("covey-*"))
@@ -203,7 +203,7 @@ def test_a_scheduler_s_workers_read_and_cluster_the_files(scheduler):
 
 
 def test_an_unreachable_scheduler(monkeypatch):
-    monkeypatch.setattr("covey.backends.dask_arrays._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("covey.backends.inputs._CONNECT_SECONDS", 0.2)
     write_points("points.npy")
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))

@@ -18,9 +18,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from covey.backends.gpu import centre_type
 from covey.lloyd.gpu import survey
 from covey.lloyd.gpu.kernels.launch import Launch
-from covey.lloyd.gpu.source import CardSource, centre_type
+from covey.lloyd.gpu.source import GpuSource
 
 SPREAD = [
     "float32,1,1",
@@ -76,7 +77,7 @@ def compile_fit(case):
     survey._room_for_copy = (lambda X: None) if "full" in options else room_for_copy
     X = torch.randn(300, int(d), generator=torch.Generator().manual_seed(0)).to(getattr(torch, dtype))
     weights = torch.ones(300, dtype=torch.float64) if "weights" in options else None
-    run = CardSource(X, weights, centre_type(X), 1, cosine="cosine" in options).open(np.zeros((int(k), int(d))))
+    run = GpuSource(X, weights, centre_type(X), 1, cosine="cosine" in options).open(np.zeros((int(k), int(d))))
     run.step(2, 0.0)
     run.measure()
     survey._room_for_copy = room_for_copy

@@ -15,7 +15,7 @@ if not MISSING:
     IS_INTERPRETED = not torch.cuda.is_available()
     INTERPRETER = {"TRITON_INTERPRET": "1"} if IS_INTERPRETED else {}
     with mock.patch.dict(os.environ, INTERPRETER):  # kernels are wrapped as they are imported
-        importlib.import_module("covey.lloyd.gpu.source")
+        importlib.import_module("covey.lloyd.gpu.blocks")
 
 
 def pytest_collect_file():

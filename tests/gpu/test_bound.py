@@ -5,7 +5,8 @@ import oracles
 import pytest
 import torch
 
-from covey.lloyd.gpu.source import CardSource, centre_type
+from covey.backends.gpu import centre_type
+from covey.lloyd.gpu.source import GpuSource
 
 
 def truncated(values, unit):
@@ -46,7 +47,7 @@ def many_scales(rng, shape):
 def test_scores_enclose_the_squared_distances(card, make, dtype, d):
     rng = np.random.default_rng(0)
     X, centres = torch.tensor(make(rng, (30, d))).to(card, dtype), make(rng, (4, d)).astype(np.float32)
-    source = CardSource(X, None, centre_type(X), 1)
+    source = GpuSource(X, None, centre_type(X), 1)
     rows, (panel, norms, errors) = source.survey, (part[:4].cpu().numpy() for part in source.open(centres)._panel)
     squares, reach = rows.terms.cpu().numpy().T[:, :, None]
     products = tensor_core_products(rows.packed[:, :d].double().cpu().numpy(), panel[:, :d].astype(float))

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import covey
-from covey.lloyd.gpu.device import card_for
+from covey.backends.device import gpu_for
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_missing_build_tool_is_an_error_if_triton_needs_it(cards, monkeypatch,
     monkeypatch.setattr(sysconfig, "get_path", lambda *names: tmp_path)
     driver = mock.Mock()
     monkeypatch.setattr("triton.runtime.driver", driver)
-    assert card_for("cuda", None) == torch.device("cuda:0")
+    assert gpu_for("cuda", None) == torch.device("cuda:0")
     driver.active.get_current_device.side_effect = OSError
     with pytest.raises(RuntimeError, match=f"{cause}.*device='cpu'"):
         fit()
@@ -68,9 +68,9 @@ def test_a_missing_build_tool_is_an_error_if_triton_needs_it(cards, monkeypatch,
 
 def test_a_device_names_a_card(cards):
     cards += [9, 8, 7]
-    assert card_for("cuda", None) == torch.device("cuda:0")
-    assert card_for(torch.device("cuda:1"), None) == torch.device("cuda:1")
-    assert card_for(torch.device("cpu"), None) is None
+    assert gpu_for("cuda", None) == torch.device("cuda:0")
+    assert gpu_for(torch.device("cuda:1"), None) == torch.device("cuda:1")
+    assert gpu_for(torch.device("cpu"), None) is None
     with pytest.raises(RuntimeError, match=r"capability 7\.0"):
         fit("cuda:2")
     with pytest.raises(ValueError, match="last one here is 'cuda:2'"):
@@ -85,6 +85,6 @@ def test_a_tensor_stays_on_its_card(cards):
 
     cards += [9, 9]
     tensor = OnSecondCard()
-    assert card_for(None, tensor) == card_for("cuda", tensor) == tensor.device
+    assert gpu_for(None, tensor) == gpu_for("cuda", tensor) == tensor.device
     with pytest.raises(ValueError, match="X is on cuda:1"):
-        card_for("cuda:0", tensor)
+        gpu_for("cuda:0", tensor)

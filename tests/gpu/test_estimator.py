@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
+from backend_jobs import check_general_jobs
 from sklearn.exceptions import ConvergenceWarning
 
 import covey
-from covey.backends import gpu as places
+from covey.backends import gpu
 from covey.core import chunks
-from covey.lloyd.gpu import survey, transfer
+from covey.lloyd import sharded
+from covey.lloyd.gpu import blocks, survey
 
 X, TRUTH = oracles.groups(120, 4, 3, spread=1.5, dtype=np.float32)
 WEIGHTS = np.arange(120) % 4 * 1.5
@@ -67,17 +69,19 @@ def test_rows_on_the_host_give_arrays(card, rows):
 
 
 def test_a_tensor_on_the_host_is_copied_in_slabs(card, monkeypatch):
-    monkeypatch.setattr(transfer, "_SLAB_BYTES", 200)
+    monkeypatch.setattr(gpu, "_SLAB_BYTES", 200)
     tensor = torch.tensor(X).bfloat16()[::2]
-    rows, values = places.RowsForCard(tensor, card, 1, 1), tensor.float().numpy()
-    assert torch.equal(rows.source(None, False, None).survey.X.cpu(), tensor)
-    np.testing.assert_array_equal(rows.labels(X[:4], False), oracles.squared_distances(values, X[:4]).argmin(axis=1))
+    rows, values = gpu.StreamedToGpu(tensor, 1, card), tensor.float().numpy()
+    assert torch.equal(sharded.open_source(rows, 1, False).survey.X.cpu(), tensor)
+    np.testing.assert_array_equal(
+        sharded.predict(rows, X[:4], False), oracles.squared_distances(values, X[:4]).argmin(axis=1)
+    )
 
 
 def test_rows_that_exceed_the_card_are_streamed(card, monkeypatch):
-    monkeypatch.setattr(places, "room_on", lambda card: 1000)
+    monkeypatch.setattr(gpu, "room_on", lambda card: 1000)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 128)
-    monkeypatch.setattr(places, "copy_rows", None)
+    monkeypatch.setattr(blocks, "check_enough", None)  # only resident rows reach it
     model, expected = lloyd("cuda").fit(X, sample_weight=WEIGHTS), lloyd().fit(X, sample_weight=WEIGHTS)
     assert_same_fit(model, expected)
     np.testing.assert_array_equal(model.predict(X), expected.labels_)
@@ -98,9 +102,9 @@ def test_a_nearly_full_gpu_keeps_a_gigabyte_for_seeding(card, monkeypatch, free,
         return None if dtype == torch.uint8 else allocate(size, dtype=dtype, device=device)
 
     monkeypatch.setattr(torch, "empty", within_free)
-    monkeypatch.setattr(places, "copy_rows", lambda rows, target: None)
+    monkeypatch.setattr(gpu, "copy_rows", lambda rows, target: None)
     assert (survey._room_for_copy(rows) is not None) == has_room
-    assert (places.RowsForCard(rows.cpu(), card, 8, 1)._uploaded() is not None) == has_room
+    assert (gpu.StreamedToGpu(rows.cpu(), 1, card).uploaded(survey.working_bytes(*rows.shape)) is not None) == has_room
     assert survey._room_for_copy(rows[:1000]) is not None
 
 
@@ -194,3 +198,10 @@ def test_init_may_be_a_tensor_and_partial_fit_does_not_leave_the_card_unasked(ca
     with pytest.raises(ValueError, match="device='cpu'"):
         model.partial_fit(tensor)
     assert model.set_params(device="cpu").partial_fit(tensor).cluster_sizes_.sum() == 2 * len(X)
+
+
+def test_the_back_ends_of_a_gpu_do_jobs_that_are_not_kmeans(card, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2**12)
+    rows = np.random.default_rng(0).normal(size=(6000, 3)) + np.arange(6000)[:, None] // 2000 * 5
+    check_general_jobs(rows, rows, np.ndarray, "cuda")
+    check_general_jobs(torch.tensor(rows, device=card), rows, torch.Tensor, "cuda")

@@ -5,9 +5,11 @@ import oracles
 import pytest
 import torch
 
-from covey.lloyd.gpu import applying, survey
-from covey.lloyd.gpu.run import CardRun
-from covey.lloyd.gpu.source import CardSource, centre_type
+from covey.backends.gpu import centre_type
+from covey.backends.interface import Block
+from covey.lloyd.gpu import blocks, survey
+from covey.lloyd.gpu.run import GpuRun
+from covey.lloyd.gpu.source import GpuSource
 from covey.lloyd.loop import lloyd
 
 
@@ -18,11 +20,11 @@ def tensor_and_values(X, dtype, card):
 
 def source_of(tensor, weights=None, **options):
     weights = None if weights is None else torch.tensor(weights, device=tensor.device)
-    return CardSource(tensor, weights, centre_type(tensor), 1, **options)
+    return GpuSource(tensor, weights, centre_type(tensor), 1, **options)
 
 
 def assert_nearest(tensor, X, centres):
-    labels = applying.labels_of(tensor, centres, False).cpu().numpy()
+    labels = blocks.block_labels(Block(X=tensor), centres, False).cpu().numpy()
     np.testing.assert_array_equal(labels, oracles.squared_distances(X, centres).argmin(axis=1))
 
 
@@ -107,9 +109,9 @@ def test_ties_go_to_the_lowest_centre_of_any_tile(card):
 def test_rows_need_no_copy_on_a_full_card(card, monkeypatch, d, cosine):
     tensor, X = tensor_and_values(oracles.groups(60, d, 2)[0] + 50, torch.float32, card)
     centres = X[:5] / np.linalg.norm(X[:5], axis=1, keepdims=True) if cosine else X[:5]
-    expected = applying.labels_of(tensor, centres, cosine)
+    expected = blocks.block_labels(Block(X=tensor), centres, cosine)
     monkeypatch.setattr(survey, "_room_for_copy", lambda X: None)
-    assert torch.equal(applying.labels_of(tensor, centres, cosine), expected)
+    assert torch.equal(blocks.block_labels(Block(X=tensor), centres, cosine), expected)
 
 
 @pytest.mark.parametrize("case", ["sentinel", "light rows", "small feature"])
@@ -128,7 +130,7 @@ def test_sums_keep_their_precision_over_a_wide_range(card, case):
 
 @pytest.mark.parametrize("is_restless", [True, False], ids=["summed afresh while restless", "transferred"])
 def test_moving_rows_leaves_the_sums_that_adding_them_afresh_gives(card, monkeypatch, is_restless):
-    monkeypatch.setattr(CardRun, "_are_many", lambda run, n_moves: is_restless)
+    monkeypatch.setattr(GpuRun, "_are_many", lambda run, n_moves: is_restless)
     rng = np.random.default_rng(0)
     tensor, X = tensor_and_values(rng.normal(size=(250, 3)), torch.float32, card)
     weights = rng.lognormal(0, 4, 250)

@@ -1,47 +1,25 @@
-"""Rows in a Dask array or frame. Dask is imported only when there are some."""
+"""Rows in a Dask array or frame. This module needs the `dask` extra."""
 
+import copy
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+import dask
+import dask.array as da
 import numpy as np
 
-from covey.backends.sharded import LocalShards, ShardedSource, Shards
-from covey.core.chunks import Chunk, ChunkedRows, Origin, float_type, naming_bad_rows
-from covey.core.validation import check_jobs, check_weights
-from covey.extras import import_extra
-from covey.lloyd import nearest
-
-_CONNECT_SECONDS = 10
+from covey.backends.interface import Backend
+from covey.backends.local import ChunkedBackend, Shard
+from covey.core.chunks import Chunk, ChunkedRows, Origin, float_type
 
 
 def _as_floats(frame: Any) -> Any:
     if text := [name for name, dtype in frame.dtypes.items() if getattr(dtype, "kind", "O") not in "fiub"]:
         raise ValueError(f"The column {text[0]!r} is {frame.dtypes[text[0]]}, not numbers. Encode it or drop it.")
     return frame.astype(float_type(np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes))))
-
-
-def _ready_client() -> Any:
-    """The current `distributed` client once it has a worker, or None if there is no client."""
-    try:
-        client = import_extra("distributed", "dask").get_client()
-    except ValueError:
-        return None
-    from covey.backends.dask_shards import wait_for_workers
-
-    wait_for_workers(client)
-    return client
-
-
-def _from_frame(frame: Any) -> Any:
-    from covey.backends.dask_frames import to_array
-
-    if "distributed" in sys.modules:
-        _ready_client()  # with no worker, counting the rows would wait for ever
-    return to_array(frame)
 
 
 def _as_blocks(X: Any) -> Any:
@@ -56,124 +34,102 @@ def _as_blocks(X: Any) -> Any:
     return X.map_blocks(np.ascontiguousarray, dtype, dtype=dtype, meta=np.empty((0, 0), dtype))
 
 
-def _apply_to_block(
-    apply: Callable[..., np.ndarray],
-    X: np.ndarray,
-    origins: Sequence[Origin],
-    centres: np.ndarray,
-    cosine: bool,
-    empty: np.ndarray,
-    block_id: tuple[int, ...],
+def _ready_client() -> Any:
+    """The current `distributed` client once it has a worker, or None if there is no client."""
+    if "distributed" not in sys.modules:
+        return None
+    from covey.backends.dask_cluster import wait_for_workers
+
+    try:
+        client = sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+    wait_for_workers(client)
+    return client
+
+
+def _from_frame(frame: Any) -> Any:
+    """An array with a block of known size for each partition of a frame or a series."""
+    _ready_client()  # with no worker, counting the rows would wait for ever
+    # Tuning would fuse small partitions. `lengths=True` counts rows in another query, whose partitions may differ.
+    with dask.config.set({"optimization.tune.active": False}):
+        return frame.to_dask_array().compute_chunk_sizes()
+
+
+def _map_block(
+    X: np.ndarray, block_id: tuple[int, ...], positions: list[tuple[int, Origin]], call: tuple, empty: np.ndarray
 ) -> np.ndarray:
-    with naming_bad_rows(X, *origins[block_id[0]]):
-        return apply(X, centres, cosine, 1) if len(X) else empty
+    start, origin = positions[block_id[0]]
+    return Shard(chunk=Chunk(len(X), X.view, *origin), start=start).call(1, *call) if len(X) else empty
 
 
-class RowsOnCluster:
-    """See `Placed`. With no `distributed` client, this process computes the blocks a few at a time."""
+class DaskBackend(Backend):
+    """With no `distributed` client, this process computes the blocks a few at a time."""
+
+    is_lazy = True
 
     def __init__(self, X: Any, n_threads: int, origins: Sequence[Origin] | None = None) -> None:
         self._frame = _as_floats(X) if hasattr(X, "columns") else None
         self._X = _as_blocks(X if self._frame is None else _from_frame(self._frame))
-        has_names = self._frame is not None and all(isinstance(name, str) for name in X.columns)
-        self.feature_names = list(X.columns) if has_names else None
-        self.shape, self.dtype, self._n_threads = self._X.shape, self._X.dtype, n_threads
-        self._origins = origins or [(None, start) for start in itertools.accumulate(self._X.chunks[0][:-1], initial=0)]
+        if self._frame is not None and all(isinstance(name, str) for name in X.columns):
+            self.feature_names = list(X.columns)
+        self.shape = self._X.shape
+        self.dtype = self._X.dtype
+        self.n_threads = n_threads
+        starts = list(itertools.accumulate(self._X.chunks[0][:-1], initial=0))
+        self._positions = list(zip(starts, origins or [(None, start) for start in starts], strict=True))
+        self._persisted: Any = None
 
-    def _weights(self, sample_weight: Any) -> Any:
-        import dask
-        import dask.array as da
-
-        if sample_weight is None:
-            return None
+    def _check_weights(self, sample_weight: Any) -> Any:
         if not dask.is_dask_collection(sample_weight):
-            return da.from_array(check_weights(sample_weight, self.shape[0]), self._X.chunks[:1])
-        if hasattr(sample_weight, "to_dask_array"):
-            sample_weight = _from_frame(sample_weight.astype(np.float64))
+            return da.from_array(super()._check_weights(sample_weight), self._X.chunks[:1])
+        _ready_client()
         weights = sample_weight.astype(np.float64)
+        if hasattr(weights, "to_dask_array"):
+            weights = _from_frame(weights)
         if weights.shape != self.shape[:1]:
             raise ValueError(f"sample_weight has shape {weights.shape}, expected one weight a row: {self.shape[:1]}.")
-        least, most = dask.compute(weights.min(), weights.max())
-        if not (least >= 0 and 0 < most < np.inf):
-            raise ValueError(f"sample_weight runs from {least} to {most}. It must be finite, 0 or more, and not all 0.")
+        low, high = dask.compute(weights.min(), weights.max())
+        if not (low >= 0 and 0 < high < np.inf):
+            raise ValueError(f"sample_weight runs from {low} to {high}. It must be finite, 0 or more, and not all 0.")
         return weights.rechunk(self._X.chunks[:1])
 
-    def source(self, sample_weight: Any, cosine: bool, far_points: np.ndarray | None) -> ShardedSource:
-        shards: Shards
-        client = _ready_client()
-        weights = self._weights(sample_weight)
-        if client is None:
-            blocks = zip(self._X.chunks[0], self._X.to_delayed().ravel(), self._origins, strict=True)
-            chunks = [Chunk(size, partial(block.compute, scheduler="sync"), *origin) for size, block, origin in blocks]
-            weights = None if weights is None else weights.compute()
-            shards = LocalShards(chunks, weights, cosine, self._n_threads, keeps_labels=False)
-        else:
-            from covey.backends.dask_shards import ClusterShards
+    def _executor(self, cache_bytes: float | None) -> Any:
+        if (client := _ready_client()) is not None:
+            from covey.backends.dask_cluster import ClusterShards
 
-            shards = ClusterShards(client, self._X, weights, self._origins, cosine)
-        return ShardedSource(shards, self.shape, self.dtype, cosine, self._n_threads)
+            return ClusterShards(client, self._X, self.weights, self._positions, cache_bytes)
+        blocks = zip(self._X.chunks[0], self._X.to_delayed().ravel(), self._positions, strict=True)
+        chunks = [Chunk(size, partial(block.compute, scheduler="sync"), *origin) for size, block, (_, origin) in blocks]
+        local = ChunkedBackend(ChunkedRows(chunks, self.shape[1], self.dtype), self.n_threads)
+        return local.with_weights(None if self.weights is None else self.weights.compute())
 
-    def _for_blocks(
-        self, apply: Callable[..., np.ndarray], centres: np.ndarray, cosine: bool, empty: np.ndarray
-    ) -> Callable[..., np.ndarray]:
-        return partial(
-            _apply_to_block, apply, origins=self._origins, centres=centres.copy(), cosine=cosine, empty=empty
-        )
+    def persist(self, cache_bytes: float) -> Self:
+        twin = copy.copy(self)  # the workers drop the blocks when it goes
+        twin._persisted = self._executor(cache_bytes)
+        return twin
 
-    def _lazily(self, apply: Callable[..., np.ndarray], centres: np.ndarray, cosine: bool, empty: np.ndarray) -> Any:
-        function = self._for_blocks(apply, centres, cosine, empty)
-        chunks = (self._X.chunks[0], *((width,) for width in empty.shape[1:]))
-        return self._X.map_blocks(function, chunks=chunks, drop_axis=[1] * (empty.ndim == 1), meta=empty)
+    def map_reduce(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return (self._persisted or self._executor(None)).map_reduce(function, *arguments)
 
-    def labels(self, centres: np.ndarray, cosine: bool) -> Any:
-        empty = np.empty(0, np.int32)
-        labels = self._lazily(nearest.labels_of, centres, cosine, empty)
+    def map_blocks(self, function: Callable[..., Any], *arguments: Any, dtype: Any, width: int | None = None) -> Any:
+        call = function, *copy.deepcopy(arguments)  # they may be changed before the result is computed
+        empty = np.empty(0 if width is None else (0, width), dtype)
+        apply = partial(_map_block, positions=self._positions, call=call, empty=empty)
+        if width is not None:
+            return self._X.map_blocks(apply, chunks=(self._X.chunks[0], (width,)), meta=empty)
+        values = self._X.map_blocks(apply, chunks=self._X.chunks[:1], drop_axis=[1], meta=empty)
         if self._frame is None:
-            return labels
+            return values
         from covey.backends.dask_frames import FrameLabels
 
-        label = self._for_blocks(nearest.labels_of, centres, cosine, empty)
-        return FrameLabels.of(labels, self._frame, partial(label, origins=[("a partition", 0)], block_id=(0,)))
-
-    def distances(self, centres: np.ndarray, cosine: bool) -> Any:
-        return self._lazily(nearest.distances_of, centres, cosine, np.empty((0, len(centres)), self.dtype))
-
-    def cost(self, centres: np.ndarray, sample_weight: Any, cosine: bool) -> float:
-        costs, weights = self._lazily(nearest.costs_of, centres, cosine, np.empty(0)), self._weights(sample_weight)
-        return float((costs if weights is None else costs[weights > 0] * weights[weights > 0]).sum())
+        return FrameLabels.of(values, self._frame, partial(apply, block_id=(0,), positions=[(0, ("a partition", 0))]))
 
 
-def _connect(address: str) -> Any:
-    distributed = import_extra("distributed", "dask")
-    is_encrypted = address.startswith(("tls://", "wss://"))
-    try:
-        if is_encrypted and distributed.Security().get_connection_args("client")["ssl_context"] is None:
-            raise ValueError("no certificates are set")
-        return distributed.Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        if is_encrypted:
-            raise ConnectionError(
-                f"There is no TLS connection to the Dask scheduler at {address}: {error}. Check the address, and give "
-                "the certificates' paths in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
-                "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."
-            ) from error
-        raise ConnectionError(
-            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and give the address that "
-            "it prints, such as tcp://HOST:8786."
-        ) from error
-
-
-@contextmanager
-def on_cluster(rows: ChunkedRows, address: str) -> Iterator[RowsOnCluster]:
-    """The same rows, read and clustered by the workers of this scheduler."""
-    da = import_extra("dask.array", "dask")
-    with _connect(address):
-        from dask import delayed
-
-        chunks = [chunk for chunk in rows.chunks if chunk.n_rows]
-        blocks = [
-            da.from_delayed(delayed(chunk.read)(), (chunk.n_rows, rows.n_features), rows.dtype) for chunk in chunks
-        ]
-        placed = RowsOnCluster(da.concatenate(blocks), check_jobs(None), [chunk.origin for chunk in chunks])
-        placed.feature_names = rows.feature_names
-        yield placed
+def from_chunks(rows: ChunkedRows, n_threads: int) -> DaskBackend:
+    chunks = [chunk for chunk in rows.chunks if chunk.n_rows]
+    width = rows.n_features
+    blocks = [da.from_delayed(dask.delayed(chunk.read)(), (chunk.n_rows, width), rows.dtype) for chunk in chunks]
+    backend = DaskBackend(da.concatenate(blocks), n_threads, [chunk.origin for chunk in chunks])
+    backend.feature_names = rows.feature_names
+    return backend

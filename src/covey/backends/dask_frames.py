@@ -1,21 +1,13 @@
-"""From a Dask frame to an array, and from its labels back to a column. This module needs the `dask` extra."""
+"""Lazy labels that can become a column of their Dask frame. This module needs the `dask` extra."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-
-
-def to_array(frame: Any) -> Any:
-    """An array with a block of known size for each partition of a frame or a series."""
-    # Tuning would fuse small partitions. `lengths=True` counts rows in another query, whose partitions may differ.
-    with dask.config.set({"optimization.tune.active": False}):
-        return frame.to_dask_array().compute_chunk_sizes()
 
 
 def _label_partition(index: pd.Index, rows: pd.DataFrame, label: Callable[[np.ndarray], np.ndarray]) -> pd.Series:

@@ -10,13 +10,13 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
+from covey.backends.device import on_host
 from covey.centres.plan import Fit, Init, Interrupted, Plan
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, UnsoundModel, all_or_nothing, interrupt_after_fitting, is_array, require
 from covey.core.messages import Progress, progress_bar, warn
 from covey.core.rows import Matrix, is_plain, largest_magnitude
 from covey.forks import check_frame
-from covey.lloyd.gpu.device import on_host
 from covey.search.model import Search
 from covey.search.objective import SEARCHES
 

@@ -106,7 +106,7 @@ def open_source(
 
 def _check_scheduler(address: str) -> None:
     """Learn that none answers before a long read, not after it."""
-    from covey.backends import on_cluster
+    from covey.backends.inputs import on_cluster
     from covey.core.chunks import chunks_of
 
     with on_cluster(chunks_of(np.zeros((1, 1))), address):

@@ -7,7 +7,6 @@ from typing import cast
 
 import numpy as np
 
-from covey.backends.sharded import ShardedSource
 from covey.centres.driver import best_of_restarts
 from covey.centres.plan import Fit, Interrupted, Plan, finished
 from covey.centres.starts import named_start
@@ -18,6 +17,7 @@ from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.nearest import nearest_labels
 from covey.lloyd.protocol import Resident, Source
+from covey.lloyd.sharded import ShardedSource
 from covey.search.model import Search
 
 _SAMPLE_BYTES = 256 * 2**20

@@ -9,7 +9,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
-from covey.backends import RowsInMemory, placed
+from covey.backends.device import gpu_for, on_host
+from covey.backends.inputs import open_backend
+from covey.backends.interface import Backend
+from covey.backends.local import MemoryBackend
 from covey.centres.plan import Fit, Plan, finished
 from covey.centres.starts import SEEDINGS
 from covey.constructive.driver import CONSTRUCTIONS
@@ -21,9 +24,7 @@ from covey.evaluation.choose_k import AutomaticK
 from covey.kmeans.batches import Batches
 from covey.kmeans.driver import fit_kmeans, fit_source
 from covey.kmeans.exact import UNPROVEN, fit_exact
-from covey.lloyd import nearest
-from covey.lloyd.gpu.device import card_for, on_host
-from covey.lloyd.protocol import Placed
+from covey.lloyd import nearest, sharded
 
 _ROWS_TO_CHOOSE_K = 20_000
 
@@ -169,14 +170,14 @@ class KMeans(Transformer, AutomaticK):
         """
         check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         needs_memory = self._setting_that_needs_memory()
-        with placed(self, X, reset=True, stream_maps=not needs_memory) as rows:
+        with open_backend(self, X, reset=True, stream_maps=not needs_memory) as rows:
             self.proven_optimal_ = False
-            if isinstance(rows, RowsInMemory):
+            if isinstance(rows, MemoryBackend) and rows.gpu is None:
                 weights = check.check_weights(sample_weight, rows.X.shape[0])
                 return self._fit_by(partial(self._fit_centres, rows.X, weights), rows.X)
             if needs_memory:
                 raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
-            return self._fit_by(partial(self._fit_placed, rows, sample_weight), rows)
+            return self._fit_by(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         plan = self._with_chosen_k(X, weights, plan, self._cosine)
@@ -188,15 +189,17 @@ class KMeans(Transformer, AutomaticK):
             warn(UNPROVEN, ConvergenceWarning)
         return fit._replace(sizes=np.bincount(fit.labels, weights, plan.k))
 
-    def _fit_placed(self, rows: Placed, sample_weight: Any, plan: Plan) -> Fit:
-        given = plan.init if isinstance(plan.init, np.ndarray) and not self._cosine else None
-        source, sample = rows.source(sample_weight, self._cosine, given), None
+    def _fit_on_backend(self, rows: Backend, plan: Plan) -> Fit:
+        source = sharded.open_source(rows, 1 if check.is_auto(self.n_clusters) else plan.k, self._cosine)
+        sample = None
         if check.is_auto(self.n_clusters):
             sample = source.draw(min(source.shape[0], _ROWS_TO_CHOOSE_K), plan.rng)
         plan = self._with_chosen_k(sample, None, plan, self._cosine)
 
         def labelled(fit: Fit) -> Fit:
-            return fit if fit.labels is not None else fit._replace(labels=rows.labels(fit.centres, self._cosine))
+            if fit.labels is not None:
+                return fit
+            return fit._replace(labels=sharded.predict(rows, fit.centres, self._cosine))
 
         return finished(lambda: fit_source(source, plan, source.true_cost), labelled)
 
@@ -221,7 +224,7 @@ class KMeans(Transformer, AutomaticK):
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
         """
-        if card_for(self.device, X) is not None:
+        if gpu_for(self.device, X) is not None:
             raise ValueError("partial_fit runs on the processor only. Set device='cpu', or call fit.")
         is_fitted = "cluster_centers_" in vars(self)
         if is_fitted:
@@ -256,9 +259,9 @@ class KMeans(Transformer, AutomaticK):
         super()._keep(fit)
 
     @contextmanager
-    def _rows_and_centres(self, X: Any) -> Iterator[tuple[Any, np.ndarray]]:
+    def _rows_and_centres(self, X: Any) -> Iterator[tuple[Backend, np.ndarray]]:
         self._check_fitted()
-        with placed(self, X, reset=False) as rows:
+        with open_backend(self, X, reset=False) as rows:
             yield rows, self._centres(rows.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -269,17 +272,17 @@ class KMeans(Transformer, AutomaticK):
             if labels is not None:
                 return labels
         with self._rows_and_centres(X) as (rows, centres):
-            return rows.labels(centres, self._cosine)
+            return sharded.predict(rows, centres, self._cosine)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distance to each centre: Euclidean, or 1 - cosine."""
         with self._rows_and_centres(X) as (rows, centres):
-            return rows.distances(centres, self._cosine)
+            return sharded.transform(rows, centres, self._cosine)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
         with self._rows_and_centres(X) as (rows, centres):
-            return -rows.cost(centres, sample_weight, self._cosine)
+            return -sharded.cost(rows.with_weights(sample_weight), centres, self._cosine)
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels hold the way to every row, and labels on a card could not be loaded without one."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.backends.interface import Block
 from covey.core.rows import (
     Matrix,
     check_points,
@@ -116,23 +117,25 @@ def labels_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> n
     return nearest_labels(X, centres, n_threads) if labels is None else labels
 
 
-def distances_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
+def total_cost(costs: np.ndarray, weights: np.ndarray | None) -> float:
+    """A row of weight zero is absent, even if its cost is infinite."""
+    return float(costs.sum() if weights is None else (costs[weights > 0] * weights[weights > 0]).sum())
+
+
+def block_labels(block: Block, centres: np.ndarray, cosine: bool) -> np.ndarray:
+    return labels_of(block.X, centres, cosine, block.n_threads)
+
+
+def block_distances(block: Block, centres: np.ndarray, cosine: bool) -> np.ndarray:
     if not cosine:
-        return distances_to(X, centres, n_threads)
-    X = unit_rows(X)
-    distances = distances_to(X, centres, n_threads) ** 2 / 2
+        return distances_to(block.X, centres, block.n_threads)
+    X = unit_rows(block.X)
+    distances = distances_to(X, centres, block.n_threads) ** 2 / 2
     distances[~has_direction(X)] = 1
     return distances
 
 
-def costs_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
-    """Each row's cost at its nearest centre."""
-    if not cosine:
-        return nearest_squared_distances(X, centres, n_threads)
-    X = unit_rows(X)
-    return np.where(has_direction(X), nearest_squared_distances(X, centres, n_threads) / 2, 1)
-
-
-def total_cost(costs: np.ndarray, weights: np.ndarray | None) -> float:
-    """A row of weight zero is absent, even if its cost is infinite."""
-    return float(costs.sum() if weights is None else (costs[weights > 0] * weights[weights > 0]).sum())
+def block_cost(block: Block, centres: np.ndarray, cosine: bool) -> float:
+    X = unit_rows(block.X) if cosine else block.X
+    costs = nearest_squared_distances(X, centres, block.n_threads)
+    return total_cost(np.where(has_direction(X), costs / 2, 1) if cosine else costs, block.weights)

@@ -34,7 +34,7 @@ class Run(Protocol):
 
     @property
     def labels(self) -> Any:
-        """One int32 a row, in the kind of array that suits the rows, or None if they are left for `Placed.labels`."""
+        """One int32 a row, in the kind of array that suits the rows, or None if they are left for `sharded.predict`."""
 
     @property
     def work(self) -> float:
@@ -127,37 +127,3 @@ class Resident(Source, Protocol):
 
     def default_work(self, k: int) -> float:
         """What a search spends at `effort=1`."""
-
-
-class Opener(Protocol):
-    """Makes host rows resident, as `MemorySource` does. It raises ValueError if a value is not finite."""
-
-    def __call__(
-        self, X: np.ndarray, weights: np.ndarray | None, spherical: bool, n_threads: int, far_points: np.ndarray | None
-    ) -> Resident: ...
-
-
-class Placed(Protocol):
-    """Rows that are not simply an array in memory, as `KMeans` sees them. Results stay where the rows are.
-
-    Under `cosine` a row's cost is 1 - cosine, and a row of zeros costs 1. `sample_weight` is as the user gave it.
-    """
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def dtype(self) -> np.dtype:
-        """That of the centres: float32 or float64."""
-
-    @property
-    def feature_names(self) -> list[str] | None: ...
-
-    def source(self, sample_weight: Any, cosine: bool, far_points: np.ndarray | None) -> Source:
-        """Its labels cover every row, and its `true_cost` is the estimator's own objective."""
-
-    def labels(self, centres: np.ndarray, cosine: bool) -> Any: ...
-
-    def distances(self, centres: np.ndarray, cosine: bool) -> Any: ...
-
-    def cost(self, centres: np.ndarray, sample_weight: Any, cosine: bool) -> float: ...

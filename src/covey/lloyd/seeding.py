@@ -6,6 +6,7 @@ behind and correct for that by rejection, so the seeds have the same distributio
 """
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _PACKED_BYTES = 64 * 2**20  # beyond this, rows are packed only if that takes less memory than a pool would
 _CACHED_BYTES = 2**19  # a pool's distances take this, or a fifth of the data's size if that is more
 _LARGEST_POOL = 64
+_MAX_ROUNDS = 5
 _BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
 
 
@@ -121,3 +123,23 @@ def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng
         n_seeds = choose_seeds(distances, pool, thresholds, n_trials, rows.weights, nearest, seeds, n_seeds)
         work += 4 * CALL_WORK + work_for_distances(rows, size)
     return work
+
+
+def kmeans_parallel(
+    centres: np.ndarray,
+    one_round: Callable[[np.ndarray], tuple[np.ndarray, float, float]],
+    size: int,
+    out_of_time: Callable[[], bool] = lambda: False,
+) -> np.ndarray:
+    """k-means|| (Bahmani and others, Scalable k-means++, 2012), from a few first centres.
+
+    `one_round` samples `size` rows, favouring those far from the centres, and clusters them. It returns the new
+    centres, the old ones' cost and the new ones'. Departures: a round takes many more than 2k rows, so one is mostly
+    enough, and a row is weighted by one over its probability, which needs no further pass.
+    """
+    for _ in range(_MAX_ROUNDS):
+        centres, cost_before, cost_after = one_round(centres)
+        # A group that the sample missed holds about 1 / size of the cost that guided it. That must be negligible.
+        if cost_before <= max(size / 1000, 30) * cost_after or out_of_time():
+            break
+    return centres

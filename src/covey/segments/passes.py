@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from covey.backends import on_cluster
+from covey.backends.inputs import on_cluster
 from covey.core.chunks import Chunk, ChunkedRows
 from covey.kmeans.estimator import KMeans
 from covey.segments.space import Rows, Space

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from covey.core.sampling import capped
+from covey.backends.gpu import download, upload
+from covey.core.sampling import capped, systematic_quantiles
 from covey.jit.machine import round_up
 from covey.lloyd.gpu import tiles
 from covey.lloyd.gpu.kernels import assignment, status, update
 from covey.lloyd.gpu.kernels.launch import Launch
 from covey.lloyd.gpu.kernels.rows import measure_rows
-from covey.lloyd.gpu.sampling import draw_indices, evenly
+from covey.lloyd.gpu.sampling import draw_indices
 from covey.lloyd.gpu.sums import Sums
-from covey.lloyd.gpu.transfer import download, upload
 from covey.lloyd.memory import farthest_indices
 from covey.lloyd.protocol import Steps
 
 if TYPE_CHECKING:
-    from covey.lloyd.gpu.source import CardSource
+    from covey.lloyd.gpu.source import GpuSource
 
 CALL_WORK = 100_000  # a few of PyTorch's calls, and a wait for their answer
 STEP_WORK = 50_000  # the launches of one step
@@ -29,10 +29,10 @@ _NEVER_NEAREST = 2.0**120  # the squared norm of the centres that pad the panel
 _LISTED_AT_ONCE = 1024
 
 
-class CardRun:
+class GpuRun:
     """See `ResidentRun`. A step is six launches. Only the end of a batch of steps waits for the card."""
 
-    def __init__(self, source: "CardSource", centres: np.ndarray) -> None:
+    def __init__(self, source: "GpuSource", centres: np.ndarray) -> None:
         X, (k, d) = source.survey.X, centres.shape
         self._source, self._rows, self._k = source, source.survey, k
         self._centres = upload(centres.astype(source.dtype, copy=False), X.device)
@@ -184,7 +184,7 @@ class CardRun:
 
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
         masses, _ = capped(self.masses(), count)
-        return self._source.fetch(draw_indices(masses, evenly(count, rng)).unique())
+        return self._source.fetch(draw_indices(masses, systematic_quantiles(count, rng)).unique())
 
     def farthest(self, count: int) -> np.ndarray:
         distances = self.squared_distances.where(self._masses > 0, 0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from covey.lloyd.gpu.transfer import upload
+from covey.backends.gpu import upload
 
 
 def draw_indices(masses: torch.Tensor, quantiles: np.ndarray) -> torch.Tensor:
@@ -14,11 +14,6 @@ def draw_indices(masses: torch.Tensor, quantiles: np.ndarray) -> torch.Tensor:
     ticks = (masses / masses.max() * 2.0 ** (62 - len(masses).bit_length())).ceil_().long().cumsum(0)
     targets = (upload(quantiles, masses.device) * ticks[-1]).long()
     return torch.searchsorted(ticks, torch.minimum(targets, ticks[-1] - 1), right=True)
-
-
-def evenly(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Quantiles for a systematic sample."""
-    return (np.arange(count) + rng.random()) / count
 
 
 def draw_distinct(weights: torch.Tensor, count: int, rng: np.random.Generator) -> torch.Tensor:

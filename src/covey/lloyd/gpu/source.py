@@ -3,35 +3,28 @@
 import copy
 import functools
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 
+from covey.backends.gpu import download, upload
 from covey.core.row_kernels import Rows
-from covey.core.rows import wrap_rows
-from covey.lloyd.gpu.run import CALL_WORK, STEP_WORK, CardRun
-from covey.lloyd.gpu.sampling import draw_distinct, draw_indices, evenly
+from covey.core.rows import quartile_ranges, robust_variance, wrap_rows
+from covey.core.sampling import systematic_quantiles
+from covey.lloyd.gpu.run import CALL_WORK, STEP_WORK, GpuRun
+from covey.lloyd.gpu.sampling import draw_distinct, draw_indices
 from covey.lloyd.gpu.seeding import MAX_POINTS, choose_seeds
 from covey.lloyd.gpu.sums import Digits, digits_for
 from covey.lloyd.gpu.survey import survey
-from covey.lloyd.gpu.transfer import download, tensor_type, upload
+from covey.lloyd.seeding import kmeans_parallel
 
-MAX_ROWS = 2**30
 _MIN_WEIGHT = 2.0**-400  # of the greatest
 _SPREAD_SAMPLE = 4096
-_OUTLIER_VARIANCE = 1e3  # times that of the central rows
-_MASKING = 30  # seeds whose cost is this many times too high may hide further groups from a sample
-_MAX_ROUNDS = 5
 _SUMMARY_PASSES = 4  # over all rows: what searching their summary is worth at `effort=1`
 
 
-def centre_type(X: Any) -> np.dtype:
-    """That of the centres of an array or a tensor."""
-    return np.dtype(np.float64 if tensor_type(X.dtype) == torch.float64 else np.float32)
-
-
-class CardSource:
+class GpuSource:
     """See `Resident`. Its units are the user's, and rows of weight zero get labels.
 
     Under `cosine` the rows are taken at length 1 as they are read, and `true_cost` is the sum of 1 - cosine. Rows
@@ -59,13 +52,13 @@ class CardSource:
             weights = aimed.new_ones(len(X), dtype=torch.float64) if weights is None else weights
             self._aimless_cost, weights = float(weights[~aimed].sum()), weights * aimed
 
-        self.weights, self.weight_unit, self._least_weight, self.n_counted = None, 1.0, 1.0, len(X)
+        self.weights, self.weight_unit, self._least_weight, self.n_active = None, 1.0, 1.0, len(X)
         if weights is not None:
             counts = weights > 0
             facts = weights.max(), weights.where(counts, math.inf).min(), counts.sum(dtype=torch.float64)
-            greatest, least, n_counted = torch.stack(facts).tolist()
+            greatest, least, n_active = torch.stack(facts).tolist()
             self.weight_unit = 2.0 ** min(max(math.frexp(greatest)[1], -1000), 1023)  # so that dividing is exact
-            self.n_counted = int(n_counted)
+            self.n_active = int(n_active)
             self._least_weight = min(max(least / self.weight_unit, _MIN_WEIGHT), 1.0)
             self.weights = (weights / self.weight_unit).clamp_(min=self._least_weight).mul_(counts)
 
@@ -87,9 +80,7 @@ class CardSource:
         else:
             shares = (self.weights[picked] / self.weights[picked].sum()).nan_to_num_()[:, None]
             variance = float((shares * (points - (shares * points).sum(0)).square()).sum())
-        sample, trim = self.survey.sample, (len(self.survey.sample) + 2) // 4
-        central = float(np.square(sample[-1 - trim] - sample[trim]).sum())
-        return min(variance, _OUTLIER_VARIANCE * central) / self.shape[1]
+        return robust_variance(variance, quartile_ranges(self.survey.sample)) / self.shape[1]
 
     def _points(self, picked: torch.Tensor | slice) -> torch.Tensor:
         points, factors = self.survey.X[picked].double(), self.survey.factors
@@ -107,9 +98,9 @@ class CardSource:
         twin.n_threads = n_threads
         return twin
 
-    def subset(self, X: np.ndarray, weights: np.ndarray) -> "CardSource":
+    def subset(self, X: np.ndarray, weights: np.ndarray) -> "GpuSource":
         card = self.survey.X.device
-        summary = CardSource(
+        summary = GpuSource(
             upload(X, card), upload(weights, card), self.dtype, self.n_threads, spherical=self.spherical
         )
         summary._stands_for = self.shape[0]
@@ -128,13 +119,13 @@ class CardSource:
             return 1e6 + _SUMMARY_PASSES * self._stands_for * self.row_work(k)
         return 2e7 + 3e4 * k + 100 * self.pass_work(k)
 
-    def open(self, centres: np.ndarray, keep_bounds: bool = True) -> CardRun:
-        return CardRun(self, centres)
+    def open(self, centres: np.ndarray, keep_bounds: bool = True) -> GpuRun:
+        return GpuRun(self, centres)
 
     def _draw(self, count: int, rng: np.random.Generator) -> torch.Tensor:
         if self.weights is None:
             return torch.from_numpy(rng.choice(self.shape[0], count, replace=False)).to(self.survey.X.device)
-        return draw_distinct(self.weights, min(count, self.n_counted), rng)
+        return draw_distinct(self.weights, min(count, self.n_active), rng)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.fetch(self._draw(count, rng))
@@ -147,26 +138,30 @@ class CardSource:
         return self.fetch(indices[seeds]), cost * self.weight_unit, work + CALL_WORK
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        """Many rows first give a weighted sample that favours far rows, as in k-means|| (Bahmani and others, 2012)."""
+        """k-means++ on few rows, and `kmeans_parallel` on many."""
         size, weights = max(4 * k, min(4096 + 16 * k, MAX_POINTS)), self.all_weights()
-        if self.n_counted <= size:
-            counted = weights.nonzero()[:, 0]
-            if self.n_counted <= k:
-                return self.fetch(counted[torch.arange(k, device=counted.device) % len(counted)]), CALL_WORK
-            seeds, _, work = self._seeds_among(counted, weights[counted], k, rng)
+        if self.n_active <= size:
+            active = weights.nonzero()[:, 0]
+            if self.n_active <= k:
+                return self.fetch(active[torch.arange(k, device=active.device) % len(active)]), CALL_WORK
+            seeds, _, work = self._seeds_among(active, weights[active], k, rng)
             return seeds, work
-        seeds, work = self.draw(k // 4 + 1, rng), 0.0
-        for _ in range(_MAX_ROUNDS):
+        work = 0.0
+
+        def one_round(seeds: np.ndarray) -> tuple[np.ndarray, float, float]:
+            nonlocal work
             run = self.open(seeds)
             run.label_only()
-            cost, masses = run.measure(), run.masses()
-            chances = weights / weights.sum() + masses / masses.sum()
-            indices, counts = draw_indices(chances, evenly(size, rng)).unique(return_counts=True)
-            shares = counts * weights[indices] / chances[indices] * (2 / size)
-            seeds, cost_left, seeding_work = self._seeds_among(indices, shares, k, rng)
+            cost_before = run.measure()
+            masses = run.masses()
+            probabilities = weights / weights.sum() + masses / masses.sum()
+            indices, counts = draw_indices(probabilities, systematic_quantiles(size, rng)).unique(return_counts=True)
+            sample_weights = counts * weights[indices] / probabilities[indices] * (2 / size)
+            seeds, cost_after, seeding_work = self._seeds_among(indices, sample_weights, k, rng)
             work += run.work + seeding_work
-            if cost <= _MASKING * cost_left or cost == 0:
-                break
+            return seeds, cost_before, cost_after
+
+        seeds = kmeans_parallel(self.draw(k // 4 + 1, rng), one_round, size)
         return seeds, work
 
     def true_cost(self, cost: float) -> float:

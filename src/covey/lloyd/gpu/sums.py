@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from covey.backends.gpu import download, upload
 from covey.lloyd.gpu.kernels import update
 from covey.lloyd.gpu.kernels.launch import Launch
 from covey.lloyd.gpu.survey import Survey
 from covey.lloyd.gpu.tiles import n_programs, n_tiles, plain_tile
-from covey.lloyd.gpu.transfer import download, upload
 
 _MAX_BITS = 50  # that rounding in float64 leaves for a digit
 _WIDEST_RANGE = 2.0**400  # of the values; smaller ones are lost in any sum of squares

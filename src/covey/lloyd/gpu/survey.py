@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from covey.backends.gpu import download, upload
 from covey.core.rows import central_rows, unit_rows
 from covey.core.sampling import scattered_rows
 from covey.jit.machine import round_up
@@ -13,7 +14,6 @@ from covey.lloyd.gpu.kernels.launch import Launch
 from covey.lloyd.gpu.kernels.rows import survey_rows
 from covey.lloyd.gpu.seeding import seeding_bytes
 from covey.lloyd.gpu.tiles import n_tiles, plain_tile
-from covey.lloyd.gpu.transfer import download, upload
 
 _BYTES_PER_ROW = 128
 _SAMPLE = 33

@@ -25,7 +25,7 @@ def on_host(X: Any) -> Any:
     return (X.float() if str(X.dtype) == "torch.bfloat16" else X).numpy(force=True)
 
 
-def card_for(device: Any, X: Any) -> Any:
+def gpu_for(device: Any, X: Any) -> Any:
     """The `torch.device` that is to work on `X`, or None for the processor. A tensor is never moved between cards."""
     home = X.device if is_tensor(X) and X.is_cuda else None
     if str(device) == "cpu" or (device is None and home is None):
