@@ -50,7 +50,7 @@ def test_scores_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     truth = rng.choice(list("abc"), 500, p=[0.2, 0.5, 0.3])
     guess = np.where(rng.random(500) < 0.6, truth, rng.choice(list("abc"), 500))
-    is_held = hold_out(pl.Series(truth), 0.3, seed=0)
+    is_held = hold_out(pl.DataFrame({"x": truth}), pl.Series(truth), 0.3, seed=0)
     found = score(pl.Series(truth), pl.Series(guess), is_held)
     assert [each.n_held_out for each in found.classes] == [int(0.3 * np.sum(truth == name)) for name in "bca"]
     pair = truth[is_held], guess[is_held]

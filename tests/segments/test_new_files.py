@@ -90,6 +90,8 @@ def test_a_few_rows_in_other_units_are_stopped(model, n_rows, factor):
         pl.lit("basic").alias("plan"),
         pl.when(pl.int_range(pl.len()) % 5 == 0).then("visits").alias("visits"),
         pl.lit(date(1970, 1, 1)).alias("joined"),
+        pl.lit(date(2025, 6, 1)).alias("joined"),
+        pl.col("yearly_spend") * (pl.int_range(pl.len()) % 5 == 0),
     ],
     ids=str,
 )
@@ -107,6 +109,17 @@ def test_filtered_and_short_files_go_through(model):
         assert model.predict(NEW[start : start + 4]).tolist() == labels[start : start + 4].to_list()
     model.predict(NEW.filter(pl.col("yearly_spend") < 1e6).top_k(4, by="yearly_spend"))
     model.predict(pl.concat([NEW[0]] * 20))
+    for name in "visits", "discount_share", "joined":
+        model.predict(TABLE.top_k(12, by=name))
+
+
+def test_a_code_for_no_answer_that_the_fit_never_saw_is_stopped():
+    def rated(table):
+        return table.with_columns(rating=(pl.col("visits") // 8 + 1).clip(1, 5))
+
+    new = rated(NEW).with_columns(rating=pl.when(pl.int_range(pl.len()) % 5 == 0).then(99).otherwise("rating"))
+    with pytest.raises(ValueError, match=r"'rating' .* now holds 99"):
+        covey.Segmenter().fit(rated(TABLE)).predict(new)
 
 
 def in_month(table, first_day):
@@ -125,3 +138,15 @@ def test_dates_that_move_on_with_the_calendar():
     assert model.assign(later.head(3), as_of="2026-03-30").equals(expected.head(3))
     with pytest.raises(ValueError, match="as-of date must be"):
         model.assign(later, as_of="spring")
+
+
+@pytest.mark.filterwarnings("ignore:The dates in column")
+def test_compact_dates_move_on_too_and_pre_orders_are_not_today():
+    def compact(table):
+        return table.with_columns(pl.col("last_order").dt.strftime("%Y%m%d").cast(int))
+
+    model = covey.Segmenter().fit(compact(in_month(TABLE, "2026-01-01")))
+    expected = model.predict(in_month(NEW, "2026-01-01"))
+    later = in_month(NEW, "2026-03-01")
+    later[list(range(8)), "last_order"] = date(2026, 12, 31)
+    assert np.array_equal(model.predict(compact(later))[8:], expected[8:])

@@ -16,11 +16,15 @@ from covey.methods import METHODS
 from covey.report.page import render
 from covey.segments.summary import summarise
 from covey.tables.columns.aggregates import group_means
-from covey.tables.columns.people import personal_levels
+from covey.tables.columns.people import Disclosure, judge_levels
 from covey.tables.example import planted_customers
 
 TABLE, TRUTH = planted_customers(400)
 TABLE = TABLE.drop("customer_id", "email", "postcode", "notes")
+
+
+def personal_levels(name, labels):
+    return [each is not Disclosure.SHOWN for each in judge_levels(name, labels)]
 
 
 def sent_round(model, table, folder):
@@ -47,6 +51,10 @@ def sent_round(model, table, folder):
         "Иван Петров|Ольга Смирнова",
         "王伟|李娜|张敏",
         "Team Alice|Team Bruno",
+        "राहुल शर्मा|प्रिया वर्मा|अमित कुमार",
+        "Dr Brown|Dr White|Escalated to Bill White",
+        "johnsmith|smithj|maryjones",
+        "example.com/in/johnsmith|14 Acacia Close|SW1A 1AA",
         "900-10-1000|900-11-1037",
         "555 0100|(555) 010-0199|+44 20 7946 0000",
         "GB29NWBK60161331926819|4111 1111 1111 1111|****1234",
@@ -72,6 +80,10 @@ def test_people_are_told_by_their_values(labels):
         "Neue Kunden|Alte Kunden",
         "$0 - $24,999|$25,000 - $49,999|10001+|18-29|2024-Q1|A410|1,2,3,4",
         "男|女|普通",
+        "高级|中级|初级",
+        "San Jose|Santa Clara|Los Angeles",
+        "janvier|février|mars|avril|mai|juin",
+        "Store 1042|RTX 3060|251-1,250|0600-1400|2 wheel drive",
     ],
 )
 def test_ordinary_levels_are_kept(labels):
@@ -99,6 +111,33 @@ def test_no_person_is_in_any_file(header, cells, tmp_path):
     assert str(cells[-1]).lower() not in text.lower().replace(",", "")
     everything = covey.Segmenter(3, categorical="all").fit(table)
     assert str(cells[-1]) not in sent_round(everything, table, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("Product Owner", ["Sarah", "Emma", "Priya", "Ahmed"]), ("Brand", ["Calvin Klein", "Hugo Boss", "Nike", "Puma"])],
+)
+def test_what_may_be_a_name_counts_but_is_not_shown(header, cells, tmp_path):
+    table = TABLE.with_columns(pl.Series(header, cells).gather(np.maximum(TRUTH, 0)))
+    model = covey.Segmenter().fit(table)
+    assert model.columns_[-1].weight > 0.5
+    assert cells[0].lower() not in sent_round(model, table, tmp_path).lower()
+    assert model.assign(table.with_columns(pl.col(header).str.to_uppercase())).equals(model.assignments_)
+
+
+def test_a_column_that_is_named_after_an_address_is_left_out(tmp_path):
+    table = TABLE.rename({"satisfaction": "approved by ann@example.com"})
+    with pytest.warns(UserWarning, match="named after email addresses"):
+        model = covey.Segmenter().fit(table)
+    assert "example.com" not in sent_round(model, table, tmp_path)
+
+
+def test_brands_in_texts_still_tell_topics_apart():
+    rng = np.random.default_rng(0)
+    brands = [["Samsung", "Huawei", "Xiaomi"], ["Salesforce", "HubSpot", "Zendesk"], ["Toyota", "Nissan", "Mazda"]]
+    truth = rng.integers(3, size=200)
+    texts = ["my {} and the {} need help today".format(*rng.choice(brands[each], 2, replace=False)) for each in truth]
+    assert adjusted_rand_score(truth, covey.Segmenter(3, text="all").fit({"message": texts}).labels_) == 1
 
 
 def test_naming_a_column_lets_its_levels_in():

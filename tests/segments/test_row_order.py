@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from covey.classification.holdout import hold_out
 from covey.tables.example import planted_customers
 
 
@@ -66,6 +67,8 @@ def test_texts_and_classifiers(order):
     labels, again = (covey.Segmenter(3).fit({"message": each}).labels_ for each in (texts, texts[rows]))
     assert np.array_equal(again, labels[rows])
 
+    held = hold_out(table, table["plan"], 0.2, 0)
+    assert np.array_equal(hold_out(table[rows], table["plan"][rows], 0.2, 0), held[rows])
     network = covey.NetworkClassifier(4, init="random")
     first, second = (covey.TableClassifier(network).fit(each, "plan") for each in (table, table[rows]))
     assert np.array_equal(first.predict_proba(table), second.predict_proba(table))

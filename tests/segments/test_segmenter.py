@@ -103,8 +103,7 @@ def test_a_changed_column_stops_prediction(model, change):
 def test_a_subset_or_a_later_month_is_no_change(model):
     for segment in range(4):
         assert len(set(model.predict(NEW.filter(segment == NEW_TRUTH)))) <= 2
-    with pytest.warns(UserWarning, match="'joined' have moved on"):
-        model.predict(NEW.with_columns(joined=pl.date(2026, 3, 1)))
+    model.predict(NEW.with_columns(pl.col("joined").dt.offset_by("1mo")))
     assert model.assign(NEW.with_columns(pl.col("satisfaction") * 100)).equals(model.assign(NEW))
 
 

@@ -378,3 +378,34 @@ def test_an_accent_far_down_shows_the_encoding(tmp_path, monkeypatch):
     path = saved(tmp_path, with_items({118: "España"}).encode("cp1252"))
     assert read_both(path).cells["item"][118] == "España"
     assert_refused(path, "line 120 is not in UTF-8; give the right `encoding`", encoding="utf-8")
+
+
+SHOPS = [(f"Shop {row}", f"k{row % 3}", 10 + row * 7 % 50, 100 + row * 13 % 70) for row in range(30)]
+SHOP_LINES = "".join(",".join(map(str, shop)) + "\n" for shop in SHOPS)
+SHOP_SUMS = f"{sum(shop[2] for shop in SHOPS)},{sum(shop[3] for shop in SHOPS)}"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("text", "first_name", "n_rows"),
+    [
+        ("shop,,a,b\nKiosk,x,,\n" + SHOP_LINES, "shop", 31),
+        ("shop,,a,b\nKiosk,x,n/a,n/a\n" + SHOP_LINES, "shop", 31),
+        ("shop,kind,a,\nKiosk,x,TBC,TBC\n" + SHOP_LINES, "shop", 31),
+        ("".join(f"u{row}@example.org,{'AB'[row % 2]}\n" for row in range(30)), "column_1", 30),
+        (f"shop,kind,a,b\n{SHOP_LINES}All shops,All,{SHOP_SUMS}\n", "shop", 30),
+        (f"shop,kind,a,b\n{SHOP_LINES}Total,,{SHOP_SUMS}\nMedian,,35,130\nMin,,10,100\nMax,,59,169\n", "shop", 30),
+        (f"shop,kind,a,b\n{SHOP_LINES}Shop,Kind,A,B\n{SHOP_LINES}", "shop", 60),
+    ],
+    ids=range(7),
+)
+def test_records_are_told_from_headers_and_statistics(tmp_path, text, first_name, n_rows):
+    (tmp_path / "shops.csv").write_text(text)
+    table = covey.read_table(tmp_path / "shops.csv")
+    assert (table.columns[0], table.height) == (first_name, n_rows)
+
+
+def test_a_second_header_in_another_order_is_refused(tmp_path):
+    (tmp_path / "shops.csv").write_text(f"shop,kind,a,b\n{SHOP_LINES}shop,kind,b,a\n{SHOP_LINES}")
+    with pytest.raises(ValueError, match="again in line 32, with its columns in another order"):
+        covey.read_table(tmp_path / "shops.csv")

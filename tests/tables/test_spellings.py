@@ -1,6 +1,6 @@
 """Numbers, durations and dates as people and shops write them."""
 
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,15 @@ def read(cells, name="x", **others):
         (["5'11\"", "6' 2\"", "5 ft 4 in"], [71, 74, 64]),
         (["4.5/5", "3/5"], [4.5, 3]),
         (["$5", "USD 6", "7 USD"], [5, 6, 7]),
+        (["CHF 12.-", "CHF 3.50"], [12, 3.5]),
+        (["1.2 Cr", "50 Lakh"], [12_000_000, 5_000_000]),
+        (["$9.50/mo", "Free", "Free", "$20/mo"], [9.5, 0, 0, 20]),
+        (["50%", "25", "0.1", "75%"], [0.5, 0.25, 0.1, 0.75]),
+        (["1h41", "3.11:11:00", "1 year 6 months"], [6060, 299_460, 47_336_400]),
+        (["56.24", "2:18.84"], [56.24, 138.84]),
+        (["Thursday, April 11, 2024", "0000-00-00"], [date(2024, 4, 11), None]),
+        (["Jun-25", "Jan-24"], [date(2025, 6, 1), date(2024, 1, 1)]),
+        (["2024/01/05 2:30:00 PM GMT+1"], [datetime(2024, 1, 5, 13, 30)]),
         (["7%", "12.5 %"], [0.07, 0.125]),
         (["<0.5", "1.25", "3.5", ">100"], [0.5, 1.25, 3.5, 100]),
         (["19:10", "1:19:10", "0:59.5"], [1150, 4750, 59.5]),
@@ -118,6 +127,10 @@ def test_two_digit_years_stay_together(name, years, first, last):
         (RNG.normal(10, 8, 300), (-999.9,)),
         (RNG.integers(-3, 4, 300), (-99,)),
         (RNG.integers(1, 10, 300), ()),
+        (RNG.integers(2, 6, 300), (9,)),
+        (RNG.integers(0, 400, 300), (-1,)),
+        (RNG.lognormal(10, 1, 300).round(), (-999,)),
+        (RNG.choice([9, 19, 29, 99], 300), ()),
         (RNG.integers(0, 100, 3000), ()),
         (RNG.integers(-1, 2, 300), ()),
         (RNG.choice([9, 19, 49, 99], 300), ()),

@@ -17,7 +17,15 @@ from covey.tables.cells.spellings import NO_SPELLINGS, Spelling, apply_spellings
 from covey.tables.columns.changes import AsOf, find_offsets
 from covey.tables.columns.levels import answer_of, count_levels, is_yes_no, level_keys
 from covey.tables.columns.preparation import Preparation, fit_preparation, row_chunks
-from covey.tables.columns.roles import FEW_LEVELS, Column, GivenRole, Names, given_roles, infer_roles
+from covey.tables.columns.roles import (
+    FEW_LEVELS,
+    Column,
+    GivenRole,
+    Names,
+    given_roles,
+    infer_roles,
+    without_addressed_columns,
+)
 from covey.tables.frames import SAMPLE_ROWS, as_frame, shuffled_rows
 from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
@@ -90,7 +98,7 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         spellings : mapping, optional
             For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
-        table = as_frame(X)
+        table = without_addressed_columns(as_frame(X))
         rng = check.random_generator(self.random_state)
         target = find_columns([y], table.columns)[0] if isinstance(y, str) else None
         classes = as_classes(_column(y) if target is None else table[target])

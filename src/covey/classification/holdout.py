@@ -7,6 +7,8 @@ import polars as pl
 from scipy.stats import binomtest
 
 from covey.network.training import split
+from covey.tables.columns.levels import level_keys
+from covey.tables.frames import shuffled_rows
 
 SIGNIFICANCE = 0.05
 
@@ -35,10 +37,15 @@ class Score(NamedTuple):
     classes: tuple[ClassScore, ...]
 
 
-def hold_out(classes: pl.Series, share: float, seed: int) -> np.ndarray:
+def hold_out(table: pl.DataFrame, classes: pl.Series, share: float, seed: int) -> np.ndarray:
     """A mask of that share of each class's rows, rounded down. A row without a class is never held out."""
-    known = classes.is_not_null().arg_true().to_numpy()
-    places = classes.drop_nulls().rank("dense").to_numpy().astype(np.intp) - 1
+    ranks = classes.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    plain = [table[name] for name in sorted(table.columns, key=str.lower) if not table[name].dtype.is_nested()]
+    plain = [level_keys(column) if column.dtype == pl.String else column for column in plain]
+    keys = np.column_stack([*(column.rank("dense").fill_null(0) for column in plain), ranks])
+    known = shuffled_rows(keys, np.random.default_rng(seed))  # so that the order of the rows decides nothing
+    known = known[ranks[known] > 0]
+    places = ranks[known] - 1
     is_held = np.zeros(len(classes), bool)
     is_held[known[split(places, share, np.random.default_rng(seed))[1]]] = True
     if not is_held.any():

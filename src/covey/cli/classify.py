@@ -8,7 +8,6 @@ from typer import Option
 import covey
 from covey.cli import options
 from covey.cli.console import note, print_table, printable, step
-from covey.cli.results_folder import about_run, write_summary
 
 if TYPE_CHECKING:
     from covey.classification.holdout import Score
@@ -51,7 +50,7 @@ def classify(
       covey classify loans.xlsx --target repaid --ignore date_closed --out loans
       covey predict loans/model.covey applications.csv --out decisions.csv
     """
-    from covey.cli.results_folder import replacing_results
+    from covey.cli.results_folder import about_run, replacing_results, write_summary
     from covey.cli.source import read_source
     from covey.tables.io.formats import Hints
     from covey.tables.io.outputs import check_outputs
@@ -72,7 +71,7 @@ def classify(
         classes = as_classes(cells[target])
         if classes.has_nulls() and not quiet:
             note(f"{classes.null_count():,} rows have no {target!r}: they are predicted, but not learned from.")
-        is_held = hold_out(classes, test_share, seed)
+        is_held = hold_out(table, classes, test_share, seed)
         network = covey.NetworkClassifier(hidden, init=init).set_params(**options.settings(set_, "--set"))
         model = covey.TableClassifier(network, random_state=seed, n_jobs=threads, **columns)
         model.fit(table.with_columns(classes), target, is_held_out=is_held, spellings=spellings)

@@ -8,7 +8,6 @@ from typer import Option
 import covey
 from covey.cli import options
 from covey.cli.console import print_table, printable, step
-from covey.cli.results_folder import about_run, write_summary
 
 _METHODS_HELP = (
     "What to compare: methods as in `covey fit`, searches of k-means (memetic, genetic, swarm, hybrid, lloyd, exact), "
@@ -57,6 +56,7 @@ def compare(
       covey compare points.npy -k 8 -m kmedians:genetic,kmedians:swarm --evaluations 200
       covey compare customers.csv -m kmeans,gmm,agglomerative --cost squares
     """
+    from covey.cli.results_folder import about_run, write_summary
     from covey.cli.source import read_source
     from covey.tables.frames import as_numbers
     from covey.tables.io.formats import Hints

@@ -13,7 +13,6 @@ import covey
 from covey.cli import options
 from covey.cli.console import print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.cli.results_folder import about_run
 from covey.methods import DEFAULT_METHOD, METHODS, find_method
 
 
@@ -84,6 +83,7 @@ def fit(
       covey fit embeddings.npy -k 256 --metric cosine --labels-only
       covey fit vectors/ -k 1024 --raw --labels-only --scheduler tcp://HOST:8786
     """
+    from covey.cli.results_folder import about_run
     from covey.cli.source import open_source
     from covey.tables.io.formats import Hints
     from covey.tables.io.outputs import check_outputs

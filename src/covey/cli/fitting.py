@@ -22,6 +22,7 @@ from covey.segments.clustering import with_own_count
 from covey.segments.passes import fit_chunks
 from covey.segments.summary import summarise
 from covey.tables.cells.spellings import Spelling
+from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.changes import ChangedColumnError
 from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_numbers, list_widths, number_names
@@ -84,7 +85,7 @@ def fit_raw(
         name: each for name, each in source.spellings.items() if name in table.columns and each not in usual
     }:
         model.spellings_ = spellings  # `covey predict` reads new files alike.
-    if not find_method(method).summarises:
+    if not find_method(method).summarises or np.bincount(labels + 1)[1:].min(initial=GROUP_ROWS) < GROUP_ROWS:
         note(f"With --raw, the model of {method} can hold rows of the file. Share it only as you would the file.")
     if not are_unnamed(names):
         model.feature_names_in_ = np.array(names, object)  # `covey predict` finds them by name.

@@ -9,15 +9,16 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from covey.segments.personal_words import WORD, personal_words, showable_words
+from covey.segments.personal_words import WORD, personal_words
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.columns.people import STREET
 from covey.tables.columns.roles import Column
 from covey.tables.names import find_columns
 
 MAX_TERMS = 20_000
 N_AXES = 64
 N_TOP_TERMS = 8
-_ADDRESS = r"\S*@\S+|(https?://|www\.)\S+|<[^<>]*>"
+_ADDRESS = rf"\S*@\S+|(https?://|www\.)\S+|<[^<>]*>|{STREET}"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def fit_vocabulary(sample: pl.DataFrame, columns: tuple[str, ...], seed: int) ->
 
     texts = joined_texts(sample, columns)
     sample = sample[texts.str.to_lowercase().arg_sort()]  # The axes would differ a little with the order of the rows.
-    words = words_in(sample, columns).filter(~pl.col("word").is_in([*ENGLISH_STOP_WORDS, *personal_words(texts)]))
+    words = words_in(sample, columns).filter(~pl.col("word").is_in([*ENGLISH_STOP_WORDS, *personal_words(texts)[0]]))
     counts = words.unique()["word"].value_counts().filter(pl.col("count") >= 2)
     counts = counts.sort("count", "word", descending=[True, False]).head(MAX_TERMS)
     if counts.height < 2:
@@ -99,10 +100,11 @@ def top_terms(
         if column.role in ("identifier", "free text"):
             found = words_in(sample, (column.name,))
             private.append((found if column.role == "identifier" else found.filter(pl.len().over("row") == 1))["word"])
+    hidden = personal_words(joined_texts(sample, vocabulary.columns))[1]
     distinct = words["word"].unique()
     shown = distinct.filter(pl.Series(vocabulary.places(distinct) >= 0) & ~distinct.is_in(pl.concat(private).implode()))
 
-    counts = words.filter(pl.col("word").is_in(showable_words(shown.to_list())))
+    counts = words.filter(pl.col("word").is_in(shown.filter(~shown.is_in(list(hidden))).implode()))
     counts = counts.with_columns(label=labels[counts["row"].to_numpy()]).group_by("label", "word").len()
     sizes = pl.Series("label", labels).value_counts(name="size")
     inside = pl.col("len") / pl.col("size")

@@ -1,4 +1,4 @@
-"""The words in free texts that are people's names, or may be. They neither count nor are shown.
+"""The words in free texts that are people's names, or may be. A name does not count, and neither is shown.
 
 A word is judged by how the texts write it, by what comes before it, and by lists of words, names and places.
 """
@@ -14,14 +14,16 @@ _CUES = "regards sincerely cheers signed dear hi hello mr mrs ms miss dr prof he
 _WEAK_CUES = "thanks best yours wishes name"
 
 
-def personal_words(texts: pl.Series) -> set[str]:
-    """Those of the words, in lower case, that occur in these texts more than once."""
+def personal_words(texts: pl.Series) -> tuple[set[str], set[str]]:
+    """Among the words that occur more than once, in lower case: the names, and other words that must not be shown."""
     tokens = texts.str.extract_all(WORD).to_frame("written").with_row_index("row").explode("written").drop_nulls()
     tokens = tokens.with_columns(word=pl.col("written").str.to_lowercase())
     words = tokens["word"].filter(tokens["word"].is_duplicated()).unique().to_list()
     rare = {word for word in words if not lexicon.is_everyday(lexicon.plain(word))}
     listed = {word for word in words if lexicon.is_listed_name(lexicon.plain(word))}
     given = {word for word in rare & listed if lexicon.plain(word) in lexicon.given_names()}
+
+    english = listed & set().union(*lexicon.english_names())
 
     counts = _count_uses(tokens, given, rare, listed).filter(pl.col("word").is_in(words))
     has_capitals = int(counts["capitalised"].sum()) > MIN_CAPITALS * int(counts["uses"].sum())
@@ -30,15 +32,18 @@ def personal_words(texts: pl.Series) -> set[str]:
     lower = set(counts.filter(2 * pl.col("lower") >= pl.col("uses"))["word"]) if has_capitals else set()
     cued = set(counts.filter(2 * pl.col("cued") >= pl.col("uses"))["word"])
 
-    unknown = (capitalised & rare) - listed
-    if 2 * len(rare) > len(words) and (language := lexicon.language_of(rare)):
+    unknown = {word for word in rare if not lexicon.is_word_of("en", lexicon.plain(word))}
+    if 2 * len(unknown) > len(words):
         # German nouns have capitals, and few words of any language are in the English list.
-        native = {word for word in rare if lexicon.is_word_of(language, word)}
-        unknown -= native
-        cued -= native - listed
-    names = unknown | ((listed & rare) - lower) | (listed & capitalised_inside)
-    places = {word for word in names if lexicon.plain(word) in lexicon.places_and_colours()} if names else set()
-    return (names - (places - given)) | (cued & (rare | (listed & capitalised)))
+        language = lexicon.language_of(rare)
+        native = {word for word in rare - listed if language and lexicon.is_word_of(language, word)}
+        unknown = (capitalised & unknown) - native
+        cued -= native
+    names = (given - lower) | (cued & (rare | (listed & (capitalised | english))))
+    # A brand or a drug is written as a name is. It tells topics apart, so it counts unless it is used as one.
+    doubtful = unknown | ((listed & rare) - lower) | (listed & capitalised_inside)
+    places = {word for word in doubtful if lexicon.plain(word) in lexicon.places_and_colours()} if doubtful else set()
+    return names, doubtful - places
 
 
 def _count_uses(tokens: pl.DataFrame, given: set[str], rare: set[str], listed: set[str]) -> pl.DataFrame:
@@ -50,7 +55,12 @@ def _count_uses(tokens: pl.DataFrame, given: set[str], rare: set[str], listed: s
     cues = _CUES.split()
     is_capitalised = pl.col("written").str.contains(r"^\p{Lu}.*\p{Ll}")
     is_cued = before(1).is_in([*cues, *given]) | (before(2).is_in(cues) & before(1).is_in(list(rare)))
-    is_cued |= is_capitalised & is_capitalised.shift(1) & before(1).is_in(list(listed))
+    given_names, family_names = map(list, lexicon.english_names())
+    is_first_half = pl.col("word").is_in(given_names) & pl.col("word").shift(-1).is_in(family_names)
+    is_first_half |= is_capitalised & is_capitalised.shift(-1) & pl.col("word").is_in(list(listed | rare))
+    is_first_half &= pl.col("row").shift(-1) == pl.col("row")
+    is_last = (pl.col("row").shift(-1) != pl.col("row")).fill_null(True)
+    is_cued |= is_first_half | is_first_half.shift(1) | (is_capitalised & is_last & before(1).is_not_null())
     for n_before, n_after in (1, 2), (2, 1):  # A weak cue counts for the last two words.
         is_near_end = (pl.col("row").shift(-n_after) != pl.col("row")).fill_null(True)
         is_cued |= before(n_before).is_in(_WEAK_CUES.split()) & is_near_end
@@ -63,9 +73,3 @@ def _count_uses(tokens: pl.DataFrame, given: set[str], rare: set[str], listed: s
         cued=is_cued.fill_null(False),
     )
     return marks.group_by("word").sum()
-
-
-def showable_words(words: list[str]) -> list[str]:
-    """In English texts, a word that the dictionary lacks may be a name that was typed in lower case."""
-    known = [word for word in words if lexicon.is_word_of("en", lexicon.plain(word))]
-    return known if 2 * len(known) > len(words) else words

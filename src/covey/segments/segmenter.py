@@ -24,7 +24,7 @@ from covey.segments.prototypes import Placement, Prototypes, Regions
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
-from covey.tables.columns.roles import Column, Names, given_roles
+from covey.tables.columns.roles import Column, Names, given_roles, without_addressed_columns
 from covey.tables.frames import as_frame, sample_places
 from covey.tables.io.layout import are_unnamed
 from covey.tables.io.long_table import LongTable
@@ -156,7 +156,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
             For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
         report = progress or (lambda share, doing: None)
-        table = _table(X)
+        table = without_addressed_columns(_table(X))
         rng = check.random_generator(self.random_state)
         seed = int(rng.integers(2**31))
         ks = self._check_settings(table.height)

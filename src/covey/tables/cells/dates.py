@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from covey.tables.cells.numbers import TIDY
+from covey.tables.cells.numbers import TIDY, evaluated
 
 MAX_FORMATS = 6
 USUAL_LAST_YEAR = 2069
@@ -15,9 +15,16 @@ MAX_YEARS_TO_START = 10
 MAX_YEARS_TO_END = 35
 _BIRTH = re.compile(r"birth|born|dob\b|geburt|naissance|nacimiento", re.IGNORECASE)
 _TIME = re.compile(
-    r"(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
+    r"(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<half> ?[AaPp][Mm])?"
+    r"(?P<zone> ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?$"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_PLAIN_DATE = (
+    TIDY.str.replace(_WEEKDAY, "")
+    .str.replace(r"(?:GMT|UTC)([-+])(\d)$", "${1}0$2")
+    .str.replace(r"(GMT|UTC)([-+])", "$2")
+)
 _DAYS = [
     (r"\d{4}([-/.])\d\d?([-/.])\d\d?", "%Y{}%m{}%d"),
     (r"(?:19|20)\d\d(-)(?:0\d|1[012])", "%Y{}%m"),
@@ -29,17 +36,31 @@ _DAYS = [
     (rf"\d\d?(\.? |[-/]?){_MONTH}(,? |[-/]?)\d{{4}}", "%d{}%B{}%Y"),
     (rf"\d\d?([- /]){_MONTH}([- /])\d\d", "%d{}%B{}%y"),
     (rf"{_MONTH}(\.? )\d\d?(,? )\d{{4}}", "%B{}%d{}%Y"),
+    (rf"{_MONTH}([- ])\d{{4}}", "%B{}%Y"),
+    (rf"{_MONTH}(-)\d\d", "%B{}%y"),
+    (r"(?:0\d|1[012])(/)(?:19|20)\d\d", "%m{}%Y"),
 ]
 _COUNT = r"\d+(?:[.,]\d+)?"
 _GAP = r"[ ,]*"
 _DURATION = (
-    rf"(?i)^(?<sign>-)?P?(?:(?<d>{_COUNT})[ ]?d(?:ays?)?{_GAP})?T?(?:"
+    rf"(?i)^(?<sign>-)?P?(?:(?<y>{_COUNT}) ?y(?:(?:ea)?rs?)?{_GAP})?(?:(?<mo>{_COUNT}) ?mo(?:nth)?s?{_GAP})?"
+    rf"(?:(?<w>{_COUNT}) ?w(?:(?:ee)?ks?)?{_GAP})?(?:(?<d>{_COUNT}) ?d(?:ays?)?{_GAP})?T?(?:"
+    r"(?<days>\d+)\.(?<dh>\d\d):(?<dm>\d\d):(?<ds>\d\d(?:\.\d+)?)|(?<hh>\d+) ?h ?(?<hm>[0-5]\d)|"
     r"(?:(?<hours>\d+):)?(?<minutes>\d+):(?<seconds>[0-5]\d(?:[.,]\d+)?)(?: ?(?<half>[ap])\.?m\.?)?|"
     rf"(?:(?<h>{_COUNT}) ?h(?:(?:ou)?rs?)?{_GAP})?"
     rf"(?:(?<m>{_COUNT}) ?m(?:in(?:ute)?s?)?{_GAP})?"
     rf"(?:(?<s>{_COUNT}) ?s(?:ec(?:ond)?s?)?)?)$"
 )
-_SECONDS = {"d": 86_400, "h": 3600, "hours": 3600, "m": 60, "minutes": 60, "s": 1, "seconds": 1}
+_PARTS = {
+    31_557_600: "y",
+    2_629_800: "mo",
+    604_800: "w",
+    86_400: "d days",
+    3600: "h hours dh hh",
+    60: "m minutes dm hm",
+    1: "s seconds ds",
+}
+_SECONDS = {name: size for size, names in _PARTS.items() for name in names.split()}
 HAS_SEVERAL_PARTS = r"\d:[0-5]\d|\d ?[A-Za-z]+[ ,]*\d|^PT?\d"
 """One part alone, such as 5 min, is an amount with a unit."""
 
@@ -47,7 +68,11 @@ HAS_SEVERAL_PARTS = r"\d:[0-5]\d|\d ?[A-Za-z]+[ ,]*\d|^PT?\d"
 def find_formats(sample: pl.Series, day_first: bool) -> tuple[str, ...]:
     """The strftime formats of the cells that look like dates, the commonest first."""
     # Cells of one shape share a format, so one of each is enough.
-    shapes = sample.to_frame("cell").group_by(pl.col("cell").str.replace_all(r"\d", "0").alias("shape"))
+    shapes = (
+        evaluated(_PLAIN_DATE, sample)
+        .to_frame("cell")
+        .group_by(pl.col("cell").str.replace_all(r"\d", "0").alias("shape"))
+    )
     cells = shapes.agg(pl.col("cell").first(), pl.len()).sort("len", "shape", descending=True)["cell"]
     formats = dict.fromkeys(filter(None, (_format_of(cell, day_first) for cell in cells.head(100))))
     # %Y would take 24 for the year 24, so %y has the first try.
@@ -75,7 +100,7 @@ def parse_dates(cells: pl.Series, formats: tuple[str, ...], last_year: int = USU
     moments = _moments(cells.str.strip_chars(), formats, last_year)
     if moments.null_count() > cells.null_count():
         others = (moments.is_null() & cells.is_not_null()).arg_true()
-        tidied = cells.gather(others).to_frame().select(TIDY).to_series()
+        tidied = evaluated(_PLAIN_DATE, cells.gather(others))
         moments = moments.scatter(others, _moments(tidied, formats, last_year))
     return moments if any("%M" in form for form in formats) else moments.dt.date()
 

@@ -6,22 +6,25 @@ import polars as pl
 
 from covey.tables.cells.units import NO_UNIT, Unit
 
-_BLANKS = "|-|--|\u2013|\u2014|.|?|\\n|na|n/a|n.a.|nan|nat|nil|none|null|<na>|missing|unknown"
+_BLANKS = (
+    "|-|--|\u2013|\u2014|.|?|\\n|na|n/a|n.a.|nan|nat|nil|none|null|<na>|missing|unknown|0000-00-00|0000-00-00 00:00:00"
+)
 _SPREADSHEET_ERRORS = "#n/a|#div/0!|#value!|#ref!|#name?|#num!|#null!|#spill!|#calc!|#error!"
 MISSING_WORDS = frozenset(f"{_BLANKS}|{_SPREADSHEET_ERRORS}".split("|"))
 """In a column of numbers or dates these mean no value. In any other column they are text: NA is also a region."""
 
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|Rs\.?|Rp|RM|kr\.?"
 _WORD = r"[\p{L}\p{Sc}%°][\p{L}\p{Sc}/.]{0,11}"
-_SUFFIX = rf"{_WORD}[23]?(?: {_WORD})?|(?:/|out of )(?:5|10|20|100)(?: \p{{L}}+)?"
+_SUFFIX = rf"{_WORD}[23]?(?: {_WORD})?|(?:/|out of )(?:5|10|20|100)(?: \p{{L}}+)?|/ ?\p{{L}}{{1,9}}"
 _AMOUNT = (
     rf"^(?<bound>[<>\u2264\u2265~\u2248]=?)? ?(?<sign>[-+(]?) *(?<before>{_CURRENCY})? *(?<inner>[-+(]?) *"
-    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)(?:[.,]--?)?"
+    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
     rf"(?<closing>[-)+]?)(?<after> ?(?:{_SUFFIX}))?(?<end>[-)+]?)$"
 )
 _FEET_AND_INCHES = r"""^(\d)(?:'| ?ft\.?) ?(\d\d?)(?:"|''| ?in\.?)?$"""
 # Spreadsheets' accounting formats show zero as a dash, beside the currency or padded in place of the decimals.
-_ACCOUNTING_ZERO = rf"^\s*(?:(?:{_CURRENCY})\s*[-\u2013]|[-\u2013]\s*(?:{_CURRENCY}))\s*$|^ - {{3}}$"
+_ACCOUNTING_ZERO = rf"^\s*(?:(?:{_CURRENCY})\s*[-\u2013]|[-\u2013]\s*(?:{_CURRENCY}))\s*$|^ - {{3}}$|^(?i:free)$"
+_NO_CENTS = r"(\d)[.,][-\u2013]-?($| )"
 _FORMULA_GUARD = r"""^="(.*)"$|^'([-+=@\d].*?)'?$"""
 TIDY = pl.first().str.normalize("NFKC").str.strip_chars(" \t\r\n\0").str.replace(_FORMULA_GUARD, "$1$2")
 """Text with one form for each character, and without surrounding spaces or a guard against formulas."""
@@ -48,7 +51,7 @@ def split_amounts(cells: pl.Series) -> pl.DataFrame:
     """
     height = pl.first().str.extract_groups(_FEET_AND_INCHES).struct
     inches = 12 * height.field("1").cast(pl.Int32, strict=False) + height.field("2").cast(pl.Int32, strict=False)
-    texts = tidy(cells.str.replace(_ACCOUNTING_ZERO, "0"))
+    texts = tidy(cells.str.replace(_ACCOUNTING_ZERO, "0")).str.replace(_NO_CENTS, "$1$2")
     texts = texts.str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
     texts = evaluated(pl.coalesce(inches.cast(pl.String) + " in", pl.first()), texts)
     parts = texts.str.extract_groups(_AMOUNT).struct.unnest()
@@ -75,6 +78,8 @@ def parse_numbers(cells: pl.Series, decimal: str = ".", unit: Unit = NO_UNIT) ->
         return values.fill_nan(None)
 
     dressed = (values.is_null() & cells.is_not_null()).arg_true()
+    if unit.name == "%":  # Beside 50%, 25 has lost its sign, and 0.25 is a share already.
+        values = values.zip_with(values.abs().fill_null(0) <= 1, values / 100)
     distinct = cells.gather(dressed).unique()
     parsed = amount_values(split_amounts(distinct), decimal, unit)
     return values.scatter(dressed, cells.gather(dressed).replace_strict(distinct, parsed)).fill_nan(None)

@@ -197,14 +197,15 @@ def _readings(
 ) -> list[Spelling]:
     """The spellings that fit a column best: none for text, and two if it can be read in two ways."""
     sample = _sample(cells)
-    n_digits = int(sample.str.contains(r"\d|^-?[iI]nf").sum())
-    if n_digits == 0 or (2 * n_digits <= len(sample) and not force):
+    n_digits = int(sample.str.contains(r"\d|^-?[iI]nf|^(?i:free)$").sum())
+    if not sample.str.contains(r"\d|^-?[iI]nf").any() or (2 * n_digits <= len(sample) and not force):
         return []
     if known.formats and (dates := _date_readings(cells, sample, day_first, force=True)):
         return dates
     if known.is_duration or sample.str.contains(HAS_SEVERAL_PARTS).any():
         n_read = parse_durations(sample).count()
-        if 2 * n_read > len(sample) or (n_read and known.is_duration):
+        n_seconds = sample.cast(pl.Float64, strict=False).is_between(0, 60).sum()
+        if (2 * (n_read + n_seconds) > len(sample) and 20 * n_read > len(sample)) or (n_read and known.is_duration):
             return [Spelling(is_duration=True)]
     numbers = _number_readings(cells, sample, decimal, force, known.unit)
     if numbers and not numbers[0].doubt and (not force or 2 * numbers[0].parse(sample).count() > len(sample)):

@@ -12,10 +12,10 @@ def _sizes(sizes: Mapping[str, float]) -> dict[str, float]:
 
 _MULTIPLIERS = _sizes(
     {
-        "k tsd thousand": 1e3,
+        "k tsd mil thousand": 1e3,
         "万": 1e4,
         "lakh lac": 1e5,
-        "m mm mn mln mil mio million": 1e6,
+        "m mm mn mln mio million": 1e6,
         "cr crore": 1e7,
         "亿 億": 1e8,
         "b bn bln mrd billion": 1e9,
@@ -30,7 +30,7 @@ _MEASURES = (
     _sizes({"ml": 1e-3, "cl": 0.01, "l litre liter": 1}),
     _sizes({"b byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}),
     _sizes({"ms": 1e-3, "s sec second": 1, "m min minute": 60, "h hr hour": 3600, "d day": 86_400, "wk week": 604_800})
-    | _sizes({"mo month": 2_629_800, "y yr year": 31_557_600}),
+    | _sizes({"mo month": 2_629_800, "yr year": 31_557_600}),
 )
 _SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹"}
 _MULTIPLIED = re.compile(rf"( ?(?:{'|'.join(_MULTIPLIERS)}))s?\.?(?: |(?=\W)|$)(.*)", re.IGNORECASE)
@@ -97,7 +97,10 @@ def _are_multiplied(affixes: Mapping[str, int], has_fractions: bool) -> bool:
     others = [suffix for suffix in suffixes if suffix not in found and suffix.strip().isalpha()]
     if 10 * sum(suffixes[suffix] for suffix in others) > suffixes.total():
         return False
-    multipliers = {match[1] for suffix, match in found.items() if not _ENTRY.fullmatch(suffix)}
+    # Cr is a credit beside Dr, and otherwise ten million.
+    multipliers = {match[1] for suffix, match in found.items() if suffix.strip() != "CR"}
+    if any(_ENTRY.fullmatch(suffix) for suffix in others):
+        return False
     if not all(map(_ALSO_UNITS.fullmatch, multipliers)):
         return True
     has_currency = any(affix[0] != "|" or affix[-1] in "$€£" for affix in affixes)

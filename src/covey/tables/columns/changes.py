@@ -7,12 +7,11 @@ import numpy as np
 from scipy.special import bdtrc, chdtrc
 
 from covey.tables.cells.dates import is_birth
-from covey.tables.columns.aggregates import smooth_quantiles
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder, DateEncoder, NumberEncoder
 from covey.tables.encoders.category import LEVEL_SIZE
 from covey.tables.encoders.date import EPOCH
-from covey.tables.encoders.number import USUAL_SHARES
+from covey.tables.encoders.number import find_missing_codes
 
 MIN_ROWS_TO_JUDGE = 5
 MIN_ROWS_TO_DATE = 50
@@ -20,7 +19,8 @@ MIN_ROWS_TO_DATE = 50
 CHANCE = 1e-4
 MIN_RATE = 0.1
 """Gaps and new levels may be this common in a new table, however rare they were."""
-DISCRETE_STEP = 0.05
+DISCRETE_STEP = 0.1
+COMMON_SHARE = 0.08
 
 AsOf = date | str | None
 
@@ -71,7 +71,7 @@ def _days_until(preparation: Preparation, as_of: date | str) -> float:
     except (ValueError, TypeError):
         raise ValueError(f"The as-of date must be a date such as 2026-02-28, not {as_of!r}.") from None
     latest = [
-        np.floor(encoder.usual[2])
+        np.floor(encoder.span[1])
         for encoder in preparation.encoders
         if isinstance(encoder, DateEncoder) and not is_birth(encoder.name)
     ]
@@ -83,7 +83,7 @@ def _have_moved_on(encoder: NumberEncoder, values: np.ndarray) -> bool:
     values = values[np.isfinite(values)]
     if not isinstance(encoder, DateEncoder) or is_birth(encoder.name) or len(values) == 0:
         return False
-    beyond = (values - encoder.usual[2]) / encoder.deviation
+    beyond = (values - encoder.span[1]) / encoder.deviation
     if len(values) < MIN_ROWS_TO_DATE:
         return bool(np.mean(beyond > 0.25) >= 0.2)
     return bool(np.mean(beyond > 0.1) >= 0.03)
@@ -92,18 +92,15 @@ def _have_moved_on(encoder: NumberEncoder, values: np.ndarray) -> bool:
 def _days_passed(encoder: NumberEncoder, values: np.ndarray, accept_changes: bool) -> float:
     if not _have_moved_on(encoder, values):
         return 0.0
-    before = encoder.show(encoder.usual[2])
-    change = f"The dates in column {encoder.name!r} have moved on since the fit, whose latest was {before}."
-    ordered = np.sort(values)
-    # A few placeholders such as 9999-12-31 must not pass for today.
-    upper, lower = np.quantile(ordered, [0.75, 0.25])
-    ordered = ordered[ordered <= upper + 3 * max(upper - lower, encoder.deviation)]
-    latest = float(smooth_quantiles(ordered, USUAL_SHARES)[2])
-    is_known = len(ordered) >= MIN_ROWS_TO_DATE and latest - encoder.usual[2] < 30 * 365
+    before = encoder.span[1]
+    change = (
+        f"The dates in column {encoder.name!r} have moved on since the fit, whose latest was {encoder.show(before)}."
+    )
+    latest = encoder.round(encoder.limits_of(np.sort(values))[1], encoder.usual[2] - encoder.usual[0])
+    is_known = len(values) >= MIN_ROWS_TO_DATE and latest - before < 30 * 365
     if not is_known and not accept_changes:
         raise ChangedColumnError(change, "Give the day on which this table was made, with `as_of`")
-    passed = encoder.round(latest, encoder.usual[2] - encoder.usual[0]) - encoder.usual[2]
-    days = max(passed, 0) if is_known else 0
+    days = max(latest - before, 0) if is_known else 0
     if days:
         warnings.warn(f"{change} They are measured from this table's latest, {encoder.show(latest)}.", stacklevel=2)
     return days
@@ -148,12 +145,20 @@ def _drift(encoder: NumberEncoder, values: np.ndarray) -> tuple[float, bool]:
     values = values[np.isfinite(values) & ((values != 0) | (not encoder.has_true_zero))]
     if len(values) < MIN_ROWS_TO_JUDGE:
         return 0.0, False
-    low, middle, high = encoder.usual
+    middle = encoder.usual[1]
     shift = float(np.diff(encoder.compress(np.array([middle, np.median(values)])))[0]) / encoder.deviation
-    n_beyond = np.count_nonzero(values > high if shift > 0 else values < low)
-    sizes = np.quantile(np.abs(values), [0.1, 0.9]) / (abs(middle) or 1)
-    has_left = n_beyond >= 0.15 * len(values) + 3 or (len(values) >= 20 and sizes[1] < 0.05)
-    return abs(shift), has_left and (abs(shift) > 0.75 or sizes[1] < 0.05 or sizes[0] > 20)
+    has_left = np.count_nonzero(_beyond(encoder, values) == np.sign(shift or 2)) >= 0.15 * len(values) + 3
+    ratio = np.median(np.abs(values)) / (abs(middle) or 1)
+    return abs(shift), bool(has_left and (abs(shift) > 0.75 or not 0.05 < ratio < 20))
+
+
+def _beyond(encoder: NumberEncoder, values: np.ndarray) -> np.ndarray:
+    """-1 for a value that is clearly under all those of the fit, and 1 for one that is clearly over them."""
+    least = encoder.span[0]
+    low, high = encoder.compress(np.array(encoder.span)) + np.array([-0.25, 0.25]) * encoder.deviation
+    compressed = encoder.compress(values)
+    is_under = (compressed < low) | (encoder.has_true_zero & (values > 0) & (values < least / 2))
+    return (compressed > high).astype(int) - is_under
 
 
 def _number_change(preparation: Preparation, sample: np.ndarray, place: int) -> str:
@@ -167,6 +172,10 @@ def _number_change(preparation: Preparation, sample: np.ndarray, place: int) -> 
     change = f"its typical value is {encoder.show(now)} and was {encoder.show(encoder.usual[1])}"
     if not encoder.has_true_zero:  # Later dates have been dealt with.
         return change if has_left and now < encoder.usual[1] else ""
+    if (codes := find_missing_codes(np.sort(values[np.isfinite(values)]))) and encoder.are_extreme(
+        np.array(codes)
+    ).any():
+        return f"it now holds {codes[-1]:.12g}, which looks like a code for no answer"
     if has_left or _is_rescaled(preparation, sample[is_telling], place):
         return change
     if shift > 1 and len(values) >= 30:
@@ -179,8 +188,11 @@ def _is_rescaled(preparation: Preparation, sample: np.ndarray, place: int) -> bo
     encoder = preparation.numbers[place]
     values = sample[:, place]
     ratio = np.median(np.abs(values)) / abs(encoder.usual[1]) if encoder.usual[1] else 1
-    if 1 / 3 < ratio < 3 or not ((values < encoder.usual[0]) | (values > encoder.usual[2])).any():
+    if 1 / 3 < ratio < 3 or not _beyond(encoder, values).any():
         return False
+    least, greatest = encoder.span
+    if least > 0 and ((values > 0) & ((values < least / 3) | (values > 3 * greatest))).all() and len(values) > 2:
+        return True
     regression = preparation.regress(sample, place)
     if chdtrc(len(preparation.owners), np.median(regression.misfits)) < CHANCE:
         return False  # The rows are outliers in other ways too.
@@ -189,13 +201,21 @@ def _is_rescaled(preparation: Preparation, sample: np.ndarray, place: int) -> bo
     return bool(np.quantile(errors, 0.25) > max(3 * np.sqrt(regression.variances[0]), 1))
 
 
+def _is_rare(encoder: NumberEncoder, value: float) -> bool:
+    """Whether few of the fit's rows had this value, so that nobody would filter by it. A day's rows make a file."""
+    if value == 0 and encoder.has_true_zero:
+        return encoder.zero_share < 0.01
+    return encoder.has_true_zero and encoder.step < DISCRETE_STEP and encoder.top_share < COMMON_SHARE
+
+
 def _collapse(preparation: Preparation, sample: np.ndarray, place: int) -> str:
     """A column can hold one value because the table was filtered by it. The other columns then lean that way too."""
     encoder = preparation.encoders[place]
     cells = sample[:, place]
     values, counts = np.unique(cells, return_counts=True)
     value = values[counts.argmax()]
-    if counts.max() < max(0.9 * len(cells), MIN_ROWS_TO_JUDGE):
+    is_rare = isinstance(encoder, NumberEncoder) and _is_rare(encoder, value)
+    if counts.max() < max((0.5 if is_rare else 0.9) * len(cells), MIN_ROWS_TO_JUDGE):
         return ""
     sample = sample[cells == value]
     n_rows = len(np.unique(np.nan_to_num(sample), axis=0))
@@ -207,9 +227,7 @@ def _collapse(preparation: Preparation, sample: np.ndarray, place: int) -> str:
             return ""
         feature = int(value)
         spread = LEVEL_SIZE**2 * encoder.shares[feature] * (1 - encoder.shares[feature])
-    elif isinstance(encoder, DateEncoder):
-        return ""
-    elif encoder.step < DISCRETE_STEP and encoder.top_share < 0.05:
+    elif is_rare:
         return change * (n_rows >= MIN_ROWS_TO_JUDGE)
     actual, expected, variance = (each[..., feature] for each in preparation.regress(sample, place)[:3])
     explained = max(1 - variance / spread, 0) if spread else 0

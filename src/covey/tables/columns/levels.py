@@ -1,12 +1,13 @@
 """A category's levels, whatever their letter case, spacing or spelling of yes and no."""
 
+from hashlib import blake2b
 from typing import NamedTuple
 
 import polars as pl
 
 from covey.tables.cells.numbers import TIDY, evaluated, tidy
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
-from covey.tables.columns.people import personal_levels
+from covey.tables.columns.people import Disclosure, judge_levels
 
 MAX_LEVELS = 50
 ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "ja", "oui", "si", "sí"], "yes") | dict.fromkeys(
@@ -51,9 +52,20 @@ def common_levels(levels: list[Level], n_rows: int) -> list[Level]:
     return [level._replace(label=label) for level, label in zip(common, labels, strict=True)]
 
 
+def digest_of(key: str) -> str:
+    """What stands for a masked level. No key has capitals. It is short, so that countless words share it."""
+    return "X" + blake2b(key.encode(), digest_size=3).hexdigest()[:5]
+
+
 def impersonal_levels(name: str, levels: list[Level]) -> list[Level]:
-    personal = personal_levels(name, [level.label for level in levels])
-    return [level for level, is_personal in zip(levels, personal, strict=True) if not is_personal]
+    """Those that may be kept, of which some are masked."""
+    kept: list[Level] = []
+    for level, disclosure in zip(levels, judge_levels(name, [level.label for level in levels]), strict=True):
+        if disclosure is Disclosure.MASKED:
+            kept.append(level._replace(key=digest_of(level.key), label=f"(value {len(kept) + 1})"))
+        elif disclosure is Disclosure.SHOWN:
+            kept.append(level)
+    return kept
 
 
 def answer_of(key: str) -> str | None:

@@ -14,7 +14,7 @@ EVERYDAY_COUNT = 8000
 """The dictionary counts its commonest first names just under this many times."""
 UNLISTED_COUNT = 50
 """The count of a word that the dictionary lists, but never saw in use."""
-_OTHER_LANGUAGES = ("de", "fr", "es")
+_OTHER_LANGUAGES = ("de", "fr", "es", "pt")
 _CALENDAR = "jan feb mar apr may jun jul aug sep oct nov dec january april june august mon tue wed thu fri sat sun"
 
 
@@ -38,6 +38,16 @@ def _entries(provider: str, pattern: str) -> Iterator[str]:
 @cache
 def given_names() -> frozenset[str]:
     return frozenset(map(plain, set(_entries("person", "^first_.*names")))).difference(_CALENDAR.split())
+
+
+@cache
+def english_names() -> tuple[frozenset[str], frozenset[str]]:
+    """Given and family names that are common enough to be names even where they are everyday words too."""
+    from faker.providers.person import en, en_GB, en_US
+
+    given = {*en.Provider.first_names_male, *en_US.Provider.first_names, *en_GB.Provider.first_names}
+    family = {*en_US.Provider.last_names, *en_GB.Provider.last_names}
+    return frozenset(map(plain, given)).difference(_CALENDAR.split()), frozenset(map(plain, family))
 
 
 @cache

@@ -1,35 +1,44 @@
 """Whether a category's levels may be stored and shown: none is a person's name, contact or account number.
 
-The values decide, not the column's name. Digits pass only as small numbers, years, dates or round amounts. Words that
-are written as a name is pass only if they are everyday words or a place.
+The values decide. Digits pass only as short numbers, years or amounts. Words that are written as a name is pass only if
+they are everyday words or a place.
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import IntEnum, auto
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from covey.tables.columns import lexicon
 from covey.tables.names import words_of
 
-_CONTACT = re.compile(r"\S@\S|(^|\s)@\w|://|\bwww\.|(\d{1,3}\.){3}\d|\b([0-9a-f]{2}[:-]){5}", re.IGNORECASE)
-_STREET = re.compile(
-    r"\d\w? .*\w (st|street|rd|road|ave|avenue|ln|lane|dr|drive|way|blvd|court)\b|(stra(ss|ß)e|str\.|weg) ?\d",
-    re.IGNORECASE,
+STREET = (
+    r"\b\d{1,5}[a-zA-Z]?,? (?:[A-Z][\w.']* ){1,3}"
+    r"(?i:st|street|rd|road|ave|avenue|ln|lane|dr|drive|way|blvd|court|close|crescent|place|terrace|gardens|square)\b"
+    r"|\w+(?:stra(?:ss|ß)e|str\.|weg) ?\d+"
+)
+_CONTACT = re.compile(
+    rf"\S@\S|(^|\s)@\w|://|\bwww\.|\w\.[a-z]{{2,4}}/\w|(\d{{1,3}}\.){{3}}\d|\b([0-9a-fA-F]{{2}}[:-]){{5}}|{STREET}"
+    r"|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b|\b[A-Z]{2}\d\d [A-Z]{3}\b|\b[A-Z]{2}( \d\d){3}"  # British codes
+    r"|\b\d{3}[ .-]\d{4}\b(?<!00)(?<!99)|(?i:\b(cust|acc|id\b|user|member|emp|patient)[a-z]*\W*|[*x]{3})\d{3}"
 )
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)|\d+")
 _CHAIN = re.compile(r"\d+(?:[ ./()-]{1,2}\d+){2,}")
 _YEAR = re.compile(r"(19|20)\d\d")
-MAX_RUN = 3
 MAX_CHAIN = 6
+FEW_LEVELS = 12
+"""A code of four digits that so many rows share is a shop's or a product's, not a person's."""
 _TITLES = {"mr", "mrs", "ms", "miss", "mx", "dr", "prof", "sir", "herr", "frau", "mme", "sr", "sra"}
 _PARTICLES = {"van", "von", "der", "den", "de", "del", "da", "di", "la", "le", "al", "el", "bin", "jr", "o"}
 _DIRECTIONS = {"north", "south", "east", "west"}
-_WORD = re.compile(r"[^\W\d_]+")
+_PLACE_OPENINGS = {"san", "santa", "los", "las", "st", "saint", "new", "port", "fort", "mount", "lake", "sao"}
+_WORD = re.compile(r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0e5f])+")  # Indic and Thai vowels are marks.
 _CAMEL_JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
-_UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7af]{2,4}")
+_UNSPACED = re.compile("[\u3005\u3400-\u9fff\uac00-\ud7af]{2,7}")
 _THINGS = re.compile(
-    r"\b(brand|make|manufacturer|model|product|species|variety|city|town|county|state|island|district|location|airport|station)\b"
+    r"\b(brand|make|manufacturer|model|product|species|variety|city|town|county|state|island|district|location|airport"
+    r"|station)( name)?$"
 )
 MAX_NAME_WORDS = 4
 
@@ -46,57 +55,77 @@ class _Likeness(IntEnum):
     CERTAIN = auto()
 
 
-def is_contact(label: str) -> bool:
+class Disclosure(IntEnum):
+    """What may be kept of a level."""
+
+    SHOWN = auto()
+    MASKED = auto()
+    """Half a name, or a brand that sounds like a whole one. It counts, but is stored as a digest and never shown."""
+    DROPPED = auto()
+
+
+def _is_contact(label: str, max_run: int) -> bool:
     """Whether a level is an address of some kind, or has the digits of a phone or account number."""
-    if _CONTACT.search(label) or _STREET.search(label):
+    if _CONTACT.search(label) or any(sum(map(str.isdigit, chain)) > MAX_CHAIN for chain in _CHAIN.findall(label)):
         return True
-    if any(sum(map(str.isdigit, chain)) > MAX_CHAIN for chain in _CHAIN.findall(label)):
-        return True
-    return not all(_is_harmless(number.replace(",", "")) for number in _NUMBER.findall(label))
+    return not all("," in number or len(number) <= max_run or _is_round(number) for number in _NUMBER.findall(label))
 
 
-def _is_harmless(digits: str) -> bool:
-    """A short number, a year, or a round amount such as ends a band: 25,000 and 24,999 and 10,001."""
-    if len(digits) <= MAX_RUN or _YEAR.fullmatch(digits):
-        return True
+def _is_round(digits: str) -> bool:
+    """A year, or an amount such as ends a band: 25000 and 24999 and 10001."""
     n_significant = 2 if len(digits) < 6 else 3
-    is_amount = digits[0] != "0" and len(digits) < 9
-    return is_amount and any(len(str(int(digits) + step).rstrip("0")) <= n_significant for step in (-1, 0, 1))
+    is_round = any(len(str(int(digits[:9]) + step).rstrip("0")) <= n_significant for step in (-1, 0, 1))
+    return _YEAR.fullmatch(digits) is not None or (digits[0] != "0" and len(digits) < 9 and is_round)
 
 
-def personal_levels(name: str, labels: Sequence[str]) -> list[bool]:
-    """Which of the levels of the column `name` must not be stored."""
-    contacts = [is_contact(label) for label in labels]
-    if 3 * sum(contacts) >= len(labels):  # A number among account numbers is one, however round.
-        contacts = [
-            known or re.search(r"\d{3}", label) is not None for known, label in zip(contacts, labels, strict=True)
-        ]
-    names = _names_among(name, [label for label, known in zip(labels, contacts, strict=True) if not known])
-    return [known or label in names for known, label in zip(contacts, labels, strict=True)]
+def judge_levels(name: str, labels: Sequence[str]) -> list[Disclosure]:
+    """What may be kept of each level of the column `name`."""
+    contacts = {label for label in labels if _is_contact(label, 3 + (len(labels) <= FEW_LEVELS))}
+    if 3 * len(contacts) >= len(labels):  # A number among account numbers is one, however round.
+        contacts |= {label for label in labels if re.search(r"\d{3}", label)}
+    names = _names_among(name, [label for label in labels if label not in contacts])
+    return [Disclosure.DROPPED if label in contacts else names.get(label, Disclosure.SHOWN) for label in labels]
 
 
-def _names_among(column: str, labels: Sequence[str]) -> set[str]:
+def _names_among(column: str, labels: Sequence[str]) -> dict[str, Disclosure]:
     """Half a name proves little, since towns and products have such names too. Many such levels do."""
     written = {label: _WORD.findall(_CAMEL_JOINT.sub(" ", label)) for label in labels}
     everywhere = set.intersection(*map(set, written.values())) if len(labels) > 1 else set()
+    everywhere = {word for word in everywhere if word.lower() not in _TITLES}
     found = {label: _likeness([word for word in words if word not in everywhere]) for label, words in written.items()}
     suspects = {label: likeness for label, likeness in found.items() if likeness > _Likeness.NONE}
     if max(found.values(), default=_Likeness.NONE) < _Likeness.POSSIBLE and not _are_many(suspects, len(labels)):
-        return set()
+        return {}
 
-    places = {label for label in labels if lexicon.plain(label) in lexicon.places_and_colours()}
+    places = {label for label in labels if _is_place(label)}
     suspects = {label: likeness for label, likeness in suspects.items() if label not in places}
     is_about_things = _THINGS.search(words_of(column)) or 2 * len(places) >= max(len(suspects), 4)
-    if is_about_things:
-        suspects = {label: likeness for label, likeness in suspects.items() if likeness > _Likeness.GIVEN_NAME}
-    unknown = [label for label, likeness in suspects.items() if likeness is _Likeness.UNKNOWN_WORDS]
-    if 2 * len(unknown) > len(suspects) and lexicon.language_of(_WORD.findall(" ".join(unknown).lower())):
-        suspects = {label: likeness for label, likeness in suspects.items() if label not in unknown}
-    if _are_many(suspects, len(labels)):
-        return {label for label in labels if label in suspects or not _is_everyday(label)}
-    if _Likeness.CERTAIN in suspects.values():
-        return set(suspects)
-    return {label for label, likeness in suspects.items() if likeness is _Likeness.POSSIBLE and not is_about_things}
+    if is_about_things or _are_ordinary_abroad(suspects, labels):
+        least = _Likeness.POSSIBLE if is_about_things else _Likeness.CERTAIN
+        suspects = {label: likeness for label, likeness in suspects.items() if likeness >= least}
+    if _are_many(suspects, len(labels)) and not is_about_things:
+        suspects = dict.fromkeys(filterfalse(_is_everyday, labels), _Likeness.FAMILY_NAME) | suspects
+    elif _Likeness.CERTAIN not in suspects.values():
+        suspects = {label: likeness for label, likeness in suspects.items() if likeness is _Likeness.POSSIBLE}
+    n_whole = sum(likeness >= _Likeness.UNKNOWN_WORDS for likeness in suspects.values())
+    are_people = 2 * n_whole >= len(suspects) and not is_about_things
+    return dict.fromkeys(suspects, Disclosure.DROPPED if are_people else Disclosure.MASKED)
+
+
+def _is_place(label: str) -> bool:
+    name = lexicon.plain(label)
+    return name in lexicon.places_and_colours() or re.split(r"\W", name)[0] in _PLACE_OPENINGS - {name}
+
+
+def _are_ordinary_abroad(suspects: Mapping[str, _Likeness], labels: Sequence[str]) -> bool:
+    """Whether the levels are words of another language, of which only some happen to be names."""
+    if all(map(_UNSPACED.fullmatch, labels)):  # Grades and regions share a character, and people seldom all do.
+        return (
+            len(labels) > 2 and 4 * max(Counter("".join(map("".join, map(set, labels)))).values()) > 2 * len(labels) + 1
+        )
+    words = {word.lower() for label in labels for word in _WORD.findall(label) if len(word) > 2}
+    others = {word for word in words if not (lexicon.is_listed_name(lexicon.plain(word)) or lexicon.is_everyday(word))}
+    return bool(suspects) and 4 * len(others) >= max(len(words), 5) and lexicon.language_of(others) is not None
 
 
 def _are_many(suspects: Mapping[str, _Likeness], n_levels: int) -> bool:
@@ -125,6 +154,11 @@ def _likeness(written: list[str]) -> _Likeness:
     for first, second in pairwise(words):
         if second in rare and (first in _TITLES or first in given or (first in rare and second in given)):
             return _Likeness.CERTAIN
+    given_names, family_names = lexicon.english_names()
+    capitalised = [lexicon.plain(word) if word[0].isupper() else "" for word in written]
+    for first, second in pairwise(capitalised):  # Everyday words make names too, such as Bill White.
+        if (first in _TITLES or first in given_names) and second in family_names and first not in _DIRECTIONS:
+            return _Likeness.POSSIBLE
     if len(words) > MAX_NAME_WORDS or not all(
         word in rare or word in _TITLES or lexicon.is_listed_name(word) for word in words
     ):
@@ -133,7 +167,6 @@ def _likeness(written: list[str]) -> _Likeness:
         return _Likeness.POSSIBLE
     if rare:
         return _Likeness.UNKNOWN_WORDS if is_capitalised and max(map(len, rare)) > 3 else _Likeness.NONE
-    # Everyday words make names too, such as Mark Rose.
     is_name = words[0] in _TITLES or (words[0] in lexicon.given_names() and not set(words) <= _DIRECTIONS)
     return _Likeness.GIVEN_NAME if is_name and words[-1] in lexicon.family_names() else _Likeness.NONE
 
@@ -141,9 +174,12 @@ def _likeness(written: list[str]) -> _Likeness:
 def _likeness_of_word(word: str) -> _Likeness:
     family = lexicon.family_names()
     if _UNSPACED.fullmatch(word):  # Chinese, Japanese and Korean names begin with the family's.
-        is_name = any(word[:length] in family for length in range(1, min(len(word), 3)))
-        return _Likeness.FAMILY_NAME if is_name else _Likeness.NONE
-    is_login = len(word) > 5 and word[1:] in family  # An initial and a family name.
+        rests = [word[length:] for length in range(1, min(len(word), 4)) if word[:length] in family]
+        is_whole = any(rest in lexicon.given_names() for rest in rests)
+        return _Likeness.POSSIBLE if is_whole else _Likeness.FAMILY_NAME if rests else _Likeness.NONE
+    given_names, family_names = lexicon.english_names()
+    is_joined = any(word[:cut] in given_names and word[cut:] in family_names for cut in range(3, len(word) - 3))
+    is_login = len(word) > 5 and (word[1:] in family or word[:-1] in family_names or is_joined)
     if not (is_login or lexicon.is_listed_name(word)) or lexicon.is_everyday(word):
         return _Likeness.NONE
     return _Likeness.FAMILY_NAME if word in family and word not in lexicon.given_names() else _Likeness.GIVEN_NAME

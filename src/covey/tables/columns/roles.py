@@ -1,14 +1,16 @@
 """What each column is: a measure to cluster on, or a name, a code or a remark."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.levels import MAX_LEVELS, Level, common_levels, count_levels, impersonal_levels, is_yes_no
+from covey.tables.encoders.date import are_compact_dates
 from covey.tables.frames import parse_text
 from covey.tables.names import find_columns, words_of
 
@@ -98,6 +100,15 @@ def given_roles(present: list[str], **names_by_option: Iterable[str] | str | Non
     return rest | {name: GivenRole(role) for name, role in roles.items()}
 
 
+def without_addressed_columns(table: Any) -> Any:
+    """Columns' names are stored and shown, so one that is named after somebody's email address is left out."""
+    kept = [name for name in table.columns if not re.search(r"\w@[\w-]+\.\w", name)]
+    if len(kept) == table.width:
+        return table
+    warnings.warn(f"Left out {table.width - len(kept):,} columns that are named after email addresses.", stacklevel=2)
+    return table.select(kept)
+
+
 def infer_roles(sample: pl.DataFrame, given: Mapping[str, GivenRole]) -> list[Column]:
     """A role for each column of a table or a sample of it. Text that holds numbers or dates counts as those."""
     if sample.width - sum(each.role == "ignored" for each in given.values()) > MAX_COLUMNS:
@@ -160,6 +171,8 @@ def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
     if (values == values.floor()).all() and values.is_finite().all():
         low, high = values.sort().gather([0, -1])
         is_unique = n_distinct >= 0.95 * n
+        if are_compact_dates(values) and not _CODE_NAME.search(words):
+            return "date", "dates without separators"
         # "Mobile" and "email" also name counts of visits, which are small.
         if _PERSONAL_NAME.search(words) and (high >= 10**6 or _CODE_NAME.search(words) or _SERIAL_NAME.search(words)):
             return "identifier", "its name says so"
@@ -182,12 +195,12 @@ def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
 
 
 def _are_account_numbers(values: pl.Series, n_distinct: int) -> bool:
-    """Amounts of six to eight digits are common, but unless they lie on a grid they seldom repeat."""
+    """Amounts of seven or eight digits are common, but unless they lie on a grid they seldom repeat."""
+    values = values.filter(values != 0)
     low, high = values.sort().gather([0, -1])
-    is_calendar = any(1900 * scale < low <= high < 2100 * scale for scale in (100, 10_000))  # 202401, 20240131
-    if is_calendar or high >= 10 * low or 2 * (values % 5 == 0).sum() > len(values):
+    if 2 * (values % 5 == 0).sum() > len(values) or high >= 20 * low:
         return False
-    return low >= 10**8 or (low >= 10**5 and 3 * n_distinct <= len(values))
+    return (low >= 10**8 and high < 10 * low) or (low >= 10**6 and 3 * n_distinct <= len(values))
 
 
 def _are_padded_numbers(cells: pl.Series) -> bool:

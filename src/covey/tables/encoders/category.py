@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from covey.tables.cells.spellings import Spelling
-from covey.tables.columns.levels import ANSWERS, common_levels, count_levels, impersonal_levels, is_yes_no, level_keys
+from covey.tables.columns.levels import (
+    ANSWERS,
+    common_levels,
+    count_levels,
+    digest_of,
+    impersonal_levels,
+    is_yes_no,
+    level_keys,
+)
 
 LEVEL_SIZE = 0.5
 """A level's indicator, beside a number's standard deviation of 1."""
@@ -50,7 +58,12 @@ class CategoryEncoder:
         return [f"{self.name}: {label}" for label in self.labels]
 
     def treatment(self, is_used: bool) -> list[str]:
-        return ["an indicator for each value"] * is_used
+        masking = ["values that may be names are hidden, unless you name it as categorical"] * self._has_masks
+        return ["an indicator for each value"] * is_used + masking
+
+    @property
+    def _has_masks(self) -> bool:
+        return any(key.startswith("X") for key in self.keys)
 
     def read(self, cells: pl.Series) -> np.ndarray:
         if cells.dtype != pl.String or not self.labels:
@@ -69,6 +82,8 @@ class CategoryEncoder:
     def _by_key(self, cells: pl.Series) -> np.ndarray:
         distinct = cells.drop_nulls().unique()
         keys = level_keys(distinct.fill_nan(None) if distinct.dtype.is_float() else distinct)
+        if self._has_masks:
+            keys = pl.Series([key and (key if key in self.keys else digest_of(key)) for key in keys], dtype=pl.String)
         codes = keys.replace_strict(self._codes(), default=len(self.keys), return_dtype=pl.Float64)
         codes = codes.set(keys.is_null(), None)
         texts = cells.cast(pl.String)

@@ -56,6 +56,9 @@ class NumberEncoder:
     """The numbers that stand for "no answer"."""
     top_share: float = 1.0
     """The share of the commonest value."""
+    zero_share: float = 1.0
+    limits: tuple[float, float] | None = None
+    """About the least and the greatest of the values that `usual` describes."""
 
     kind: ClassVar[str] = "number"
     roles: ClassVar[tuple[str, ...]] = ("number",)
@@ -77,6 +80,8 @@ class NumberEncoder:
         if len(values) == 0:
             raise ValueError(f"Column {cells.name!r} holds no numbers.")
         codes = find_missing_codes(values) if cls.may_have_codes and not is_named else ()
+        if re.search(r"qty|quantit|units", cells.name, re.IGNORECASE):  # A small negative quantity is a return.
+            codes = tuple(code for code in codes if not -10 < code < 0)
         values = values[~np.isin(values, codes)] if codes else values
         nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
         draft = cls(cells.name, knee=_knee(values, nonzero) if cls.has_true_zero else 0.0, missing_codes=codes)
@@ -90,8 +95,9 @@ class NumberEncoder:
         is_inside = (compressed >= fences[0]) & (compressed <= fences[1])
         inside = compressed[is_inside]
         ordinary = values[is_inside & (values != 0)]
-        usual = smooth_quantiles(ordinary if len(ordinary) >= MIN_ROWS_TO_DESCRIBE else nonzero, USUAL_SHARES).tolist()
-        low, middle, high = (cls.round(each, usual[2] - usual[0]) for each in usual)
+        ordinary = ordinary if len(ordinary) >= MIN_ROWS_TO_DESCRIBE else nonzero
+        figures = np.r_[smooth_quantiles(ordinary, USUAL_SHARES), cls.limits_of(ordinary)].tolist()
+        low, middle, high, least, greatest = (cls.round(each, figures[2] - figures[0]) for each in figures)
         size = np.abs(inside).max() or 1.0
         deviation = float((inside / size).std() * size) or 1.0
         distinct, counts = np.unique(inside, return_counts=True)
@@ -103,7 +109,18 @@ class NumberEncoder:
             step=float(np.median(np.diff(distinct))) / deviation if len(distinct) > 1 else 0.0,
             usual=(low, middle, high),
             top_share=float(counts.max() / len(inside)),
+            zero_share=float(np.mean(values == 0)),
+            limits=(least, greatest),
         )
+
+    @staticmethod
+    def limits_of(ordered: np.ndarray) -> np.ndarray:
+        return smooth_quantiles(ordered, [0, 1])
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The `limits`, which a version 1 file lacks."""
+        return self.limits or (self.usual[0], self.usual[2])
 
     @property
     def feature_names(self) -> list[str]:
@@ -202,19 +219,22 @@ def _lie_apart(values: np.ndarray, counts: np.ndarray, rest: slice) -> bool:
     if len(real) < 2:
         return False
     steps = np.diff(real)
-    is_scale = len(real) <= MAX_SCALE_POINTS and steps.max() <= 1 and real[0] in (0, 1, -real[-1])
+    is_scale = len(real) <= MAX_SCALE_POINTS and steps.max() <= 1 and real[0] in (0, 1, 2, -real[-1])
     ends = [(values[: rest.start], counts[: rest.start], real[0]), (values[rest.stop :], counts[rest.stop :], real[-1])]
     for codes, sizes, nearest in ends:
         if len(codes) == 0:
             continue
         gap = np.abs(codes - nearest).min()
-        if codes.max() < 0 < real[0] and codes.min() > -10 and len(real) > MAX_SCALE_POINTS:
-            is_apart = gap > np.median(steps) + 1  # No amount or age is negative.
-        elif is_scale:
+        if codes.max() < 0 <= real[0] and len(real) > MAX_SCALE_POINTS:
+            # No amount or age is negative. Next to zero, only a pile shows a code.
+            if sizes.sum() < (2 if gap > 1 else max(MIN_EVIDENCE, 3 * counts[rest][1:6].max())):
+                return False
+            continue
+        if is_scale:
             is_apart = codes.max() not in (7, 8)
         else:
             is_wide = gap > max(2 * steps.max(), (real[-1] - real[0]) / 10)
-            is_apart = is_wide and abs(codes).max() > 10 and (len(real) > MAX_SCALE_POINTS or gap > 3 * np.ptp(real))
+            is_apart = is_wide and abs(codes).max() > 10 and (len(real) > MAX_SCALE_POINTS or gap > 20 * np.ptp(real))
         if not is_apart or sizes.sum() < 2 or sizes.sum() * (gap / np.median(steps) - 1) < MIN_EVIDENCE:
             return False
     return True

@@ -161,6 +161,13 @@ def _top_row(rows: list[Row], filled: list[int], figures: list[int], lower: list
         is_wide = 2 * n_filled(row) > usual and not row[0].endswith(":")
         n_figures = sum(map(is_figure, cells))
         is_data = n_figures > sum(map(is_word, cells)) and (is_wide or 2 * n_figures > len(figures))
+        # A record may lack every figure, but a header does not call its columns n/a.
+        is_data |= (
+            best < index
+            and is_wide
+            and any(cells)
+            and all(not is_word(cell) or NO_RESULT.fullmatch(cell) for cell in cells)
+        )
         if is_data and not row[0].endswith(":"):
             has_header = best < index and 2 * n_filled(rows[best]) > usual
             return best if has_header else index
@@ -181,6 +188,9 @@ def _is_header(row: Row, body: Body) -> bool:
     cells = cells_at(row, body.figures)
     if not cells or (body.figures == [0] and not row[0]):  # Only text is named, perhaps beside a frame's index.
         n_repeated = sum(cell in body.column(place) for place, cell in enumerate(row))
+        n_answers = sum(cell in body.levels.get(place, ()) for place, cell in enumerate(row))
+        if n_answers > 1 or any(re.search(r"\w@\w", cell) for cell in row):
+            return False
         return 2 * n_repeated <= len(row) - len(cells) or row in body.rows
     n_words = sum(map(is_word, cells))
     if n_words and (2 * n_words >= len(cells) or is_word(cells[0])):
@@ -290,7 +300,15 @@ def joined_names(names: Row, row: Row, body: Body, is_third: bool = False) -> Ro
     lacks_id = any(
         len(body.column(place)) == len(body.rows) for place in body.figures if cells_at(row, [place]) == [""]
     )
-    is_foreign = bool(figures) or n_foreign > 1 or lacks_id
+    # Under a question with one column, survey tools put nothing or "Response".
+    alone = [
+        cell
+        for name, after, cell in zip(upper, [*upper[1:], "."], row, strict=True)
+        if name and after not in ("", name)
+    ]
+    is_foreign = bool(figures) or (
+        (n_foreign > 1 or lacks_id) and not row[0] and {cell.lower() for cell in alone} <= {"", *_ANSWER_LABELS}
+    )
     if is_foreign and (_has_spans(upper, row, body) or {cell.lower() for cell in given} <= _ANSWER_LABELS):
         return _names_with_items(upper, row)
     return names if _describes(upper, row, body, n_foreign) else None

@@ -11,7 +11,7 @@ from covey.tables.cells.numbers import parse_numbers
 from covey.tables.io.grid import is_word
 from covey.tables.io.headers import Layout
 
-EDGE_ROWS = 3
+EDGE_ROWS = 6
 MAX_SUMMED_COLUMNS = 20
 _WORDS = (
     r"(?:grand |sub[- ]?|overall )?total(?:s|es?|i)?|sum(?:m[ae])?|(?:gesamt|zwischen)summe|(?:ins)?gesamt(?:ergebnis)?"
@@ -21,6 +21,9 @@ _LABEL = rf"(?i)^\W*(?:(?:{_WORDS})\b.{{0,30}}|(?:\S+ ){{1,3}}(?:{_WORDS}))\W*$"
 _BARE_LABEL = re.compile(rf"\W*(?:{_WORDS})\W*", re.IGNORECASE)
 _CERTAIN_LABEL = re.compile(r"\W*(?:grand |sub[- ]?)totals?\W*", re.IGNORECASE)
 _MEAN_LABEL = re.compile(r"\W*(?:average|avg|mean)\W*", re.IGNORECASE)
+_STATISTIC_LABEL = re.compile(
+    r"\W*(?:average|avg|mean|median|min(?:imum)?|max(?:imum)?|count|st\.? ?d(?:ev)?)\W*", re.I
+)
 
 
 class Suspect(NamedTuple):
@@ -53,11 +56,11 @@ def find_suspects(rows: pl.DataFrame, layout: Layout, is_first: bool, is_last: b
     for place, cells in zip(edges, map(shown, rows[edges].iter_rows() if edges else []), strict=True):
         words = list(filter(is_word, cells))
         label = next((word for word in words if re.match(_LABEL, word)), "")
-        if len(words) == 1 and _MEAN_LABEL.fullmatch(words[0]):
+        if len(words) == 1 and _STATISTIC_LABEL.fullmatch(words[0]):
             is_only_one = (rows.to_series(cells.index(words[0])) == words[0]).sum() == 1
             label = words[0] * is_only_one
         is_outermost = (is_first and place == 0) or (is_last and place == rows.height - 1)
-        if label or (is_outermost and len(words) < 2 and _dwarfs_neighbours(rows, place, layout)):
+        if label or (is_outermost and len(words) < 3 and _dwarfs_neighbours(rows, place, layout)):
             found[place] = Suspect(place, cells, label, is_at_edge=True)
     return [found[place] for place in sorted(found)]
 
@@ -85,7 +88,8 @@ def are_totals(suspects: list[Suspect], parts: Iterable[tuple[pl.DataFrame, list
     if is_certain.all():
         return is_certain
     is_mean = np.array([_MEAN_LABEL.fullmatch(suspect.label) is not None for suspect in suspects])
-    is_labelled = np.array([bool(suspect.label) for suspect in suspects]) & ~is_mean
+    is_statistic = np.array([_STATISTIC_LABEL.fullmatch(suspect.label) is not None for suspect in suspects])
+    is_labelled = np.array([bool(suspect.label) for suspect in suspects]) & ~is_statistic
     is_at_edge = np.array([suspect.is_at_edge for suspect in suspects])
     values, between, counts = _sums(suspects, parts)
     n_given = (np.nan_to_num(values) != 0).any(axis=2).sum(axis=1)
@@ -101,7 +105,7 @@ def are_totals(suspects: list[Suspect], parts: Iterable[tuple[pl.DataFrame, list
     is_subtotal = is_labelled & (mostly(n_near(between[:-1])) | mostly(n_near(between[1:])))
     is_subtotal &= is_subtotal.sum() >= max(2, (is_labelled & ~is_at_edge).sum() / 2)
     whole = between.sum(axis=0)
-    kept = np.nan_to_num(values) * ~(is_subtotal | is_certain)[:, None, None]
+    kept = np.nan_to_num(values) * ~(is_subtotal | is_certain | is_statistic)[:, None, None]
     n_sums = np.maximum(n_near(whole), n_near(whole + kept.sum(axis=0) - kept))
     is_grand = is_labelled & (n_rows > 1) & np.where(is_at_edge, n_sums > 0, mostly(n_sums))
     # An export of the top rows may give the total of all.
@@ -109,7 +113,8 @@ def are_totals(suspects: list[Suspect], parts: Iterable[tuple[pl.DataFrame, list
     exceeds = is_bare & is_at_edge & (n_rows >= 10) & mostly((values > np.abs(whole)).all(axis=2).sum(axis=1))
     is_unlabelled = mostly(n_sums) & (n_rows >= 5) & ((n_sums > 1) | (n_rows >= 20))
     is_average = is_mean & mostly(n_near(whole / np.maximum(counts, 1), 0.01))
-    return is_certain | is_subtotal | is_grand | exceeds | is_unlabelled | is_average
+    holds_totals = is_certain | is_subtotal | is_grand | exceeds | is_unlabelled | is_average
+    return holds_totals | (is_statistic & (holds_totals & is_at_edge).any())
 
 
 def _is_certain(suspect: Suspect, layout: Layout) -> bool:

@@ -91,7 +91,15 @@ def survey(
     is_blank_line = is_empty & (records.n_fields == 1) & (np.arange(len(fates)) >= n_written)
     fates[is_blank_line & (is_last or cells.width > 1)] = Fate.BLANK_LINE
     for header in layout.header_rows:
-        fates[_repeats(cells, header)] = Fate.HEADER
+        for place in np.flatnonzero(_repeats(cells, header)).tolist():
+            names = [name.lstrip("\ufeff").lower() for name in shown(cells.row(place))]
+            if names[: len(header)] == [name.lower() for name in header[: len(names)]]:
+                fates[place] = Fate.HEADER
+            elif sorted(names) == sorted(name.lower() for name in header):
+                where = f"{layout.unit} {records.lines[place]}"
+                raise ValueError(
+                    f"the header stands again in {where}, with its columns in another order; split the file"
+                )
     fates[list(records.totals)] = Fate.TOTALS
     if is_last:
         _mark_footnotes(records, fates, layout)
@@ -191,13 +199,15 @@ def _gaps(stretches: list[Stretch], counts: list[int]) -> np.ndarray:
 
 
 def _repeats(cells: pl.DataFrame, header: list[str]) -> np.ndarray:
-    """Where a row of the header stands again, as in files that were joined end to end."""
+    """Where a row holds only the header's names, as in files that were joined end to end."""
     pairs = list(zip(header, cells, strict=False))
     if sum(map(bool, header)) < 2 or any(name and column.dtype != pl.String for name, column in pairs):
         return np.zeros(cells.height, bool)
 
+    cases = {case for name in header for case in (name, name.lower(), name.upper(), name.title(), name.capitalize())}
+    forms = pl.Series([form for name in cases for form in (name, f" {name}", f"{name} ", f"\ufeff{name}")]).implode()
+
     def matches(name: str, column: pl.Series) -> pl.Series:
-        forms = [name, f" {name}", f"{name} ", f"\ufeff{name}"]
         return column.is_in(forms).fill_null(not name) if column.dtype == pl.String else column.is_null()
 
     return _all(starmap(matches, pairs)).to_numpy()
