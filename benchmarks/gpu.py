@@ -1,6 +1,6 @@
-"""K-means on a CUDA card, beside flashlib and flash-kmeans. Alone: python -m benchmarks.gpu [--quick]
+"""K-means on a CUDA GPU, beside flashlib and flash-kmeans. Alone: python -m benchmarks.gpu [--quick]
 
-It needs a card, the `gpu` extra, and both peers. On float32 the peers multiply in TF32, which is quicker and less
+It needs a GPU, the `gpu` extra, and both peers. On float32 the peers multiply in TF32, which is quicker and less
 exact than covey's labels. They take all their steps, while covey stops if the centres stop moving.
 """
 
@@ -149,11 +149,11 @@ def compare_first_calls() -> None:
 
 def run(settings: Settings) -> None:
     try:
-        card = gpu_for("cuda", None)
-        if card.type != "cuda":
+        gpu = gpu_for("cuda", None)
+        if gpu.type != "cuda":
             raise RuntimeError("Triton's interpreter gives no timings.")
     except (ImportError, RuntimeError) as error:
-        print(f"\n### GPU\n\nNOT MEASURED: this suite needs a CUDA card. {error}")
+        print(f"\n### GPU\n\nNOT MEASURED: this suite needs a CUDA GPU. {error}")
         return
     torch, shapes = peer("torch"), SHAPES[:3] if settings.quick else SHAPES
     print(f"\nGPU: {torch.cuda.get_device_name()}, PyTorch {torch.__version__}, Triton {peer('triton').__version__}.")
@@ -161,7 +161,7 @@ def run(settings: Settings) -> None:
     def cases(shapes: list[tuple[int, int, int]], spacing: float = 1.0) -> list[tuple]:
         return [(*shape, dtype, spacing) for dtype in ("float16", "float32") for shape in shapes]
 
-    results = compare_lloyd(f"{STEPS} Lloyd steps from equal starts, rows on the card", cases(shapes))
+    results = compare_lloyd(f"{STEPS} Lloyd steps from equal starts, rows on the GPU", cases(shapes))
     results += compare_lloyd("The same, on rows with no structure", cases(SHAPES[:3], 0.0))
     judge_lloyd(results)
     compare_lloyd("The same, from NumPy arrays", cases(SHAPES[:3]), from_host=True)

@@ -1,9 +1,9 @@
-"""Compile the kernels that a fit launches for a card that need not be here, and print what they take, as JSON lines.
+"""Compile the kernels that a fit launches for a GPU that need not be here, and print what they take, as JSON lines.
 
     python tests/gpu/compiling.py 90 float16,128,1024 float32,3,8,cosine,weights
 
 The first argument is the compute capability, and each other a type, d, k and any of "cosine", "weights" and "full"
-(a card with no room for a copy of the rows). With no such arguments it takes a spread of them, for some minutes.
+(a GPU with no room for a copy of the rows). With no such arguments it takes a spread of them, for some minutes.
 """
 
 import json
@@ -20,7 +20,7 @@ from triton.backends.compiler import GPUTarget
 
 from covey.backends.gpu import centre_type
 from covey.lloyd.gpu import survey
-from covey.lloyd.gpu.kernels.launch import Launch
+from covey.lloyd.gpu.launch import Launch
 from covey.lloyd.gpu.source import GpuSource
 
 SPREAD = [
@@ -37,7 +37,7 @@ SPREAD = [
 ]
 
 
-class AbsentCard:
+class AbsentGpu:
     def __init__(self, capability):
         self.get_current_target = lambda: GPUTarget("cuda", capability, 32)
         self.get_current_device = lambda: 0
@@ -85,7 +85,7 @@ def compile_fit(case):
 
 
 if __name__ == "__main__":
-    triton.runtime.driver.set_active(AbsentCard(int(sys.argv[1])))
+    triton.runtime.driver.set_active(AbsentGpu(int(sys.argv[1])))
     for case in sys.argv[2:] or SPREAD:
         for name, compiled in compile_fit(case).items():
             print(json.dumps({"case": case, "kernel": name, **describe(compiled)}), flush=True)

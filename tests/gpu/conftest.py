@@ -1,4 +1,4 @@
-"""These tests use a card if there is one, and otherwise Triton's interpreter, which runs the same kernels in NumPy."""
+"""These tests use a GPU if there is one, and otherwise Triton's interpreter, which runs the same kernels in NumPy."""
 
 import dataclasses
 import importlib.util
@@ -46,8 +46,8 @@ def _hurry(monkeypatch):
 
 
 @pytest.fixture
-def card(monkeypatch):
-    """The device on which tensors count as being on the card."""
+def gpu(monkeypatch):
+    """The device on which tensors count as being on the GPU."""
     if not IS_INTERPRETED:
         return torch.device("cuda", torch.cuda.current_device())
     monkeypatch.setenv("TRITON_INTERPRET", "1")

@@ -44,11 +44,12 @@ def many_scales(rng, shape):
 
 @pytest.mark.parametrize("make", [rounding_one_way, one_large_value, many_scales])
 @pytest.mark.parametrize(("dtype", "d"), [(torch.float32, 3), (torch.float32, 384), (torch.float16, 384)])
-def test_scores_enclose_the_squared_distances(card, make, dtype, d):
+def test_scores_enclose_the_squared_distances(gpu, make, dtype, d):
     rng = np.random.default_rng(0)
-    X, centres = torch.tensor(make(rng, (30, d))).to(card, dtype), make(rng, (4, d)).astype(np.float32)
+    X, centres = torch.tensor(make(rng, (30, d))).to(gpu, dtype), make(rng, (4, d)).astype(np.float32)
     source = GpuSource(X, None, centre_type(X), 1)
-    rows, (panel, norms, errors) = source.survey, (part[:4].cpu().numpy() for part in source.open(centres)._panel)
+    rows, shared = source.survey, source.open(centres)._shared
+    panel, norms, errors = (shared[name][:4].cpu().numpy() for name in ("panel", "norms", "errors"))
     squares, reach = rows.terms.cpu().numpy().T[:, :, None]
     products = tensor_core_products(rows.packed[:, :d].double().cpu().numpy(), panel[:, :d].astype(float))
 

@@ -1,4 +1,4 @@
-"""The interpreter accepts more than the compiler does, so the kernels are also compiled for a real card."""
+"""The interpreter accepts more than the compiler does, so the kernels are also compiled for a real GPU."""
 
 import json
 import subprocess

@@ -102,21 +102,21 @@ def test_many_rows_are_labelled_and_scored_in_slabs(form):
 
 
 @pytest.fixture
-def choosy(monkeypatch):
-    """Every narrow run picks the centres that each tile meets, however few they are."""
-    monkeypatch.setattr(bounds, "CHOOSING_WORK", 0)
-    monkeypatch.setattr(bounds, "_FEWEST_CHUNKS", 2)
+def pruning(monkeypatch):
+    """Every narrow run candidates the centres that each tile meets, however few they are."""
+    monkeypatch.setattr(bounds, "PRUNING_WORK", 0)
+    monkeypatch.setattr(bounds, "_MIN_CHUNKS", 2)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("d", "k"), [(1, 3), (2, 33), (3, 70), (9, 64), (32, 21)])
-def test_steps_that_pick_their_centres_match(choosy, dtype, d, k):
+def test_steps_that_pick_their_centres_match(pruning, dtype, d, k):
     X = oracles.groups(4000, d, 12, dtype=dtype)[0]
     X[::97] *= 1.5
     assert assert_steps_match(X, k, 8, np.random.default_rng(0).uniform(0.1, 5, len(X)))
 
 
-def test_picked_centres_keep_ties_and_rows_that_lie_on_centres(choosy):
+def test_picked_centres_keep_ties_and_rows_that_lie_on_centres(pruning):
     X = np.random.default_rng(0).integers(12, size=(6000, 2)) + 1e6
     start = np.unique(X, axis=0)[::2]
     model = covey.KMeans(len(start), init=start, max_iter=4, tol=0).fit(X)

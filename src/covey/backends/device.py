@@ -1,4 +1,4 @@
-"""Finding the card that a `device` names. This imports PyTorch only when it is asked to."""
+"""Finding the GPU that a `device` names. This imports PyTorch only when it is asked to."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 from covey.extras import import_extra
 
-_INSTEAD = "or set device='cpu' to use the processor."
+_INSTEAD = "or set device='cpu'."
 _OLDEST = (8, 0)  # Triton's limit
 
 
@@ -26,21 +26,21 @@ def on_host(X: Any) -> Any:
 
 
 def gpu_for(device: Any, X: Any) -> Any:
-    """The `torch.device` that is to work on `X`, or None for the processor. A tensor is never moved between cards."""
+    """The `torch.device` that is to work on `X`, or None for the CPU. A tensor is never moved between GPUs."""
     home = X.device if is_tensor(X) and X.is_cuda else None
     if str(device) == "cpu" or (device is None and home is None):
         return None
     named = re.fullmatch(r"cuda(?::(\d+))?", "cuda" if device is None else str(device))
     if named is None:
-        raise ValueError(f"device must be None, 'cpu', 'cuda' or a card such as 'cuda:1', got {device!r}.")
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or a GPU such as 'cuda:1', got {device!r}.")
     index = None if named[1] is None else int(named[1])
     if home is not None and index not in (None, home.index):
         raise ValueError(f"X is on {home}, but device={device!r}. Leave out device, or give X.to({str(device)!r}).")
-    card = _find(index if home is None else home.index)
+    gpu = _find(index if home is None else home.index)
     triton = import_extra("triton", "gpu", "device='cuda'")
-    if card.type == "cuda":
+    if gpu.type == "cuda":
         _check_build_tools(triton)
-    return card
+    return gpu
 
 
 def _missing_build_tool() -> str | None:
@@ -68,7 +68,7 @@ def _find(index: int | None) -> Any:
     if torch.version.cuda is None:
         raise RuntimeError(
             f"device='cuda' needs an NVIDIA GPU, and PyTorch {torch.__version__} was built without CUDA. "
-            f"Install a CUDA build of PyTorch on a machine with such a card, {_INSTEAD}"
+            f"Install a CUDA build of PyTorch on a machine with such a GPU, {_INSTEAD}"
         )
     if not torch.cuda.is_available():
         raise RuntimeError(
@@ -78,10 +78,10 @@ def _find(index: int | None) -> Any:
     index = torch.cuda.current_device() if index is None else index
     if index >= (count := torch.cuda.device_count()):
         raise ValueError(f"device='cuda:{index}' names no GPU. The last one here is 'cuda:{count - 1}'.")
-    card = torch.cuda.get_device_properties(index)
-    if (card.major, card.minor) < _OLDEST:
+    gpu = torch.cuda.get_device_properties(index)
+    if (gpu.major, gpu.minor) < _OLDEST:
         raise RuntimeError(
-            f"The GPU {card.name} has compute capability {card.major}.{card.minor}, and Triton needs 8.0. "
-            f"Use a newer card, {_INSTEAD}"
+            f"The GPU {gpu.name} has compute capability {gpu.major}.{gpu.minor}, and Triton needs 8.0. "
+            f"Use a newer GPU, {_INSTEAD}"
         )
     return torch.device("cuda", index)

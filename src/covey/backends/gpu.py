@@ -33,9 +33,9 @@ def centre_type(X: Any) -> np.dtype:
     return np.dtype(np.float64 if tensor_type(X.dtype) == torch.float64 else np.float32)
 
 
-def room_on(card: torch.device) -> float:
-    """All the card's bytes, free or not."""
-    return torch.cuda.get_device_properties(card).total_memory if card.type == "cuda" else math.inf
+def room_on(gpu: torch.device) -> float:
+    """All the GPU's bytes, free or not."""
+    return torch.cuda.get_device_properties(gpu).total_memory if gpu.type == "cuda" else math.inf
 
 
 def _as_tensor(rows: np.ndarray) -> torch.Tensor:
@@ -58,8 +58,8 @@ def copy_rows(rows: Any, target: torch.Tensor) -> None:
         target[start : start + size].copy_(slab, non_blocking=is_staged)
 
 
-def upload(values: Any, card: torch.device) -> torch.Tensor:
-    target = torch.empty(values.shape, dtype=tensor_type(values.dtype), device=card)
+def upload(values: Any, gpu: torch.device) -> torch.Tensor:
+    target = torch.empty(values.shape, dtype=tensor_type(values.dtype), device=gpu)
     copy_rows(values, target)
     return target
 
@@ -131,7 +131,7 @@ class StreamedToGpu(ChunkedBackend):
 
 
 def takes_as_it_is(X: Any) -> bool:
-    """Whether a card takes `X` with no conversion. Raises if it never could."""
+    """Whether a GPU takes `X` with no conversion. Raises if it never could."""
     if sp.issparse(X) or (isinstance(X, torch.Tensor) and X.layout != torch.strided):
         raise ValueError("A GPU takes dense rows only. Make X dense, or set device='cpu'.")
     if isinstance(X, torch.Tensor):

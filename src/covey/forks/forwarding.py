@@ -71,7 +71,8 @@ class _Interpreter:
                 self._process.stdin.flush()
                 return pickle.load(self._process.stdout)
             except BaseException:  # a late reply would be taken for that of the next call
-                process, self._process = self._process, None
+                process = self._process
+                self._process = None
                 with suppress(OSError), process:
                     process.kill()
                 raise

@@ -1,9 +1,9 @@
 """Nearest centres for rows with many features, or sparse rows: a centre in each vector lane, and many bounds a row.
 
-A row keeps a lower bound for every centre (Elkan, 2003) when memory allows, and otherwise for every group of tiles
-(Yinyang k-means: Ding and others, 2015). Bounds are stored plus their total drift, so a row that is skipped is never
-rewritten. They only choose which tiles a row needs: a block of rows queues for its tiles, and each tile is then
-multiplied with its whole queue.
+A row keeps a lower bound for every centre (Elkan, Using the triangle inequality to accelerate k-means, 2003) when
+memory allows, and otherwise for every group of tiles (Ding and others, Yinyang k-means, 2015). Bounds are stored plus
+their total drift, so a row that is skipped is never rewritten. They only choose which tiles a row needs: a block of
+rows queues for its tiles, and each tile is then multiplied with its whole queue.
 """
 
 import math
@@ -20,11 +20,11 @@ from covey.jit.machine import as_index, lowest_bit
 from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
 
 _FLOAT32_UP, _FLOAT32_DOWN = 1 + 2.0**-21, 1 - 2.0**-21
-_LARGEST_SQUARED_NORM = 1e36  # beyond this a float32 score may overflow
+_MAX_SQUARED_NORM = 1e36  # beyond this a float32 score may overflow
 SQUARED_NORM, UNIT, DRIFT = range(3)
 
 
-class WideBounds(NamedTuple):
+class ElkanBounds(NamedTuple):
     tiles: np.ndarray  # encoded centres; near ones share a tile
     slots: np.ndarray  # for each centre, its lane among all the tiles...
     owners: np.ndarray  # ...and for each lane, its centre
@@ -37,15 +37,16 @@ class WideBounds(NamedTuple):
     arithmetic_error: float
 
 
-def pack_centre(bounds: WideBounds, rows: Rows, clusters: Clusters, j: int, scratch: Scratch) -> None:
+def pack_centre(bounds: ElkanBounds, rows: Rows, clusters: Clusters, j: int, scratch: Scratch) -> None:
     slot = bounds.slots[j]
     squared_norm, unit = encode_centre(rows, clusters.centres, j, bounds.tiles, slot, scratch)
     bounds.measures[SQUARED_NORM, slot] = squared_norm
     bounds.measures[UNIT, slot] = unit
 
 
-def loosen(bounds: WideBounds, rows: Rows, clusters: Clusters) -> None:
-    k, size = len(clusters.tally), max(1, bounds.span * TILE)
+def update_bounds(bounds: ElkanBounds, rows: Rows, clusters: Clusters) -> None:
+    k = len(clusters.tally)
+    size = max(1, bounds.span * TILE)
     for bound in range(bounds.lower.shape[1]):
         largest = 0.0
         for slot in range(bound * size, min(k, (bound + 1) * size)):
@@ -57,20 +58,22 @@ def loosen(bounds: WideBounds, rows: Rows, clusters: Clusters) -> None:
 
 
 @inlined
-def _failing(bounds: WideBounds, i: int, first: int, upper: float) -> int:
+def _failing(bounds: ElkanBounds, i: int, first: int, upper: float) -> int:
     """One bit for each of TILE lower bounds that no longer clears the row's upper bound."""
     return simd.load_clipped(bounds.lower, (i, first), TILE) - simd.load(bounds.measures, (DRIFT, first), TILE) <= upper
 
 
 @inlined
-def _upper(bounds: WideBounds, members: Members, i: int) -> float:
+def _upper(bounds: ElkanBounds, members: Members, i: int) -> float:
     return (members.upper[i] + bounds.travel[members.labels[i]]) * _FLOAT32_UP
 
 
 @inlined
-def _queue_row(bounds: WideBounds, members: Members, i: int, scratch: Scratch, entry: int, pair: int) -> int:
+def _queue_row(bounds: ElkanBounds, members: Members, i: int, scratch: Scratch, entry: int, pair: int) -> int:
     """Queue a row for its own tile and those whose bounds fail, and return the next free pair."""
-    span, n_tiles, upper = max(1, bounds.span), len(scratch.queue_sizes), _upper(bounds, members, i)
+    span = max(1, bounds.span)
+    n_tiles = len(scratch.queue_sizes)
+    upper = _upper(bounds, members, i)
     own = bounds.slots[members.labels[i]] // np.uint32(max(1, bounds.span * TILE))
     for first in range(0, bounds.lower.shape[1], TILE):
         groups = 1
@@ -78,23 +81,26 @@ def _queue_row(bounds: WideBounds, members: Members, i: int, scratch: Scratch, e
             groups = _failing(bounds, i, first, upper) | (as_index(0 <= own - first < TILE) << (own % TILE))
         first_group = first
         if bounds.span == 0:
-            groups, first_group = as_index(groups != 0), first // TILE
+            groups = as_index(groups != 0)
+            first_group = first // TILE
         while groups:
             group = first_group + lowest_bit(groups)
             groups &= groups - 1
             tile = group * span
             while tile < min((group + 1) * span, n_tiles):
-                place = as_index(tile * len(scratch.entries) + scratch.queue_sizes[as_index(tile)])
+                at = as_index(tile * len(scratch.entries) + scratch.queue_sizes[as_index(tile)])
                 scratch.queue_sizes[as_index(tile)] += 1
-                scratch.queued_entries[place], scratch.queued_pairs[place] = entry, pair
+                scratch.queued_entries[at] = entry
+                scratch.queued_pairs[at] = pair
                 scratch.pair_tiles[as_index(pair)] = tile
-                tile, pair = tile + 1, pair + 1
+                tile = tile + 1
+                pair = pair + 1
     return pair
 
 
 @inlined
 def _nearest_of_close(
-    bounds: WideBounds, rows: Rows, clusters: Clusters, scratch: Scratch, entry: int, limit: float
+    bounds: ElkanBounds, rows: Rows, clusters: Clusters, scratch: Scratch, entry: int, limit: float
 ) -> int:
     """The nearest, by exact differences, of the centres that scored at most `limit`."""
     row = scratch.entries[entry]
@@ -111,18 +117,22 @@ def _nearest_of_close(
 
 
 @inlined
-def _renewed(bounds: WideBounds, first: int, scores: Any, noise: float, blur: float, shrink: float) -> Any:
+def _renewed(bounds: ElkanBounds, first: int, scores: Any, noise: float, rounding: float, shrink: float) -> Any:
     """TILE lower bounds, as they are stored."""
-    lower = simd.fma(simd.sqrt(simd.maximum(scores - noise, 0)), shrink, simd.splat(-blur, np.float32, TILE))
+    lower = simd.fma(simd.sqrt(simd.maximum(scores - noise, 0)), shrink, simd.splat(-rounding, np.float32, TILE))
     return simd.minimum(lower + simd.load(bounds.measures, (DRIFT, first), TILE), 1e38) * _FLOAT32_DOWN
 
 
 @inlined
-def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members, scratch: Scratch, entry: int) -> int:
+def _assign_row(
+    bounds: ElkanBounds, rows: Rows, clusters: Clusters, members: Members, scratch: Scratch, entry: int
+) -> int:
     """Turn a row's products into scores, renew its bounds and return its nearest centre."""
-    row, mask = scratch.entries[entry], bounds.slot_mask
-    i, squared_norm = row.row, np.float64(row.squared_norm)
-    if not squared_norm < _LARGEST_SQUARED_NORM:
+    row = scratch.entries[entry]
+    mask = bounds.slot_mask
+    i = row.row
+    squared_norm = np.float64(row.squared_norm)
+    if not squared_norm < _MAX_SQUARED_NORM:
         return two_nearest_exactly(rows, i, clusters)[0]
 
     least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
@@ -140,15 +150,16 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
 
     # |c| <= |x| + distance splits each error into a part fixed for the row and a part in step with the distance.
     noise = 8.1 * bounds.arithmetic_error * squared_norm
-    blur = 2.1 * bounds.encoding_error * math.sqrt(squared_norm) + 3 * UNDERFLOW
+    rounding = 2.1 * bounds.encoding_error * math.sqrt(squared_norm) + 3 * UNDERFLOW
     shrink = max(1 - 2 * (bounds.encoding_error + bounds.arithmetic_error), 1e-9)
-    upper = (math.sqrt(np.int32(best_key | mask).view(np.float32) + noise) + blur) * (1 / shrink)
-    reach = (upper + blur) * (1 / shrink)
+    upper = (math.sqrt(np.int32(best_key | mask).view(np.float32) + noise) + rounding) * (1 / shrink)
+    reach = (upper + rounding) * (1 / shrink)
     limit = min(reach * reach + noise, 3e38)
     nearest = as_index(bounds.owners[best_key & mask])
     runner_up = as_index(bounds.owners[second_key & mask])
     if np.int32(second_key & ~mask).view(np.float32) <= limit:
-        likeliest, nearest = nearest, _nearest_of_close(bounds, rows, clusters, scratch, entry, limit)
+        likeliest = nearest
+        nearest = _nearest_of_close(bounds, rows, clusters, scratch, entry, limit)
         runner_up = runner_up if likeliest == nearest else likeliest
     members.runners_up[i] = runner_up
     members.upper[i] = upper - bounds.travel[nearest] * ROUND_DOWN
@@ -159,40 +170,48 @@ def _settle(bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members
         scores = simd.where(own_bit * (tile == own_tile), 1e38, simd.load(scratch.pair_scores, (pair, 0), TILE))
         if bounds.span == 0:
             simd.store_clipped(
-                bounds.lower, (i, tile * TILE), _renewed(bounds, tile * TILE, scores, noise, blur, shrink)
+                bounds.lower, (i, tile * TILE), _renewed(bounds, tile * TILE, scores, noise, rounding, shrink)
             )
         else:
             group = tile // np.uint32(bounds.span) if bounds.span > 1 else np.uint64(tile)
             scratch.group_scores[group] = min(scratch.group_scores[group], simd.least_of(scores))
     for first in range(0, bounds.lower.shape[1] if bounds.span else 0, TILE):
-        scores, old = simd.load(scratch.group_scores, first, TILE), simd.load_clipped(bounds.lower, (i, first), TILE)
-        renewed = simd.where(scores <= 2e38, _renewed(bounds, first, scores, noise, blur, shrink), old)
+        scores = simd.load(scratch.group_scores, first, TILE)
+        old = simd.load_clipped(bounds.lower, (i, first), TILE)
+        renewed = simd.where(scores <= 2e38, _renewed(bounds, first, scores, noise, rounding, shrink), old)
         simd.store_clipped(bounds.lower, (i, first), renewed)
         simd.store(scratch.group_scores, first, simd.splat(np.inf, np.float32, TILE))
     return nearest
 
 
 def assign(
-    bounds: WideBounds, rows: Rows, clusters: Clusters, members: Members, start: int, stop: int, scratch: Scratch
+    bounds: ElkanBounds, rows: Rows, clusters: Clusters, members: Members, start: int, stop: int, scratch: Scratch
 ) -> tuple[int, int, int]:
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
-    doubtful, end = members.moved, start  # the list of moved rows overwrites this one from behind
+    stale = members.moved  # the list of moved rows overwrites this one from behind
+    end = start
     for i in range(start, stop):
-        failing, upper = 0, _upper(bounds, members, as_index(i))
+        failing = 0
+        upper = _upper(bounds, members, as_index(i))
         for first in range(0, bounds.lower.shape[1], TILE):
             failing |= _failing(bounds, i, first, upper)
-        doubtful[as_index(end)] = i
+        stale[as_index(end)] = i
         end += failing != 0
 
-    n_tiles, ahead = len(scratch.queue_sizes), 1 + 512 // clusters.centres.shape[1]
-    position, end_of_moved, n_pairs = start, start, 0
+    n_tiles = len(scratch.queue_sizes)
+    ahead = 1 + 512 // clusters.centres.shape[1]
+    position = start
+    end_of_moved = start
+    n_pairs = 0
     while position < end:
         n_entries = pair = 0
         while position < end and n_entries < len(scratch.entries) and pair + n_tiles <= len(scratch.pair_tiles):
-            i, entry = as_index(doubtful[position]), scratch.entries[n_entries]
-            upcoming = as_index(doubtful[min(position + ahead, end - 1)])
+            i = as_index(stale[position])
+            entry = scratch.entries[n_entries]
+            upcoming = as_index(stale[min(position + ahead, end - 1)])
             entry.squared_norm, entry.unit = encode_row(rows, i, upcoming, scratch, n_entries)
-            entry.row, entry.first_pair = i, pair
+            entry.row = i
+            entry.first_pair = pair
             entry.end_pair = pair = _queue_row(bounds, members, i, scratch, n_entries, pair)
             position += 1
             n_entries += 1
@@ -200,7 +219,7 @@ def assign(
             multiply_queue(rows, bounds.tiles, tile, scratch)
             scratch.queue_sizes[tile] = 0
         for at in range(n_entries):
-            nearest = _settle(bounds, rows, clusters, members, scratch, at)
+            nearest = _assign_row(bounds, rows, clusters, members, scratch, at)
             end_of_moved = relabel(members, scratch.entries[at].row, nearest, end_of_moved)
         n_pairs += pair
     return end_of_moved - start, end - start, n_pairs * TILE

@@ -20,7 +20,7 @@ TALLY = np.dtype(
         ("lost_weight", "f8"),  # what has left since the sum was last built from nothing
         ("lost_mass", "f8"),
         ("squared_norm", "f8"),  # of the centre
-        ("squared_shift", "f8"),  # of the centre, since the bounds were last loosened
+        ("squared_shift", "f8"),  # of the centre, since the bounds were last updated
         ("changed", "i8"),  # the members differ from those that placed the centre
     ]
 )
@@ -39,7 +39,7 @@ class Members(NamedTuple):
 
     labels: np.ndarray
     runners_up: np.ndarray  # the second-nearest centre when the row was last scored
-    upper: np.ndarray  # the bounds' own measure of doubt; infinity forces the row to be scored afresh
+    upper: np.ndarray  # the upper bound, as each kind of bounds stores it; infinity forces the row to be scored
     moved: np.ndarray  # each chunk lists the rows that it moved, from its first entry on...
     previous: np.ndarray  # ...and their former labels
 
@@ -57,7 +57,8 @@ def relabel(members: Members, i: int, label: int, end_of_moved: int) -> int:
 @inlined
 def transfer(rows: Rows, i: int, clusters: Clusters, j: int, sign: int) -> None:
     """Add a row to a cluster (sign 1) or take it out (sign -1)."""
-    weight, tally = rows.weights[i] * sign, clusters.tally[j]
+    weight = rows.weights[i] * sign
+    tally = clusters.tally[j]
     mass = weight * add_row(rows, i, weight, clusters.sums, j)
     tally.count += sign
     tally.weight += weight
@@ -71,13 +72,17 @@ def transfer(rows: Rows, i: int, clusters: Clusters, j: int, sign: int) -> None:
 def two_nearest_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, float, float]:
     """The nearest two centres and their squared distances. Ties go to the lowest number, and NaN to none."""
     k = len(clusters.centres)
-    nearest, runner_up, least, second = k, 0, np.inf, np.inf
+    nearest = k
+    runner_up = 0
+    least = np.inf
+    second = np.inf
     for j in range(k):
         distance = squared_distance(rows, i, clusters.centres, j, clusters.tally[j].squared_norm)
         if distance < second:
             runner_up, second = j, distance
             if distance < least:
-                nearest, runner_up, least, second = j, nearest, distance, least
+                nearest, runner_up = j, nearest
+                least, second = distance, least
     return nearest, runner_up, least, second
 
 
@@ -106,11 +111,13 @@ def _rough_squared_distance(values: np.ndarray, i: int, centres: np.ndarray, j: 
 @kernel
 def label_few_rows(values: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> bool:
     """Label rows with no set-up at all. Return False if some distance was NaN or too extreme to trust."""
-    rows = DenseRows(values, labels, labels, 1.0, 1.0, labels)  # distances use only the values and the scale
+    # Distances use only the values and the scale.
+    rows = DenseRows(values=values, weights=labels, origin=labels, scale=1.0, filter_scale=1.0, filter_shift=labels)
     filters = itemsize(values) == itemsize(centres) == 4 and values.shape[1] > LANES
     slack = 1 + (values.shape[1] + 16) * FLOAT32_ERROR
     for i in range(len(values)):
-        least, n_tiny = np.inf, 0
+        least = np.inf
+        n_tiny = 0
         for j in range(len(centres)):
             if filters and least * slack + UNDERFLOW < _rough_squared_distance(values, i, centres, j) < np.inf:
                 continue

@@ -1,6 +1,6 @@
 """Nearest centres for rows with few features: a row in each vector lane, and one bound a row.
 
-The bound is Hamerly's (Making k-means even faster, 2010), kept as a single number: the lead of the nearest centre
+The bound is Hamerly's (Making k-means even faster, 2010), kept as a single number: the margin of the nearest centre
 over the second. It is stored less the total drift of its cluster, so a row that is skipped is never rewritten.
 A centre adds to that drift only as far as it can reach the cluster's rows (after Ryšavý and Hamerly, 2016).
 """
@@ -16,52 +16,53 @@ from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.machine import as_index, atomic_raise, prefetch, stack_matrix
 from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
-from covey.lloyd.pruning_kernels import Vicinity, pick_centres, sort_by_cluster
+from covey.lloyd.pruning_kernels import Pruning, candidate_centres, sort_by_cluster
 
 MAX_FEATURES = 32
 MAX_CENTRES = 4096  # their numbers replace the lowest bits of the scores
 _EVERY_LANE = 2**TILE - 1
 
 
-class NarrowBounds(NamedTuple):
+class HamerlyBounds(NamedTuple):
     points: np.ndarray  # float32 centres as the filter sees them, padded with infinity to whole panels
-    blur: np.ndarray  # for each centre, the most that rounding to float32 can hide near it
-    drift: np.ndarray  # for each cluster, the most that its rows' leads can have shrunk since the start
+    rounding: np.ndarray  # for each centre, the most that rounding to float32 can hide near it
+    drift: np.ndarray  # for each cluster, the most that its rows' margins can have shrunk since the start
     reach: np.ndarray  # for each cluster, the most that a row's bounds on its two distances add up to
-    shifts: np.ndarray  # float32 scratch, like `blur`
-    vicinity: Vicinity
+    shifts: np.ndarray  # float32 scratch, like `rounding`
+    pruning: Pruning
     labels_only: bool = False  # no step follows, so nothing else need be kept
 
 
-def pack_centre(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters, j: int, scratch: np.ndarray) -> None:
+def pack_centre(bounds: HamerlyBounds, rows: DenseRows, clusters: Clusters, j: int, scratch: np.ndarray) -> None:
     squared_norm = 0.0
     for f in range(bounds.points.shape[1]):
         coordinate = clusters.centres[j, f] * rows.filter_scale + rows.filter_shift[f]
         bounds.points[j, f] = coordinate
         squared_norm += coordinate * coordinate
-    bounds.blur[j] = 5 * FLOAT32_ERROR * math.sqrt(squared_norm) + UNDERFLOW
+    bounds.rounding[j] = 5 * FLOAT32_ERROR * math.sqrt(squared_norm) + UNDERFLOW
 
 
-def loosen(bounds: NarrowBounds, rows: DenseRows, clusters: Clusters) -> None:
+def update_bounds(bounds: HamerlyBounds, rows: DenseRows, clusters: Clusters) -> None:
     """Add the last shifts to the drifts, and measure the gaps between centres.
 
     A row with bounds u and l on its two distances lies at least D - u from a centre that is D from its own. So
     that centre lowers l by no more than its shift, and no more than u + l - D.
     """
-    k, error = len(clusters.tally), (bounds.points.shape[1] + 16) * FLOAT32_ERROR
+    k = len(clusters.tally)
+    error = (bounds.points.shape[1] + 16) * FLOAT32_ERROR
     n_shifted = 0
     for j in range(k):
         shift = math.sqrt(clusters.tally[j].squared_shift) * (rows.filter_scale / rows.scale)
         bounds.shifts[j] = shift * (1 + error) + UNDERFLOW * (shift > 0)
         n_shifted += shift > 0
-    tile, losses = stack_matrix(np.float32, MAX_FEATURES, TILE), stack_matrix(np.float32, 1, TILE)
-    gaps = bounds.vicinity.gaps
+    tile = stack_matrix(np.float32, MAX_FEATURES, TILE)
+    losses = stack_matrix(np.float32, 1, TILE)
+    gaps = bounds.pruning.gaps
     for first in range(0, k if n_shifted or len(gaps) else 0, TILE):
         pack_tile(clusters.centres, None, first, k, rows.filter_scale, rows.filter_shift, tile)
         reach = simd.convert(simd.load_clipped(bounds.reach, first, TILE), np.float32)
-        reach = (
-            reach + simd.load_clipped(bounds.shifts, first, TILE) + simd.load_clipped(bounds.blur, first, TILE)
-        ) * (1 + error)
+        reach = reach + simd.load_clipped(bounds.shifts, first, TILE)
+        reach = (reach + simd.load_clipped(bounds.rounding, first, TILE)) * (1 + error)
         loss = simd.splat(0, np.float32, TILE)
         for panel in range(0, k, PANEL):
             scores = score_panel(SQUARED_DIFFERENCE, tile, 0, bounds.points, None, panel)
@@ -89,26 +90,27 @@ def label_mask(k: int) -> int:
 
 
 @inlined
-def two_least_keys(tiles: np.ndarray, top: int, points: np.ndarray, picks: Any, k: int, mask: int) -> tuple[Any, Any]:
-    """Each lane's two least squared distances to the first `k` picked points.
+def two_least_keys(
+    tiles: np.ndarray, top: int, points: np.ndarray, candidates: Any, k: int, mask: int
+) -> tuple[Any, Any]:
+    """Each lane's two least squared distances to the first `k` of the `candidates`.
 
     They order like integers, so their low bits can name the point.
     """
     least = second = simd.reinterpret(simd.splat(np.inf, np.float32, TILE), np.int32)
     for panel in range(0, k, PANEL):
-        scores = score_panel(SQUARED_DIFFERENCE, tiles, top, points, picks, panel)
+        scores = score_panel(SQUARED_DIFFERENCE, tiles, top, points, candidates, panel)
         for j in range(PANEL):
-            key = (simd.reinterpret(scores[j], np.int32) & ~mask) | (
-                panel + j if picks is None else picks[as_index(panel + j)]
-            )
+            label = panel + j if candidates is None else candidates[as_index(panel + j)]
+            key = (simd.reinterpret(scores[j], np.int32) & ~mask) | label
             second = simd.minimum(second, simd.maximum(least, key))
             least = simd.minimum(least, key)
     return least, second
 
 
 @inlined
-def list_doubtful(members: Members, drift: np.ndarray, start: int, stop: int) -> int:
-    """List the rows whose lead may be gone, and return the list's end. The moved rows overwrite it from behind."""
+def list_stale(members: Members, drift: np.ndarray, start: int, stop: int) -> int:
+    """List the rows whose margin may be gone, and return the list's end. The moved rows overwrite it from behind."""
     end = start
     for i in range(start, stop):
         members.moved[as_index(end)] = i
@@ -117,7 +119,7 @@ def list_doubtful(members: Members, drift: np.ndarray, start: int, stop: int) ->
 
 
 @inlined
-def settle_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, float, float]:
+def assign_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, float, float]:
     """The nearest two centres, and the difference and the sum of their distances in the filter's units."""
     nearest, runner_up, least, second = two_nearest_exactly(rows, i, clusters)
     near = math.sqrt(least) * (rows.filter_scale / rows.scale) * (1 + 1e-14)
@@ -126,7 +128,7 @@ def settle_exactly(rows: Rows, i: int, clusters: Clusters) -> tuple[int, int, fl
 
 
 def assign(
-    bounds: NarrowBounds,
+    bounds: HamerlyBounds,
     rows: DenseRows,
     clusters: Clusters,
     members: Members,
@@ -135,58 +137,66 @@ def assign(
     scratch: np.ndarray,
 ) -> tuple[int, int, int]:
     """Relabel a chunk of rows. Return how many moved, how many were scored, and how many pairs were scored."""
-    doubtful = members.moved[start : list_doubtful(members, bounds.drift, start, stop)]
-    k, n_doubtful, n_picks = len(clusters.tally), len(doubtful), len(bounds.points)
-    picks, in_order = scratch[: n_picks + 1], scratch[n_picks + 1 :]
-    is_choosy = len(bounds.vicinity.gaps) > 0 and members.labels[as_index(start)] < k  # after the first step
-    if is_choosy:
-        sort_by_cluster(bounds.vicinity, members.labels, doubtful, in_order)
-        doubtful = in_order
-    for j in range(n_picks):
-        picks[j] = j
+    stale = members.moved[start : list_stale(members, bounds.drift, start, stop)]
+    k = len(clusters.tally)
+    n_stale = len(stale)
+    n_candidates = len(bounds.points)
+    candidates = scratch[: n_candidates + 1]
+    in_order = scratch[n_candidates + 1 :]
+    prunes = len(bounds.pruning.gaps) > 0 and members.labels[as_index(start)] < k  # after the first step
+    if prunes:
+        sort_by_cluster(bounds.pruning, members.labels, stale, in_order)
+        stale = in_order
+    for j in range(n_candidates):
+        candidates[j] = j
 
     tile = stack_matrix(np.float32, MAX_FEATURES, TILE)
-    spans, winners = stack_matrix(np.float32, 2, TILE), stack_matrix(np.uint32, 2, TILE)
-    mask, floor = label_mask(n_picks), simd.splat(np.inf, np.float32, TILE)
+    spans = stack_matrix(np.float32, 2, TILE)
+    winners = stack_matrix(np.uint32, 2, TILE)
+    mask = label_mask(n_candidates)
+    floor = simd.splat(np.inf, np.float32, TILE)
     error = (bounds.points.shape[1] + 16 + 2 * mask) * FLOAT32_ERROR
-    end_of_moved, most_blur, n_pairs = start, 0.0, 0
-    in_place = bounds.labels_only and n_doubtful == stop - start
-    for j in range(len(bounds.blur) if in_place else 0):
-        most_blur = max(most_blur, bounds.blur[j])
-    for first in range(0, n_doubtful, TILE):
-        listed = doubtful[first : min(first + TILE, n_doubtful)]
-        pack_tile(rows.values, doubtful, first, n_doubtful, rows.filter_scale, rows.filter_shift, tile)
-        if is_choosy:
-            filtered = tile, bounds.points, bounds.blur, error
-            n_picks, floor = pick_centres(bounds.vicinity, members.labels, listed, *filtered, picks)
-        n_pairs += len(listed) * n_picks
-        least, second = two_least_keys(tile, 0, bounds.points, picks, n_picks, mask)
+    end_of_moved = start
+    max_rounding = 0.0
+    n_pairs = 0
+    in_place = bounds.labels_only and n_stale == stop - start
+    for j in range(len(bounds.rounding) if in_place else 0):
+        max_rounding = max(max_rounding, bounds.rounding[j])
+    for first in range(0, n_stale, TILE):
+        listed = stale[first : min(first + TILE, n_stale)]
+        pack_tile(rows.values, stale, first, n_stale, rows.filter_scale, rows.filter_shift, tile)
+        if prunes:
+            n_candidates, floor = candidate_centres(
+                bounds.pruning, members.labels, listed, tile, bounds.points, bounds.rounding, error, candidates
+            )
+        n_pairs += len(listed) * n_candidates
+        least, second = two_least_keys(tile, 0, bounds.points, candidates, n_candidates, mask)
         near = simd.sqrt(simd.reinterpret(least & ~mask, np.float32))
         far = simd.minimum(simd.sqrt(simd.minimum(simd.reinterpret(second & ~mask, np.float32), 1e38)), floor)
-        leads = simd.fma(far, 1 - error, near * (-1 - error))
-        if in_place and (simd.splat(2 * most_blur, np.float32, TILE) <= leads) == _EVERY_LANE:
+        margins = simd.fma(far, 1 - error, near * (-1 - error))
+        if in_place and (simd.splat(2 * max_rounding, np.float32, TILE) <= margins) == _EVERY_LANE:
             simd.store_clipped(members.labels, start + first, least & mask)
             continue
-        simd.store(spans, (0, 0), leads)
+        simd.store(spans, (0, 0), margins)
         simd.store(spans, (1, 0), (far + near) * (1 + error))
         simd.store(winners, (0, 0), least & mask)
         simd.store(winners, (1, 0), second & mask)
 
         for lane in range(len(listed)):
             i = as_index(listed[lane])
-            if is_choosy:  # sorted rows lie all over the chunk
-                upcoming = as_index(doubtful[as_index(min(first + lane + 2 * TILE, n_doubtful - 1))])
+            if prunes:  # sorted rows lie all over the chunk
+                upcoming = as_index(stale[as_index(min(first + lane + 2 * TILE, n_stale - 1))])
                 prefetch_row(rows, upcoming)
                 prefetch(members.runners_up, upcoming)
                 prefetch(members.upper, upcoming)
             nearest, runner_up = as_index(winners[0, lane]), as_index(winners[1, lane])
-            lead: float = np.float64(spans[0, lane] - bounds.blur[nearest])
+            margin: float = np.float64(spans[0, lane] - bounds.rounding[nearest])
             reach: float = np.float64(spans[1, lane])
-            if not lead > 0:
-                nearest, runner_up, lead, reach = settle_exactly(rows, i, clusters)
+            if not margin > 0:
+                nearest, runner_up, margin, reach = assign_exactly(rows, i, clusters)
             if reach > bounds.reach[nearest]:
                 atomic_raise(bounds.reach, nearest, reach)
-            members.upper[i] = -(lead + bounds.drift[nearest]) * ROUND_DOWN
+            members.upper[i] = -(margin + bounds.drift[nearest]) * ROUND_DOWN
             members.runners_up[i] = runner_up
             end_of_moved = relabel(members, i, nearest, end_of_moved)
-    return end_of_moved - start, n_doubtful, n_pairs
+    return end_of_moved - start, n_stale, n_pairs

@@ -38,15 +38,19 @@ def move_rows(
     stop: int,
 ) -> tuple[int, int]:
     """Sweep a range of rows, then its near misses. Return how many moves were made and how many were tried."""
-    k, listed = len(clusters.tally), members.moved
+    k = len(clusters.tally)
+    listed = members.moved
     for j in range(k):
         squared_sums[j] = squared_norm_of(clusters.sums, j, 1.0)
     n_moves = n_tried = 0
     for sweep in range(MAX_SWEEPS):
-        moves_before, end = n_moves, start
+        moves_before = n_moves
+        end = start
         for at in range(start, stop):
             i = as_index(listed[at]) if sweep else at
-            a, b, weight = as_index(members.labels[i]), as_index(members.runners_up[i]), rows.weights[i]
+            a = as_index(members.labels[i])
+            b = as_index(members.runners_up[i])
+            weight = rows.weights[i]
             if b >= k or clusters.tally[a].weight <= weight * 1.000001:
                 continue
             own, with_a, with_b = row_products(rows, i, clusters.sums, a, b)
@@ -59,7 +63,9 @@ def move_rows(
                 transfer(rows, i, clusters, b, 1)
                 squared_sums[a] += weight * (weight * own - 2 * with_a)
                 squared_sums[b] += weight * (weight * own + 2 * with_b)
-                members.labels[i], members.runners_up[i], members.upper[i] = b, a, np.inf
+                members.labels[i] = b
+                members.runners_up[i] = a
+                members.upper[i] = np.inf
                 n_moves += 1
         n_tried += stop - start
         if n_moves == moves_before:

@@ -1,4 +1,4 @@
-"""Lloyd's algorithm (Least squares quantization in PCM, 1982), written once against the pass."""
+"""Lloyd's algorithm (Least squares quantization in PCM, 1982), written once for every kind of `Run`."""
 
 import math
 from collections.abc import Callable
@@ -27,8 +27,9 @@ def _refill(run: Run, cost_at_last_refill: float) -> float | None:
 
 
 def iterate(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
-    """Step until the centres iterate, and return the number of steps. The labels may lag a step behind."""
-    n_iter, cost = 0, math.inf
+    """Step until the centres converge, and return the number of steps. The labels may lag a step behind."""
+    n_iter = 0
+    cost = math.inf
     while n_iter < max_iter and not out_of_time():
         steps = run.step(max_iter - n_iter, tolerance)
         n_iter += steps.n_steps
@@ -41,7 +42,8 @@ def iterate(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[],
 
 def lloyd(run: Run, max_iter: int, tolerance: float, out_of_time: Callable[[], bool] = _never) -> int:
     """As `iterate`, and then give every row its nearest centre, and every centre a row."""
-    n_iter, cost = iterate(run, max_iter, tolerance, out_of_time), math.inf
+    n_iter = iterate(run, max_iter, tolerance, out_of_time)
+    cost = math.inf
     while run.relabel() and (refilled := _refill(run, cost)) is not None:
         cost = refilled
     return n_iter

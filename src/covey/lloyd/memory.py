@@ -12,10 +12,9 @@ from covey.core.sampling import capped, draw_indices, draw_rows, systematic_quan
 from covey.core.tile import PANEL, TILE
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import BATCH_WORK, CALL_WORK, WORTH_A_THREAD, map_ranges, run_together
-from covey.lloyd import bounds
-from covey.lloyd import step_kernels as lloyd
+from covey.lloyd import bounds, step_kernels
 from covey.lloyd.exact_kernels import TALLY, Clusters, Members, measure_rows
-from covey.lloyd.hamerly_kernels import NarrowBounds
+from covey.lloyd.hamerly_kernels import HamerlyBounds
 from covey.lloyd.hartigan_kernels import move_rows
 from covey.lloyd.protocol import Steps
 from covey.lloyd.seeding import kmeans_plusplus
@@ -24,7 +23,7 @@ _CHUNK_WORK = 8_000, 4_000_000
 
 
 class MemoryRun:
-    """See `ResidentRun`. A run that is not `keep_bounds` keeps the fewest bounds, as it takes a step or two at most."""
+    """See `ResidentRun`."""
 
     def __init__(
         self,
@@ -38,38 +37,44 @@ class MemoryRun:
         batch_work: float = BATCH_WORK,
     ) -> None:
         check_points(centres, X.shape[1])
-        n, (k, d) = X.shape[0], centres.shape
-        self._X, self._rows, self._spherical, self._weight_unit = X, rows, spherical, weight_unit
+        n = X.shape[0]
+        k, d = centres.shape
+        self._X = X
+        self._rows = rows
+        self._spherical = spherical
+        self._weight_unit = weight_unit
+        self._batch_work = batch_work
         self.centres = centres.astype(X.dtype, order="C")
         self.work = 3.0 * CALL_WORK
-        self._batch_work = batch_work
-        self._clusters = Clusters(self.centres, aligned_zeros(k, round_up(d, LANES), np.float64), np.zeros(k, TALLY))
-        upper, lists = np.empty(n), np.empty((3, n), np.uint32)
-        self._members = Members(np.empty(n, np.uint32), lists[0], upper, lists[1], lists[2])
-        self._members.labels.fill(k)
-        upper.fill(np.inf)
+        sums = aligned_zeros(k, round_up(d, LANES), np.float64)
+        self._clusters = Clusters(centres=self.centres, sums=sums, tally=np.zeros(k, TALLY))
+        runners_up, moved, previous = np.empty((3, n), np.uint32)
+        labels = np.empty(n, np.uint32)
+        self._members = Members(labels=labels, runners_up=runners_up, upper=np.empty(n), moved=moved, previous=previous)
+        labels.fill(k)
+        self._members.upper.fill(np.inf)
 
         self._rates = bounds.rates(rows, n, k)
         self._exact_work = 2 + 0.15 * rows.values.size / n
         self._pass_work = self._rates.full_pass(n, k)
         chunk_work = min(max(self._pass_work / (8 * n_threads), _CHUNK_WORK[0]), _CHUNK_WORK[1])
         # This size orders the sums, so the threads must not change it.
-        choosy_size = bounds.choosy_chunk_size(rows, n, k) if keep_bounds else 0
-        self._chunk_size = choosy_size or round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
+        pruning_size = bounds.pruning_chunk_size(rows, n, k) if keep_bounds else 0
+        self._chunk_size = pruning_size or round_up(min(int(n * chunk_work / self._pass_work) + 1, 16_384), TILE)
         n_chunks = -(-n // self._chunk_size)
         self._n_threads = min(n_threads, -(-n_chunks // 4))
-        self._counters = np.zeros(lloyd.CHUNK_MOVES + n_chunks, np.int64)
+        self._counters = np.zeros(step_kernels.CHUNK_MOVES + n_chunks, np.int64)
         self._packed = False
 
-        self._bounds: lloyd.Bounds
+        self._bounds: step_kernels.Bounds
         self._scratch: list[Any] = [None] * self._n_threads
-        if bounds.is_narrow(rows, k):
-            self._bounds = bounds.narrow_bounds(rows, self.centres, choosy_size > 0)
-            self._scratch = [np.empty(k + TILE + choosy_size, np.uint32) for _ in self._scratch]
-        elif bounds.is_few_and_sparse(rows, k):
+        if bounds.suits_hamerly(rows, k):
+            self._bounds = bounds.hamerly_bounds(rows, self.centres, pruning_size > 0)
+            self._scratch = [np.empty(k + TILE + pruning_size, np.uint32) for _ in self._scratch]
+        elif bounds.suits_sparse(rows, k):
             self._bounds = bounds.sparse_bounds(k, d)
         else:
-            self._bounds = bounds.wide_bounds(rows, n, self.centres, keep_bounds)
+            self._bounds = bounds.elkan_bounds(rows, n, self.centres, keep_bounds)
             self._scratch = [bounds.scratch_for(rows, n, k, d) for _ in self._scratch]
 
     @property
@@ -81,57 +86,79 @@ class MemoryRun:
         return self._members.labels.view(np.int32)
 
     @property
-    def _is_choosy(self) -> bool:
-        return isinstance(self._bounds, NarrowBounds) and len(self._bounds.vicinity.gaps) > 0
+    def _prunes(self) -> bool:
+        return isinstance(self._bounds, HamerlyBounds) and len(self._bounds.pruning.gaps) > 0
 
     def _run_steps(self, action: int, max_steps: int, tolerance: float) -> Steps:
-        (k, d), n, counters = self.centres.shape, len(self._members.labels), self._counters
+        k, d = self.centres.shape
+        n = len(self._members.labels)
+        counters = self._counters
         n_threads = self._n_threads if self._pass_work * max_steps > WORTH_A_THREAD else 1
         n_parts = min(k, n_threads)
         counters.fill(0)
-        counters[lloyd.OPENED], counters[lloyd.PACKED] = n_parts, self._packed
+        counters[step_kernels.OPENED] = n_parts
+        counters[step_kernels.PACKED] = self._packed
         tickets = n_parts * (max_steps + 1) + int(n_threads * BATCH_WORK / self._pass_work * n / self._chunk_size)
-        last_ticket, is_first = 0, not self._packed
+        last_ticket = 0
+        is_first = not self._packed
 
         def work(worker: int) -> None:
-            state = self._rows, self._bounds, self._clusters, self._members, self._scratch[worker], counters
-            lloyd.run_steps(*state, self._chunk_size, n_parts, action, max_steps, tolerance, last_ticket)
+            step_kernels.run_steps(
+                self._rows,
+                self._bounds,
+                self._clusters,
+                self._members,
+                self._scratch[worker],
+                counters,
+                self._chunk_size,
+                n_parts,
+                action,
+                max_steps,
+                tolerance,
+                last_ticket,
+            )
 
-        while not counters[lloyd.FINISHED]:
+        while not counters[step_kernels.FINISHED]:
             last_ticket += tickets
             run_together(work, n_threads)
         self._packed = True
 
-        n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[lloyd.STEPS : lloyd.PACKED].tolist()
+        n_steps, settled, n_empty, n_rows, n_pairs, n_moved = counters[
+            step_kernels.STEPS : step_kernels.PACKED
+        ].tolist()
         self.work += CALL_WORK + n_steps * (n * self._rates.scan + k * (8 + 0.4 * d)) + n_moved * 2 * self._exact_work
         self.work += n_rows * self._rates.row + n_pairs * self._rates.pair
-        if self._is_choosy and isinstance(self._bounds, NarrowBounds):
-            choosing = (n_rows - n * is_first) * bounds.CHOOSING_WORK
-            self.work += choosing
-            if choosing > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
-                self._bounds = self._bounds._replace(vicinity=bounds.NO_VICINITY)
-        return Steps(n_steps, bool(settled), n_empty)
+        if self._prunes and isinstance(self._bounds, HamerlyBounds):
+            pruning_work = (n_rows - n * is_first) * bounds.PRUNING_WORK
+            self.work += pruning_work
+            if pruning_work > (n_rows * round_up(k, PANEL) - n_pairs) * self._rates.pair:
+                self._bounds = self._bounds._replace(pruning=bounds.NO_PRUNING)
+        return Steps(n_steps=n_steps, settled=bool(settled), n_empty=n_empty)
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
-        action = lloyd.MOVE_ON_SPHERE if self._spherical else lloyd.MOVE
-        if self._is_choosy and not self._packed:
-            max_steps = min(max_steps, 2)  # the second step shows whether picking centres pays
+        action = step_kernels.MOVE_ON_SPHERE if self._spherical else step_kernels.MOVE
+        if self._prunes and not self._packed:
+            max_steps = min(max_steps, 2)  # the second step shows whether pruning pays
         return self._run_steps(action, min(max_steps, int(self._batch_work / self._pass_work) + 1), float(tolerance))
 
     def relabel(self) -> int:
-        return self._run_steps(lloyd.TALLY, 1, 0.0).n_empty
+        return self._run_steps(step_kernels.SUM, 1, 0.0).n_empty
 
     def label_only(self) -> None:
-        if isinstance(self._bounds, NarrowBounds):
-            self._bounds = self._bounds._replace(labels_only=True, vicinity=bounds.NO_VICINITY)
-        self._run_steps(lloyd.LABEL, 1, 0.0)
+        if isinstance(self._bounds, HamerlyBounds):
+            self._bounds = self._bounds._replace(labels_only=True, pruning=bounds.NO_PRUNING)
+        self._run_steps(step_kernels.LABEL, 1, 0.0)
 
     def move_rows(self) -> int:
         squared_sums = np.empty(len(self.centres))
-        state = self._rows, self._clusters, self._members, squared_sums, self._spherical
-        n, size, n_moves = len(self._members.labels), int(BATCH_WORK / (8 * self._exact_work)) + 1, 0
+        n = len(self._members.labels)
+        size = int(BATCH_WORK / (8 * self._exact_work)) + 1
+        n_moves = 0
         for start in range(0, n, size):
-            moves, tries = move_rows(*state, start, min(start + size, n))
+            stop = min(start + size, n)
+            moves, tries = move_rows(
+                self._rows, self._clusters, self._members, squared_sums, self._spherical, start, stop
+            )
             self.work += CALL_WORK + (tries + moves) * (3 + 2 * self._exact_work) + 0.15 * self.centres.size
             n_moves += moves
         return n_moves
@@ -142,21 +169,19 @@ class MemoryRun:
             raise ValueError("A row has no finite distance to any centre. Rescale the input, or the starting centres.")
         self.squared_distances = distances = np.empty(len(labels))
         self.work += CALL_WORK + len(labels) * self._exact_work
-        return sum(
-            map_ranges(
-                lambda start, stop: measure_rows(self._rows, self._clusters, labels, start, stop, distances),
-                len(labels),
-                self._exact_work,
-                self._n_threads,
-            )
-        )
+
+        def measure_range(start: int, stop: int) -> float:
+            return measure_rows(self._rows, self._clusters, labels, start, stop, distances)
+
+        return sum(map_ranges(measure_range, len(labels), self._exact_work, self._n_threads))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         self.work += CALL_WORK + 0.4 * len(self.squared_distances) + 30 * count
         return fetch_rows(self._X, draw_indices(self._rows.weights, self.squared_distances, count, rng))
 
     def draw_apart(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        weights, distances = self._rows.weights, self.squared_distances
+        weights = self._rows.weights
+        distances = self.squared_distances
         masses, n_cappings = capped(weights * distances, count)
         self.work += n_cappings * (CALL_WORK + 0.7 * len(masses))
         scores = np.divide(masses, weights, out=masses)
@@ -180,7 +205,8 @@ class MemoryRun:
         self.centres[:] = centres
 
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
-        d, sizes = self.centres.shape[1], self.sizes
+        d = self.centres.shape[1]
+        sizes = self.sizes
         sums = self._clusters.sums[:, :d] / self._rows.scale + sizes[:, None] * self._rows.origin[:d]
         return sums * self._weight_unit, sizes * self._weight_unit
 
@@ -213,8 +239,12 @@ class MemorySource:
         n_threads: int = 1,
         far_points: np.ndarray | None = None,
     ) -> None:
-        self.X, self.shape, self.spherical, self.n_threads = X, X.shape, spherical, n_threads
-        self.weight_unit, self.equal_weights = 1.0, weights is None
+        self.X = X
+        self.shape = X.shape
+        self.spherical = spherical
+        self.n_threads = n_threads
+        self.weight_unit = 1.0
+        self.equal_weights = weights is None
         self._batch_work: float = BATCH_WORK
         if weights is None:
             weights = np.ones(X.shape[0])
@@ -241,7 +271,9 @@ class MemorySource:
 
     def subset(self, X: Matrix, weights: np.ndarray) -> "MemorySource":
         twin = copy.copy(self)
-        twin.X, twin.shape, twin.rows = X, X.shape, rewrap_rows(self.rows, X, weights)
+        twin.X = X
+        twin.shape = X.shape
+        twin.rows = rewrap_rows(self.rows, X, weights)
         twin.equal_weights = False
         return twin
 

@@ -5,19 +5,20 @@ import numpy as np
 from covey.core.row_kernels import Rows
 from covey.core.rows import rewrap_rows
 from covey.core.squared_distances import squared_distances
-from covey.lloyd import merging_kernels as merging
 from covey.lloyd.bounds import spatial_order
+from covey.lloyd.merging_kernels import SIZE, merge_centres, new_table
 
-_LARGEST_BLOCK = 2048  # its distance matrix bounds the memory, and the time between checks for Ctrl-C
+_MAX_BLOCK = 2048  # its distance matrix bounds the memory, and the time between checks for Ctrl-C
 
 
 def merge_measured(centres: np.ndarray, sizes: np.ndarray, distances: np.ndarray, k: int) -> np.ndarray:
     """Merge centres down to `k`, in float64. Their squared `distances` are overwritten."""
     if not (distances.max() < np.inf and sizes.max() < np.inf):  # the kernel would never find a cheapest pair
         raise ValueError("The centres cannot be merged: their distances or weights overflow. Rescale the input.")
-    notes, merged = merging.new_notes(len(centres)), centres.astype(np.float64)
-    notes[merging.SIZE, : len(centres)] = sizes
-    merging.merge_centres(merged, distances, notes, k)
+    table = new_table(len(centres))
+    merged = centres.astype(np.float64)
+    table[SIZE, : len(centres)] = sizes
+    merge_centres(merged, distances, table, k)
     return merged[:k]
 
 
@@ -28,12 +29,12 @@ def _merge_block(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_t
 def merge_down(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_threads: int) -> np.ndarray:
     """Merge the cheapest pairs until `k` centres remain. Very many are first split into regions that shrink alike."""
     m = len(centres)
-    if m <= _LARGEST_BLOCK:
+    if m <= _MAX_BLOCK:
         return _merge_block(like, centres, sizes, k, n_threads)
-    order = spatial_order(centres * like.filter_scale, _LARGEST_BLOCK)
+    order = spatial_order(centres * like.filter_scale, _MAX_BLOCK)
     blocks = []
-    for start in range(0, m, _LARGEST_BLOCK):
-        block = order[start : start + _LARGEST_BLOCK]
+    for start in range(0, m, _MAX_BLOCK):
+        block = order[start : start + _MAX_BLOCK]
         share = -(-k * (start + len(block)) // m) + (-k * start // m)
         if share:
             blocks.append(_merge_block(like, centres[block], sizes[block], share, n_threads))
@@ -41,4 +42,4 @@ def merge_down(like: Rows, centres: np.ndarray, sizes: np.ndarray, k: int, n_thr
 
 
 def work_for_merging(m: int, d: int) -> float:
-    return 25_000 + m * 150 + m * min(m, _LARGEST_BLOCK) * (1.5 + 0.02 * d)
+    return 25_000 + m * 150 + m * min(m, _MAX_BLOCK) * (1.5 + 0.02 * d)

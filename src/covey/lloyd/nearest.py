@@ -27,17 +27,18 @@ _FEW_PRODUCTS = 400_000  # exact differences finish this many before the filter 
 
 
 def common_dtype(X: Matrix, centres: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """Widen one side rather than round the other."""
+    """Convert float32 to float64 if the two differ, so that neither is rounded."""
     if X.dtype == centres.dtype:
         return X, centres
     return X.astype(np.float64, copy=False), centres.astype(np.float64, copy=False)
 
 
 def few_labels(X: Any, centres: Any) -> np.ndarray | None:
-    """The labels of a few dense rows, or None if they are many, or the input needs any care at all."""
+    """The labels of a few dense rows, or None if they are many, or the input needs checking or converting."""
     if not (is_plain(X) and is_plain(centres)):
         return None
-    (n, d), (k, width) = X.shape, centres.shape
+    n, d = X.shape
+    k, width = centres.shape
     if d != width or (n > 8 and n * k * (d + 16) > _FEW_PRODUCTS):
         return None
     labels = np.empty(n, np.int32)
@@ -50,7 +51,7 @@ def _labelled(X: Matrix, centres: np.ndarray, weights: np.ndarray, n_threads: in
     origin = median_point(centres) if isinstance(X, np.ndarray) else None
     magnitude = largest_magnitude(centres)
     for _ in range(2):
-        run = MemoryRun(X, wrap_rows(X, weights, origin, magnitude), centres, False, n_threads, False)
+        run = MemoryRun(X, wrap_rows(X, weights, origin, magnitude), centres, False, n_threads, keep_bounds=False)
         run.label_only()
         if run.labels.max() < len(centres):
             break
@@ -62,7 +63,8 @@ def _in_slabs(
     answer: Callable[[Matrix, int], np.ndarray], X: Matrix, centres: np.ndarray, dtype: type, n_threads: int
 ) -> np.ndarray:
     """Gather `answer(rows, n_threads)` for all rows."""
-    n, size = X.shape[0], max(_SLAB, centres.size // 4)  # each slab packs the centres again
+    n = X.shape[0]
+    size = max(_SLAB, centres.size // 4)  # each slab packs the centres again
     if n <= 2 * size * n_threads:
         return answer(X, n_threads)
     answers: np.ndarray = np.empty(n, dtype)

@@ -1,7 +1,7 @@
 """One whole solution of the k-means search in a single call, for rows that fit in the cache.
 
 The rows are packed into float32 tiles once, and every step scores all of them: at this size, bounds and calls from
-Python cost more than they save. Nothing here settles close calls, so a solution is only a start for exact steps.
+Python cost more than they save. Nothing here resolves near ties, so a solution is only a start for exact steps.
 """
 
 from typing import NamedTuple
@@ -10,17 +10,17 @@ import numpy as np
 
 from covey.core.row_kernels import LANES
 from covey.core.tile import PANEL, SQUARED_DIFFERENCE, TILE, score_panel
-from covey.jit import random_numbers as chance
 from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index, lowest_bit
+from covey.jit.random_numbers import draw
 from covey.lloyd.hamerly_kernels import label_mask, two_least_keys
 from covey.lloyd.hartigan_kernels import MAX_SWEEPS, NEAR_MISS
 from covey.lloyd.merging_kernels import SIZE, merge_pairs
 from covey.lloyd.seeding_kernels import row_at
 
-POLISH = 0.01  # of the tolerance: near-equal optima can only be told apart once both have settled
-_FEW_MOVES = 50  # once a step moves at most one row in this many, Hartigan's moves get on faster
+POLISH = 0.01  # of the tolerance: near-equal optima can only be told apart once both have converged
+_FEW_MOVES = 50  # once a step moves at most one row in this many, Hartigan's moves converge faster
 
 
 class Packed(NamedTuple):
@@ -29,10 +29,10 @@ class Packed(NamedTuple):
     tiles: np.ndarray
     weights: np.ndarray  # float32
     lines: np.ndarray  # float32: each row, a 1 whose sum is a cluster's size, and zeros up to a multiple of LANES
-    no_size: float  # a cluster below this is empty, and holds only rounding error
+    min_size: float  # a cluster below this is empty, and holds only rounding error
 
 
-class Bench(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's working space, with room for the largest pool of centres."""
 
     points: np.ndarray  # float32 centres
@@ -65,64 +65,71 @@ def _gap(rows: Packed, i: int, sums: np.ndarray, j: int, size: float) -> float:
 
 
 @helper
-def _assign(rows: Packed, bench: Bench, k: int, afresh: bool) -> int:
+def _assign(rows: Packed, space: Workspace, k: int, from_scratch: bool) -> int:
     """Label the rows, move them between the sums, and return how many moved."""
-    if afresh:
+    if from_scratch:
         for j in range(k + PANEL):
-            for f in range(0, bench.sums.shape[1], LANES):
-                simd.store(bench.sums, (j, f), simd.splat(0, np.float64, LANES))
-                if j >= k and f < bench.points.shape[1]:  # the sums have one more column
-                    simd.store_clipped(bench.points, (j, f), simd.splat(np.inf, np.float32, LANES))
-    n_moved, cost, mask = 0, 0.0, label_mask(k)
-    for tile in range(len(bench.running)):
+            for f in range(0, space.sums.shape[1], LANES):
+                simd.store(space.sums, (j, f), simd.splat(0, np.float64, LANES))
+                if j >= k and f < space.points.shape[1]:  # the sums have one more column
+                    simd.store_clipped(space.points, (j, f), simd.splat(np.inf, np.float32, LANES))
+    n_moved = 0
+    cost = 0.0
+    mask = label_mask(k)
+    for tile in range(len(space.running)):
         first = tile * TILE
-        least, second = two_least_keys(rows.tiles, tile * bench.points.shape[1], bench.points, None, k, mask)
-        old, new = simd.load(bench.labels, first, TILE), least & mask
+        least, second = two_least_keys(rows.tiles, tile * space.points.shape[1], space.points, None, k, mask)
+        old, new = simd.load(space.labels, first, TILE), least & mask
         nearest = simd.reinterpret(least & ~mask, np.float32)
-        simd.store(bench.labels, first, new)
-        simd.store(bench.runners_up, first, old)
-        stayed = 0 if afresh else (old <= new) & (new <= old)
+        simd.store(space.labels, first, new)
+        simd.store(space.runners_up, first, old)
+        stayed = 0 if from_scratch else (old <= new) & (new <= old)
         moved = ~stayed & (2**TILE - 1)
         while moved:
             i = as_index(first + lowest_bit(moved))
             moved &= moved - 1
             weight = np.float64(rows.weights[i])
-            _add(rows, i, weight, bench.sums, as_index(bench.labels[i]))
-            if not afresh:
-                _add(rows, i, -weight, bench.sums, as_index(bench.runners_up[i]))
+            _add(rows, i, weight, space.sums, as_index(space.labels[i]))
+            if not from_scratch:
+                _add(rows, i, -weight, space.sums, as_index(space.runners_up[i]))
             n_moved += 1
-        simd.store(bench.runners_up, first, second & mask)
-        simd.store(bench.nearest, first, nearest)
-        simd.store(bench.second, first, second)
+        simd.store(space.runners_up, first, second & mask)
+        simd.store(space.nearest, first, nearest)
+        simd.store(space.second, first, second)
         cost += simd.sum_of(nearest * simd.load(rows.weights, first, TILE))
-        bench.running[tile] = cost
+        space.running[tile] = cost
     return n_moved
 
 
 @helper
-def _move_rows(rows: Packed, bench: Bench) -> tuple[int, int]:
+def _move_rows(rows: Packed, space: Workspace) -> tuple[int, int]:
     """Make Hartigan's moves among the rows near a border. Return how many were made and how many were tried."""
-    d, sums, end, n_moves = bench.points.shape[1], bench.sums, 0, 0
-    for i in range(len(bench.labels)):
-        own, other = sums[as_index(bench.labels[i]), d], sums[as_index(bench.runners_up[i]), d]
-        added = bench.second[i] * other * (own - rows.weights[i])
-        saved = bench.nearest[i] * own * (other + rows.weights[i])
-        bench.listed[as_index(end)] = i
+    d = space.points.shape[1]
+    sums = space.sums
+    end = 0
+    n_moves = 0
+    for i in range(len(space.labels)):
+        own, other = sums[as_index(space.labels[i]), d], sums[as_index(space.runners_up[i]), d]
+        added = space.second[i] * other * (own - rows.weights[i])
+        saved = space.nearest[i] * own * (other + rows.weights[i])
+        space.listed[as_index(end)] = i
         end += added < NEAR_MISS * saved
     n_tried = 0
     for _ in range(MAX_SWEEPS):
         moves_before = n_moves
         n_tried += end
         for at in range(end):
-            i = as_index(bench.listed[at])
-            a, b, weight = as_index(bench.labels[i]), as_index(bench.runners_up[i]), np.float64(rows.weights[i])
+            i = as_index(space.listed[at])
+            a = as_index(space.labels[i])
+            b = as_index(space.runners_up[i])
+            weight = np.float64(rows.weights[i])
             own, other = sums[a, d], sums[b, d]
             added = _gap(rows, i, sums, b, other) * own * (own - weight)
             saved = _gap(rows, i, sums, a, own) * other * (other + weight)
-            if (added < saved * (1 - 1e-9)) & (own - weight > rows.no_size) & (other > rows.no_size) & (weight > 0):
+            if (added < saved * (1 - 1e-9)) & (own - weight > rows.min_size) & (other > rows.min_size) & (weight > 0):
                 _add(rows, i, -weight, sums, a)
                 _add(rows, i, weight, sums, b)
-                bench.labels[i], bench.runners_up[i] = b, a
+                space.labels[i], space.runners_up[i] = b, a
                 n_moves += 1
         if n_moves == moves_before:
             break
@@ -130,37 +137,38 @@ def _move_rows(rows: Packed, bench: Bench) -> tuple[int, int]:
 
 
 @helper
-def _move_centres(rows: Packed, bench: Bench, k: int) -> None:
-    d = bench.points.shape[1]
+def _move_centres(rows: Packed, space: Workspace, k: int) -> None:
+    d = space.points.shape[1]
     for j in range(k):
-        size = bench.sums[j, d]
-        for f in range(0, d if size > rows.no_size else 0, LANES):
-            mean = simd.load(bench.sums, (j, f), LANES) * (1 / size)
-            simd.store_clipped(bench.points, (j, f), simd.convert(mean, np.float32))
+        size = space.sums[j, d]
+        for f in range(0, d if size > rows.min_size else 0, LANES):
+            mean = simd.load(space.sums, (j, f), LANES) * (1 / size)
+            simd.store_clipped(space.points, (j, f), simd.convert(mean, np.float32))
 
 
 @helper
-def _merge(bench: Bench, distances: np.ndarray, notes: np.ndarray, k: int) -> None:
-    points, m = bench.points, distances.shape[1]
+def _merge(space: Workspace, distances: np.ndarray, table: np.ndarray, k: int) -> None:
+    points = space.points
+    m = distances.shape[1]
     for first in range(0, m, TILE):
         for j in range(first, min(first + TILE, m)):
             for f in range(points.shape[1]):
-                bench.tile[f, as_index(j - first)] = points[as_index(j), f]
+                space.tile[f, as_index(j - first)] = points[as_index(j), f]
         for panel in range(0, m, PANEL):
-            scores = score_panel(SQUARED_DIFFERENCE, bench.tile, 0, points, None, panel)
+            scores = score_panel(SQUARED_DIFFERENCE, space.tile, 0, points, None, panel)
             for j in range(PANEL):
                 simd.store_clipped(distances, (panel + j, first), scores[j])
     for j in range(m):
-        notes[SIZE, j] = bench.sums[j, points.shape[1]]
-    merge_pairs(points, distances, notes, k)
+        table[SIZE, j] = space.sums[j, points.shape[1]]
+    merge_pairs(points, distances, table, k)
 
 
 @kernel
 def solve(
     rows: Packed,
-    bench: Bench,
+    space: Workspace,
     distances: np.ndarray,
-    notes: np.ndarray,
+    table: np.ndarray,
     k: int,
     pool_steps: int,
     max_steps: int,
@@ -175,31 +183,34 @@ def solve(
     """
     n_handled = 0
     for step in range(pool_steps):
-        n_handled += _assign(rows, bench, distances.shape[1], step == 0)
-        _move_centres(rows, bench, distances.shape[1])
+        n_handled += _assign(rows, space, distances.shape[1], step == 0)
+        _move_centres(rows, space, distances.shape[1])
     if pool_steps:
-        _merge(bench, distances, notes, k)
+        _merge(space, distances, table, k)
 
-    cost, n_steps, polishing = np.inf, 0, False
+    cost = np.inf
+    n_steps = 0
+    polishing = False
     while True:
-        n_moved = _assign(rows, bench, k, n_steps == 0)
+        n_moved = _assign(rows, space, k, n_steps == 0)
         n_handled += n_moved
-        gain, cost = cost - bench.running[-1], bench.running[-1]
+        gain = cost - space.running[-1]
+        cost = space.running[-1]
         if n_steps == max_steps or (polishing and not gain > POLISH * tolerance):
             break
-        if not gain > tolerance or n_moved * _FEW_MOVES <= len(bench.labels):
-            n_shifted, n_tried = _move_rows(rows, bench)
+        if not gain > tolerance or n_moved * _FEW_MOVES <= len(space.labels):
+            n_shifted, n_tried = _move_rows(rows, space)
             n_handled += n_tried
             polishing = True
             if n_moved + n_shifted == 0:
                 break
-        _move_centres(rows, bench, k)
+        _move_centres(rows, space, k)
         n_steps += 1
 
     counter = np.uint64(seed)
     for j in range(k, k + n_candidates):
-        quantile, _, counter = chance.draw(counter)
-        i = row_at(rows.weights, bench.nearest, bench.running, quantile)
-        for f in range(0, bench.points.shape[1], LANES):
-            simd.store_clipped(bench.points, (j, f), simd.load(rows.lines, (i, f), LANES))
+        quantile, _, counter = draw(counter)
+        i = row_at(rows.weights, space.nearest, space.running, quantile)
+        for f in range(0, space.points.shape[1], LANES):
+            simd.store_clipped(space.points, (j, f), simd.load(rows.lines, (i, f), LANES))
     return n_steps, n_handled

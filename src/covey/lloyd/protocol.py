@@ -1,10 +1,10 @@
-"""The pass: what Lloyd's loop, seeding and the search ask of the data, wherever its rows live.
+"""What Lloyd's loop, seeding and the search ask of the rows, wherever they are.
 
 Every answer is a small NumPy array or a number, except the labels. Squared distances, weights and costs are in the
 source's own units, which `Source.true_cost` undoes. Work is counted in rough nanoseconds.
 
-Rows in memory or on a card are `Resident`: a pass is quick, so the search runs on them. Rows in files or on a cluster
-are a plain `Source`, made of shards that are each resident for a while.
+Rows in memory or on a GPU are `Resident`: a pass is quick, so the search runs on them. Rows in files or on a cluster
+are a plain `Source`, whose blocks are each resident for a while.
 """
 
 from typing import Any, NamedTuple, Protocol, Self
@@ -106,7 +106,7 @@ class Source(Protocol):
 class Resident(Source, Protocol):
     @property
     def rows(self) -> Rows:
-        """The rows, or a few of them if they are on a card: their origin and scales serve for merging centres."""
+        """The rows, or a few of them if they are on a GPU: their origin and scales serve for merging centres."""
 
     @property
     def is_sparse(self) -> bool: ...
@@ -117,10 +117,10 @@ class Resident(Source, Protocol):
     def with_threads(self, n_threads: int) -> Self: ...
 
     def open(self, centres: np.ndarray, keep_bounds: bool = True) -> ResidentRun:
-        """A run that is not `keep_bounds` takes a step or two at most."""
+        """For a run of only a step or two, `keep_bounds=False` saves time and memory."""
 
     def subset(self, X: np.ndarray, weights: np.ndarray) -> "Resident":
-        """A source for weighted points that stand in for these rows, with its costs in the same units."""
+        """A source for a coreset of these rows, with its costs in the same units."""
 
     def pass_work(self, k: int) -> float:
         """The work of a pass that skips nothing."""

@@ -1,4 +1,4 @@
-"""Choosing the centres that a tile of narrow rows must meet, when the centres are many.
+"""Centre pruning for Hamerly's kernel: with many centres, a tile of rows is scored against only the near ones.
 
 A centre more than twice as far from a row's own centre as the row is cannot be nearer (Phillips, Acceleration of
 k-means and related clustering algorithms, 2002). Departure: rows are sorted by cluster, so that a whole tile shares
@@ -15,62 +15,69 @@ from covey.jit.compiler import helper
 from covey.jit.machine import as_index, lowest_bit, stack_matrix
 
 MAX_CENTRES = 2048  # the gaps between them take 16 MB
-_MAX_WORDS, _MAX_RANKS = MAX_CENTRES // TILE, MAX_CENTRES + 1
-_MARGIN = 2.1  # a little over 2, so that the outermost row keeps a lead
+_MAX_WORDS = MAX_CENTRES // TILE
+_MAX_RANKS = MAX_CENTRES + 1
+_MARGIN = 2.1  # a little over 2, so that the outermost row keeps a margin
 
 
-class Vicinity(NamedTuple):
-    """Both are empty if every row meets every centre."""
+class Pruning(NamedTuple):
+    """Both are empty if every row is scored against every centre."""
 
     gaps: np.ndarray  # float32 (k, k): the distances between centres, as the filter sees them
     ranks: np.ndarray  # an order of the clusters in which near ones stand together
 
 
 @helper
-def sort_by_cluster(vicinity: Vicinity, labels: np.ndarray, listed: np.ndarray, out: np.ndarray) -> None:
-    k, starts = vicinity.gaps.shape[1], stack_matrix(np.uint32, 1, _MAX_RANKS)
+def sort_by_cluster(pruning: Pruning, labels: np.ndarray, listed: np.ndarray, out: np.ndarray) -> None:
+    k = pruning.gaps.shape[1]
+    starts = stack_matrix(np.uint32, 1, _MAX_RANKS)
     for rank in range(k + 1):
         starts[0, rank] = 0
     for at in range(len(listed)):
-        starts[0, as_index(vicinity.ranks[labels[listed[at]]] + 1)] += 1
+        starts[0, as_index(pruning.ranks[labels[listed[at]]] + 1)] += 1
     for rank in range(k):
         starts[0, rank + 1] += starts[0, rank]
     for at in range(len(listed)):
-        rank = vicinity.ranks[labels[listed[at]]]
+        rank = pruning.ranks[labels[listed[at]]]
         out[starts[0, rank]] = listed[at]
         starts[0, rank] += 1
 
 
 @helper
-def pick_centres(
-    vicinity: Vicinity,
+def candidate_centres(
+    pruning: Pruning,
     labels: np.ndarray,
     listed: np.ndarray,
     tile: np.ndarray,
     points: np.ndarray,
-    blur: np.ndarray,
+    rounding: np.ndarray,
     error: float,
-    picks: np.ndarray,
+    candidates: np.ndarray,
 ) -> tuple[int, Any]:
-    """Pick whole panels for the tile of `listed` rows. Return how many centres, and how near any other can be."""
-    k, wanted = vicinity.gaps.shape[1], stack_matrix(np.int64, 1, _MAX_WORDS)
-    n_words, zeros = (k + TILE - 1) // TILE, simd.splat(0, np.float32, TILE)
+    """List whole panels of centres for the tile of `listed` rows. Return how many, and how near any other can be."""
+    k = pruning.gaps.shape[1]
+    wanted = stack_matrix(np.int64, 1, _MAX_WORDS)
+    n_words = (k + TILE - 1) // TILE
+    zeros = simd.splat(0, np.float32, TILE)
     for word in range(n_words):
         wanted[0, word] = 0
-    floor, stop = zeros, 0
+    floor = zeros
+    stop = 0
     while stop < len(listed):
-        start, own = stop, labels[listed[as_index(stop)]]
+        start = stop
+        own = labels[listed[as_index(stop)]]
         while stop < len(listed) and labels[listed[as_index(stop)]] == own:
             stop += 1
-        lanes, squares = (1 << stop) - (1 << start), zeros
+        lanes = (1 << stop) - (1 << start)
+        squares = zeros
         for f in range(points.shape[1]):
             difference = simd.load(tile, (f, 0), TILE) - points[own, f]
             squares = simd.fma(difference, difference, squares)
-        minus_radii = simd.fma(simd.sqrt(squares), -1 - error, zeros - 2 * blur[own])
+        minus_radii = simd.fma(simd.sqrt(squares), -1 - error, zeros - 2 * rounding[own])
         cutoff = -_MARGIN * simd.least_of(simd.where(lanes, minus_radii, zeros))
         beyond = simd.splat(np.inf, np.float32, TILE)
         for word in range(n_words):
-            gaps = simd.load_clipped(vicinity.gaps, (own, word * TILE), TILE)
+            gaps = simd.load_clipped(pruning.gaps, (own, word * TILE), TILE)
             near = gaps <= cutoff
             wanted[0, word] |= near
             beyond = simd.where(near, beyond, simd.minimum(gaps, beyond))
@@ -80,12 +87,12 @@ def pick_centres(
     for word in range(n_words):
         bits = wanted[0, word]
         while bits:
-            picks[as_index(count)] = j = word * TILE + lowest_bit(bits)
+            candidates[as_index(count)] = j = word * TILE + lowest_bit(bits)
             bits &= bits - 1
             count += j < k
     j = 0
     while count % PANEL:  # a repeated centre would be its own runner-up
-        picks[as_index(count)] = j
+        candidates[as_index(count)] = j
         count += j >= k or not wanted[0, as_index(j // TILE)] >> (j % TILE) & 1
         j += 1
     return count, floor

@@ -1,6 +1,6 @@
 """Greedy k-means++ (Arthur and Vassilvitskii, 2007): each new centre is the best of a few drawn by squared distance.
 
-Narrow rows are packed once and then take a quick pass for each centre. Reading wide or sparse rows costs more than
+Rows of few features are packed once, and then take a quick pass for each centre. Reading other rows costs more than
 scoring them, so there one pass scores a pool of candidates for several centres. Both draw from distances that lag
 behind and correct for that by rejection, so the seeds have the same distribution as in the paper.
 """
@@ -28,22 +28,25 @@ if TYPE_CHECKING:
 
 _PACKED_BYTES = 64 * 2**20  # beyond this, rows are packed only if that takes less memory than a pool would
 _CACHED_BYTES = 2**19  # a pool's distances take this, or a fifth of the data's size if that is more
-_LARGEST_POOL = 64
+_MAX_POOL = 64
 _MAX_ROUNDS = 5
-_BLUR = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
+_ROUNDING = 1e-10  # of the rows' squared norms: far above the squared rounding error of float32
 
 
 def kmeans_plusplus(source: "MemorySource", k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the seeds and the work that they took."""
-    rows, n = source.rows, source.shape[0]
-    seeds, work, sharp = np.empty(k, np.intp), 0.0, False
+    rows = source.rows
+    n = source.shape[0]
+    seeds = np.empty(k, np.intp)
+    work = 0.0
+    is_precise = False
     seeds[0] = rng.integers(n) if source.equal_weights else draw_indices(rows.weights, np.ones(n), 1, rng)[0]
     if _is_packed(source):
         assert isinstance(rows, DenseRows)
         tiles = pack(rows)
         work, cost = seed_tiles(tiles, seeds, rng)
-        sharp = cost > tiles.blur
-    if not sharp:
+        is_precise = cost > tiles.rounding
+    if not is_precise:
         work += _seed_in_pools(source, seeds, _n_trials(k), rng)
     return fetch_rows(source.X, seeds), work
 
@@ -56,7 +59,7 @@ def seeding_work(source: "MemorySource", k: int) -> float:
 
 def _is_packed(source: "MemorySource") -> bool:
     n, d = source.shape
-    return bounds.is_narrow(source.rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES)
+    return bounds.suits_hamerly(source.rows, 1) and (d <= PANEL or 4 * n * d <= _PACKED_BYTES)
 
 
 def _tile_pass_work(n: int, d: int, k: int) -> float:
@@ -73,7 +76,7 @@ class Tiles(NamedTuple):
     values: np.ndarray
     weights: np.ndarray  # they add up to 1, and are padded with zeros to whole tiles
     n_features: int
-    blur: float  # a cost below this may be mostly rounding error
+    rounding: float  # a cost below this may be mostly rounding error
 
 
 def pack(rows: DenseRows) -> Tiles:
@@ -81,24 +84,28 @@ def pack(rows: DenseRows) -> Tiles:
     values = aligned_zeros(-(-n // TILE) * d + QUAD, TILE, np.float32)
     weights = np.zeros(round_up(n, TILE), np.float32)
     np.multiply(rows.weights, 1 / rows.weights.sum(), out=weights[:n])
-    return Tiles(values, weights, d, _BLUR * pack_rows(rows, values, weights) + UNDERFLOW)
+    rounding = _ROUNDING * pack_rows(rows, values, weights) + UNDERFLOW
+    return Tiles(values=values, weights=weights, n_features=d, rounding=rounding)
 
 
 def seed_tiles(tiles: Tiles, seeds: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
     """Fill in the row numbers after the first. Return the work, and what the rows cost before the last seed."""
-    n, d, n_trials = len(tiles.weights), tiles.n_features, _n_trials(len(seeds))
-    n_points, nearest = round_up(1 + n_trials, PANEL), np.empty(n, np.float32)
-    nearest.fill(np.inf)  # rejects every draw until the first seed is counted
+    n = len(tiles.weights)
+    d = tiles.n_features
+    n_trials = _n_trials(len(seeds))
+    n_points = round_up(1 + n_trials, PANEL)
+    nearest = np.full(n, np.inf, np.float32)  # rejects every draw until the first seed is counted
     state = Seeding(
-        tiles.values,
-        tiles.weights,
-        nearest,
-        np.zeros(n // TILE),
-        np.zeros((n_points, d), np.float32),
-        np.zeros(n_points, np.intp),
-        aligned_zeros(n_points, TILE, np.float32),
+        tiles=tiles.values,
+        weights=tiles.weights,
+        nearest=nearest,
+        running=np.zeros(n // TILE),
+        points=np.zeros((n_points, d), np.float32),
+        trials=np.zeros(n_points, np.intp),
+        costs=aligned_zeros(n_points, TILE, np.float32),
     )
-    pass_work, stream = _tile_pass_work(n, d, len(seeds)), new_stream(rng)
+    pass_work = _tile_pass_work(n, d, len(seeds))
+    stream = new_stream(rng)
     at_once = int(BATCH_WORK / pass_work) + 1
     for n_seeds in range(1, len(seeds), at_once):
         check_deadline()
@@ -107,16 +114,20 @@ def seed_tiles(tiles: Tiles, seeds: np.ndarray, rng: np.random.Generator) -> tup
 
 
 def _seed_in_pools(source: "MemorySource", seeds: np.ndarray, n_trials: int, rng: np.random.Generator) -> float:
-    rows, n, k, dtype = source.rows, source.shape[0], len(seeds), distance_dtype(source.rows)
+    rows = source.rows
+    n = source.shape[0]
+    k = len(seeds)
+    dtype = distance_dtype(source.rows)
     affordable = max(_CACHED_BYTES, rows.values.nbytes // 5) // (n * dtype.itemsize)
-    most = max(round_up(n_trials, PANEL), min(affordable // PANEL * PANEL, _LARGEST_POOL))
-    distances = np.empty((most, n), dtype)
+    max_size = max(round_up(n_trials, PANEL), min(affordable // PANEL * PANEL, _MAX_POOL))
+    distances = np.empty((max_size, n), dtype)
 
     nearest = squared_distances(rows, fetch_rows(source.X, seeds[:1]), source.n_threads)[0]
-    n_seeds, work = 1, 0.0
+    n_seeds = 1
+    work = 0.0
     while n_seeds < k:
         check_deadline()
-        size = min(most, round_up(n_trials * min(k - n_seeds + 1, n_seeds), PANEL))  # early seeds reject the most
+        size = min(max_size, round_up(n_trials * min(k - n_seeds + 1, n_seeds), PANEL))  # early seeds reject the most
         pool = draw_indices(rows.weights, nearest, size, rng)
         squared_distances(rows, fetch_rows(source.X, pool), source.n_threads, distances[:size])
         thresholds = rng.random(size) * nearest[pool]

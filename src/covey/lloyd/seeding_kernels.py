@@ -6,10 +6,10 @@ import numpy as np
 
 from covey.core.row_kernels import DenseRows
 from covey.core.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
-from covey.jit import random_numbers as chance
 from covey.jit import simd
 from covey.jit.compiler import helper, kernel
 from covey.jit.machine import as_index
+from covey.jit.random_numbers import draw
 
 _LANES = 16
 _MAX_DRAWS = 8  # for each trial, before it is cheaper to bring `nearest` up to date
@@ -28,7 +28,8 @@ class Seeding(NamedTuple):
 @kernel
 def pack_rows(rows: DenseRows, tiles: np.ndarray, weights: np.ndarray) -> float:
     """Fill the tiles with centred rows, and return their weighted mean squared norm."""
-    (n, d), total = rows.values.shape, simd.splat(0, np.float32, TILE)
+    n, d = rows.values.shape
+    total = simd.splat(0, np.float32, TILE)
     for first in range(0, n, TILE):
         tile = tiles[first // TILE * d :]
         pack_tile(rows.values, None, first, n, rows.filter_scale, rows.filter_shift, tile)
@@ -39,24 +40,28 @@ def pack_rows(rows: DenseRows, tiles: np.ndarray, weights: np.ndarray) -> float:
 
 
 @helper
-def _fetch(state: Seeding, row: int, place: int) -> float:
+def _fetch(state: Seeding, row: int, point: int) -> float:
     """Make a row one of the points, and return its squared distance to the first."""
-    d, distance = state.points.shape[1], 0.0
+    d = state.points.shape[1]
+    distance = 0.0
     for f in range(d):
-        state.points[place, f] = state.tiles[row // TILE * d + f, row % TILE]
-        distance += (state.points[place, f] - state.points[0, f]) ** 2
-    state.trials[place] = row
+        state.points[point, f] = state.tiles[row // TILE * d + f, row % TILE]
+        distance += (state.points[point, f] - state.points[0, f]) ** 2
+    state.trials[point] = row
     return distance
 
 
 @helper
 def row_at(weights: np.ndarray, nearest: np.ndarray, running: np.ndarray, quantile: float) -> int:
     """The row at this quantile of the weighted distances, given their sum up to the end of each tile."""
-    goal, low, high = quantile * running[-1], 0, len(running) - 1
+    goal = quantile * running[-1]
+    low = 0
+    high = len(running) - 1
     while low < high:
         middle = (low + high) >> 1
         low, high = (low, middle) if goal < running[middle] else (middle + 1, high)
-    left, found = goal - (running[low - 1] if low else 0.0), low * TILE
+    left = goal - (running[low - 1] if low else 0.0)
+    found = low * TILE
     for row in range(low * TILE, (low + 1) * TILE):
         mass = weights[as_index(row)] * nearest[as_index(row)]
         found = row if (mass > 0) & (left >= 0) else found
@@ -67,11 +72,13 @@ def row_at(weights: np.ndarray, nearest: np.ndarray, running: np.ndarray, quanti
 @helper
 def _score(state: Seeding) -> None:
     """Count the newest seed in `nearest`, and find what the rows would cost with each trial."""
-    d, total = state.points.shape[1], 0.0
-    for place in range(len(state.points)):
-        simd.store(state.costs, (place, 0), simd.splat(0, np.float32, TILE))
+    d = state.points.shape[1]
+    total = 0.0
+    for point in range(len(state.points)):
+        simd.store(state.costs, (point, 0), simd.splat(0, np.float32, TILE))
     for tile in range(len(state.running)):
-        weights, nearest = simd.load(state.weights, tile * TILE, TILE), simd.load(state.nearest, tile * TILE, TILE)
+        weights = simd.load(state.weights, tile * TILE, TILE)
+        nearest = simd.load(state.nearest, tile * TILE, TILE)
         for first in range(0, len(state.points), PANEL):
             scores = score_panel(SQUARED_DIFFERENCE, state.tiles, tile * d, state.points, None, first)
             if first == 0:
@@ -91,7 +98,7 @@ def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarr
         n_drawn = as_index(0)
         _fetch(state, seeds[n_seeds - 1], n_drawn)
         for _ in range(_MAX_DRAWS * n_trials):
-            quantile, share, stream[0] = chance.draw(stream[0])
+            quantile, share, stream[0] = draw(stream[0])
             row = row_at(state.weights, state.nearest, state.running, quantile)
             n_drawn += _fetch(state, row, n_drawn + 1) >= share * state.nearest[row]
             if n_drawn == n_trials:
@@ -99,10 +106,10 @@ def add_seeds(state: Seeding, n_trials: int, stream: np.ndarray, seeds: np.ndarr
         _score(state)
         if n_drawn == n_trials:
             least = np.inf
-            for place in range(1, n_trials + 1):
-                cost = simd.sum_of(simd.load(state.costs, (place, 0), TILE))
-                if cost < least or place == 1:
-                    seeds[n_seeds], least = state.trials[place], cost
+            for point in range(1, n_trials + 1):
+                cost = simd.sum_of(simd.load(state.costs, (point, 0), TILE))
+                if cost < least or point == 1:
+                    seeds[n_seeds], least = state.trials[point], cost
             n_seeds += 1
 
 
@@ -122,7 +129,10 @@ def choose_seeds(
     The pool was drawn from `nearest` as it stood. A candidate counts only if its entry is still at least its
     threshold, a uniform share of the entry then, which makes it a draw from `nearest` as it stands now.
     """
-    n, n_tried, best, least = len(nearest), 0, 0, np.inf
+    n = len(nearest)
+    n_tried = 0
+    best = 0
+    least = np.inf
     for candidate in range(len(candidates)):
         if n_seeds == len(seeds) or nearest[candidates[candidate]] < thresholds[candidate]:
             continue
@@ -143,5 +153,7 @@ def choose_seeds(
                 )
                 simd.store_clipped(nearest, i, lesser)
             seeds[n_seeds] = candidates[best]
-            n_seeds, n_tried, least = n_seeds + 1, 0, np.inf
+            n_seeds = n_seeds + 1
+            n_tried = 0
+            least = np.inf
     return n_seeds

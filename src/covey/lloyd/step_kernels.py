@@ -1,8 +1,8 @@
 """A bounded batch of Lloyd steps, shared among any number of threads.
 
 A step has two phases: chunks of rows are assigned, then ranges of clusters are updated. Each is a task with a
-ticket. Threads claim tickets in turn, and whoever finishes a phase opens the next, so no thread depends on another
-turning up. One task adds a cluster's rows, in an order that the data decides, so threads never change a result.
+ticket. Threads claim tickets in turn, and whoever finishes a phase opens the next, so no thread waits for another
+to start. One task adds a cluster's rows, in an order that the data decides, so threads never change a result.
 """
 
 import math
@@ -23,25 +23,26 @@ from covey.jit.machine import (
     prefetch,
     stack_matrix,
 )
-from covey.lloyd import elkan_kernels as wide
-from covey.lloyd import hamerly_kernels as narrow
-from covey.lloyd import sparse_kernels as sparse
+from covey.lloyd import elkan_kernels, hamerly_kernels, sparse_kernels
+from covey.lloyd.elkan_kernels import ElkanBounds
 from covey.lloyd.exact_kernels import Clusters, Members, transfer
+from covey.lloyd.hamerly_kernels import HamerlyBounds
+from covey.lloyd.sparse_kernels import SparseBounds
 
-# Places in the `counters` array. Threads race for the first four, so the rest sit on another cache line.
+# Indices into the `counters` array. Threads race for the first four, so the rest sit on another cache line.
 CLAIMED, DONE, OPENED, FINISHED = range(4)
 ASSIGNING, PHASE_START, STEPS, SETTLED, EMPTY, SCORED_ROWS, SCORED_PAIRS, MOVED, PACKED = range(16, 25)
 CHUNK_MOVES = 32  # from here on, how many rows each chunk moved
 
 _LISTED_AT_ONCE = 512
-_PATIENCE = 2_000_000  # nanoseconds before an idle thread leaves the rest to the others
+_MAX_IDLE = 2_000_000  # nanoseconds before an idle thread leaves the rest to the others
 _MAX_LOST = 1e6  # a sum that has lost this many times what it holds is built again: it may be all rounding error
 
-Bounds = narrow.NarrowBounds | sparse.SparseBounds | wide.WideBounds
-_KINDS: dict[type, Any] = {narrow.NarrowBounds: narrow, sparse.SparseBounds: sparse, wide.WideBounds: wide}
+Bounds = HamerlyBounds | SparseBounds | ElkanBounds
+_KINDS: dict[type, Any] = {HamerlyBounds: hamerly_kernels, SparseBounds: sparse_kernels, ElkanBounds: elkan_kernels}
 _assign = by_type({kind: module.assign for kind, module in _KINDS.items()})
 _pack_centre = by_type({kind: module.pack_centre for kind, module in _KINDS.items()})
-_loosen = by_type({kind: module.loosen for kind, module in _KINDS.items()})
+_update_bounds = by_type({kind: module.update_bounds for kind, module in _KINDS.items()})
 
 
 @helper
@@ -86,21 +87,25 @@ def _apply_moves(
             while at < stop and n_listed < _LISTED_AT_ONCE - 1:
                 i = members.moved[as_index(at)]
                 for j, sign in ((members.labels[i], 1), (members.previous[as_index(at)], -1)):
-                    place = as_index(n_listed)
-                    listed[place, 0], listed[place, 1], listed[place, 2] = i, j, sign
+                    entry = as_index(n_listed)
+                    listed[entry, 0] = i
+                    listed[entry, 1] = j
+                    listed[entry, 2] = sign
                     n_listed += (first <= j) & (j < last)
                 at += 1
-            for place in range(n_listed):
-                upcoming = as_index(listed[min(place + 8, n_listed - 1), 0])
+            for entry in range(n_listed):
+                upcoming = as_index(listed[min(entry + 8, n_listed - 1), 0])
                 prefetch_row(rows, upcoming)
                 prefetch(rows.weights, upcoming)
-                change: Any = np.intp(listed[place, 2])
-                transfer(rows, as_index(listed[place, 0]), clusters, as_index(listed[place, 1]), change)
+                change: Any = np.intp(listed[entry, 2])
+                transfer(rows, as_index(listed[entry, 0]), clusters, as_index(listed[entry, 1]), change)
 
 
 @helper
 def _end_step(clusters: Clusters, counters: np.ndarray, tolerance: float) -> None:
-    squared_shift, n_empty, n_moved = 0.0, 0, 0
+    squared_shift = 0.0
+    n_empty = 0
+    n_moved = 0
     for j in range(len(clusters.tally)):
         squared_shift += clusters.tally[j].squared_shift
         clusters.tally[j].squared_shift = 0.0
@@ -108,12 +113,13 @@ def _end_step(clusters: Clusters, counters: np.ndarray, tolerance: float) -> Non
     for at in range(CHUNK_MOVES, len(counters)):
         n_moved += counters[at]
         counters[at] = 0
-    counters[SETTLED], counters[EMPTY] = squared_shift <= tolerance or n_moved == 0, n_empty
+    counters[SETTLED] = squared_shift <= tolerance or n_moved == 0
+    counters[EMPTY] = n_empty
     counters[MOVED] += n_moved
 
 
 # What a step does with its new labels
-LABEL, TALLY, MOVE, MOVE_ON_SPHERE = range(4)
+LABEL, SUM, MOVE, MOVE_ON_SPHERE = range(4)
 
 
 @kernel
@@ -145,7 +151,7 @@ def run_steps(
             return
         if ticket >= opened or not atomic_claim(counters, CLAIMED, ticket):
             if not leave_at:
-                leave_at = nanoseconds() + _PATIENCE
+                leave_at = nanoseconds() + _MAX_IDLE
             elif nanoseconds() > leave_at:
                 return
             pause()
@@ -156,9 +162,8 @@ def run_steps(
         if counters[ASSIGNING]:
             start = task * chunk_size
             stop = min(start + chunk_size, len(members.labels))
-            counters[CHUNK_MOVES + task], n_rows, n_pairs = _assign(
-                bounds, rows, clusters, members, start, stop, scratch
-            )
+            n_moved, n_rows, n_pairs = _assign(bounds, rows, clusters, members, start, stop, scratch)
+            counters[CHUNK_MOVES + task] = n_moved
             atomic_add(counters, SCORED_ROWS, n_rows)
             atomic_add(counters, SCORED_PAIRS, n_pairs)
         else:
@@ -184,7 +189,7 @@ def run_steps(
             counters[STEPS] += 1
             atomic_add(counters, OPENED, n_parts)
             continue
-        _loosen(bounds, rows, clusters)
+        _update_bounds(bounds, rows, clusters)
         _end_step(clusters, counters, tolerance)
         counters[PACKED] = counters[ASSIGNING] = 1
         if counters[STEPS] >= max_steps or (counters[STEPS] and counters[SETTLED] + counters[EMPTY]):

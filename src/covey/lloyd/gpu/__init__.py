@@ -1,1 +1,5 @@
-"""K-means passes on a CUDA card. Importing anything here but `card` needs the `gpu` extra."""
+"""K-means on a CUDA GPU, in Triton. Importing any module here needs the `gpu` extra.
+
+`blocks` is the way in. A `GpuSource` prepares its rows (`survey`) and opens a `GpuRun`, whose step launches
+`assignment_kernels` and then `update_kernels`. Kernels never allocate, and read their amount of work from the GPU.
+"""

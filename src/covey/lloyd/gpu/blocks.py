@@ -48,7 +48,8 @@ def block_distances(block: Block, centres: np.ndarray, cosine: bool) -> torch.Te
     X = to_gpu(block.X, block.gpu)
     home = X.device if X is block.X else "cpu"
     rows = survey(X, cosine, _check_centres(X, centres) == np.float64)
-    origin, points = rows.frame[:-1].double(), upload(centres, X.device).double()
+    origin = rows.frame[:-1].double()
+    points = upload(centres, X.device).double()
     centred = points - origin
     norms = centred.square().sum(1)
     distances = torch.empty((len(X), len(centres)), dtype=tensor_type(centre_type(X)), device=home)

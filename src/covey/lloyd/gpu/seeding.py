@@ -1,7 +1,7 @@
-"""Greedy k-means++ (Arthur and Vassilvitskii, 2007) on a card, many seeds to a round.
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007) on a GPU, many seeds to a round.
 
-Each seed is the best of a few candidates drawn by squared distance. A card cannot wait for one seed at a time, so a
-round holds many such contests. A winner is kept if the round's earlier winners leave it most of its gain.
+Each seed is the best of a few candidates drawn by squared distance. A GPU cannot wait for one seed at a time, so a
+round draws for many seeds at once. A winner is kept if the round's earlier winners leave it most of its gain.
 """
 
 import math
@@ -9,13 +9,13 @@ import math
 import numpy as np
 import torch
 
-from covey.lloyd.gpu.sampling import draw_indices
+from covey.backends.gpu import upload
 
 MAX_POINTS = 2**15  # in the sample that seeds come from, unless the seeds are very many
 _MAX_DISTANCES = 2**26  # in one round
 _MAX_TRIALS = 6
 _KEPT_GAIN = 0.75
-_BLUR = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
+_ROUNDING = 2.0**-44  # of the squared norms: a product in float64 cannot tell less than this from zero
 _ROUND_WORK = 300_000
 
 
@@ -35,23 +35,26 @@ def choose_seeds(
     """Return the numbers of k of these float64 points, which lie round the origin, their cost, and the work."""
     m, d = points.shape
     n_trials = min(2 + int(math.log(k)), _MAX_TRIALS)
-    norms = points.square().sum(1) * (1 - _BLUR)
+    norms = points.square().sum(1) * (1 - _ROUNDING)
     # A candidate's row of the first times a point's row of the second is how much nearer it would bring that point.
     ones = torch.ones_like(norms)
-    offers, needs = torch.column_stack([2 * points, -norms, ones]), torch.column_stack([points, ones, ones])
+    offers = torch.column_stack([2 * points, -norms, ones])
+    needs = torch.column_stack([points, ones, ones])
     seeds = [draw_indices(weights, rng.random(1))]
-    nearest, n_seeds, work = _squared_distances(points, norms, seeds[0])[0], 1, _ROUND_WORK / 2
+    nearest = _squared_distances(points, norms, seeds[0])[0]
+    n_seeds = 1
+    work = _ROUND_WORK / 2
     while n_seeds < k:
         masses = weights * nearest
         if not masses.any():  # there are fewer distinct points than seeds
             seeds.append(draw_indices(weights, rng.random(k - n_seeds)))
             break
-        n_contests = max(min(k - n_seeds, 1 + n_seeds, _MAX_DISTANCES // (m * n_trials)), 1)
-        candidates = draw_indices(masses, rng.random(n_contests * n_trials))
+        n_groups = max(min(k - n_seeds, 1 + n_seeds, _MAX_DISTANCES // (m * n_trials)), 1)
+        candidates = draw_indices(masses, rng.random(n_groups * n_trials))
         needs[:, -1] = nearest - norms
         gains = (offers[candidates] @ needs.T).clamp_(min=0)
-        totals, places = (gains @ weights).view(n_contests, n_trials).max(1)
-        winners = places + torch.arange(0, len(candidates), n_trials, device=points.device)
+        totals, positions = (gains @ weights).view(n_groups, n_trials).max(1)
+        winners = positions + torch.arange(0, len(candidates), n_trials, device=points.device)
 
         gains = gains[winners]
         gains[1:] -= gains.cummax(0).values[:-1]
@@ -60,3 +63,20 @@ def choose_seeds(
         n_seeds += len(seeds[-1])
         work += _ROUND_WORK + len(candidates) * m * (0.015 + 5e-5 * d)
     return torch.cat(seeds), float((weights * nearest).sum()), work
+
+
+def draw_indices(masses: torch.Tensor, quantiles: np.ndarray) -> torch.Tensor:
+    """The rows at these quantiles of the masses, some of which must be above zero.
+
+    The running total is in integers, because a GPU's running totals of floats do not repeat.
+    """
+    ticks = (masses / masses.max() * 2.0 ** (62 - len(masses).bit_length())).ceil_().long().cumsum(0)
+    targets = (upload(quantiles, masses.device) * ticks[-1]).long()
+    return torch.searchsorted(ticks, torch.minimum(targets, ticks[-1] - 1), right=True)
+
+
+def draw_distinct(weights: torch.Tensor, count: int, rng: np.random.Generator) -> torch.Tensor:
+    """Different rows, by weight: those with the least exponential keys (Efraimidis and Spirakis, 2006)."""
+    generator = torch.Generator(weights.device).manual_seed(int(rng.integers(2**62)))
+    waits = torch.empty_like(weights).exponential_(generator=generator) / weights
+    return waits.nan_to_num_(torch.inf, torch.inf).topk(count, largest=False).indices.sort().values

@@ -1,4 +1,4 @@
-"""A source whose rows are all on a card."""
+"""A source whose rows are all on a GPU."""
 
 import copy
 import functools
@@ -13,10 +13,8 @@ from covey.core.row_kernels import Rows
 from covey.core.rows import quartile_ranges, robust_variance, wrap_rows
 from covey.core.sampling import systematic_quantiles
 from covey.lloyd.gpu.run import CALL_WORK, STEP_WORK, GpuRun
-from covey.lloyd.gpu.sampling import draw_distinct, draw_indices
-from covey.lloyd.gpu.seeding import MAX_POINTS, choose_seeds
-from covey.lloyd.gpu.sums import Digits, digits_for
-from covey.lloyd.gpu.survey import survey
+from covey.lloyd.gpu.seeding import MAX_POINTS, choose_seeds, draw_distinct, draw_indices
+from covey.lloyd.gpu.survey import Digits, digits_for, survey
 from covey.lloyd.seeding import kmeans_parallel
 
 _MIN_WEIGHT = 2.0**-400  # of the greatest
@@ -44,47 +42,56 @@ class GpuSource:
         spherical: bool = False,
         labels_on_host: bool = True,
     ) -> None:
-        self.shape, self.dtype, self.n_threads = (len(X), X.shape[1]), dtype, n_threads
-        self.spherical, self.labels_on_host = spherical or cosine, labels_on_host
+        self.shape = (len(X), X.shape[1])
+        self.dtype = dtype
+        self.n_threads = n_threads
+        self.spherical = spherical or cosine
+        self.labels_on_host = labels_on_host
         self.survey = survey(X, cosine, dtype == np.float64)
-        self._aimless_cost, self._stands_for = 0.0, self.shape[0]
-        if self.survey.factors is not None and not (aimed := self.survey.factors > 0).all():
-            weights = aimed.new_ones(len(X), dtype=torch.float64) if weights is None else weights
-            self._aimless_cost, weights = float(weights[~aimed].sum()), weights * aimed
+        self._zero_rows_cost = 0.0
+        self._n_represented = self.shape[0]
+        if self.survey.factors is not None and not (is_nonzero := self.survey.factors > 0).all():
+            weights = is_nonzero.new_ones(len(X), dtype=torch.float64) if weights is None else weights
+            self._zero_rows_cost = float(weights[~is_nonzero].sum())
+            weights = weights * is_nonzero
 
-        self.weights, self.weight_unit, self._least_weight, self.n_active = None, 1.0, 1.0, len(X)
+        self.weights = None
+        self.weight_unit = 1.0
+        self._min_weight = 1.0
+        self.n_active = len(X)
         if weights is not None:
             counts = weights > 0
             facts = weights.max(), weights.where(counts, math.inf).min(), counts.sum(dtype=torch.float64)
             greatest, least, n_active = torch.stack(facts).tolist()
             self.weight_unit = 2.0 ** min(max(math.frexp(greatest)[1], -1000), 1023)  # so that dividing is exact
             self.n_active = int(n_active)
-            self._least_weight = min(max(least / self.weight_unit, _MIN_WEIGHT), 1.0)
-            self.weights = (weights / self.weight_unit).clamp_(min=self._least_weight).mul_(counts)
+            self._min_weight = min(max(least / self.weight_unit, _MIN_WEIGHT), 1.0)
+            self.weights = (weights / self.weight_unit).clamp_(min=self._min_weight).mul_(counts)
 
     @functools.cached_property
     def digits(self) -> Digits:
-        return digits_for(self.survey, self._least_weight, self.dtype)
+        return digits_for(self.survey, self._min_weight, self.dtype)
 
     @functools.cached_property
     def rows(self) -> Rows:
         sample = self.survey.sample.astype(self.dtype)
-        return wrap_rows(sample, np.ones(len(sample)), sample[len(sample) // 2], self.survey.greatest_peak)
+        return wrap_rows(sample, np.ones(len(sample)), sample[len(sample) // 2], self.survey.max_peak)
 
     @functools.cached_property
     def spread(self) -> float:
-        picked = slice(None, None, self.shape[0] // _SPREAD_SAMPLE + 1)
-        points = self._points(picked)
+        indices = slice(None, None, self.shape[0] // _SPREAD_SAMPLE + 1)
+        points = self._points(indices)
         if self.weights is None:
             variance = float(points.var(0, correction=0).sum())
         else:
-            shares = (self.weights[picked] / self.weights[picked].sum()).nan_to_num_()[:, None]
+            shares = (self.weights[indices] / self.weights[indices].sum()).nan_to_num_()[:, None]
             variance = float((shares * (points - (shares * points).sum(0)).square()).sum())
         return robust_variance(variance, quartile_ranges(self.survey.sample)) / self.shape[1]
 
-    def _points(self, picked: torch.Tensor | slice) -> torch.Tensor:
-        points, factors = self.survey.X[picked].double(), self.survey.factors
-        return points if factors is None else points * factors[picked, None]
+    def _points(self, indices: torch.Tensor | slice) -> torch.Tensor:
+        points = self.survey.X[indices].double()
+        factors = self.survey.factors
+        return points if factors is None else points * factors[indices, None]
 
     def fetch(self, indices: torch.Tensor) -> np.ndarray:
         points = self._points(indices)
@@ -99,15 +106,13 @@ class GpuSource:
         return twin
 
     def subset(self, X: np.ndarray, weights: np.ndarray) -> "GpuSource":
-        card = self.survey.X.device
-        summary = GpuSource(
-            upload(X, card), upload(weights, card), self.dtype, self.n_threads, spherical=self.spherical
-        )
-        summary._stands_for = self.shape[0]
+        gpu = self.survey.X.device
+        summary = GpuSource(upload(X, gpu), upload(weights, gpu), self.dtype, self.n_threads, spherical=self.spherical)
+        summary._n_represented = self.shape[0]
         return summary
 
     def row_work(self, k: int) -> float:
-        """The work of scoring one row: a guess from an H100's bandwidth and arithmetic, the same on every card."""
+        """The work of scoring one row: a guess from an H100's bandwidth and arithmetic, the same on every GPU."""
         return 0.03 + 1e-3 * self.shape[1] + k * (3e-4 + 4e-6 * self.shape[1])
 
     def pass_work(self, k: int) -> float:
@@ -115,8 +120,8 @@ class GpuSource:
 
     def default_work(self, k: int) -> float:
         """A few solutions. A summary gets a few passes' worth: its steps take as long as their launches."""
-        if self._stands_for > self.shape[0]:
-            return 1e6 + _SUMMARY_PASSES * self._stands_for * self.row_work(k)
+        if self._n_represented > self.shape[0]:
+            return 1e6 + _SUMMARY_PASSES * self._n_represented * self.row_work(k)
         return 2e7 + 3e4 * k + 100 * self.pass_work(k)
 
     def open(self, centres: np.ndarray, keep_bounds: bool = True) -> GpuRun:
@@ -139,7 +144,8 @@ class GpuSource:
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """k-means++ on few rows, and `kmeans_parallel` on many."""
-        size, weights = max(4 * k, min(4096 + 16 * k, MAX_POINTS)), self.all_weights()
+        size = max(4 * k, min(4096 + 16 * k, MAX_POINTS))
+        weights = self.all_weights()
         if self.n_active <= size:
             active = weights.nonzero()[:, 0]
             if self.n_active <= k:
@@ -165,4 +171,4 @@ class GpuSource:
         return seeds, work
 
     def true_cost(self, cost: float) -> float:
-        return cost if self.survey.factors is None else cost / 2 + self._aimless_cost
+        return cost if self.survey.factors is None else cost / 2 + self._zero_rows_cost

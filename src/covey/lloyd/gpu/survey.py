@@ -7,13 +7,12 @@ import numpy as np
 import torch
 
 from covey.backends.gpu import download, upload
-from covey.core.rows import central_rows, unit_rows
+from covey.core.rows import central_rows, not_finite, unit_rows
 from covey.core.sampling import scattered_rows
 from covey.jit.machine import round_up
-from covey.lloyd.gpu.kernels.launch import Launch
-from covey.lloyd.gpu.kernels.rows import survey_rows
+from covey.lloyd.gpu.launch import Launch, n_tiles, plain_tile
+from covey.lloyd.gpu.row_kernels import survey_rows
 from covey.lloyd.gpu.seeding import seeding_bytes
-from covey.lloyd.gpu.tiles import n_tiles, plain_tile
 
 _BYTES_PER_ROW = 128
 _SAMPLE = 33
@@ -22,21 +21,23 @@ _FLOAT32_FRAMES = 1e-30, 1e30
 _HALF_ROUNDING = 2.0**-12  # of a vector's length, when its values are rounded to float16
 _MIN_HALF = 2.0**-8  # smaller centres would lose digits in float16
 _TYPICAL_EXPONENT = 3  # in the frame, which leaves float16 room for values 8,000 times as large
+_MAX_BITS = 50  # that rounding in float64 leaves for a digit
+_MAX_RANGE = 2.0**400  # of the values; smaller ones are lost in any sum of squares
 
 
 class Survey(NamedTuple):
-    """See `kernels.rows` and `kernels.assignment` for the names."""
+    """See `row_kernels` and `assignment_kernels` for the names."""
 
     X: torch.Tensor
     factors: torch.Tensor | None
     frame: torch.Tensor
-    packed: torch.Tensor | None  # None if the card has no room for it
+    packed: torch.Tensor | None  # None if the GPU has no room for it
     terms: torch.Tensor
     rounding: float
     slack: float
     sample: np.ndarray  # a few rows, sorted column by column
-    least_peak: float  # of the rows' largest magnitudes, leaving out rows of zeros
-    greatest_peak: float
+    min_peak: float  # of the rows' largest magnitudes, leaving out rows of zeros
+    max_peak: float
 
 
 def drift_for(d: int) -> float:
@@ -83,32 +84,35 @@ def _refuse_values(X: torch.Tensor, peaks: torch.Tensor, tile_rows: int) -> None
     start = int(download(peaks[:, 0]).argmax()) * tile_rows
     tile = download(X[start : start + tile_rows].double())
     row = int(np.isfinite(tile).all(axis=1).argmin())
-    cause = "NaN" if np.isnan(tile[row]).any() else "infinity"
-    raise ValueError(
-        f"Input X contains {cause}, first in row {start + row} (counting from 0). Fill it or drop the row."
-    )
+    raise not_finite(tile[row], start + row)
 
 
 def survey(X: torch.Tensor, cosine: bool, is_double: bool) -> Survey:
     """Raises if a value is not finite. `is_double` says that the rows or the centres are float64."""
-    (n, d), sample = X.shape, _sample_of(X, cosine)
+    n, d = X.shape
+    sample = _sample_of(X, cosine)
     columns = central_rows(sample)
     origin = columns[len(columns) // 2]
     typical = _typical_peak(deviations := sample - origin)
     if not cosine and _serves_as_it_is(X, origin, deviations, typical):
-        frame, packed, copy, rounding = np.append(np.zeros(d), 1.0), X, None, 1.01 * drift_for(d)
+        frame = np.append(np.zeros(d), 1.0)
+        packed = X
+        copy = None
+        rounding = 1.01 * drift_for(d)
     else:
         frame = np.append(origin, 2.0 ** min(_TYPICAL_EXPONENT - math.frexp(typical)[1], 1000))
         packed = copy = _room_for_copy(X)
         rounding = _HALF_ROUNDING + drift_for(d)
     is_ordinary = _FLOAT32_FRAMES[0] < frame[-1] and np.abs(frame).max() < _FLOAT32_FRAMES[1]
-    on_card = upload(frame.astype(np.float32) if is_ordinary and not (cosine or is_double) else frame, X.device)
+    on_gpu = upload(frame.astype(np.float32) if is_ordinary and not (cosine or is_double) else frame, X.device)
 
-    rows, features = plain_tile(round_up(d, 8), 4096 if on_card.dtype == torch.float32 else 2048)
+    rows, features = plain_tile(round_up(d, 8), 4096 if on_gpu.dtype == torch.float32 else 2048)
     factors = X.new_empty(n, dtype=torch.float64) if cosine else None
-    terms, peaks = X.new_empty((n, 2), dtype=torch.float32), on_card.new_empty((n_tiles(n, rows), 2))
-    arrays, shape = (X, factors, on_card, copy, terms, peaks), (d, round_up(d, 8), slack_for(d), rows, features)
-    Launch(survey_rows, len(peaks), *arrays, n, drift_for(d), rounding, *shape)()
+    terms = X.new_empty((n, 2), dtype=torch.float32)
+    peaks = on_gpu.new_empty((n_tiles(n, rows), 2))
+    buffers = {"X": X, "factors": factors, "frame": on_gpu, "packed": copy, "terms": terms, "peaks": peaks}
+    constants = {"D": d, "WIDTH": round_up(d, 8), "SLACK": slack_for(d), "ROWS": rows, "FEATURES": features}
+    Launch(survey_rows, len(peaks), buffers | constants, n=n, drift=drift_for(d), rounding=rounding)()
 
     greatest, minus_least = peaks.amax(0).tolist()
     if greatest == math.inf:
@@ -118,5 +122,41 @@ def survey(X: torch.Tensor, cosine: bool, is_double: bool) -> Survey:
         if peak and not _MAGNITUDES[0] < peak < _MAGNITUDES[1]:
             raise ValueError(f"A row's values reach {peak:.3g}. Rescale them: rows on a GPU need 1e-100 to 1e100.")
     if cosine:
-        least, greatest = d**-0.5, 1.0
-    return Survey(X, factors, on_card, packed, terms, rounding, slack_for(d), columns, least, greatest)
+        least = d**-0.5
+        greatest = 1.0
+    return Survey(
+        X=X,
+        factors=factors,
+        frame=on_gpu,
+        packed=packed,
+        terms=terms,
+        rounding=rounding,
+        slack=slack_for(d),
+        sample=columns,
+        min_peak=least,
+        max_peak=greatest,
+    )
+
+
+class Digits(NamedTuple):
+    """The fixed-point format of the clusters' sums: see `update_kernels`."""
+
+    n_digits: int
+    unit: float
+    base: float
+    on_gpu: torch.Tensor  # the unit and the base
+
+
+def digits_for(rows: Survey, min_weight: float, dtype: np.dtype) -> Digits:
+    """Enough to hold the lightest row, the shortest row and the smallest feature to the precision of `dtype`.
+
+    The greatest weight is near 1.
+    """
+    bits = min(62 - len(rows.X).bit_length(), _MAX_BITS)
+    exponent = math.frexp(rows.max_peak)[1]
+    typical = np.abs(rows.sample[[len(rows.sample) // 4, len(rows.sample) * 3 // 4]]).max(axis=0)
+    finest = typical.min(where=typical > 0, initial=rows.min_peak or 1.0)
+    span = min(2.0**exponent / finest, _MAX_RANGE) / min_weight
+    count = math.ceil((math.log2(span) + np.finfo(dtype).nmant + 1) / bits)
+    unit, base = 2.0 ** (bits - exponent), 2.0**bits
+    return Digits(n_digits=count, unit=unit, base=base, on_gpu=upload(np.array([unit, base]), rows.X.device))

@@ -11,8 +11,7 @@ over the copies, so that few wait for the same address.
 import triton
 import triton.language as tl
 
-from covey.lloyd.gpu.kernels.rows import into_frame, load_rows, norm_of, squared_norm_below, store_rows, to_half
-from covey.lloyd.gpu.kernels.status import (
+from covey.lloyd.gpu.row_kernels import (
     EMPTY,
     MOVED,
     N_BOTH,
@@ -22,9 +21,15 @@ from covey.lloyd.gpu.kernels.status import (
     SETTLED,
     STEPS,
     STOPPED,
+    into_frame,
     listed,
+    load_rows,
     n_doubtful,
     n_moved,
+    norm_of,
+    squared_norm_below,
+    store_rows,
+    to_half,
 )
 
 MAX_COPIES = tl.constexpr(8)
@@ -106,7 +111,8 @@ def add_sorted(
         cluster = tl.load(sorted_labels + start).to(tl.int32)
         stop = tl.minimum(tl.load(ends + cluster), end)
         for place in range(n_digits):
-            totals, masses = tl.zeros((ROWS, FEATURES), tl.int64), tl.zeros((ROWS,), tl.int64)
+            totals = tl.zeros((ROWS, FEATURES), tl.int64)
+            masses = tl.zeros((ROWS,), tl.int64)
             for first in tl.range(start, stop, ROWS, loop_unroll_factor=4):
                 live = first + tl.arange(0, ROWS) < stop
                 rows = tl.load(order + first + tl.arange(0, ROWS), mask=live, other=0)
@@ -136,7 +142,9 @@ def transfer_moved(
     FEATURES: tl.constexpr,
 ) -> None:
     length = n_moved(status)
-    unit, base, copy = tl.load(units), tl.load(units + 1), tl.program_id(0) % n_copies
+    unit = tl.load(units)
+    base = tl.load(units + 1)
+    copy = tl.program_id(0) % n_copies
     for start in range(tl.program_id(0) * ROWS, length, tl.num_programs(0) * ROWS):
         rows, earlier, live = listed(moved, start, length, ROWS)
         own = tl.load(labels + rows)
@@ -166,11 +174,9 @@ def _totals(
     D: tl.constexpr,
 ) -> tl.tensor:
     """These clusters' sums in the columns before `end`, as multiples of the first digit."""
-    copies, clusters, columns = (
-        tl.arange(0, MAX_COPIES)[:, None, None],
-        clusters[None, :, None],
-        columns[None, None, :],
-    )
+    copies = tl.arange(0, MAX_COPIES)[:, None, None]
+    clusters = clusters[None, :, None]
+    columns = columns[None, None, :]
     mask = (copies < n_copies) & (clusters < k) & (columns < end)
     totals = tl.zeros((clusters.shape[1], columns.shape[2]), tl.float64)
     for from_last in range(n_digits):
@@ -206,7 +212,9 @@ def renew_centres(
     """Weigh the clusters, put their centres at their means if `moving`, and pack the centres for scoring."""
     if tl.load(status + STOPPED) == 0:
         clusters = (tl.program_id(0) * CENTRES + tl.arange(0, CENTRES)).to(tl.int64)
-        unit, base, live = tl.load(units), tl.load(units + 1), clusters < k
+        unit = tl.load(units)
+        base = tl.load(units + 1)
+        live = clusters < k
         size = tl.sum(_totals(sums, base, clusters, D + tl.arange(0, 1), D + 1, k, n_copies, n_digits, D), 1) / base
         divisors = (size * unit)[:, None]
         if SPHERICAL:
@@ -255,7 +263,9 @@ def end_step(
 ) -> None:
     """One program: find how far each cluster's gaps narrow, empty the lists, and decide whether to stop."""
     if tl.load(status + STOPPED) == 0:
-        total, largest, n_empty = tl.zeros((), tl.float64), tl.zeros((), tl.float64), tl.zeros((), tl.int32)
+        total = tl.zeros((), tl.float64)
+        largest = tl.zeros((), tl.float64)
+        n_empty = tl.zeros((), tl.int32)
         for first in range(0, k, CENTRES):
             clusters = first + tl.arange(0, CENTRES)
             shifts = tl.load(squared_shifts + clusters, mask=clusters < k, other=0.0)

@@ -1,4 +1,4 @@
-"""Choosing a card, with PyTorch's answers mocked."""
+"""Choosing a GPU, with PyTorch's answers mocked."""
 
 import sys
 import sysconfig
@@ -14,8 +14,8 @@ from covey.backends.device import gpu_for
 
 
 @pytest.fixture
-def cards(monkeypatch):
-    """The compute capability of each card."""
+def gpus(monkeypatch):
+    """The compute capability of each GPU."""
     capabilities = []
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
@@ -32,7 +32,7 @@ def fit(device="cuda"):
     return covey.KMeans(2, device=device).fit(np.eye(3))
 
 
-def test_a_missing_gpu_is_an_error(cards, monkeypatch):
+def test_a_missing_gpu_is_an_error(gpus, monkeypatch):
     with pytest.raises(RuntimeError, match=r"PyTorch finds none.*device='cpu'"):
         fit()
     with pytest.raises(RuntimeError, match="PyTorch finds none"):
@@ -43,8 +43,8 @@ def test_a_missing_gpu_is_an_error(cards, monkeypatch):
 
 
 @pytest.mark.parametrize("module", ["torch", "triton"])
-def test_a_missing_extra_is_an_error(cards, monkeypatch, module):
-    cards.append(9)
+def test_a_missing_extra_is_an_error(gpus, monkeypatch, module):
+    gpus.append(9)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"needs {module}.*\[gpu\]"):
         fit()
@@ -54,8 +54,8 @@ def test_a_missing_extra_is_an_error(cards, monkeypatch, module):
     ("compiler", "cause"),
     [("no-such-compiler", "a C compiler, and finds no no-such"), (sys.executable, r"no Python\.h")],
 )
-def test_a_missing_build_tool_is_an_error_if_triton_needs_it(cards, monkeypatch, tmp_path, compiler, cause):
-    cards.append(9)
+def test_a_missing_build_tool_is_an_error_if_triton_needs_it(gpus, monkeypatch, tmp_path, compiler, cause):
+    gpus.append(9)
     monkeypatch.setenv("CC", compiler)
     monkeypatch.setattr(sysconfig, "get_path", lambda *names: tmp_path)
     driver = mock.Mock()
@@ -66,8 +66,8 @@ def test_a_missing_build_tool_is_an_error_if_triton_needs_it(cards, monkeypatch,
         fit()
 
 
-def test_a_device_names_a_card(cards):
-    cards += [9, 8, 7]
+def test_a_device_names_a_gpu(gpus):
+    gpus += [9, 8, 7]
     assert gpu_for("cuda", None) == torch.device("cuda:0")
     assert gpu_for(torch.device("cuda:1"), None) == torch.device("cuda:1")
     assert gpu_for(torch.device("cpu"), None) is None
@@ -79,12 +79,12 @@ def test_a_device_names_a_card(cards):
         fit("gpu")
 
 
-def test_a_tensor_stays_on_its_card(cards):
-    class OnSecondCard(torch.Tensor):
+def test_a_tensor_stays_on_its_gpu(gpus):
+    class OnSecondGpu(torch.Tensor):
         is_cuda, device = True, torch.device("cuda:1")
 
-    cards += [9, 9]
-    tensor = OnSecondCard()
+    gpus += [9, 9]
+    tensor = OnSecondGpu()
     assert gpu_for(None, tensor) == gpu_for("cuda", tensor) == tensor.device
     with pytest.raises(ValueError, match="X is on cuda:1"):
         gpu_for("cuda:0", tensor)

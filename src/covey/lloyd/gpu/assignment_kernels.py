@@ -19,8 +19,20 @@ import triton
 import triton.language as tl
 from triton.language.target_info import cuda_capability_geq
 
-from covey.lloyd.gpu.kernels.rows import LARGEST_NORM, into_frame, load_rows, squared_distances, to_half
-from covey.lloyd.gpu.kernels.status import N_BOTH, N_STALE, STOPPED, entries_for, listed, n_doubtful, reserve
+from covey.lloyd.gpu.row_kernels import (
+    MAX_NORM,
+    N_BOTH,
+    N_STALE,
+    STOPPED,
+    entries_for,
+    into_frame,
+    listed,
+    load_rows,
+    n_doubtful,
+    reserve,
+    squared_distances,
+    to_half,
+)
 
 _NONE = tl.constexpr(2**31 - 1)
 _KEY_PRECISION = tl.constexpr(2.0**-15)  # a key gives its last 7 bits at most to the centre's place in its tile
@@ -122,7 +134,8 @@ def score_stale(
     DEPTH: tl.constexpr,
     ONE_TILE: tl.constexpr,
 ) -> None:
-    length, lanes = tl.load(status + N_STALE).to(tl.int32), tl.arange(0, CENTRES)
+    length = tl.load(status + N_STALE).to(tl.int32)
+    lanes = tl.arange(0, CENTRES)
     # For Blackwell, Triton 3.6 and 3.7 fail to compile a loop over the centres that is known to run once.
     ONCE: tl.constexpr = ONE_TILE and not cuda_capability_geq(10)
     if WIDTH <= DEPTH and not ONE_TILE:
@@ -152,17 +165,17 @@ def score_stale(
         upper += 2 * reach * tl.load(errors + best) + 3 * SLACK * (squares + tl.load(norms + best))
         lower = (tl.maximum(second, 0) & -CENTRES).to(tl.float32, bitcast=True)
         gap = tl.sqrt(lower) * (1 - 2.0**-20) - tl.sqrt(upper) * (1 + 2.0**-20)
-        gap = tl.where(upper < LARGEST_NORM * LARGEST_NORM / 4, gap, 0.0)
+        gap = tl.where(upper < MAX_NORM * MAX_NORM / 4, gap, 0.0)
         tl.store(labels + rows, best, mask=live)
         tl.store(gaps + rows, gap, mask=live)
         counts = tl.where(gap <= 0, live.to(tl.int64), _has_moved(best, earlier).to(tl.int64) << 32)
-        places = reserve(status + N_BOTH, counts)
-        targets = tl.where(counts == 1, doubtful + places.to(tl.int32), moved + (places >> 32))
+        positions = reserve(status + N_BOTH, counts)
+        targets = tl.where(counts == 1, doubtful + positions.to(tl.int32), moved + (positions >> 32))
         tl.store(targets, entries_for(rows, earlier), mask=counts != 0)
 
 
 @triton.jit
-def _challenge(
+def _nearer_of(
     X: tl.tensor,
     factors: tl.tensor,
     centres: tl.tensor,
@@ -210,8 +223,8 @@ def settle_doubtful(
         rows, earlier, live = listed(doubtful, start, length, ROWS)
         x = _halves(packed, factors, frame, rows, tl.arange(0, DEPTH), WIDTH)
         squares, reach = tl.load(terms + 2 * rows), tl.load(terms + 2 * rows + 1)
-        favourite = tl.load(labels + rows, mask=live, other=0)
-        best, least = favourite, squared_distances(X, factors, centres, rows, favourite, live, D, FEATURES)
+        likeliest = tl.load(labels + rows, mask=live, other=0)
+        best, least = likeliest, squared_distances(X, factors, centres, rows, likeliest, live, D, FEATURES)
         limit = tl.where(live, (least * unit * unit).to(tl.float32) * (1 + 2.0**-22), -float("inf"))
         waiting = tl.full((ROWS,), _NONE, tl.int32)
         for tile in range(0, k, CENTRES):
@@ -219,17 +232,17 @@ def settle_doubtful(
             scores = _scores(
                 packed, factors, frame, rows, x, squares, reach, panel, norms, errors, columns, WIDTH, DEPTH
             )
-            is_rival = (scores <= limit[:, None]) & (columns[None, :] != favourite[:, None]) & (columns < k)[None, :]
+            is_rival = (scores <= limit[:, None]) & (columns[None, :] != likeliest[:, None]) & (columns < k)[None, :]
             rivals = tl.min(tl.where(is_rival, columns[None, :], _NONE), 1)
             while tl.min(rivals, 0) != _NONE:
                 if tl.min(tl.maximum(rivals, waiting), 0) != _NONE:
-                    best, least = _challenge(X, factors, centres, rows, waiting, best, least, D, FEATURES)
+                    best, least = _nearer_of(X, factors, centres, rows, waiting, best, least, D, FEATURES)
                     waiting = tl.full((ROWS,), _NONE, tl.int32)
                 waiting = tl.minimum(waiting, rivals)
                 rivals = tl.min(tl.where(is_rival & (columns[None, :] > rivals[:, None]), columns[None, :], _NONE), 1)
-        best, least = _challenge(X, factors, centres, rows, waiting, best, least, D, FEATURES)
-        tl.debug_barrier()  # every warp has read the favourites
+        best, least = _nearer_of(X, factors, centres, rows, waiting, best, least, D, FEATURES)
+        tl.debug_barrier()  # every warp has read the labels
         tl.store(labels + rows, best, mask=live)
         has_moved = _has_moved(best, earlier)
-        places = reserve(status + N_BOTH, has_moved.to(tl.int64) << 32) >> 32
-        tl.store(moved + places, entries_for(rows, earlier), mask=has_moved)
+        positions = reserve(status + N_BOTH, has_moved.to(tl.int64) << 32) >> 32
+        tl.store(moved + positions, entries_for(rows, earlier), mask=has_moved)

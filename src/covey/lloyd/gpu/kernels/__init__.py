@@ -1,1 +1,0 @@
-"""Triton kernels. They never allocate, and read from device memory how much work there is."""
