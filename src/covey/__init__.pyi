@@ -9,9 +9,9 @@ from covey.constructive.estimator import FarthestPairClustering as FarthestPairC
 from covey.constructive.estimator import Forel as Forel
 from covey.constructive.estimator import MaximinClustering as MaximinClustering
 from covey.constructive.estimator import ThresholdClustering as ThresholdClustering
-from covey.density.dbscan_estimator import DBSCAN as DBSCAN
-from covey.density.grid_estimator import GridClustering as GridClustering
-from covey.density.hdbscan_estimator import HDBSCAN as HDBSCAN
+from covey.density.dbscan import DBSCAN as DBSCAN
+from covey.density.grid import GridClustering as GridClustering
+from covey.density.hdbscan import HDBSCAN as HDBSCAN
 from covey.distances.gower import gower_distances as gower_distances
 from covey.evaluation.choose_k import choose_k as choose_k
 from covey.evaluation.choosing import KChoice as KChoice

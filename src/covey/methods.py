@@ -169,14 +169,14 @@ METHODS = {
         count_setting="radius",
     ),
     "dbscan": Method(
-        "density.dbscan_estimator.DBSCAN",
+        "density.dbscan.DBSCAN",
         "dense regions of any shape, and noise",
         count_parameter=None,
         defaults={"eps": "auto", "min_samples": "auto"},
         has_noise=True,
     ),
     "hdbscan": Method(
-        "density.hdbscan_estimator.HDBSCAN",
+        "density.hdbscan.HDBSCAN",
         "regions of any shape and density, and noise",
         count_parameter=None,
         defaults={"min_cluster_size": "auto"},
@@ -184,7 +184,7 @@ METHODS = {
         has_noise=True,
     ),
     "grid": Method(
-        "density.grid_estimator.GridClustering",
+        "density.grid.GridClustering",
         "dense cells joined to their neighbours",
         count_parameter=None,
         has_noise=True,

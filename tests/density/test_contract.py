@@ -13,9 +13,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
-from covey.density import measured
-from covey.neighbours import brute_force as every_pair
-from covey.neighbours.searching import Finder
+from covey.neighbours import brute_force, index
+from covey.neighbours.kdtree import TreeSearch
 
 MODELS = [covey.DBSCAN(), covey.DBSCAN("auto", min_samples="auto"), covey.HDBSCAN(), covey.GridClustering()]
 
@@ -67,11 +66,11 @@ def test_threads_saving_and_later_changes_to_the_input_change_nothing(model, tmp
 
 @pytest.mark.parametrize("model", [*MODELS[:3], covey.AgglomerativeClustering(3)], ids=repr)
 def test_predict_builds_its_tree_once_for_each_fit(model, monkeypatch):
-    monkeypatch.setattr(every_pair, "_MOST_WORK", 0)
+    monkeypatch.setattr(brute_force, "_MAX_WORK", 0)
     X = make_blobs(900, centers=3, cluster_std=0.4, random_state=1)[0]
-    model, built, prepare = clone(model).fit(X), [], Finder.__init__
+    model, built, prepare = clone(model).fit(X), [], TreeSearch.__init__
     size = len(pickle.dumps(model))
-    monkeypatch.setattr(Finder, "__init__", lambda *given: built.append(prepare(*given)))
+    monkeypatch.setattr(TreeSearch, "__init__", lambda *given: built.append(prepare(*given)))
     assert [model.predict(row[None])[0] for row in X[:9]] == model.labels_[:9].tolist()
     assert len(built) == 1
     assert len(pickle.dumps(model)) == size
@@ -95,8 +94,8 @@ def test_after_a_failed_fit_new_features_do_not_meet_old_rows(model):
 def test_blocks_and_memory_change_nothing(model, has_room, monkeypatch):
     X = make_blobs(300, centers=5, center_box=(10, 40), random_state=2)[0]
     expected = clone(model).set_params(metric="precomputed").fit_predict(cdist(X, X, "canberra"))
-    monkeypatch.setattr(measured, "_BLOCK_CELLS", 8000)
-    monkeypatch.setattr(measured, "_LEAST_STRIP", 64)
-    monkeypatch.setattr(measured, "is_modest", lambda n_bytes: has_room)
+    monkeypatch.setattr(index, "_BLOCK_CELLS", 8000)
+    monkeypatch.setattr(index, "_MIN_BLOCK_ROWS", 64)
+    monkeypatch.setattr(index, "is_modest", lambda n_bytes: has_room)
     assert expected.max() > 1
     np.testing.assert_array_equal(clone(model).set_params(metric="canberra").fit_predict(X), expected)

@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.density import cells as counting
+from covey.density import grid
 from covey.jit import threads
 
 
@@ -26,7 +26,7 @@ def test_dense_cells_join_as_an_images_regions_do(d):
 def test_a_cell_goes_with_the_nearest_that_touches_it(d):
     places = np.unique(np.random.default_rng(d).normal(0, 100 ** (1 / d) / 1.5, (400, d)).round(), axis=0)
     places = np.random.default_rng(0).permutation(places)
-    found, dense, labels = counting.join_dense(places, np.arange(len(places)) % 3 == 0, 1)
+    found, (dense, labels) = grid._join_dense(places, np.arange(len(places)) % 3 == 0, 1)
     np.testing.assert_array_equal(dense, np.unique(places[::3], axis=0))
     np.testing.assert_array_equal(labels, connected_components(cdist(dense, dense, "chebyshev") <= 1)[1])
     ranks = np.where(
@@ -81,7 +81,7 @@ def test_the_defaults_suit_a_few_hundred_rows():
 def test_parts_and_many_cells_change_nothing(d, monkeypatch):
     X, model = np.random.default_rng(d).normal(size=(1200, d)), covey.GridClustering(d / 8, min_samples=3, max_axes=d)
     expected = model.fit_predict(X)
-    monkeypatch.setattr(counting, "_PLACED_AT_ONCE", 100)
+    monkeypatch.setattr(grid, "_PLACED_AT_ONCE", 100)
     monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
     np.testing.assert_array_equal(model.fit_predict(X), expected)
     np.testing.assert_array_equal(model.predict(X), expected)

@@ -85,7 +85,7 @@ def test_threads_do_not_change_the_tree(method, n):
 
 
 def test_auto_bisects_many_rows_if_they_have_means(monkeypatch):
-    monkeypatch.setattr(divisive, "MOST_FOR_DIANA", 20)
+    monkeypatch.setattr(divisive, "MAX_DIANA_ROWS", 20)
     X = DATA["plane"]
     assert DivisiveClustering().fit(X).method_ == "bisecting"
     assert DivisiveClustering().fit(X[:20]).method_ == DivisiveClustering(metric="manhattan").fit(X).method_ == "diana"

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey import AgglomerativeClustering, DivisiveClustering
-from covey.hierarchy.agglomerating import LINKAGES
+from covey.hierarchy.agglomerative import LINKAGES
 
 rng = np.random.default_rng
 EVERY_TREE = pytest.mark.parametrize(

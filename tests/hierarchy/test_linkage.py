@@ -12,12 +12,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import covey
-from covey.hierarchy import matrix, single, ward
-from covey.hierarchy.agglomerating import LINKAGES
-from covey.hierarchy.merges import lowest_first
+from covey.hierarchy import centroids, matrix
+from covey.hierarchy.agglomerative import LINKAGES
+from covey.hierarchy.kernels.forest import new_forest
+from covey.hierarchy.linkage_matrix import from_merges
+from covey.neighbours import index
 
 rng = np.random.default_rng
-WARD_WAYS = ward.by_scanning, partial(ward.by_boxes, n_threads=2), partial(ward.by_shortlists, n_threads=2, n_left=1)
+WARD_WAYS = (
+    centroids.ward_by_scan,
+    partial(centroids.ward_by_boxes, n_threads=2),
+    partial(centroids.ward_by_shortlists, n_threads=2, n_scanned=1),
+)
 
 
 @pytest.fixture
@@ -33,8 +39,8 @@ def assert_same_tree(tree, expected, rtol=1e-9):
 
 
 def ward_by(way, X):
-    pairs, costs = way(X, np.ones(len(X)), np.zeros(len(X)))
-    return lowest_first(pairs, np.sqrt(costs))
+    pairs, costs = way(X, new_forest(np.ones(len(X))))
+    return from_merges(pairs, np.sqrt(costs), sort=True)
 
 
 def assert_always_merges_a_closest_pair(tree, X, method):
@@ -209,6 +215,6 @@ def test_single_linkage_of_many_copies():
 
 
 def test_single_linkage_with_no_room_for_the_matrix(monkeypatch):
-    monkeypatch.setattr(single, "is_modest", lambda n_bytes: False)
+    monkeypatch.setattr(index, "is_modest", lambda n_bytes: False)
     X = rng(18).uniform(size=(70, 3))
     assert_same_tree(covey.linkage(X, "single", "canberra"), scipy_trees.linkage(X, "single", "canberra"))

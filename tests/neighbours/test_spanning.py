@@ -6,9 +6,9 @@ from neighbours.ways import both_ways  # noqa: F401
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist, squareform
 
-from covey.neighbours.kdtree import build_tree, scaled, true_distances
-from covey.neighbours.searching import Searcher
-from covey.neighbours.spanning import linkage_from_edges, reachability_tree, spanning_tree
+from covey.distances.metric import Metric
+from covey.neighbours.index import build_index
+from covey.neighbours.spanning import linkage_from_edges
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
@@ -19,11 +19,15 @@ def blobs(n, d, seed=0):
     return rng.normal(size=(7, d))[rng.integers(7, size=n)] * 6 + rng.normal(size=(n, d))
 
 
+def spanning_tree(X, n_threads):
+    return build_index(Metric("euclidean"), X, n_threads).spanning_tree()[0]
+
+
 def check_tree(X, min_samples, norm="euclidean"):
     distances = cdist(X, X, SCIPY_NAMES[norm])
     cores = np.sort(distances, axis=1)[:, min_samples - 1]
     reach = np.maximum(distances, np.maximum.outer(cores, cores))
-    edges, found_cores = reachability_tree(scaled(X, norm), min_samples, 2)
+    edges, found_cores = build_index(Metric(norm), X, 2).spanning_tree(min_samples)
     np.testing.assert_allclose(found_cores, cores, rtol=1e-12)
     np.testing.assert_allclose(edges.weights, reach[tuple(edges.ends.T)], rtol=1e-12)
     np.testing.assert_allclose(edges.weights, linkage(squareform(reach, checks=False), "single")[:, 2], rtol=1e-12)
@@ -82,7 +86,6 @@ def test_a_missing_value_is_named():
 def test_other_rows_find_their_neighbours_however_far_they_lie(d):
     X, others = blobs(500, d), blobs(90, d, seed=1)
     others[3] = 1e25
-    tree = build_tree(scaled(X), 1)
-    fourth, _ = Searcher(tree, 1).nearest(4, queries=others)
+    fourth = build_index(Metric("euclidean"), X, 1).kth_distances(others, 4)
     expected = np.sort(cdist(others, X), axis=1)[:, 3]
-    np.testing.assert_allclose(true_distances(tree, fourth), expected, rtol=1e-12)
+    np.testing.assert_allclose(fourth, expected, rtol=1e-12)

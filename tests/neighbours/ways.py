@@ -1,6 +1,6 @@
 import pytest
 
-from covey.neighbours import brute_force as every_pair
+from covey.neighbours import brute_force
 
 
 @pytest.fixture(params=["as chosen", "by the kd-tree"], scope="module")
@@ -8,6 +8,6 @@ def both_ways(request):
     """Tests use few rows, which would otherwise never meet the kd-tree."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "by the kd-tree":
-            patch.setattr(every_pair, "_MOST_WORK", 0)
-            patch.setattr(every_pair, "_MOST_WIDE_ROWS", 0)
+            patch.setattr(brute_force, "_MAX_WORK", 0)
+            patch.setattr(brute_force, "_MAX_WIDE_ROWS", 0)
         yield

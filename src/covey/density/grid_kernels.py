@@ -32,16 +32,21 @@ def _touching_lines(dense: np.ndarray, places: np.ndarray, i: int, before: int, 
     for axis in range(last if count >= 0 else 0):
         count = count if places[i, axis] == places[before, axis] else -1
     if count < 0:
-        lines[last & 1, 0, 0], lines[last & 1, 0, 1], count = 0, len(dense), 1
+        lines[last & 1, 0, 0] = 0
+        lines[last & 1, 0, 1] = len(dense)
+        count = 1
         for axis in range(last):
-            side, n_wider, count = (last - axis) & 1, count, 0
+            side = (last - axis) & 1
+            n_wider = count
+            count = 0
             for line in range(n_wider):
                 stop = lines[side, line, 1]
                 start = _first_beyond(dense, lines[side, line, 0], stop, axis, places[i, axis], -1.5)
                 while start < stop and dense[start, axis] - places[i, axis] <= 1 and count < lines.shape[1]:
                     end = _first_beyond(dense, start + 1, stop, axis, dense[start, axis], 0.0)
                     lines[1 - side, count, 0], lines[1 - side, count, 1] = start, end
-                    start, count = end, count + 1
+                    start = end
+                    count = count + 1
     for line in range(count):
         start = as_index(lines[0, line, 0])
         while start < lines[0, line, 1] and dense[start, last] - places[i, last] < -1:
@@ -53,7 +58,8 @@ def _touching_lines(dense: np.ndarray, places: np.ndarray, i: int, before: int, 
 @kernel
 def join_touching(dense: np.ndarray, lines: np.ndarray, parents: np.ndarray, start: int, stop: int) -> None:
     """Join a range of cells to those that they touch, in a union-find forest whose parents come first."""
-    count, last = -1, dense.shape[1] - 1
+    count = -1
+    last = dense.shape[1] - 1
     for i in range(start, stop):
         count = _touching_lines(dense, dense, i, i - 1, lines, count)
         for line in range(count):
@@ -70,7 +76,8 @@ def number_roots(parents: np.ndarray) -> None:
     count = 0
     for i in range(len(parents)):
         is_root = parents[i] == i
-        parents[i], count = count if is_root else parents[as_index(parents[i])], count + is_root
+        parents[i] = count if is_root else parents[as_index(parents[i])]
+        count = count + is_root
 
 
 @kernel
@@ -78,19 +85,24 @@ def label_by_nearest(
     dense: np.ndarray, labels: np.ndarray, places: np.ndarray, order: np.ndarray, lines: np.ndarray, out: np.ndarray
 ) -> None:
     """Give each of `places[order]` the least label among the nearest dense cells that touch it, or NOISE."""
-    count, last = -1, dense.shape[1] - 1
+    count = -1
+    last = dense.shape[1] - 1
     for turn in range(len(order)):
-        i, label, least = as_index(order[turn]), NOISE, np.inf
+        i = as_index(order[turn])
+        label = NOISE
+        least = np.inf
         count = _touching_lines(dense, places, i, order[turn - 1], lines, count)
         for line in range(count):
             for at in range(lines[0, line, 0], lines[0, line, 1]):
-                j, distance = as_index(at), 0.0
+                j = as_index(at)
+                distance = 0.0
                 if dense[j, last] - places[i, last] > 1:
                     break
                 for axis in range(last + 1):
                     distance += dense[j, axis] != places[i, axis]
                 if distance < least or (distance == least and labels[j] < label):
-                    label, least = labels[j], distance
+                    label = labels[j]
+                    least = distance
         out[i] = label
 
 

@@ -20,7 +20,7 @@ _TIED = 1 + 1e-9  # sums of densities may differ this much with the order of the
 
 
 class Nodes(NamedTuple):
-    """Room for the rows and then the merges of a linkage matrix."""
+    """Scratch for the rows and then the merges of a linkage matrix."""
 
     clusters: np.ndarray  # the last cluster that holds the node
     levels: np.ndarray  # at which it leaves that cluster
@@ -28,22 +28,29 @@ class Nodes(NamedTuple):
 
 
 @kernel
-def condense(linkage: np.ndarray, least_size: int, nodes: Nodes, clusters: np.ndarray) -> int:
+def condense(linkage: np.ndarray, min_size: int, nodes: Nodes, clusters: np.ndarray) -> int:
     """Fill `clusters`, each after its parent, and count them. All the merges at one height are undone together."""
     n = len(linkage) + 1
     for step in range(n - 1):
         n_large = 0
         for side in range(2):
             child = as_index(np.int64(linkage[step, side]))
-            if child >= n and linkage[child - n, 3] >= least_size:
+            if child >= n and linkage[child - n, 3] >= min_size:
                 n_large += nodes.n_large[child] if linkage[child - n, 2] == linkage[step, 2] else 1
         nodes.n_large[n + step] = n_large
 
-    count, root = 1, clusters[0]
-    root.parent, root.size, root.birth, root.last, root.stability = NOISE, n, np.inf, np.inf, 0.0
-    nodes.clusters[2 * n - 2], nodes.levels[2 * n - 2] = 0, _STAYING
+    count = 1
+    root = clusters[0]
+    root.parent = NOISE
+    root.size = n
+    root.birth = np.inf
+    root.last = np.inf
+    root.stability = 0.0
+    nodes.clusters[2 * n - 2] = 0
+    nodes.levels[2 * n - 2] = _STAYING
     for step in range(n - 2, -1, -1):
-        node, height = as_index(n + step), linkage[step, 2]
+        node = as_index(n + step)
+        height = linkage[step, 2]
         own, level = nodes.clusters[node], nodes.levels[node]
         for side in range(2):
             child = as_index(np.int64(linkage[step, side]))
@@ -54,11 +61,15 @@ def condense(linkage: np.ndarray, least_size: int, nodes: Nodes, clusters: np.nd
                 nodes.n_large[child] = nodes.n_large[node]
                 continue
             size = linkage[child - n, 3] if child >= n else 1.0
-            if size < least_size:
+            if size < min_size:
                 nodes.levels[child] = height
             elif nodes.n_large[node] > 1:
                 born = clusters[count]
-                born.parent, born.size, born.birth, born.last, born.stability = own, size, height, np.inf, 0.0
+                born.parent = own
+                born.size = size
+                born.birth = height
+                born.last = np.inf
+                born.stability = 0.0
                 nodes.clusters[child] = count
                 count += 1
             else:

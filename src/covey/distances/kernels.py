@@ -133,7 +133,8 @@ def _fetch_next_square(matrix: np.ndarray, row: int, left: int) -> None:
 @kernel
 def mirror_rows(matrix: np.ndarray, start: int, stop: int) -> None:
     """Copy these rows' entries right of the diagonal to their places below it. `start` is a multiple of 64."""
-    n, square = len(matrix), stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
+    n = len(matrix)
+    square = stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
     for top in range(start, stop, _SIDE):
         for j in range(top, min(top + _SIDE, n)):
             for i in range(top, j):
@@ -148,7 +149,8 @@ def mirror_rows(matrix: np.ndarray, start: int, stop: int) -> None:
 @kernel
 def compare_halves(matrix: np.ndarray, start: int, stop: int, tolerance: float) -> tuple[bool, bool]:
     """Whether these rows from the diagonal on and their mirror images are all distances, and whether they agree."""
-    n, square = len(matrix), stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
+    n = len(matrix)
+    square = stack_matrix(matrix.dtype, _SIDE, _PADDED_SIDE)
     flaws = least = excess = simd.splat(0, matrix.dtype, _LANES)
     for top in range(start, stop, _SIDE):
         for left in range(top, n, _SIDE):
@@ -168,7 +170,8 @@ def compare_halves(matrix: np.ndarray, start: int, stop: int, tolerance: float) 
 
 @inlined
 def unfold_row(condensed: np.ndarray, i: int, row: np.ndarray) -> None:
-    n, place = len(row), i - 1
+    n = len(row)
+    place = i - 1
     for j in range(i):
         row[j] = condensed[as_index(place)]
         place += n - 2 - j

@@ -24,6 +24,11 @@ class InfiniteDistanceError(ValueError):
     """Only the density methods can use infinite distances."""
 
 
+def count_rows(D: Any) -> int:
+    """The rows of a matrix, or those that a condensed matrix is among."""
+    return D.shape[0] if D.ndim == 2 else (1 + math.isqrt(1 + 8 * D.size)) // 2
+
+
 def condensed_starts(n_rows: int) -> np.ndarray:
     """In the order of SciPy's `pdist`, the distance from row i to a later row j is at `starts[i] + j`."""
     rows = np.arange(n_rows)
@@ -64,7 +69,7 @@ def _checked_entries(D: np.ndarray) -> np.ndarray:
 def check_condensed(D: Any) -> tuple[np.ndarray, int]:
     """Distances in the order of SciPy's `pdist`, and the number of rows that they are among."""
     D = _as_floats(D)
-    n = (1 + math.isqrt(1 + 8 * D.size)) // 2
+    n = count_rows(D)
     if D.ndim != 1 or n * (n - 1) // 2 != D.size:
         raise ValueError(
             f"metric='precomputed' needs a square matrix, or n(n-1)/2 distances as from pdist, got shape {D.shape}."

@@ -1,1 +1,7 @@
-"""Trees of clusters: building them from the rows up or from the whole down, and cutting them."""
+"""Hierarchical clustering: agglomerative linkages (Müllner, 2011), DIANA and bisecting k-means.
+
+`base.TreeClusterer.fit` builds a `NeighbourIndex`, has its subclass grow the tree, and cuts it (`linkage_matrix`).
+`agglomerative.agglomerate` picks the route: the index's spanning tree for single linkage, `centroids` for the linkages
+of means, `matrix` for those that update distances, or `connectivity` along a graph. `divisive` has the top-down trees.
+Their compiled loops are in `kernels`.
+"""

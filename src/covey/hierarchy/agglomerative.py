@@ -1,4 +1,4 @@
-"""`linkage` and `AgglomerativeClustering`."""
+"""`linkage` and `AgglomerativeClustering`, and the choice of algorithm for each linkage."""
 
 from typing import Any
 
@@ -11,17 +11,24 @@ from sklearn.utils.validation import check_memory
 
 from covey.core import validation as check
 from covey.core.messages import warn
-from covey.distances.metric import check_metric
+from covey.distances.metric import Metric, check_metric
 from covey.forks import check_frame
-from covey.hierarchy.agglomerating import BY_CENTRES, LINKAGES, agglomerate
-from covey.hierarchy.connected import bridges, edges_of
-from covey.hierarchy.distances import Distances
-from covey.hierarchy.estimator import TreeClusterer, read_input, require_centres
+from covey.hierarchy.base import TreeClusterer, read_input, require_means
+from covey.hierarchy.centroids import centroid_linkage, ward_linkage
+from covey.hierarchy.connectivity import bridges, edges_of, linkage_along_edges
+from covey.hierarchy.matrix import matrix_linkage
+from covey.neighbours.index import NeighbourIndex, build_index
+from covey.neighbours.spanning import linkage_from_edges
+
+BY_MEANS = "ward", "centroid", "median"
+LINKAGES = "single", "complete", "average", "weighted", *BY_MEANS
+_MAX_SCANNED_FEATURES = 32  # with more, it is quicker to update distances than to measure between means
+_FEW_ROWS = 500
 
 
-def _check_linkage(name: str, method: Any, metric: Any, takes_distances: bool) -> None:
-    if check.check_choice(name, method, LINKAGES) in BY_CENTRES and not (takes_distances and metric.is_precomputed):
-        require_centres(metric, f"{method.capitalize()} linkage", f"{name}='average', 'complete' or 'single'")
+def _check_linkage(name: str, method: Any, metric: Metric, takes_distances: bool) -> None:
+    if check.check_choice(name, method, LINKAGES) in BY_MEANS and not (takes_distances and metric.is_precomputed):
+        require_means(metric, f"{method.capitalize()} linkage", f"{name}='average', 'complete' or 'single'")
 
 
 def linkage(
@@ -60,8 +67,8 @@ def linkage(
     if not sp.issparse(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 1:
         metric = check_metric("precomputed")
     _check_linkage("method", method, metric, takes_distances=True)
-    distances = read_input(BaseEstimator(), X, metric, n_threads)[0]
-    return agglomerate(distances, method, None, n_threads)
+    index = read_input(BaseEstimator(), X, metric, n_threads)[0]
+    return agglomerate(index.metric, index.source, method, None, n_threads) if index.n > 1 else np.empty((0, 4))
 
 
 class AgglomerativeClustering(TreeClusterer):
@@ -142,34 +149,50 @@ class AgglomerativeClustering(TreeClusterer):
         self.categorical = categorical
         self.n_jobs = n_jobs
 
-    def _check_parameters(self, metric: Any) -> None:
+    def _check_parameters(self, metric: Metric) -> None:
         _check_linkage("linkage", self.linkage, metric, takes_distances=self.connectivity is None)
         self.n_connected_components_ = 1
 
-    def _grow(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
-        edges = None if self.connectivity is None else self._edges(X, distances, n_threads)
-        build = (
-            agglomerate if self.memory is None else check_memory(self.memory).cache(agglomerate, ignore=["n_threads"])
-        )
-        return build(distances, self.linkage, edges, n_threads)
+    def _grow(self, X: Any, index: NeighbourIndex) -> np.ndarray:
+        edges = None if self.connectivity is None else self._edges(X, index)
+        build = agglomerate
+        if self.memory is not None:
+            build = check_memory(self.memory).cache(agglomerate, ignore=["n_threads"])
+        return build(index.metric, index.source, self.linkage, edges, index.n_threads)
 
-    def _edges(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
+    def _edges(self, X: Any, index: NeighbourIndex) -> np.ndarray:
         given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
         check_frame(given)
         given = check.checked_sparse(given) if sp.issparse(given) else given
         graph = sp.csr_array(check_array(given, accept_sparse="csr", input_name="connectivity"), copy=True)
-        if graph.shape != (distances.n, distances.n):
-            raise ValueError(f"connectivity has shape {graph.shape}, but there are {distances.n} rows to join.")
+        if graph.shape != (index.n, index.n):
+            raise ValueError(f"connectivity has shape {graph.shape}, but there are {index.n} rows to join.")
         self.n_connected_components_, components = connected_components(graph != 0, directed=False)
         if self.n_connected_components_ == 1:
             return edges_of(graph)
         warn(
             f"the number of connected components of the connectivity matrix is {self.n_connected_components_} > 1. "
-            "Each two are joined at their closest rows, so that the tree is whole.",
+            "Each pair of them is joined at its closest rows, so that the tree is whole.",
         )
-        return np.concatenate([edges_of(graph), bridges(distances, components, n_threads)])
+        return np.concatenate([edges_of(graph), bridges(index, components)])
 
     def _count_below(self, height: float) -> int:
         if self.connectivity is None:
             return super()._count_below(height)
         return int(np.count_nonzero(self.distances_ >= height)) + 1  # heights can fall; scikit-learn counts them so
+
+
+def agglomerate(
+    metric: Metric, source: np.ndarray, method: str, edges: np.ndarray | None, n_threads: int
+) -> np.ndarray:
+    """The linkage matrix of points or precomputed distances. Given `edges`, only clusters that they join may merge."""
+    by_means = method in BY_MEANS and not metric.is_precomputed
+    index = build_index(Metric("euclidean", metric.scale) if by_means else metric, source, n_threads)
+    if edges is not None:
+        return linkage_along_edges(index, edges, method, by_means)
+    if method == "single":  # the minimum spanning tree, with its edges in order (Gower and Ross, 1969)
+        return linkage_from_edges(index.spanning_tree()[0])
+    is_narrow = by_means and source.shape[1] <= _MAX_SCANNED_FEATURES
+    if by_means and method == "ward" and (is_narrow or index.n > _FEW_ROWS):
+        return ward_linkage(source, metric.scale, n_threads)
+    return centroid_linkage(source, metric.scale, method) if is_narrow else matrix_linkage(index, method)

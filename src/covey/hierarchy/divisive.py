@@ -1,15 +1,31 @@
-"""`DivisiveClustering`."""
+"""`DivisiveClustering`: DIANA (Kaufman and Rousseeuw, 1990) and bisecting k-means (Steinbach and others, 2000).
 
+Both split a level at a time. Each cluster is a range of one ordering of the rows, which its split refines.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from covey.core import validation as check
-from covey.hierarchy.distances import Distances, Measured
-from covey.hierarchy.dividing import bisect, diana
-from covey.hierarchy.estimator import TreeClusterer, require_centres
+from covey.core.capacity import require_memory
+from covey.core.row_kernels import LANES
+from covey.core.rows import read_only
+from covey.distances.metric import Metric
+from covey.hierarchy.base import TreeClusterer, require_means
+from covey.hierarchy.kernels.bisecting import N_SCRATCH_ROWS, split_by_means
+from covey.hierarchy.kernels.diana import DianaState, split_by_splinters
+from covey.hierarchy.linkage_matrix import from_merges
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import WORTH_A_THREAD, map_in_threads
+from covey.neighbours.index import NeighbourIndex
 
-MOST_FOR_DIANA = 10_000  # rows, under method="auto"
+Split = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # given (start, stop) ranges, fills middles and heights
+
+MAX_DIANA_ROWS = 10_000  # under method="auto"
 
 
 class DivisiveClustering(TreeClusterer):
@@ -62,15 +78,77 @@ class DivisiveClustering(TreeClusterer):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _check_parameters(self, metric: Any) -> None:
+    def _check_parameters(self, metric: Metric) -> None:
         if check.check_choice("method", self.method, ("auto", "diana", "bisecting")) == "bisecting":
-            require_centres(metric, "Bisecting k-means", "method='diana'")
+            require_means(metric, "Bisecting k-means", "method='diana'")
         self.method_ = "diana" if self.method == "auto" else self.method
 
-    def _grow(self, X: Any, distances: Distances, n_threads: int) -> np.ndarray:
+    def _grow(self, X: Any, index: NeighbourIndex) -> np.ndarray:
         rng = check.random_generator(self.random_state)
-        is_bisected = self.method == "bisecting" or (self.method == "auto" and distances.n > MOST_FOR_DIANA)
-        if is_bisected and isinstance(distances, Measured) and distances.has_centres:
+        if self.method == "auto" and index.n > MAX_DIANA_ROWS and index.metric.has_means:
             self.method_ = "bisecting"
-            return bisect(distances.points, distances.metric.scale, rng, n_threads)
-        return diana(distances, n_threads)
+        return (
+            diana(index) if self.method_ == "diana" else bisect(index.points, index.metric.scale, rng, index.n_threads)
+        )
+
+
+def diana(index: NeighbourIndex) -> np.ndarray:
+    """A split's height is the diameter of the cluster that it divides."""
+    n = index.n
+    if not (index.metric.is_precomputed and index.source.ndim == 2 and index.source.dtype == np.float64):
+        require_memory(8 * n * n, f"DIANA of {n:,} rows", "method='bisecting' needs almost none.")
+    state = DianaState(
+        distances=read_only(index.matrix()),
+        order=np.arange(n),
+        moved=np.arange(n),
+        places=np.arange(n),
+        sums=np.full(n, np.nan),
+        fresh_sums=np.full(n, np.nan),
+        to_splinter=np.zeros(n),
+        farthest=np.arange(n),
+        radii=np.zeros(n),
+    )
+    split = partial(split_by_splinters, state)
+    pairs, heights = _divide(split, state.order, lambda sizes: sizes * (sizes + 20.0), index.n_threads)
+    return from_merges(pairs, heights, sort=True)
+
+
+def bisect(points: np.ndarray, scale: float, rng: np.random.Generator, n_threads: int) -> np.ndarray:
+    """A split's height is the root of twice the cluster's sum of squares, which for two rows is their distance."""
+    seed = rng.integers(2**64, dtype=np.uint64)
+    rows = aligned_zeros(len(points), round_up(points.shape[1], LANES), np.float64)
+    order = np.arange(len(points))
+
+    def split(ranges: np.ndarray, middles: np.ndarray, heights: np.ndarray) -> None:
+        scratch = aligned_zeros(N_SCRATCH_ROWS, rows.shape[1], np.float64)
+        split_by_means(read_only(points), scale, rows, order, scratch, seed, ranges, middles, heights)
+
+    pairs, costs = _divide(split, order, lambda sizes: sizes * (100.0 + 5 * rows.shape[1]), n_threads)
+    return from_merges(pairs, np.sqrt(costs) / scale, sort=True)
+
+
+def _divide(split: Split, order: np.ndarray, work: Callable[..., Any], n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs and heights of all splits, the deepest first. `work` estimates that of splitting each size."""
+    ranges = np.array([[0, len(order)]])
+    ceilings = np.array([np.inf])
+    levels = []
+    while len(ranges):
+        middles, heights = _split_level(split, ranges, work(ranges[:, 1] - ranges[:, 0]), n_threads)
+        heights = np.minimum(heights, ceilings)  # rounding must not lift a part above the whole
+        levels.append((middles, heights))
+        parts = np.column_stack([ranges[:, 0], middles, middles, ranges[:, 1]]).reshape(-1, 2)
+        is_divisible = parts[:, 1] - parts[:, 0] > 1
+        ranges = parts[is_divisible]
+        ceilings = heights.repeat(2)[is_divisible]
+    middles, heights = map(np.concatenate, zip(*reversed(levels), strict=True))
+    return np.column_stack([order[middles - 1], order[middles]]), heights
+
+
+def _split_level(split: Split, ranges: np.ndarray, works: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    middles = np.empty(len(ranges), np.intp)
+    heights = np.empty(len(ranges))
+    batches = (np.cumsum(works) - works) // min(max(works.sum() / 16, 2 * WORTH_A_THREAD), 2e7)
+    cuts = [0, *np.flatnonzero(batches[1:] != batches[:-1]) + 1, len(ranges)]
+    parts = [slice(start, stop) for start, stop in pairwise(cuts)]
+    map_in_threads(lambda part: split(ranges[part], middles[part], heights[part]), parts, n_threads)
+    return middles, heights

@@ -1,1 +1,6 @@
-"""Exact neighbours: the kd-tree, searches on it, and the minimum spanning tree."""
+"""Neighbour queries and minimum spanning trees under any metric, shared by the density and tree methods.
+
+`index.build_index` returns a `NeighbourIndex`. Under a norm, its queries go to `kdtree`, whose one traversal
+(`traversal_kernels`) runs the tasks of `nearest_kernels` and `radius_kernels`, or to `brute_force` for few rows.
+`spanning` has Boruvka's algorithm on the kd-tree, and `brute_force` has Prim's.
+"""

@@ -1,6 +1,6 @@
-"""Neighbours and spanning trees from every pair of rows, for rows that are few or that no kd-tree can sort.
+"""Neighbours and spanning trees from every pair of rows, for rows that are few or that no kd-tree can search.
 
-Distances between `Points` are reduced and round as those of the walk's direct scan do.
+Distances between `Points` are reduced and round as those of the traversal's direct scan do.
 """
 
 from typing import Any, NamedTuple
@@ -14,17 +14,15 @@ from covey.jit.machine import as_index, lowest_bit, prefetch
 from covey.neighbours.spanning_kernels import Edges
 from covey.neighbours.traversal_kernels import ALL_LANES, with_gap
 
-TILE_BITS = np.dtype(f"u{TILE // 8}")
-
 
 class Points(NamedTuple):
     rows: np.ndarray
-    tiles: np.ndarray  # the same rows or others, as `engine.pairs.as_tiles` lays them out
+    tiles: np.ndarray  # the same rows or others, as `distances.blocks.as_tiles` lays them out
     norm: int
 
 
 class Lines(NamedTuple):
-    """Row i is `values[starts[i] + j]` from row j. If they are condensed, that holds only for i < j."""
+    """The distance between rows i and j is `values[starts[i] + j]`; if they are condensed, only for i < j."""
 
     values: np.ndarray
     starts: np.ndarray
@@ -38,7 +36,7 @@ class Frontier(NamedTuple):
     floors: np.ndarray  # their core distances; infinity from the newest row on
     lightest: np.ndarray  # edge to the tree
     partners: np.ndarray  # its other end
-    line: np.ndarray  # room for their distances to the newest row
+    line: np.ndarray  # scratch for their distances to the newest row
 
 
 @inlined
@@ -59,8 +57,8 @@ def fill_neighbours(points: Points, limit: float, bits: np.ndarray, start: int, 
 
 
 @kernel
-def fill_cores(points: Points, least: np.ndarray, cores: np.ndarray) -> None:
-    """Find the distance from each point of the tiles to its k-th nearest row. `least` is room for k lines of a tile."""
+def fill_kth_distances(points: Points, least: np.ndarray, cores: np.ndarray) -> None:
+    """Find the distance from each point of the tiles to its k-th nearest row. `least` is (k, TILE) scratch."""
     for first in range(0, len(cores), TILE):
         farthest = simd.splat(np.inf, np.float64, TILE)
         for slot in range(len(least)):
@@ -79,10 +77,12 @@ def fill_cores(points: Points, least: np.ndarray, cores: np.ndarray) -> None:
 def fill_closest(points: Points, ranks: np.ndarray, found_ranks: np.ndarray, found_distances: np.ndarray) -> None:
     """Find the rank of the first row that is closest to each point of the tiles, and its distance."""
     for first in range(0, len(found_ranks), TILE):
-        least, found = simd.splat(np.inf, np.float64, TILE), simd.splat(ranks[0], np.int32, TILE)
+        least = simd.splat(np.inf, np.float64, TILE)
+        found = simd.splat(ranks[0], np.int32, TILE)
         for i in range(len(points.rows)):
             distances = _to_tile(points, i, first // TILE)
-            found, least = simd.where(~(least <= distances), ranks[i], found), simd.minimum(distances, least)
+            found = simd.where(~(least <= distances), ranks[i], found)
+            least = simd.minimum(distances, least)
         simd.store_clipped(found_ranks, first, found)
         simd.store_clipped(found_distances, first, least)
 
@@ -94,7 +94,7 @@ def _measure_points(points: Points, frontier: Frontier, newest: int, n_left: int
 
 def _read_line(lines: Lines, frontier: Frontier, newest: int, n_left: int) -> None:
     start = lines.starts[newest]
-    if 16 * n_left > len(lines.starts):  # in order, a line arrives much sooner
+    if 16 * n_left > len(lines.starts):  # a sequential read is much quicker
         for j in range(newest + 1 if lines.is_condensed else 0, len(lines.starts), 8):
             prefetch(lines.values, start + j)
     for at in range(n_left):
@@ -119,20 +119,28 @@ def grow_tree(source: Any, cores: np.ndarray, frontier: Frontier, start: int, st
     rows, floors, lightest, partners, line = frontier
     for step in range(start, stop):
         n_left = as_index(len(edges.weights) - step)
-        newest, last = as_index(rows[n_left]), as_index(n_left - 1)
+        newest = as_index(rows[n_left])
+        last = as_index(n_left - 1)
         floors[n_left] = lightest[n_left] = np.inf
         _measure(source, frontier, newest, n_left)
-        least, firsts = simd.splat(np.inf, np.float64, TILE), simd.splat(0, np.int32, TILE)
+        least = simd.splat(np.inf, np.float64, TILE)
+        firsts = simd.splat(0, np.int32, TILE)
         for first in range(0, n_left, TILE):
             weights = simd.maximum(simd.load(line, first, TILE), simd.load(floors, first, TILE))
-            weights, known = simd.maximum(weights, cores[newest]), simd.load(lightest, first, TILE)
+            weights = simd.maximum(weights, cores[newest])
+            known = simd.load(lightest, first, TILE)
             simd.store(partners, first, simd.where(~(known <= weights), newest, simd.load(partners, first, TILE)))
             weights = simd.minimum(weights, known)
             simd.store(lightest, first, weights)
-            firsts, least = simd.where(~(least <= weights), first, firsts), simd.minimum(weights, least)
+            firsts = simd.where(~(least <= weights), first, firsts)
+            least = simd.minimum(weights, least)
         lane = lowest_bit(least <= simd.least_of(least))
         place = as_index(simd.lane(firsts, lane) + lane)
-        edges.ends[step, 0], edges.ends[step, 1], edges.weights[step] = partners[place], rows[place], lightest[place]
+        edges.ends[step, 0] = partners[place]
+        edges.ends[step, 1] = rows[place]
+        edges.weights[step] = lightest[place]
         rows[place], rows[last] = rows[last], rows[place]
-        floors[place], lightest[place], partners[place] = floors[last], lightest[last], partners[last]
+        floors[place] = floors[last]
+        lightest[place] = lightest[last]
+        partners[place] = partners[last]
         _move(source, place, last)

@@ -10,7 +10,8 @@ from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index
 
-EUCLIDEAN, MANHATTAN, CHEBYSHEV = range(3)
+NORMS = "euclidean", "manhattan", "chebyshev"
+EUCLIDEAN, MANHATTAN, CHEBYSHEV = range(len(NORMS))
 NODE = np.dtype([("start", "i4"), ("stop", "i4"), ("right", "i4"), ("feature", "i4"), ("cut", "f8")])
 _SAMPLE = 32  # rows that choose a node's feature
 
@@ -18,13 +19,12 @@ _SAMPLE = 32  # rows that choose a node's feature
 class Tree(NamedTuple):
     """Node 0 is the root. A node's children are the next node and `right`, which is 0 for a leaf."""
 
-    points: np.ndarray  # float64: the rows times `scale`, in the tree's order
+    points: np.ndarray  # float64: the scaled rows, in the tree's order
     order: np.ndarray  # int32: for each point, its row in the input
     nodes: np.ndarray  # NODE: each holds the points from `start` to `stop`
     lower: np.ndarray  # (nodes, features): the corners of the box round each node's points
     upper: np.ndarray
     norm: int
-    scale: float  # a power of two that keeps squares in range; 1 for all but extreme data
 
 
 @inlined
@@ -42,13 +42,15 @@ def _move_forward(keys: np.ndarray, order: np.ndarray, start: int, stop: int, li
 
 @helper
 def select_least(keys: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> float:
-    """Put the least keys before `middle`, and return a value that parts them from the rest."""
-    chance = start
+    """Quickselect: put the least keys before `middle`, and return a value that splits them from the rest."""
+    state = start
     while True:
-        chance = (chance * 1103515245 + 12345) & 0x7FFFFFFF
+        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
         third = (stop - start) // 3
-        at = start + (chance * third >> 31)
-        a, b, c = keys[as_index(at)], keys[as_index(at + third)], keys[as_index(at + 2 * third)]
+        at = start + (state * third >> 31)
+        a = keys[as_index(at)]
+        b = keys[as_index(at + third)]
+        c = keys[as_index(at + 2 * third)]
         pivot = max(min(a, b), min(max(a, b), c))
         end = _move_forward(keys, order, start, stop, pivot)
         if end == start:  # the pivot is the least key: take all its copies
@@ -63,17 +65,21 @@ def select_least(keys: np.ndarray, order: np.ndarray, start: int, stop: int, mid
 @inlined
 def _widest_feature(values: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
     """The feature along which a few of the rows lie farthest from their mean."""
-    widest, most, step = 0, 0.0, (stop - start - 1) // _SAMPLE + 1
+    widest = 0
+    greatest = 0.0
+    step = (stop - start - 1) // _SAMPLE + 1
     for first in range(0, values.shape[1], LANES):
         origin = simd.load_clipped(values, (order[start], first), LANES)
         total = squares = simd.splat(0, np.float64, LANES)
         for at in range(start, stop, step):
             offset = simd.load_clipped(values, (order[as_index(at)], first), LANES) - origin
-            total, squares = total + offset, squares + offset * offset
+            total = total + offset
+            squares = squares + offset * offset
         spreads = squares - total * total / ((stop - start - 1) // step + 1)
         for lane in range(min(LANES, values.shape[1] - first)):
-            if simd.lane(spreads, lane) > most:
-                widest, most = first + lane, simd.lane(spreads, lane)
+            if simd.lane(spreads, lane) > greatest:
+                widest = first + lane
+                greatest = simd.lane(spreads, lane)
     return widest
 
 
@@ -81,7 +87,7 @@ def _widest_feature(values: np.ndarray, order: np.ndarray, start: int, stop: int
 def split_nodes(
     values: np.ndarray, order: np.ndarray, keys: np.ndarray, nodes: np.ndarray, leaf_size: int, first: int, last: int
 ) -> None:
-    """Split the nodes from `first` to `last`. Those of a subtree are neighbours, and each follows its parent."""
+    """Split the nodes from `first` to `last`. A subtree's nodes are contiguous, and each follows its parent."""
     for number in range(first, last):
         node = nodes[number]
         start, stop = as_index(node.start), as_index(node.stop)
@@ -92,31 +98,37 @@ def split_nodes(
         feature = as_index(_widest_feature(values, order, start, stop))
         for at in range(start, stop):
             keys[as_index(at)] = values[as_index(order[as_index(at)]), feature]
-        node.feature, node.cut = feature, select_least(keys, order, start, stop, middle)
+        node.feature = feature
+        node.cut = select_least(keys, order, start, stop, middle)
         node.right = number + 2 * ((middle - start) // leaf_size)
-        left, right = nodes[number + 1], nodes[node.right]
-        left.start, left.stop, right.start, right.stop = start, middle, middle, stop
+        left = nodes[number + 1]
+        right = nodes[node.right]
+        left.start = start
+        left.stop = middle
+        right.start = middle
+        right.stop = stop
 
 
 @kernel
 def fill_boxes(values: np.ndarray, tree: Tree, first: int, last: int) -> None:
-    """Copy the rows of the nodes from `first` to `last` into the tree, and draw their boxes."""
+    """Copy the rows of the nodes from `first` to `last` into the tree, and find their bounding boxes."""
     for number in range(last - 1, first - 1, -1):
         node = tree.nodes[number]
         for f in range(0, values.shape[1], LANES):
             if node.right:
                 least = simd.load_clipped(tree.lower, (number + 1, f), LANES)
                 least = simd.minimum(least, simd.load_clipped(tree.lower, (node.right, f), LANES))
-                most = simd.load_clipped(tree.upper, (number + 1, f), LANES)
-                most = simd.maximum(most, simd.load_clipped(tree.upper, (node.right, f), LANES))
+                greatest = simd.load_clipped(tree.upper, (number + 1, f), LANES)
+                greatest = simd.maximum(greatest, simd.load_clipped(tree.upper, (node.right, f), LANES))
             else:
-                least, most = simd.splat(np.inf, np.float64, LANES), simd.splat(-np.inf, np.float64, LANES)
+                least = simd.splat(np.inf, np.float64, LANES)
+                greatest = simd.splat(-np.inf, np.float64, LANES)
                 for at in range(node.start, node.stop):
                     row = simd.load_clipped(values, (tree.order[as_index(at)], f), LANES)
                     simd.store_clipped(tree.points, (at, f), row)
-                    least, most = simd.minimum(least, row), simd.maximum(most, row)
+                    least, greatest = simd.minimum(least, row), simd.maximum(greatest, row)
             simd.store_clipped(tree.lower, (number, f), least)
-            simd.store_clipped(tree.upper, (number, f), most)
+            simd.store_clipped(tree.upper, (number, f), greatest)
 
 
 @kernel
@@ -126,11 +138,11 @@ def fill_ranges(nodes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
         node = nodes[number]
         if node.right:
             least = min(out[number + 1, 0], out[node.right, 0])
-            most = max(out[number + 1, 1], out[node.right, 1])
+            greatest = max(out[number + 1, 1], out[node.right, 1])
         else:
-            least = most = values[node.start]
+            least = greatest = values[node.start]
             for first in range(node.start, node.stop, PANEL):
                 for at in range(PANEL):
                     value = values[as_index(min(first + at, node.stop - 1))]
-                    least, most = min(least, value), max(most, value)
-        out[number, 0], out[number, 1] = least, most
+                    least, greatest = min(least, value), max(greatest, value)
+        out[number, 0], out[number, 1] = least, greatest

@@ -1,4 +1,4 @@
-"""Tasks for the walk that look within a radius: weighing a neighbourhood, joining neighbours, finding the closest."""
+"""Traversal tasks within a radius: the weight of a neighbourhood, connected components, and the closest point."""
 
 from typing import Any, NamedTuple
 
@@ -12,25 +12,27 @@ from covey.jit.compiler import helper, inlined
 from covey.jit.machine import as_index, element_pointer, lowest_bit
 from covey.neighbours.kdtree_kernels import Tree
 from covey.neighbours.spanning_kernels import find_root
-from covey.neighbours.traversal_kernels import ALL_LANES, FINISHED, Lanes, define_task, just_below, lanes_equal
+from covey.neighbours.traversal_kernels import FINISHED, Lanes, define_task, just_below, lanes_equal
 
-UNDECIDED, MIXED, UNRANKED = -1.0, -1, 2**31 - 1
+UNDECIDED = -1.0
+MIXED = -1
+UNRANKED = 2**31 - 1
 
 
-class Weigh(NamedTuple):
+class RadiusWeights(NamedTuple):
     """Add up the weights within `limit` of each query, until they are `enough`.
 
-    A tile gives up after `patience` nodes, so that a few sparse lanes do not keep all the others walking.
+    A tile gives up after `max_nodes` nodes, so that a few sparse lanes do not hold up all the others.
     """
 
     limit: float
     weights: np.ndarray
     enough: float
-    patience: int
     totals: np.ndarray  # UNDECIDED for the lanes that gave up
+    max_nodes: int = 2**31 - 1
 
 
-class Join(NamedTuple):
+class RadiusUnion(NamedTuple):
     """Join the tree's own points that are within `limit`, in a union-find forest that all threads share."""
 
     limit: float
@@ -44,48 +46,41 @@ class Closest(NamedTuple):
     limit: float
     ranks: np.ndarray
     rank_ranges: np.ndarray
-    found_ranks: np.ndarray  # UNRANKED if there is none
-    found_distances: np.ndarray
+    found: np.ndarray  # UNRANKED if there is none
+    distances: np.ndarray
 
 
-def _begin_weighing(task: Weigh, lanes: Lanes) -> Any:
+def _begin_weights(task: RadiusWeights, lanes: Lanes) -> Any:
     simd.store(lanes.values, (0, 0), simd.splat(0, np.float64, TILE))
-    lanes.marks[0, 0] = task.patience
+    lanes.marks[0, 0] = task.max_nodes
     return simd.splat(task.limit, np.float64, TILE)
 
 
-def _enter_weighing(task: Weigh, tree: Tree, lanes: Lanes, node: int, limits: Any) -> Any:
+def _enter_weights(task: RadiusWeights, tree: Tree, lanes: Lanes, node: int, limits: Any) -> Any:
     lanes.marks[0, 0] -= 1
     return simd.where(-as_index(lanes.marks[0, 0] < 0), FINISHED, limits)
 
 
-def _meet_weighing(task: Weigh, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
+def _visit_weights(task: RadiusWeights, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
     totals = simd.load(lanes.values, (0, 0), TILE)
     totals = simd.where(hits, totals + task.weights[j], totals)
     simd.store(lanes.values, (0, 0), totals)
     return simd.where(simd.splat(task.enough, np.float64, TILE) <= totals, FINISHED, limits)
 
 
-def _finish_weighing(task: Weigh, lanes: Lanes, count: int) -> None:
+def _finish_weights(task: RadiusWeights, lanes: Lanes, count: int) -> None:
     for lane in range(count):
         is_decided = lanes.marks[0, 0] >= 0 or lanes.values[0, lane] >= task.enough
         task.totals[as_index(lanes.queries[lane])] = lanes.values[0, lane] if is_decided else UNDECIDED
 
 
-define_task(
-    Weigh,
-    begin=_begin_weighing,
-    enter=_enter_weighing,
-    wanted=lambda task, lanes, j: ALL_LANES,
-    meet=_meet_weighing,
-    finish=_finish_weighing,
-)
+define_task(RadiusWeights, begin=_begin_weights, enter=_enter_weights, visit=_visit_weights, finish=_finish_weights)
 
 
-# A lane of Join holds a root that its query has, or once had.
+# A lane of RadiusUnion holds a root that its query has, or once had.
 
 
-def _begin_joining(task: Join, lanes: Lanes) -> Any:
+def _begin_union(task: RadiusUnion, lanes: Lanes) -> Any:
     for lane in range(TILE):
         lanes.marks[0, lane] = find_root(task.parents, as_index(lanes.queries[lane]))
     return simd.splat(task.limit, np.float64, TILE)
@@ -111,16 +106,16 @@ def _common_root(parents: np.ndarray, members: np.ndarray, nodes: np.ndarray, nu
     return root
 
 
-def _enter_joining(task: Join, tree: Tree, lanes: Lanes, node: int, limits: Any) -> Any:
-    if tree.nodes[node].start > lanes.queries[TILE - 1]:  # those points will meet these in their turn
+def _enter_union(task: RadiusUnion, tree: Tree, lanes: Lanes, node: int, limits: Any) -> Any:
+    if tree.nodes[node].start > lanes.queries[TILE - 1]:  # each pair is visited from its later point
         return simd.splat(FINISHED, np.float64, TILE)
     root = _common_root(task.parents, task.members, tree.nodes, node)
     return simd.where(lanes_equal(simd.load(lanes.marks, (0, 0), TILE), root), FINISHED, limits)
 
 
 @intrinsic
-def _hang_root(typing: Any, parents: Any, root: Any, parent: Any) -> Any:
-    """Give a root a parent, unless another thread has just done so, and say whether it did."""
+def _link_root(typing: Any, parents: Any, root: Any, parent: Any) -> Any:
+    """Compare and swap: give a root a parent, unless another thread has just done so."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = element_pointer(context, builder, parents, arguments[0], root, arguments[1])
@@ -134,12 +129,14 @@ def _hang_root(typing: Any, parents: Any, root: Any, parent: Any) -> Any:
 def _unite(parents: np.ndarray, a: int, b: int) -> int:
     while True:
         a, b = find_root(parents, a), find_root(parents, b)
-        if a == b or _hang_root(parents, max(a, b), min(a, b)):
+        if a == b or _link_root(parents, max(a, b), min(a, b)):
             return min(a, b)
 
 
-def _meet_joining(task: Join, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
-    roots, joined, root = simd.load(lanes.marks, (0, 0), TILE), 0, j
+def _visit_union(task: RadiusUnion, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
+    roots = simd.load(lanes.marks, (0, 0), TILE)
+    joined = 0
+    root = j
     while hits & ~joined:
         other = as_index(lanes.marks[0, lowest_bit(hits & ~joined)])
         joined |= lanes_equal(roots, other) | lanes_equal(roots, root)
@@ -149,12 +146,11 @@ def _meet_joining(task: Join, lanes: Lanes, j: int, hits: int, distances: Any, l
 
 
 define_task(
-    Join,
-    begin=_begin_joining,
-    enter=_enter_joining,
+    RadiusUnion,
+    begin=_begin_union,
+    enter=_enter_union,
     wanted=lambda task, lanes, j: ~lanes_equal(simd.load(lanes.marks, (0, 0), TILE), find_root(task.parents, j)),
-    meet=_meet_joining,
-    finish=lambda task, lanes, count: None,
+    visit=_visit_union,
 )
 
 
@@ -168,7 +164,7 @@ def _enter_closest(task: Closest, tree: Tree, lanes: Lanes, node: int, limits: A
     return simd.where(simd.load(lanes.marks, (0, 0), TILE) <= task.rank_ranges[node, 0], just_below(limits), limits)
 
 
-def _meet_closest(task: Closest, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
+def _visit_closest(task: Closest, lanes: Lanes, j: int, hits: int, distances: Any, limits: Any) -> Any:
     ranks = simd.load(lanes.marks, (0, 0), TILE)
     better = hits & ~((limits <= distances) & (ranks <= task.ranks[j]))
     limits = simd.where(better, distances, limits)
@@ -180,14 +176,7 @@ def _meet_closest(task: Closest, lanes: Lanes, j: int, hits: int, distances: Any
 def _finish_closest(task: Closest, lanes: Lanes, count: int) -> None:
     for lane in range(count):
         i = as_index(lanes.queries[lane])
-        task.found_ranks[i], task.found_distances[i] = lanes.marks[0, lane], lanes.values[0, lane]
+        task.found[i], task.distances[i] = lanes.marks[0, lane], lanes.values[0, lane]
 
 
-define_task(
-    Closest,
-    begin=_begin_closest,
-    enter=_enter_closest,
-    wanted=lambda task, lanes, j: ALL_LANES,
-    meet=_meet_closest,
-    finish=_finish_closest,
-)
+define_task(Closest, begin=_begin_closest, enter=_enter_closest, visit=_visit_closest, finish=_finish_closest)

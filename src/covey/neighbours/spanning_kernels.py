@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.jit.compiler import inlined, kernel
 from covey.jit.machine import as_index
-from covey.neighbours.nearest_kernels import NOBODY, Lists
+from covey.neighbours.nearest_kernels import NO_POINT, NeighbourLists
 
 
 class Edges(NamedTuple):
@@ -14,8 +14,8 @@ class Edges(NamedTuple):
     weights: np.ndarray  # float64
 
 
-class Heads(NamedTuple):
-    """The lightest edge in each point's list that leaves its component. A head at the point itself is out of date."""
+class BestEdges(NamedTuple):
+    """The lightest edge in each point's list that leaves its component. An edge to the point itself is stale."""
 
     points: np.ndarray
     weights: np.ndarray
@@ -41,33 +41,40 @@ def fill_roots(parents: np.ndarray) -> None:
 
 
 @kernel
-def renew_heads(lists: Lists, cores: np.ndarray, components: np.ndarray, picks: np.ndarray, heads: Heads) -> None:
+def update_best_edges(
+    lists: NeighbourLists, cores: np.ndarray, components: np.ndarray, picks: np.ndarray, best: BestEdges
+) -> None:
     """Find the lightest listed edge out of each point's component, where the last one now lies inside it."""
     for pick in picks:
         i = as_index(pick)
-        own, least, nearest = components[i], np.inf, np.int32(NOBODY)
-        if heads.points[i] == NOBODY or components[as_index(heads.points[i])] != own:
+        own = components[i]
+        least = np.inf
+        nearest = np.int32(NO_POINT)
+        if best.points[i] == NO_POINT or components[as_index(best.points[i])] != own:
             continue
         for slot in range(lists.points.shape[1]):
-            if lists.points[i, slot] == NOBODY or least <= max(lists.weights[i, slot], cores[i]):
+            if lists.points[i, slot] == NO_POINT or least <= max(lists.weights[i, slot], cores[i]):
                 break
             j = as_index(lists.points[i, slot])
             weight = max(lists.weights[i, slot], cores[i], cores[j]) if components[j] != own else np.inf
-            nearest, least = np.int32(j) if weight < least else nearest, min(weight, least)
-        heads.points[i], heads.weights[i] = nearest, least
+            nearest = np.int32(j) if weight < least else nearest
+            least = min(weight, least)
+        best.points[i], best.weights[i] = nearest, least
 
 
 @kernel
-def offer_heads(heads: Heads, components: np.ndarray, picks: np.ndarray, lightest: Edges) -> None:
+def offer_best_edges(best: BestEdges, components: np.ndarray, picks: np.ndarray, lightest: Edges) -> None:
     for pick in picks:
         i = as_index(pick)
         own = as_index(components[i])
-        if heads.weights[i] < lightest.weights[own]:
-            lightest.weights[own], lightest.ends[own, 0], lightest.ends[own, 1] = heads.weights[i], i, heads.points[i]
+        if best.weights[i] < lightest.weights[own]:
+            lightest.weights[own] = best.weights[i]
+            lightest.ends[own, 0] = i
+            lightest.ends[own, 1] = best.points[i]
 
 
 @kernel
-def list_doubtful(floors: np.ndarray, components: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> int:
+def list_stale(floors: np.ndarray, components: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> int:
     """List the points that may have an unlisted edge lighter than their component's bound, and count them."""
     count = 0
     for i in range(len(floors)):
@@ -78,20 +85,21 @@ def list_doubtful(floors: np.ndarray, components: np.ndarray, bounds: np.ndarray
 
 @kernel
 def join_components(
-    lightest: Edges, resting: int, components: np.ndarray, sizes: np.ndarray, parents: np.ndarray, out: Edges
+    lightest: Edges, skipped: int, components: np.ndarray, sizes: np.ndarray, parents: np.ndarray, out: Edges
 ) -> int:
-    """Join every component but `resting` along its edge, number the new ones from 0 and return how many there are.
+    """Join every component but `skipped` along its edge, number the new ones from 0 and return how many there are.
 
     The edges go to the end of `out`, behind as many places as there are edges still to find. Tied edges can form a
-    ring, and any one of those may be left out.
+    cycle, and any one of those may be left out.
     """
     count = n_before = len(lightest.weights)
     for own in range(n_before):
         parents[own] = own
     for own in range(n_before):
-        if own == resting:
+        if own == skipped:
             continue
-        a, b = find_root(parents, own), find_root(parents, components[as_index(lightest.ends[own, 1])])
+        a = find_root(parents, own)
+        b = find_root(parents, components[as_index(lightest.ends[own, 1])])
         if a != b:
             parents[as_index(max(a, b))] = min(a, b)
             count -= 1
@@ -100,8 +108,10 @@ def join_components(
             out.weights[at] = lightest.weights[own]
     number = 0
     for own in range(n_before):  # a parent comes before its children, so it has its new number already
-        size, is_root = sizes[own], parents[own] == own
-        parents[own], sizes[own] = number if is_root else parents[as_index(parents[own])], 0
+        size = sizes[own]
+        is_root = parents[own] == own
+        parents[own] = number if is_root else parents[as_index(parents[own])]
+        sizes[own] = 0
         sizes[as_index(parents[own])] += size
         number += is_root
     for i in range(len(components)):
@@ -118,6 +128,9 @@ def fill_linkage(edges: Edges, parents: np.ndarray, clusters: np.ndarray, sizes:
             return False
         a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
         out[step, 0], out[step, 1] = min(clusters[a], clusters[b]), max(clusters[a], clusters[b])
-        parents[b], clusters[a], sizes[a] = a, len(parents) + step, sizes[a] + sizes[b]
-        out[step, 2], out[step, 3] = edges.weights[step], sizes[a]
+        parents[b] = a
+        clusters[a] = len(parents) + step
+        sizes[a] = sizes[a] + sizes[b]
+        out[step, 2] = edges.weights[step]
+        out[step, 3] = sizes[a]
     return True

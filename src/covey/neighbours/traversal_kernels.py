@@ -1,9 +1,9 @@
-"""The one walk over a kd-tree: a tile of queries, one in each lane, meets every point within each lane's limit.
+"""The one traversal of a kd-tree: a tile of queries, one in each lane, visits every point within each lane's limit.
 
-What a meeting means is up to a task: see `define_task`. Limits and distances are float64 and reduced: squared under
-the Euclidean norm. A lane whose limit is negative has finished.
+A task says what a visit does: see `define_task`. Limits and distances are float64 and reduced: squared under the
+Euclidean norm. A lane whose limit is negative has finished.
 
-With few features a leaf is measured directly. With many, the tile kernel's fast products sift it first.
+With few features a leaf is measured directly. With many, the tile kernel's fast products prefilter it.
 """
 
 from collections.abc import Callable
@@ -21,12 +21,12 @@ from covey.neighbours.kdtree_kernels import EUCLIDEAN, MANHATTAN, Tree
 
 FINISHED = -1.0
 ALL_LANES = (1 << TILE) - 1
-_DEEPEST = 64
+_MAX_DEPTH = 64
 _SQUARED_NORM, _UNIT = range(2)
 
 
 class Lanes(NamedTuple):
-    """One thread's tile of queries, and room for its task."""
+    """One thread's tile of queries, and scratch for its task."""
 
     queries: np.ndarray  # int32 (TILE,): the query in each lane; the last one repeats
     tile: np.ndarray  # (features, TILE)
@@ -34,16 +34,16 @@ class Lanes(NamedTuple):
     marks: np.ndarray  # int32 (any, TILE)
 
 
-class Direct(NamedTuple):
+class DirectScan(NamedTuple):
     """Leaves are measured by differences, which round as a plain loop over the features does."""
 
-    box_share: float = 1.0
+    box_factor: float = 1.0
 
 
-class Sieve(NamedTuple):
-    """Leaves are sifted by products of encoded rows."""
+class Prefilter(NamedTuple):
+    """Leaves are prefiltered by products of encoded rows."""
 
-    box_share: float  # of the distance to a box, which is summed in another order than that to its points
+    box_factor: float  # shrinks the distance to a box, which rounds differently from those to its points
     queries: Rows
     words: np.ndarray  # the tree's points, encoded and padded to whole panels
     measures: np.ndarray  # float32 (points, 2): _SQUARED_NORM and _UNIT
@@ -54,23 +54,26 @@ class Sieve(NamedTuple):
     tile_measures: np.ndarray  # float32 (2, TILE)
 
 
-_VERSIONS: dict[str, dict[type, Callable[..., Any]]] = {
-    step: {} for step in ("begin", "enter", "wanted", "meet", "finish")
+_DEFAULT_STEPS: dict[str, Any] = {
+    "enter": lambda task, tree, lanes, node, limits: limits,
+    "wanted": lambda task, lanes, j: ALL_LANES,
+    "finish": lambda task, lanes, count: None,
 }
-_begin, _enter, _wanted, _meet, _finish = (by_type(versions, inline=True) for versions in _VERSIONS.values())
+_VERSIONS: dict[str, dict[type, Any]] = {step: {} for step in ("begin", "enter", "wanted", "visit", "finish")}
+_begin, _enter, _wanted, _visit, _finish = (by_type(versions, inline=True) for versions in _VERSIONS.values())
 
 
 def define_task(task: type, **steps: Callable[..., Any]) -> None:
-    """Teach the walk a named tuple. Limits and distances are vectors, and `hits` has a bit for each lane.
+    """Register a named tuple as a task. Limits and distances are vectors, and `hits` has a bit for each lane.
 
     - ``begin(task, lanes)`` returns the first limits.
     - ``enter(task, tree, lanes, node, limits)`` returns the limits that apply to a node.
     - ``wanted(task, lanes, j)`` returns the lanes that care about point `j`.
-    - ``meet(task, lanes, j, hits, distances, limits)`` returns the new limits. Only the hits' distances are valid.
+    - ``visit(task, lanes, j, hits, distances, limits)`` returns the new limits. Only the hits' distances are valid.
     - ``finish(task, lanes, count)`` stores the results of the first `count` lanes.
     """
     for step, versions in _VERSIONS.items():
-        versions[task] = steps[step]
+        versions[task] = (_DEFAULT_STEPS | steps)[step]
 
 
 @inlined
@@ -101,76 +104,85 @@ def _box_distances(tree: Tree, lanes: Lanes, node: int) -> Any:
     return total
 
 
-def _scan_directly(direct: Direct, tree: Tree, task: Any, lanes: Lanes, start: int, stop: int, limits: Any) -> Any:
+def _scan_directly(direct: DirectScan, tree: Tree, task: Any, lanes: Lanes, start: int, stop: int, limits: Any) -> Any:
     for at in range(start, stop):
-        j, distances = as_index(at), simd.splat(0, np.float64, TILE)
+        j = as_index(at)
+        distances = simd.splat(0, np.float64, TILE)
         for f in range(tree.points.shape[1]):
             distances = with_gap(tree.norm, distances, simd.load(lanes.tile, (f, 0), TILE) - tree.points[j, f])
         hits = (distances <= limits) & _wanted(task, lanes, j)
         if hits:
-            limits = _meet(task, lanes, j, hits, distances, limits)
+            limits = _visit(task, lanes, j, hits, distances, limits)
     return limits
 
 
 @inlined
-def _cuts(sieve: Sieve, limits: Any) -> Any:
+def _thresholds(prefilter: Prefilter, limits: Any) -> Any:
     """For each lane, a score that no point within its limit reaches. A score lacks the query's squared norm."""
-    squared_norms, scale = simd.load(sieve.tile_measures, (_SQUARED_NORM, 0), TILE), sieve.queries.filter_scale
+    squared_norms = simd.load(prefilter.tile_measures, (_SQUARED_NORM, 0), TILE)
+    scale = prefilter.queries.filter_scale
     radii = simd.sqrt(simd.convert(limits * scale * scale, np.float32))
     span = simd.sqrt(squared_norms) * 2 + radii  # at least |query| + |point|
-    reach = radii + span * (1.1 * sieve.encoding_error) + 3 * UNDERFLOW
-    cuts = reach * reach + span * span * (2 * sieve.arithmetic_error) - squared_norms
-    return simd.where(limits <= FINISHED, -np.inf, cuts)
+    reach = radii + span * (1.1 * prefilter.encoding_error) + 3 * UNDERFLOW
+    thresholds = reach * reach + span * span * (2 * prefilter.arithmetic_error) - squared_norms
+    return simd.where(limits <= FINISHED, -np.inf, thresholds)
 
 
-def _scan_sifting(sieve: Sieve, tree: Tree, task: Any, lanes: Lanes, start: int, stop: int, limits: Any) -> Any:
-    cuts, scores = _cuts(sieve, limits), stack_matrix(np.float32, PANEL, TILE)
-    factors = simd.load(sieve.tile_measures, (_UNIT, 0), TILE) * -2
+def _scan_prefiltered(
+    prefilter: Prefilter, tree: Tree, task: Any, lanes: Lanes, start: int, stop: int, limits: Any
+) -> Any:
+    thresholds = _thresholds(prefilter, limits)
+    scores = stack_matrix(np.float32, PANEL, TILE)
+    factors = simd.load(prefilter.tile_measures, (_UNIT, 0), TILE) * -2
     for first in range(start, stop, PANEL):
-        products, close = score_panel(PRODUCT, sieve.tile, 0, sieve.words, None, first), 0
+        products = score_panel(PRODUCT, prefilter.tile, 0, prefilter.words, None, first)
+        close = 0
         for at in range(PANEL):
             j = as_index(first + at)
-            own = simd.splat(sieve.measures[j, _SQUARED_NORM], np.float32, TILE)
-            score = simd.fma(simd.convert(products[at], np.float32) * factors, sieve.measures[j, _UNIT], own)
+            own = simd.splat(prefilter.measures[j, _SQUARED_NORM], np.float32, TILE)
+            score = simd.fma(simd.convert(products[at], np.float32) * factors, prefilter.measures[j, _UNIT], own)
             simd.store(scores, (at, 0), score)
-            close |= ((cuts <= score) != ALL_LANES) << at  # a NaN, from a query too far out to encode, passes
-        met = False
+            close |= ((thresholds <= score) != ALL_LANES) << at  # a NaN, from a query too far out to encode, passes
+        visited = False
         while close:
             at = lowest_bit(close)
-            j, close, hits = as_index(first + at), close & (close - 1), 0
+            j = as_index(first + at)
+            close = close & (close - 1)
+            hits = 0
             if j >= stop:
                 break
-            doubtful = ~((cuts <= simd.load(scores, (at, 0), TILE)) | (limits <= FINISHED)) & _wanted(task, lanes, j)
-            doubtful, distances = doubtful & ALL_LANES, simd.splat(np.inf, np.float64, TILE)
-            while doubtful:
-                lane = lowest_bit(doubtful)
-                distance = squared_distance(sieve.queries, as_index(lanes.queries[lane]), tree.points, j, 0.0)
+            candidates = ~((thresholds <= simd.load(scores, (at, 0), TILE)) | (limits <= FINISHED)) & _wanted(
+                task, lanes, j
+            )
+            candidates = candidates & ALL_LANES
+            distances = simd.splat(np.inf, np.float64, TILE)
+            while candidates:
+                lane = lowest_bit(candidates)
+                distance = squared_distance(prefilter.queries, as_index(lanes.queries[lane]), tree.points, j, 0.0)
                 distances = simd.where(1 << lane, distance, distances)
-                hits, doubtful = hits | 1 << lane, doubtful & (doubtful - 1)
+                hits = hits | 1 << lane
+                candidates = candidates & (candidates - 1)
             hits &= distances <= limits
             if hits:
-                limits, met = _meet(task, lanes, j, hits, distances, limits), True
-        if met:
-            cuts = _cuts(sieve, limits)
+                limits = _visit(task, lanes, j, hits, distances, limits)
+                visited = True
+        if visited:
+            thresholds = _thresholds(prefilter, limits)
     return limits
 
 
-def _encode_nothing(direct: Direct, lanes: Lanes) -> None:
-    pass
-
-
-def _encode_queries(sieve: Sieve, lanes: Lanes) -> None:
+def _encode_queries(prefilter: Prefilter, lanes: Lanes) -> None:
     for lane in range(TILE):
         i = as_index(lanes.queries[lane])
-        squared_norm, unit = encode_row(sieve.queries, i, i, sieve.scratch, 0)
-        sieve.tile_measures[_SQUARED_NORM, lane] = squared_norm if squared_norm < 1e36 else np.nan
-        sieve.tile_measures[_UNIT, lane] = unit
-        for word in range(len(sieve.tile)):
-            sieve.tile[word, lane] = sieve.scratch.words[0, word]
+        squared_norm, unit = encode_row(prefilter.queries, i, i, prefilter.scratch, 0)
+        prefilter.tile_measures[_SQUARED_NORM, lane] = squared_norm if squared_norm < 1e36 else np.nan
+        prefilter.tile_measures[_UNIT, lane] = unit
+        for word in range(len(prefilter.tile)):
+            prefilter.tile[word, lane] = prefilter.scratch.words[0, word]
 
 
-_scan = by_type({Direct: _scan_directly, Sieve: _scan_sifting}, inline=True)
-_encode = by_type({Direct: _encode_nothing, Sieve: _encode_queries}, inline=True)
+_scan = by_type({DirectScan: _scan_directly, Prefilter: _scan_prefiltered}, inline=True)
+_encode = by_type({DirectScan: lambda direct, lanes: None, Prefilter: _encode_queries}, inline=True)
 
 
 @kernel
@@ -180,9 +192,9 @@ def encode_points(rows: Rows, scratch: Scratch, measures: np.ndarray) -> None:
 
 
 @kernel
-def walk(tree: Tree, scanner: Any, task: Any, queries: np.ndarray, picks: np.ndarray, lanes: Lanes) -> None:
-    """Walk the tree with `queries[picks]`. It is quickest when neighbours in `picks` are near each other."""
-    waiting = stack_matrix(np.int64, 1, _DEEPEST)
+def traverse(tree: Tree, scanner: Any, task: Any, queries: np.ndarray, picks: np.ndarray, lanes: Lanes) -> None:
+    """Run a task for `queries[picks]`. It is quickest when neighbours in `picks` are near each other."""
+    stack = stack_matrix(np.int64, 1, _MAX_DEPTH)
     for first in range(0, len(picks), TILE):
         count = min(TILE, len(picks) - first)
         for lane in range(TILE):
@@ -191,20 +203,21 @@ def walk(tree: Tree, scanner: Any, task: Any, queries: np.ndarray, picks: np.nda
                 lanes.tile[f, lane] = queries[as_index(i), f]
         _encode(scanner, lanes)
         limits = simd.where(-1 << count, FINISHED, _begin(task, lanes))
-        waiting[0, 0], depth = 0, 1
+        stack[0, 0] = 0
+        depth = 1
         while depth and (limits <= FINISHED) != ALL_LANES:
             depth -= 1
-            number = as_index(waiting[0, as_index(depth)])
+            number = as_index(stack[0, as_index(depth)])
             allowed = _enter(task, tree, lanes, number, limits)
             if (allowed <= FINISHED) == ALL_LANES:
                 continue
-            if not _box_distances(tree, lanes, number) * scanner.box_share <= allowed:
+            if not _box_distances(tree, lanes, number) * scanner.box_factor <= allowed:
                 continue
             node = tree.nodes[number]
             if node.right:
                 leftwards = lanes.tile[as_index(node.feature), as_index(count // 2)] < node.cut
-                waiting[0, as_index(depth)] = node.right if leftwards else number + 1
-                waiting[0, as_index(depth + 1)] = number + 1 if leftwards else node.right
+                stack[0, as_index(depth)] = node.right if leftwards else number + 1
+                stack[0, as_index(depth + 1)] = number + 1 if leftwards else node.right
                 depth += 2
             else:
                 limits = _scan(scanner, tree, task, lanes, as_index(node.start), as_index(node.stop), limits)

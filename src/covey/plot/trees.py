@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from covey.core.validation import check_integer
-from covey.hierarchy.cutting import children_of, roots_of
+from covey.hierarchy.linkage_matrix import children_of, roots_of
 from covey.plot.style import INK, MUTED, literal, new_axes, segment_colour
 
 __all__ = ["dendrogram"]

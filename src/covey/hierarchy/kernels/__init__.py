@@ -1,1 +1,1 @@
-"""Compiled loops that merge and split clusters."""
+"""The trees' kernels. `merging` has the merge loops, which run on `scan`, `boxes`, `shortlists` or `row_cache`."""

@@ -15,11 +15,11 @@ from covey.jit.machine import as_index, lowest_bit, stack_matrix
 
 BITS = 4
 WIDTH = 1 << BITS
-_MOST_PENDING = 9 * WIDTH  # a group of siblings for each level
+_MAX_PENDING = 9 * WIDTH  # a group of siblings for each level
 
 
 class Boxes(NamedTuple):
-    """A box goes by its level and its place in that level. Those of level 0 hold leaves."""
+    """A box is identified by its level and its place in that level. Those of level 0 hold leaves."""
 
     leaves: np.ndarray  # (leaves, features + 1, WIDTH): centres, then 1 / (2 * size), which is 0 for an empty lane
     groups: np.ndarray  # (groups, 2 * features + 1, WIDTH): lower corners, upper corners, the greatest 1 / (2 * size)
@@ -36,7 +36,8 @@ def place_leaves(nodes: np.ndarray, paths: np.ndarray, place_of: np.ndarray) -> 
         path = paths[number]
         end = path & -path
         if nodes[number].right:
-            paths[number + 1], paths[nodes[number].right] = path - (end >> 1), path + (end >> 1)
+            paths[number + 1] = path - (end >> 1)
+            paths[nodes[number].right] = path + (end >> 1)
         else:
             place_of[nodes[number].start >> BITS] = path - end
             shortest = min(shortest, end)
@@ -47,15 +48,22 @@ def place_leaves(nodes: np.ndarray, paths: np.ndarray, place_of: np.ndarray) -> 
 
 @inlined
 def _cover(boxes: Boxes, a: int) -> None:
-    """Stretch the boxes above a cluster to hold its centre."""
-    leaves, groups, d = boxes.leaves, boxes.groups, boxes.leaves.shape[1] - 1
+    """Grow the boxes above a cluster to hold its centre."""
+    leaves = boxes.leaves
+    groups = boxes.groups
+    d = boxes.leaves.shape[1] - 1
     place = as_index(boxes.place_of[a >> BITS])
     for first in boxes.first_groups:
-        group, lane, has_grown = as_index(first + (place >> BITS)), place % WIDTH, False
+        group = as_index(first + (place >> BITS))
+        lane = place % WIDTH
+        has_grown = False
         for f in range(d):
-            value, lower, upper = leaves[a >> BITS, f, a % WIDTH], groups[group, f, lane], groups[group, d + f, lane]
+            value = leaves[a >> BITS, f, a % WIDTH]
+            lower = groups[group, f, lane]
+            upper = groups[group, d + f, lane]
             has_grown |= (value < lower) | (value > upper)
-            groups[group, f, lane], groups[group, d + f, lane] = min(lower, value), max(upper, value)
+            groups[group, f, lane] = min(lower, value)
+            groups[group, d + f, lane] = max(upper, value)
         if not has_grown:
             break
         place >>= BITS
@@ -63,14 +71,18 @@ def _cover(boxes: Boxes, a: int) -> None:
 
 @inlined
 def _note_sizes(boxes: Boxes, leaf: int) -> None:
-    groups, d, place = boxes.groups, boxes.leaves.shape[1] - 1, as_index(boxes.place_of[leaf])
+    groups = boxes.groups
+    d = boxes.leaves.shape[1] - 1
+    place = as_index(boxes.place_of[leaf])
     inverse_sizes = simd.load(boxes.leaves, (leaf, d, 0), WIDTH)
     for first in boxes.first_groups:
-        group, greatest = as_index(first + (place >> BITS)), -simd.least_of(inverse_sizes * -1.0)
+        group = as_index(first + (place >> BITS))
+        greatest = -simd.least_of(inverse_sizes * -1.0)
         if groups[group, 2 * d, place % WIDTH] == greatest:
             break
         groups[group, 2 * d, place % WIDTH] = greatest
-        inverse_sizes, place = simd.load(groups, (group, 2 * d, 0), WIDTH), place >> BITS
+        inverse_sizes = simd.load(groups, (group, 2 * d, 0), WIDTH)
+        place = place >> BITS
 
 
 @kernel
@@ -93,12 +105,21 @@ def fill_boxes(boxes: Boxes, points: np.ndarray, sizes: np.ndarray) -> None:
 @inlined
 def nearest_in_boxes(boxes: Boxes, forest: Forest, a: int, limit: float) -> tuple[int, float]:
     """Search the cluster's own leaf, and then its siblings and those of each box above it."""
-    leaves, groups, d = boxes.leaves, boxes.groups, boxes.leaves.shape[1] - 1
-    pending, bounds = stack_matrix(np.int64, 1, _MOST_PENDING), stack_matrix(np.float64, 1, _MOST_PENDING)
-    own_leaf, own_lane, zeros = as_index(a >> BITS), as_index(a) % WIDTH, simd.splat(0, np.float64, WIDTH)
-    own_place, own_inverse = as_index(boxes.place_of[own_leaf]), leaves[own_leaf, d, own_lane]
-    nearest, n_pending, n_climbed = NO_NEARER, 0, 0
-    level, place, skipped = 0, own_place, 1 << own_lane  # the box whose contents are searched next
+    leaves = boxes.leaves
+    groups = boxes.groups
+    d = boxes.leaves.shape[1] - 1
+    pending = stack_matrix(np.int64, 1, _MAX_PENDING)
+    bounds = stack_matrix(np.float64, 1, _MAX_PENDING)
+    own_leaf = as_index(a >> BITS)
+    own_lane = as_index(a) % WIDTH
+    zeros = simd.splat(0, np.float64, WIDTH)
+    own_place = as_index(boxes.place_of[own_leaf])
+    own_inverse = leaves[own_leaf, d, own_lane]
+    nearest = NO_NEARER
+    n_pending = 0
+    n_ascended = 0
+    level, place = 0, own_place  # the box whose contents are searched next
+    skipped = 1 << own_lane
     while True:
         total = zeros
         if level == 0:
@@ -115,7 +136,8 @@ def nearest_in_boxes(boxes: Boxes, forest: Forest, a: int, limit: float) -> tupl
             group = as_index(boxes.first_groups[level - 1] + place)
             for f in range(d):
                 own = simd.splat(leaves[own_leaf, f, own_lane], np.float64, WIDTH)
-                lower, upper = simd.load(groups, (group, f, 0), WIDTH), simd.load(groups, (group, d + f, 0), WIDTH)
+                lower = simd.load(groups, (group, f, 0), WIDTH)
+                upper = simd.load(groups, (group, d + f, 0), WIDTH)
                 gap = simd.minimum(simd.maximum(own, lower), upper) - own
                 total = simd.fma(gap, gap, total)
             inverse_sizes = simd.load(groups, (group, 2 * d, 0), WIDTH)
@@ -132,10 +154,14 @@ def nearest_in_boxes(boxes: Boxes, forest: Forest, a: int, limit: float) -> tupl
             n_pending = as_index(n_pending - 1)
         if n_pending:
             n_pending = as_index(n_pending - 1)
-            level, place, skipped = pending[0, n_pending] % WIDTH, as_index(pending[0, n_pending] >> BITS), 0
-        elif n_climbed < len(boxes.first_groups):
-            n_climbed += 1
-            level, place, skipped = n_climbed, own_place >> BITS, 1 << own_place % WIDTH
+            level = pending[0, n_pending] % WIDTH
+            place = as_index(pending[0, n_pending] >> BITS)
+            skipped = 0
+        elif n_ascended < len(boxes.first_groups):
+            n_ascended += 1
+            level = n_ascended
+            place = own_place >> BITS
+            skipped = 1 << own_place % WIDTH
             own_place >>= BITS
         else:
             return nearest, limit
@@ -143,12 +169,16 @@ def nearest_in_boxes(boxes: Boxes, forest: Forest, a: int, limit: float) -> tupl
 
 @inlined
 def merge_in_boxes(boxes: Boxes, forest: Forest, a: int, b: int) -> None:
-    a, b, leaves, d = as_index(a), as_index(b), boxes.leaves, boxes.leaves.shape[1] - 1
+    a = as_index(a)
+    b = as_index(b)
+    leaves = boxes.leaves
+    d = boxes.leaves.shape[1] - 1
     total = forest.sizes[a] + forest.sizes[b]
     for f in range(d):
         gap = leaves[b >> BITS, f, b % WIDTH] - leaves[a >> BITS, f, a % WIDTH]
         leaves[a >> BITS, f, a % WIDTH] += gap * (forest.sizes[b] / total)
-    leaves[a >> BITS, d, a % WIDTH], leaves[b >> BITS, d, b % WIDTH] = 0.5 / total, 0
+    leaves[a >> BITS, d, a % WIDTH] = 0.5 / total
+    leaves[b >> BITS, d, b % WIDTH] = 0
     _cover(boxes, a)
     _note_sizes(boxes, a >> BITS)
     _note_sizes(boxes, b >> BITS)

@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.hierarchy.kernels.centres import move_towards, squared_gap, ward_cost
-from covey.hierarchy.kernels.forest import Forest, record_merge
-from covey.hierarchy.kernels.row_cache import AVERAGE, COMPLETE, MEDIAN, WARD
+from covey.hierarchy.kernels.forest import (
+    AVERAGE,
+    COMPLETE,
+    MEDIAN,
+    WARD,
+    Forest,
+    move_towards,
+    record_merge,
+    squared_gap,
+    ward_cost,
+)
 from covey.jit.compiler import inlined, kernel
 
 
@@ -16,7 +24,7 @@ class Graph(NamedTuple):
     owners: np.ndarray  # each end's cluster
     following: np.ndarray
     first_ends: np.ndarray
-    costs: np.ndarray  # a tournament: edge e is at len(costs) // 2 + e, and i holds the lesser of 2i and 2i + 1
+    costs: np.ndarray  # a tournament tree: edge e is at len(costs) // 2 + e, and i holds the lesser of 2i and 2i + 1
     edge_to: np.ndarray  # during a merge, the edge to each neighbour; -1 otherwise
     centres: np.ndarray  # for the rules from MEDIAN on
     rule: int
@@ -27,7 +35,8 @@ def _set_cost(costs: np.ndarray, edge: int, cost: float) -> None:
     at = len(costs) // 2 + edge
     while at and costs[at] != cost:
         costs[at] = cost
-        cost, at = min(cost, costs[at ^ 1]), at >> 1
+        cost = min(cost, costs[at ^ 1])
+        at = at >> 1
 
 
 @inlined
@@ -41,7 +50,8 @@ def link_edges(graph: Graph, sizes: np.ndarray) -> None:
     n_edges = len(graph.costs) // 2
     for end in range(2 * n_edges):
         a = graph.owners[end]
-        graph.following[end], graph.first_ends[a] = graph.first_ends[a], end
+        graph.following[end] = graph.first_ends[a]
+        graph.first_ends[a] = end
         if graph.rule >= MEDIAN and end & 1:
             graph.costs[n_edges + end // 2] = _cost_by_centres(graph, sizes, a, graph.owners[end ^ 1])
     for at in range(n_edges - 1, 0, -1):
@@ -51,12 +61,16 @@ def link_edges(graph: Graph, sizes: np.ndarray) -> None:
 @kernel
 def merge_along_edges(graph: Graph, forest: Forest, work: int) -> None:
     """Merge until all is one or about `work` edges are visited. Where only one part has an edge, it keeps its cost."""
-    owners, costs, sizes, n_edges = graph.owners, graph.costs, forest.sizes, len(graph.costs) // 2
+    owners = graph.owners
+    costs = graph.costs
+    sizes = forest.sizes
+    n_edges = len(graph.costs) // 2
     while work > 0 and forest.n_merges[0] < len(forest.costs):
         at = 1
         while at < n_edges:
             at = 2 * at + (costs[2 * at + 1] < costs[2 * at])
-        a, b = owners[2 * (at - n_edges)], owners[2 * (at - n_edges) + 1]
+        a = owners[2 * (at - n_edges)]
+        b = owners[2 * (at - n_edges) + 1]
         share_b = sizes[b] / (sizes[a] + sizes[b]) if graph.rule == AVERAGE or graph.rule > MEDIAN else 0.5
         move_towards(graph.centres, a, b, share_b)
         record_merge(forest, a, b, costs[at])
@@ -66,16 +80,23 @@ def merge_along_edges(graph: Graph, forest: Forest, work: int) -> None:
         for part in (a, b):
             end = graph.first_ends[part]
             while end >= 0:
-                edge, other, following = end >> 1, owners[end ^ 1], graph.following[end]
-                cost, twin = costs[n_edges + edge], graph.edge_to[other]
+                edge = end >> 1
+                other = owners[end ^ 1]
+                following = graph.following[end]
+                cost = costs[n_edges + edge]
+                twin = graph.edge_to[other]
                 if cost < np.inf and twin < 0:
-                    graph.edge_to[other], owners[end], graph.following[end], kept = edge, a, kept, end
+                    graph.edge_to[other] = edge
+                    owners[end] = a
+                    graph.following[end] = kept
+                    kept = end
                 elif cost < np.inf:
                     from_a = costs[n_edges + twin]
                     mixed = max(from_a, cost) if graph.rule == COMPLETE else (1 - share_b) * from_a + share_b * cost
                     _set_cost(costs, twin, mixed)
                     _set_cost(costs, edge, np.inf)
-                end, work = following, work - 1
+                end = following
+                work = work - 1
         graph.first_ends[a] = end = kept
         while end >= 0:
             graph.edge_to[owners[end ^ 1]] = -1

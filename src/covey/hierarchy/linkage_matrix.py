@@ -1,15 +1,26 @@
-"""Flat clusters from a linkage matrix. A cut undoes the last merges, so it has exactly k clusters whatever the ties."""
+"""SciPy's linkage matrix: building one from merges, and cutting it.
+
+A cut undoes the last merges, so it has exactly k clusters whatever the ties.
+"""
 
 import heapq
 from typing import Any
 
 import numpy as np
 
-from covey.hierarchy.kernels.cuts import pass_down
+from covey.hierarchy.kernels.forest import pass_down
+from covey.neighbours.spanning import lightest_first, linkage_from_edges
+from covey.neighbours.spanning_kernels import Edges
 
-MOST_CHOSEN = 200
-_ROWS_FOR_A_CLUSTER = 5
+_MAX_AUTO_CLUSTERS = 200
+_MIN_ROWS_PER_CLUSTER = 5
 _FEW_DISTINCT = 10  # so few distinct rows, if they repeat, are the clusters
+
+
+def from_merges(pairs: np.ndarray, heights: np.ndarray, sort: bool) -> np.ndarray:
+    """A pair names any one row of each side. To `sort` by height, no merge may be lower than one below it."""
+    edges = Edges(pairs, heights)
+    return linkage_from_edges(lightest_first(edges, stable=True) if sort else edges)
 
 
 def is_linkage_matrix(tree: Any) -> bool:
@@ -23,17 +34,16 @@ def is_linkage_matrix(tree: Any) -> bool:
 
 
 def children_of(tree: np.ndarray) -> np.ndarray:
-    """The two nodes of each merge, checked, since kernels follow them blindly."""
+    """The two nodes of each merge, checked, since kernels check no bounds."""
     if not is_linkage_matrix(tree):
-        raise ValueError(
-            "This is not a linkage matrix: each row must merge two clusters that exist and are not merged yet."
-        )
+        raise ValueError("This is not a linkage matrix: each row must merge two existing, unmerged clusters.")
     return tree[:, :2].astype(np.intp, order="C")
 
 
 def roots_of(children: np.ndarray, k: int) -> list[int]:
     """The nodes at the top of k clusters, in the order in which scikit-learn numbers them."""
-    n, newest_first = len(children) + 1, [-2 * len(children)]
+    n = len(children) + 1
+    newest_first = [-2 * len(children)]
     for left, right in children[n - k :][::-1].tolist():
         heapq.heappush(newest_first, -left)
         heapq.heappushpop(newest_first, -right)
@@ -58,5 +68,7 @@ def clearest_count(tree: np.ndarray) -> int:
     n_distinct = 1 + int(np.count_nonzero(heights))
     if n_distinct <= 2 or n_distinct <= min(_FEW_DISTINCT, len(tree) // 2):
         return n_distinct
-    heights = heights[: min(MOST_CHOSEN, max((len(tree) + 1) // _ROWS_FOR_A_CLUSTER, 3), max(n_distinct // 2, 2))]
+    heights = heights[
+        : min(_MAX_AUTO_CLUSTERS, max((len(tree) + 1) // _MIN_ROWS_PER_CLUSTER, 3), max(n_distinct // 2, 2))
+    ]
     return 2 + int(np.argmax(-np.diff(np.log(heights)) * np.sqrt(np.arange(2, len(heights) + 1))))
