@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 import covey
 from covey.jit.cache import _describe
 from covey.jit.dependencies import _imports, source_digests
+from covey.methods import METHODS
 
 COMPILED = ["11 compiled", "20 compiled"]
 LOADED = ["11 loaded", "20 loaded"]
@@ -109,3 +111,40 @@ def test_one_methods_kernels_do_not_reach_anothers():
     reached = source_digests("covey.lloyd.step_kernels")
     assert {"covey.core.tile", "covey.jit.machine", "covey.jit.compiler"} <= reached.keys()
     assert "covey.som.kernels" not in reached
+
+
+SHARED = {"jit", "core", "distances", "neighbours"}
+METHOD_PACKAGES = sorted({method.home.partition(".")[0] for method in METHODS.values()} | {"network", "evaluation"})
+
+
+def kernel_modules(package):
+    root = Path(covey.__file__).parent
+    paths = [
+        path for path in (root / package).rglob("*.py") if re.search(r"@kernel|= kernel\(", path.read_text("utf-8"))
+    ]
+    return [".".join(path.relative_to(root.parent).with_suffix("").parts) for path in paths]
+
+
+@pytest.mark.parametrize("package", [*METHOD_PACKAGES, "lloyd"])
+def test_a_kernel_reaches_only_its_own_package_and_shared_code_and_no_estimator(package):
+    reached = source_digests(*kernel_modules(package))
+    assert {module.split(".")[1] for module in reached} <= SHARED | {package}
+    assert not [module for module in reached if module.endswith(("estimator", "driver", "validation", ".base"))]
+
+
+def test_an_edit_to_one_method_leaves_the_compiled_code_of_others(installation):
+    code = """
+import numpy, covey, covey.network.layers
+from covey.network.kernels import standardise
+from covey.som.kernels import scan_units
+from covey.core.row_kernels import sum_rows
+X = numpy.arange(40.0).reshape(20, 2)
+covey.SelfOrganizingMap((2, 2), n_epochs=0).fit(numpy.where(X == 3, numpy.nan, X))
+covey.network.layers._inputs(X, slice(None), numpy.zeros(2), numpy.ones(2))
+covey.core.rows.survey(X, numpy.ones(20), True, 0.0, 1)
+print(*[bool(each.stats.cache_hits) for each in (scan_units, standardise, sum_rows)])
+"""
+    assert installation.run(code) == ["False False False"]
+    with (installation.package / "som" / "kernels.py").open("a") as source:
+        source.write("# edited\n")
+    assert installation.run(code) == ["False True True"]

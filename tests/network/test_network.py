@@ -40,7 +40,7 @@ def test_errors_and_probabilities_match_numpy(shape):
     networks = np.array([weights, -3 * weights])
     truth = np.eye(shape.n_classes)[y]
     expected = [np.mean((chances(X, shape, network) - truth) ** 2) for network in networks]
-    np.testing.assert_allclose(examples.errors(networks, examples.everything, 1), expected, rtol=1e-4)
+    np.testing.assert_allclose(examples.errors(networks, examples.all_rows, 1), expected, rtol=1e-4)
     frame = np.full(shape.n_inputs, 5.0), np.full(shape.n_inputs, 2.0)
     found = probabilities(2 * X + 5, *frame, *shape.layers(weights), 1)
     np.testing.assert_allclose(found, chances(X, shape, weights), rtol=1e-4)
@@ -56,7 +56,7 @@ def test_gradient_matches_finite_differences(shape):
     expected = [(loss(weights + step) - loss(weights - step)) / 2e-5 for step in 1e-5 * np.eye(len(weights))]
     state = np.zeros((5, -(-len(weights) // 32) * 32), np.float32)
     state[0, : len(weights)] = weights
-    arguments = examples.rows, examples.classes, examples.everything[None], len(y), (0.0, 0.0, 1.0), 0
+    arguments = examples.rows, examples.classes, examples.all_rows[None], len(y), (0.0, 0.0, 1.0), 0
     train(*arguments, state, shape.workspace(), np.zeros(1), state[:1].copy())
     np.testing.assert_allclose(10 * state[2, : len(weights)], expected, atol=1e-5)  # Adam's first moment is a tenth
 
@@ -119,7 +119,7 @@ def test_units_and_constant_columns_do_not_matter(factor, offset):
 def test_long_and_short_calls_train_alike(monkeypatch):
     model = covey.NetworkClassifier(init="random", max_iter=80, random_state=0)
     together = model.fit(*WINE).coefs_[0], model.validation_errors_
-    monkeypatch.setattr(training, "_LONGEST_CALL", 1)
+    monkeypatch.setattr(training, "_MAX_CALL_WORK", 1)
     np.testing.assert_array_equal(model.fit(*WINE).coefs_[0], together[0])
     np.testing.assert_allclose(model.validation_errors_, together[1])
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
+from covey.core.sampling import uniform_rows
 from covey.forks import forwarded_after_fork
 from covey.network.estimator import NetworkClassifier
 from covey.tables.cells.numbers import is_missing
@@ -110,7 +111,7 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
         learned = np.flatnonzero((places >= 0) & ~is_held)
         tested = np.flatnonzero((places >= 0) & is_held)
 
-        sample = learned if len(learned) <= SAMPLE_ROWS else np.sort(rng.choice(learned, SAMPLE_ROWS, replace=False))
+        sample = learned[uniform_rows(len(learned), SAMPLE_ROWS, rng)]
         preparation = self._preparation(table[sample], target, spellings)
         values = preparation.read(table)
         learned = learned[np.argsort(places[learned], kind="stable")]

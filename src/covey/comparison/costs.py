@@ -10,6 +10,7 @@ from sklearn import cluster
 
 from covey.core import validation as check
 from covey.core.rows import Matrix
+from covey.core.sampling import uniform_rows
 from covey.evaluation.partition import Partition
 from covey.evaluation.scores import silhouette_samples
 from covey.methods import method_of
@@ -40,7 +41,7 @@ def choose_cost(cost: Any, estimators: list[Any], numbers: Callable[[], Matrix],
     X = numbers().astype(np.float64, copy=False)
     if cost == "squares":
         return Cost("the sum of squared distances to the clusters' means", partial(_squared_error, X), True)
-    picks = np.sort(np.random.default_rng(0).choice(X.shape[0], min(X.shape[0], SILHOUETTE_ROWS), replace=False))
+    picks = uniform_rows(X.shape[0], SILHOUETTE_ROWS, np.random.default_rng(0))
     metric = "cosine" if all(getattr(each, "metric", None) == "cosine" for each in estimators) else "euclidean"
     sample = X[picks]
     return Cost("1 minus the mean silhouette", lambda labels: 1 - _silhouette(sample, labels[picks], metric, n_jobs))

@@ -129,3 +129,14 @@ def coreset(
     """An `importance_sample` by each row's distance to its nearest pilot centre: `distances_to(pilots' indices)`."""
     pilots = draw_indices(weights, np.ones(len(weights)), N_PILOT_CENTRES, rng)
     return importance_sample(weights, distances_to(pilots), size, rng)
+
+
+def priority_sample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Exactly `size` rows, or all, with weights that keep their total (Duffield, Lund and Thorup, 2007)."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    priorities = weights / (1 - rng.random(len(weights)))
+    order = np.argpartition(-priorities, size)
+    rows = np.sort(order[:size])
+    raised = np.maximum(weights[rows], priorities[order[size]])
+    return rows, raised * (weights.sum() / raised.sum())

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import eigh
 from sklearn.base import ClusterMixin
 from sklearn.metrics import adjusted_rand_score
 
@@ -20,6 +19,7 @@ from covey.core.base import (
     require,
 )
 from covey.core.duplicates import numbered_rows
+from covey.core.pca import principal_axes
 from covey.core.rows import largest_magnitude, read_only
 from covey.density.grid_kernels import fill_places, join_touching, label_by_nearest, number_roots
 from covey.jit.threads import map_in_threads, map_ranges
@@ -176,12 +176,7 @@ class Cells(NamedTuple):
 def _principal_axes(offsets: np.ndarray, n_axes: int) -> np.ndarray:
     centred = offsets / (largest_magnitude(offsets) or 1.0)
     centred -= centred.mean(axis=0)
-    if len(centred) < centred.shape[1]:
-        axes = np.linalg.svd(centred, full_matrices=False)[2][:n_axes]
-    else:
-        d = centred.shape[1]
-        axes = eigh(centred.T @ centred, subset_by_index=(d - n_axes, d - 1))[1].T[::-1]
-    return axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return principal_axes(centred, n_axes)
 
 
 def _median(column: np.ndarray, weights: np.ndarray | None) -> float:

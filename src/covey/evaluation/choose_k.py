@@ -12,11 +12,11 @@ from covey.centres.plan import Plan
 from covey.core import validation as check
 from covey.core.messages import progress_bar
 from covey.core.rows import Matrix
-from covey.evaluation.choosing import LARGEST_K, KChoice, choose
+from covey.evaluation.choosing import MAX_K, KChoice, choose
 from covey.jit.deadline import attempt
 
 _SHARE_FOR_CHOOSING = 0.6  # of a time limit. Past that, k is chosen on a small sample
-_HURRIED_ROWS = 500
+_FALLBACK_ROWS = 500
 
 
 def check_k_range(k_range: Any) -> list[int] | None:
@@ -25,7 +25,7 @@ def check_k_range(k_range: Any) -> list[int] | None:
         return None
     if isinstance(k_range, str) or not hasattr(k_range, "__len__") or not len(k_range):
         raise ValueError(f"k_range must be a pair (least, most), a range or a list of integers, got {k_range!r}.")
-    ks = [check.check_integer("Each k in k_range", k, 1, LARGEST_K) for k in k_range]
+    ks = [check.check_integer("Each k in k_range", k, 1, MAX_K) for k in k_range]
     if len(ks) != 2 or isinstance(k_range, range):
         return sorted(set(ks))
     if ks[0] > ks[1]:
@@ -74,7 +74,8 @@ def choose_k(
     4
     """
     X = check.check_rows(BaseEstimator(), X, reset=True)
-    weights, ks = check.check_weights(sample_weight, X.shape[0]), check_k_range(k_range)
+    weights = check.check_weights(sample_weight, X.shape[0])
+    ks = check_k_range(k_range)
     cosine = check.check_choice("metric", metric, ("euclidean", "cosine")) == "cosine"
     with progress_bar("Choosing k", bool(verbose)) as progress:
         return choose(X, weights, ks, cosine, check.random_generator(random_state), check.check_jobs(n_jobs), progress)
@@ -99,6 +100,6 @@ class AutomaticK(CentreClusterer):
             return plan
         ks = check_k_range(self.k_range)
         choose_on = partial(choose, X, weights, ks, cosine, plan.rng, plan.n_threads, plan.progress)
-        choice = attempt(choose_on, plan.within(_SHARE_FOR_CHOOSING).out_of_time) or choose_on(_HURRIED_ROWS)
+        choice = attempt(choose_on, plan.within(_SHARE_FOR_CHOOSING).out_of_time) or choose_on(_FALLBACK_ROWS)
         self.k_candidates_ = choice.candidates
         return replace(plan, k=choice.k, init=choice.centres_for(choice.k), n_restarts=1)

@@ -1,4 +1,4 @@
-"""Choosing the number of clusters: sweep k, rank the cuts, then ask whether the best one follows real gaps."""
+"""Choosing the number of clusters: sweep k, rank the clusterings (cuts), and test whether the best has real gaps."""
 
 import math
 from collections.abc import Sequence
@@ -9,22 +9,25 @@ import numpy as np
 
 from covey.core.messages import Progress
 from covey.core.rows import Matrix, fetch_rows, has_direction, largest_magnitude, stored_values, unit_rows
+from covey.core.sampling import priority_sample
 from covey.core.squared_distances import squared_distances
-from covey.evaluation.indices import variance_ratio
-from covey.evaluation.partition import Partition
+from covey.evaluation.partition import Partition, variance_ratio
 from covey.evaluation.silhouette import cosine_silhouettes, stored_silhouettes
 from covey.evaluation.sweep import Cut, last_knee, sweep
 from covey.evaluation.valleys import clear_depth, smooth_steps, valley_depths
 from covey.lloyd.memory import MemorySource
 
-LARGEST_K = 1000
-_ALWAYS_TRIED, _SCOUTED = 20, 200  # by default, every k up to the first, and up to the second if a scout finds cause
+MAX_K = 1000
+_ALWAYS_TRIED = 20  # by default, every k up to this
+_MAX_DEFAULT_K = 200  # and up to this, if a pilot run suggests more
 _ROWS_FOR_A_CLUSTER = 5
-_SAMPLE_ROWS, _SAMPLE_VALUES = (5_000, 20_000), 1_000_000
+_SAMPLE_ROWS = (5_000, 20_000)
+_SAMPLE_VALUES = 1_000_000
 _CENTRE_VALUES = 2**27  # kept for all k together, by default
 _SILHOUETTE_ROWS = 1500
 _N_TESTED = 5  # candidates whose valleys are measured
-_LEAST_GAIN, _MOST_GAIN = 1e-3, 30.0
+_MIN_GAIN = 1e-3
+_MAX_GAIN = 30.0
 
 
 @dataclass(frozen=True)
@@ -74,29 +77,18 @@ class KChoice:
         return f"KChoice(k={self.k}: {verdict}; runners-up {[row['k'] for row in self.candidates[1:4]]})"
 
 
-def _sample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Rows, with weights under which they stand for all (priority sampling: Duffield, Lund and Thorup, 2007)."""
-    if len(weights) <= size:
-        return np.arange(len(weights)), weights
-    priorities = weights / (1 - rng.random(len(weights)))
-    order = np.argpartition(-priorities, size)
-    rows = np.sort(order[:size])
-    raised = np.maximum(weights[rows], priorities[order[size]])
-    return rows, raised * (weights.sum() / raised.sum())
-
-
 def _default_ks(source: MemorySource, rng: np.random.Generator) -> range:
     n, d = source.shape
-    most = min(max(n // _ROWS_FOR_A_CLUSTER, 3), _SCOUTED, max(math.isqrt(2 * _CENTRE_VALUES // d), 8))
-    if most > _ALWAYS_TRIED:
-        most = min(most, max(_ALWAYS_TRIED, int(1.1 * last_knee(source, most, _ALWAYS_TRIED, rng)) + 2))
-    return range(2, most + 1)
+    max_k = min(max(n // _ROWS_FOR_A_CLUSTER, 3), _MAX_DEFAULT_K, max(math.isqrt(2 * _CENTRE_VALUES // d), 8))
+    if max_k > _ALWAYS_TRIED:
+        max_k = min(max_k, max(_ALWAYS_TRIED, int(1.1 * last_knee(source, max_k, _ALWAYS_TRIED, rng)) + 2))
+    return range(2, max_k + 1)
 
 
 def _silhouettes(source: MemorySource, cuts: list[Cut], rng: np.random.Generator) -> list[float]:
     """The mean silhouette of each cut, all on one sample."""
     size = min(max(_SILHOUETTE_ROWS, 12 * len(cuts[-1].centres)), 4 * _SILHOUETTE_ROWS)
-    rows, weights = _sample(source.rows.weights, size, rng)
+    rows, weights = priority_sample(source.rows.weights, size, rng)
     sample = source.subset(source.X[rows], weights)
     if not source.spherical:
         blocks = [fetch_rows(sample.X, slice(start, start + 256)) for start in range(0, len(rows), 256)]
@@ -108,10 +100,8 @@ def _silhouettes(source: MemorySource, cuts: list[Cut], rng: np.random.Generator
         if partition.k < 2:
             means.append(0.0)
             continue
-        widths = (
-            cosine_silhouettes(sample.X, partition) if source.spherical else stored_silhouettes(distances, partition)
-        )
-        means.append(float(np.average(widths, weights=weights)))
+        each = cosine_silhouettes(sample.X, partition) if source.spherical else stored_silhouettes(distances, partition)
+        means.append(float(np.average(each, weights=weights)))
     return means
 
 
@@ -119,9 +109,9 @@ def _elbow(cuts: dict[int, Cut], k: int) -> float:
     def gain(k: int) -> float:
         if k not in cuts or cuts[k - 1].cost <= cuts[k].cost:
             return 0.0
-        return _MOST_GAIN if cuts[k].cost == 0 else min(math.log(cuts[k - 1].cost / cuts[k].cost), _MOST_GAIN)
+        return _MAX_GAIN if cuts[k].cost == 0 else min(math.log(cuts[k - 1].cost / cuts[k].cost), _MAX_GAIN)
 
-    return gain(k) / max(gain(k + 1), gain(k + 2), _LEAST_GAIN)
+    return gain(k) / max(gain(k + 1), gain(k + 2), _MIN_GAIN)
 
 
 def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[str, Any]]) -> None:
@@ -130,11 +120,11 @@ def _test_valleys(source: MemorySource, cuts: dict[int, Cut], best: list[dict[st
         candidate.update(valley=float(depth), clear=bool(depth > clear_depth(candidate["k"], candidate["elbow"])))
 
 
-def _pass_over_strays(candidates: list[dict[str, Any]], cuts: dict[int, Cut]) -> None:
-    """A cut that only parts a few far rows from the rest can outscore the real groups. Put the best clear cut first."""
-    for place, candidate in enumerate(candidates[:_N_TESTED]):
+def _skip_outlier_cuts(candidates: list[dict[str, Any]], cuts: dict[int, Cut]) -> None:
+    """A cut that only splits off a few far rows can outscore the real groups. Put the best clear cut first."""
+    for rank, candidate in enumerate(candidates[:_N_TESTED]):
         if candidate["clear"]:
-            candidates.insert(0, candidates.pop(place))
+            candidates.insert(0, candidates.pop(rank))
         if candidate["clear"] or np.sort(np.bincount(cuts[candidate["k"]].labels))[-2] >= _ROWS_FOR_A_CLUSTER:
             return
 
@@ -156,14 +146,16 @@ def choose(
     size = int(np.clip(_SAMPLE_VALUES * X.shape[0] // max(stored_values(X).size, 1), *_SAMPLE_ROWS))
     largest = ks[-1] if ks else 0
     size = max(size, 50 * largest) if n_sampled is None else max(n_sampled, _ROWS_FOR_A_CLUSTER * largest)
-    rows, weights = _sample(weights, size, rng)
+    rows, weights = priority_sample(weights, size, rng)
     X = X[usable[rows]]
     if cosine:
         X = unit_rows(X)
-        X, weights = X[has_direction(X)], weights[has_direction(X)]
+        weights = weights[has_direction(X)]
+        X = X[has_direction(X)]
         if not len(weights):
             raise ValueError("Every row of X is all zeros, so none has a direction for metric='cosine'.")
-    source, n = MemorySource(X, weights, cosine, n_threads), len(weights)
+    source = MemorySource(X, weights, cosine, n_threads)
+    n = len(weights)
     if ks and ks[0] > max(n - 1, 1):
         raise ValueError(f"k_range starts at {ks[0]}, but there are only {n} rows to divide.")
     ks = [k for k in ks or _default_ks(source, rng) if 1 < k < n]
@@ -183,7 +175,8 @@ def choose(
     candidates: list[dict[str, Any]] = []
     silhouettes = _silhouettes(source, [cuts[k] for k in ks], rng) if ks else []
     for k, cost, silhouette in zip(ks, costs[1:].tolist(), silhouettes, strict=True):
-        elbow, left = _elbow(cuts, k), cuts[k].cost / cuts[1].cost
+        elbow = _elbow(cuts, k)
+        left = cuts[k].cost / cuts[1].cost
         candidates.append(
             {
                 "k": k,
@@ -199,7 +192,15 @@ def choose(
         )
     candidates.sort(key=lambda candidate: -candidate["score"])
     _test_valleys(source.subset(smooth, source.rows.weights), cuts, candidates[:_N_TESTED])
-    _pass_over_strays(candidates, cuts)
+    _skip_outlier_cuts(candidates, cuts)
     best_cut, clear = (candidates[0]["k"], candidates[0]["clear"]) if candidates else (1, False)
-    centres = [cuts[k].centres for k in (1, *ks)]
-    return KChoice(best_cut if clear else 1, clear, best_cut, candidates, np.array([1, *ks]), costs, centres, n)
+    return KChoice(
+        k=best_cut if clear else 1,
+        clear=clear,
+        best_cut=best_cut,
+        candidates=candidates,
+        ks=np.array([1, *ks]),
+        costs=costs,
+        centres=[cuts[k].centres for k in (1, *ks)],
+        n_rows=n,
+    )

@@ -9,7 +9,7 @@ from covey.core.rows import Matrix, largest_magnitude
 
 
 def _renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct labels in order, each row's place among them, and their counts. Small integers need no sort."""
+    """The distinct labels in order, each row's index among them, and their counts. Small integers need no sort."""
     if labels.dtype.kind != "i" or not len(labels) or labels.min() < -1 or labels.max() > 2 * len(labels):
         return np.unique(labels, return_inverse=True, return_counts=True)
     steps = np.add(labels, 1, dtype=np.intp)
@@ -44,8 +44,14 @@ def standard_scale(X: Matrix) -> float:
 
 def standard_frame(X: Matrix) -> Matrix:
     """A float64 copy, moved to the origin if dense and scaled so that no square overflows. No index sees a change."""
-    scale, X = standard_scale(X), X.astype(np.float64)
+    scale = standard_scale(X)
+    X = X.astype(np.float64)
     X *= scale
     if isinstance(X, np.ndarray):
         X -= np.clip(0, X.min(axis=0), X.max(axis=0))  # no value grows, so none loses digits
     return X
+
+
+def variance_ratio(between: float, within: float, n: int, k: int) -> float:
+    """Caliński and Harabasz, 1974. As in scikit-learn, it is 1 when the clusters have no spread."""
+    return 1.0 if within == 0 else float(between * (n - k) / (within * (k - 1)))

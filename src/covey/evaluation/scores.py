@@ -4,15 +4,21 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, column_or_1d
 
 from covey.core import validation as check
-from covey.core.rows import Matrix, largest_magnitude
+from covey.core.row_kernels import LANES
+from covey.core.rows import Matrix, largest_magnitude, read_only
 from covey.distances.metric import Metric, check_metric
 from covey.distances.precomputed import check_diagonal, check_graph, check_precomputed
-from covey.evaluation import indices, silhouette
-from covey.evaluation.partition import Partition
+from covey.evaluation import silhouette
+from covey.evaluation.kernels import fill_squares, sum_offsets
+from covey.evaluation.partition import Partition, standard_frame, standard_scale, variance_ratio
+from covey.jit.machine import aligned_zeros, round_up
+
+_BLOCK = 2048
 
 
 def _labels(labels: Any, n_rows: int) -> np.ndarray:
@@ -113,8 +119,31 @@ def silhouette_score(
     return float(silhouette.silhouettes(X, _partition(labels, X.shape[0]), metric, n_threads).mean())
 
 
+def _means_and_squares(X: Matrix, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's mean, and each row's squared distance to its own, after some shift and scaling of the rows."""
+    if not isinstance(X, np.ndarray):
+        X = standard_frame(X)
+        means = partition.means(X)
+        X.data *= X.data - 2 * means[partition.labels.repeat(np.diff(X.indptr)), X.indices]
+        return means, np.maximum(X.sum(axis=1) + np.square(means).sum(axis=1)[partition.labels], 0)
+    n, d = X.shape
+    k = partition.k
+    scale = standard_scale(X)
+    origins, means = aligned_zeros(2 * k, round_up(d, LANES), np.float64).reshape(2, k, -1)
+    members = np.empty(k, np.intp)
+    squares = np.empty(n)
+    members[partition.labels] = np.arange(n)
+    origins[:, :d] = X[members].astype(np.float64) * scale
+    sum_offsets(read_only(X), scale, partition.labels, origins, means)
+    means /= partition.counts[:, None]
+    fill_squares(read_only(X), scale, partition.labels, origins, means, squares)
+    return (origins - origins[0] + means)[:, :d], squares
+
+
 def calinski_harabasz_score(X: Any, labels: Any) -> float:
     """Return the variance between clusters over that within them, each per degree of freedom. Higher is better.
+
+    This is the index of Caliński and Harabasz (1974).
 
     Parameters
     ----------
@@ -127,12 +156,17 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
     float
     """
     X = check.check_rows(BaseEstimator(), X, reset=True)
-    return indices.calinski_harabasz(X, _partition(labels, X.shape[0]))
+    partition = _partition(labels, X.shape[0])
+    means, squares = _means_and_squares(X, partition)
+    between = partition.sizes @ np.square(means - partition.sizes @ means / X.shape[0]).sum(axis=1)
+    return variance_ratio(between, squares.sum(), X.shape[0], partition.k)
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
     """Return the mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better.
 
+    This is the index of Davies and Bouldin (1979). As in scikit-learn, clusters with the same mean are not compared.
+
     Parameters
     ----------
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
@@ -144,4 +178,12 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
     float
     """
     X = check.check_rows(BaseEstimator(), X, reset=True)
-    return indices.davies_bouldin(X, _partition(labels, X.shape[0]))
+    partition = _partition(labels, X.shape[0])
+    means, squares = _means_and_squares(X, partition)
+    radii = np.bincount(partition.labels, np.sqrt(squares)) / partition.sizes
+    worst = []
+    for start in range(0, partition.k, _BLOCK):
+        gaps = cdist(means[start : start + _BLOCK], means)
+        gaps[gaps == 0] = np.inf
+        worst.append(((radii[start : start + _BLOCK, None] + radii) / gaps).max(axis=1))
+    return float(np.concatenate(worst).mean())

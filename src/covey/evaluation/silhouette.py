@@ -11,8 +11,8 @@ from covey.core.tile import PANEL, QUAD, TILE
 from covey.distances.blocks import without_empty_columns
 from covey.distances.kernels import SPARSE_TILE
 from covey.distances.metric import Metric
+from covey.evaluation.kernels import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
 from covey.evaluation.partition import Partition, standard_frame
-from covey.evaluation.silhouette_kernels import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import map_in_threads, map_ranges
 
@@ -53,22 +53,28 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
     padded = -(-partition.counts // PANEL) * PANEL
     bounds = np.r_[0, padded.cumsum()]
     order = np.argsort(partition.labels, kind="stable")
-    places = np.empty(len(X), np.intp)
+    positions = np.empty(len(X), np.intp)
     ends = partition.counts.cumsum()
-    places[order] = np.arange(len(X)) + (bounds[:-1] - (ends - partition.counts)).repeat(partition.counts)
-    picks, weights = order[ends - 1].repeat(padded), np.zeros(bounds[-1])
-    picks[places], weights[places] = np.arange(len(X)), partition.weights
-    points = read_only(standard_frame(X)[picks])
-    (n, d), labels = points.shape, partition.labels[picks].astype(np.float64)
-    given = points, np.einsum("ij,ij->i", points, points), weights, bounds, partition.sizes, labels
+    positions[order] = np.arange(len(X)) + (bounds[:-1] - (ends - partition.counts)).repeat(partition.counts)
+    indices = order[ends - 1].repeat(padded)
+    weights = np.zeros(bounds[-1])
+    indices[positions] = np.arange(len(X))
+    weights[positions] = partition.weights
+    points = read_only(standard_frame(X)[indices])
+    n, d = points.shape
+    labels = partition.labels[indices].astype(np.float64)
+    norms = np.einsum("ij,ij->i", points, points)
+    sizes = partition.sizes
+    no_shift = np.zeros(d + QUAD)
+    code = TILED_METRICS[metric]
     terms = np.empty((2, n))
 
     def fill(start: int, stop: int) -> None:
         tiles = aligned_zeros(2 * (d + QUAD), TILE, np.float64).reshape(2, -1, TILE)
-        silhouette_terms(*given, TILED_METRICS[metric], np.zeros(d + QUAD), tiles, start, stop, terms)
+        silhouette_terms(points, norms, weights, bounds, sizes, labels, code, no_shift, tiles, start, stop, terms)
 
     map_ranges(fill, n, n * (0.8 + 0.03 * d), n_threads)
-    return _widths(terms[0, places], terms[1, places], partition)
+    return _widths(terms[0, positions], terms[1, positions], partition)
 
 
 def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.ndarray:
@@ -76,11 +82,14 @@ def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.nd
     order = np.argsort(partition.labels, kind="stable")
     (X,) = without_empty_columns(standard_frame(X)[order])
     rows: Any = wrap_rows(X, partition.weights[order], None, 1.0)
-    bounds, labels = np.r_[0, partition.counts.cumsum()], partition.labels[order].astype(np.float64)
-    given, terms = (rows, X.power(2).sum(axis=1), bounds, partition.sizes, labels), np.empty((2, len(order)))
+    bounds = np.r_[0, partition.counts.cumsum()]
+    labels = partition.labels[order].astype(np.float64)
+    norms = X.power(2).sum(axis=1)
+    terms = np.empty((2, len(order)))
 
     def fill(start: int, stop: int) -> None:
-        sparse_silhouette_terms(*given, aligned_zeros(X.shape[1], SPARSE_TILE, np.float64), start, stop, terms)
+        tile = aligned_zeros(X.shape[1], SPARSE_TILE, np.float64)
+        sparse_silhouette_terms(rows, norms, bounds, partition.sizes, labels, tile, start, stop, terms)
 
     map_ranges(fill, len(order), len(order) + 0.1 * X.nnz, n_threads)
     inside, nearest = terms[:, order.argsort()]
@@ -89,15 +98,18 @@ def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.nd
 
 def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width: int, n_threads: int) -> np.ndarray:
     """`sums(rows)` has a line for each cluster, with its summed distance to each of those rows."""
-    n, size = len(partition.labels), max(1, _BLOCK_VALUES // width)
+    n = len(partition.labels)
+    size = max(1, _BLOCK_VALUES // width)
     inside, nearest = np.empty((2, n))
 
     def fill(start: int) -> None:
         rows = slice(start, min(start + size, n))
-        totals, own = sums(rows), (partition.labels[rows], np.arange(rows.stop - start))
+        totals = sums(rows)
+        own = (partition.labels[rows], np.arange(rows.stop - start))
         means = totals / partition.sizes[:, None]
         means[own] = np.inf
-        inside[rows], nearest[rows] = totals[own], means.min(axis=0)
+        inside[rows] = totals[own]
+        nearest[rows] = means.min(axis=0)
 
     map_in_threads(fill, range(0, n, size), n_threads)
     return _widths(inside, nearest, partition)
@@ -117,12 +129,13 @@ def stored_silhouettes(distances: np.ndarray, partition: Partition) -> np.ndarra
 def cosine_silhouettes(X: Matrix, partition: Partition) -> np.ndarray:
     """1 - cosine is linear in each unit row, so a cluster's sum of rows stands for all of them: no pairs are needed."""
     unit = unit_rows(X.astype(np.float64))
-    totals, aimless = partition.sums(unit).T, ~has_direction(unit)
+    totals = partition.sums(unit).T
+    is_zero = ~has_direction(unit)
     rounding = 8 * np.finfo(float).eps * partition.sizes[:, None]
 
     def sums(rows: slice) -> np.ndarray:
         block = partition.sizes[:, None] - (unit[rows] @ totals).T
-        block[partition.labels[rows], np.arange(block.shape[1])] -= aimless[rows] * partition.weights[rows]
+        block[partition.labels[rows], np.arange(block.shape[1])] -= is_zero[rows] * partition.weights[rows]
         return np.where(block > rounding, block, 0)
 
     return _from_sums(sums, partition, partition.k, 1)

@@ -18,9 +18,9 @@ _SHARP_ELBOW = 2.0
 
 
 def clear_depth(k: int, elbow: float) -> float:
-    """The depth that a valley must pass. More clusters give chance more places to make one; a sharp elbow backs it."""
-    least, false_alarms = (2.5, 0.01) if elbow > _SHARP_ELBOW else (3.0, 0.005)
-    return max(least, float(-ndtri(false_alarms / (k - 1))))
+    """The z score that a valley must pass, with a Bonferroni correction for k - 1 tests. A sharp elbow lowers it."""
+    minimum, level = (2.5, 0.01) if elbow > _SHARP_ELBOW else (3.0, 0.005)
+    return max(minimum, float(-ndtri(level / (k - 1))))
 
 
 def _is_point_masses(X: np.ndarray) -> bool:
@@ -38,9 +38,10 @@ def smooth_steps(X: Matrix, rng: np.random.Generator) -> Matrix:
     """Spread counts and ratings over their steps, which would pass for valleys. Returns X itself if it has none."""
     if not isinstance(X, np.ndarray) or _is_point_masses(X):
         return X
-    columns, changed = X.T.copy(), False
+    columns = X.T.copy()
+    changed = False
     for column in columns:
-        values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+        values, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
         repeated = counts > 1
         gaps = np.diff(values[repeated])
         stepped = len(gaps) > 2 or (len(gaps) == 2 and np.isclose(gaps[0], gaps[1], rtol=1e-3, atol=0))
@@ -49,15 +50,17 @@ def smooth_steps(X: Matrix, rng: np.random.Generator) -> Matrix:
         gaps = np.minimum(gaps, 2 * np.maximum(np.r_[gaps[1:], 0], np.r_[0, gaps[:-1]]))  # a true gap stays open
         below, above = np.zeros((2, len(values)))
         below[repeated], above[repeated] = np.r_[gaps[0], gaps] / 2, np.r_[gaps, gaps[-1]] / 2
-        column += rng.random(len(X)) * (below + above)[places] - below[places]
+        column += rng.random(len(X)) * (below + above)[inverse] - below[inverse]
         changed = True
     return columns.T.copy() if changed else X
 
 
 def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, partition: Partition) -> float:
     """The z score of the valley between clusters a and b, from each row's squared distances to their means."""
-    weights, labels = partition.weights, partition.labels
-    near, far, lengths = near.copy(), far.copy(), np.full(len(near), length)
+    weights = partition.weights
+    labels = partition.labels
+    near, far = near.copy(), far.copy()
+    lengths = np.full(len(near), length)
     for cluster, own, other in (a, near, far), (b, far, near):
         # With many features a row pulls its mean towards itself, which alone would dig a valley. So leave it out.
         rows = np.flatnonzero(labels == cluster)
@@ -69,7 +72,8 @@ def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, par
     across = near - along**2 * lengths
     radius = np.quantile(across[(labels == a) | (labels == b)], _CYLINDER) + 1e-6 * length
     inside = across <= radius
-    along, weights = along[inside], weights[inside]
+    along = along[inside]
+    weights = weights[inside]
     return max(_thinning(along, weights, reach) for reach in _REACHES)
 
 

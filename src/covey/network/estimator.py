@@ -13,10 +13,9 @@ from covey.core.capacity import require_memory
 from covey.core.rows import largest_magnitude
 from covey.network import training
 from covey.network.layers import Examples, Shape, probabilities, standard_scale
-from covey.network.starts import INITS, starting_weights
 from covey.search.population import PopulationSearch
 
-_MOST_HIDDEN = 2**20
+_MAX_HIDDEN = 2**20
 _BYTES_A_WEIGHT = 600  # the search for starting weights holds some seventy networks
 
 
@@ -110,38 +109,47 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
     def fit(self, X: Any, y: Any, *, X_test: Any = None, y_test: Any = None) -> Self:
         """Train the network. `X_test` and `y_test` only fill `test_errors_`: they never affect the result."""
         X, y = self._check_examples(X, y, reset=True)
-        schedule, search = self._schedule(len(X)), self._search()
+        schedule = self._schedule(len(X))
+        search = self._search()
         if y.dtype.kind not in "biu":
             check_classification_targets(y)
         names, classes = np.unique(y, return_inverse=True)
         if len(names) < 2:
             raise ValueError(f"y has only one class, {names.tolist()[0]!r}. A classifier needs at least two.")
-        shape = Shape(X.shape[1], check.check_integer("n_hidden", self.n_hidden, 1, _MOST_HIDDEN), len(names))
-        require_memory(
-            _BYTES_A_WEIGHT * shape.n_weights, f"A network of {shape.n_weights:,} weights", "Lower n_hidden."
-        )
-        scaling = standard_scale(X)
-        examples, test = Examples(X, classes, *scaling, shape), None
+        n_hidden = check.check_integer("n_hidden", self.n_hidden, 1, _MAX_HIDDEN)
+        shape = Shape(n_inputs=X.shape[1], n_hidden=n_hidden, n_classes=len(names))
+        job = f"A network of {shape.n_weights:,} weights"
+        require_memory(_BYTES_A_WEIGHT * shape.n_weights, job, "Lower n_hidden.")
+        mean, scale = standard_scale(X)
+        examples = Examples(X, classes, mean, scale, shape)
+        test = None
         if X_test is not None or y_test is not None:
-            test = Examples(*self._test_rows(X_test, y_test, names), *scaling, shape)
+            X_test, test_classes = self._test_rows(X_test, y_test, names)
+            test = Examples(X_test, test_classes, mean, scale, shape)
 
-        rng, n_threads = check.random_generator(self.random_state), check.check_jobs(self.n_jobs)
+        rng = check.random_generator(self.random_state)
+        n_threads = check.check_jobs(self.n_jobs)
         learning, held_out = training.split(classes, self.validation_fraction if self.early_stopping else 0, rng)
-        start, record = starting_weights(examples, learning, search, rng.spawn(1)[0], n_threads)
+        start, record = training.starting_weights(examples, learning, search, rng.spawn(1)[0], n_threads)
         weights, curves = training.fit(examples, learning, held_out, test, start, schedule, rng, n_threads)
         if not np.isfinite(weights).all():
             raise ValueError("Training diverged. Lower learning_rate or alpha.")
 
-        self.classes_, (self.mean_, self.scale_) = names, scaling
+        self.classes_ = names
+        self.mean_, self.scale_ = (mean, scale)
         self.coefs_, self.intercepts_ = shape.layers(weights)
         self.search_errors_ = np.array([(step.evaluations, step.cost) for step in record.history]).reshape(-1, 2)
-        self.training_errors_, self.validation_errors_ = np.array(curves.training), np.array(curves.validation)
+        self.training_errors_ = np.array(curves.training)
+        self.validation_errors_ = np.array(curves.validation)
         self.test_errors_ = np.array(curves.test)
-        self.n_iter_, self.best_iteration_ = len(curves.training), curves.best_epoch
+        self.n_iter_ = len(curves.training)
+        self.best_iteration_ = curves.best_epoch
         return self
 
     def _check_state(self) -> None:
-        d, n_hidden, n_classes = self.n_features_in_, len(self.intercepts_[0]), len(self.classes_)
+        d = self.n_features_in_
+        n_hidden = len(self.intercepts_[0])
+        n_classes = len(self.classes_)
         require("classes_", isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1 and n_classes > 1)
         require("mean_", is_array(self.mean_, "f", d))
         require("scale_", is_array(self.scale_, "f", d))
@@ -178,7 +186,8 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
     def _schedule(self, n_rows: int) -> training.Schedule:
         if check.check_number("validation_fraction", self.validation_fraction) >= 1:
             raise ValueError(f"validation_fraction must be below 1, not {self.validation_fraction!r}.")
-        size, patience = self.batch_size, self.n_iter_no_change
+        size = self.batch_size
+        patience = self.n_iter_no_change
         size = training.usual_batch_size(n_rows) if size is None else check.check_integer("batch_size", size, 1)
         patience = training.usual_patience(n_rows / size) if patience is None else patience
         return training.Schedule(
@@ -193,7 +202,7 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
     def _search(self) -> PopulationSearch | None:
         if isinstance(self.init, PopulationSearch):
             return self.init
-        return INITS[check.check_choice("init, unless it is a search object,", self.init, INITS)]
+        return training.INITS[check.check_choice("init, unless it is a search object,", self.init, training.INITS)]
 
     def _test_rows(self, X: Any, y: Any, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if X is None or y is None:

@@ -31,7 +31,7 @@ from covey.jit.simd import (
 BLOCK = 32
 _ZERO, _ONE = cast(list[int], np.arange(2))  # Numba would compile a helper again for each plain literal
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.999
-_FARTHEST = 1e6  # standard deviations; further out every unit is saturated, and float32 could overflow
+_MAX_SCORE = 1e6  # in standard deviations; further out every unit is saturated, and float32 could overflow
 _NEGLIGIBLE = 1e-15  # weights and moments this small become 0 before they become subnormal, and slow
 
 
@@ -51,15 +51,15 @@ class Workspace(NamedTuple):
 @kernel
 def standardise(values: np.ndarray, mean: np.ndarray, scale: np.ndarray, rows: np.ndarray) -> bool:
     """Fill `rows` with the values' standard scores and a constant 1, and say whether all the values are finite."""
-    flaws = splat(0, np.float64, LANES)
+    not_finite = splat(0, np.float64, LANES)
     for i in range(len(values)):
         for f in range(0, values.shape[1], LANES):
             line = convert(load_clipped(values, (i, f), LANES), np.float64)
-            flaws = flaws + line * 0
+            not_finite = not_finite + line * 0
             scores = (line - load_clipped(mean, f, LANES)) / load_clipped(scale, f, LANES)
-            store_clipped(rows, (i, f), convert(minimum(maximum(scores, -_FARTHEST), _FARTHEST), np.float32))
+            store_clipped(rows, (i, f), convert(minimum(maximum(scores, -_MAX_SCORE), _MAX_SCORE), np.float32))
         rows[i, values.shape[1]] = 1
-    return sum_of(flaws) == 0
+    return sum_of(not_finite) == 0
 
 
 @helper
@@ -72,10 +72,13 @@ def _multiply(
     """
     start, n_rows, down, across = layout
     for a in range(0, n_rows, 4):
-        b, c, d = min(a + 1, n_rows - 1), min(a + 2, n_rows - 1), min(a + 3, n_rows - 1)
+        b = min(a + 1, n_rows - 1)
+        c = min(a + 2, n_rows - 1)
+        d = min(a + 3, n_rows - 1)
         sum_a = sum_b = sum_c = sum_d = splat(0, np.float32, BLOCK)
         for inner in range(len(right)):
-            line, at = load(right, (inner, column), BLOCK), start + inner * across
+            line = load(right, (inner, column), BLOCK)
+            at = start + inner * across
             sum_a = fma(line, left.flat[np.uint64(at + a * down)], sum_a)
             sum_b = fma(line, left.flat[np.uint64(at + b * down)], sum_b)
             sum_c = fma(line, left.flat[np.uint64(at + c * down)], sum_c)
@@ -87,32 +90,36 @@ def _multiply(
 
 
 @helper
-def _flip(source: np.ndarray, target: np.ndarray) -> None:
+def _transpose(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(min(source.shape[0], target.shape[1])):
         for column in range(min(source.shape[1], target.shape[0])):
             target[as_index(column), as_index(row)] = source[as_index(row), as_index(column)]
 
 
 @helper
-def _gather(rows: np.ndarray, picks: np.ndarray, space: Workspace) -> None:
-    """Take up the first block of the picked rows. The last one repeats."""
+def _gather(rows: np.ndarray, indices: np.ndarray, space: Workspace) -> None:
+    """Load the first block of the listed rows. The last one repeats."""
     for lane in range(BLOCK):
-        row = picks[min(lane, len(picks) - 1)]
+        row = indices[min(lane, len(indices) - 1)]
         for column in range(0, rows.shape[1], BLOCK):
             store(space.rows, (lane, column), load_clipped(rows, (row, column), BLOCK))
-    _flip(space.rows, space.inputs)
+    _transpose(space.rows, space.inputs)
 
 
 @helper
-def _aim(classes: np.ndarray, picks: np.ndarray, space: Workspace) -> None:
+def _load_targets(classes: np.ndarray, indices: np.ndarray, space: Workspace) -> None:
     for lane in range(BLOCK):
-        space.targets[0, lane], space.targets[1, lane] = classes[picks[min(lane, len(picks) - 1)]], lane < len(picks)
+        space.targets[0, lane] = classes[indices[min(lane, len(indices) - 1)]]
+        space.targets[1, lane] = lane < len(indices)
 
 
 @helper
 def _score(weights: np.ndarray, member: int, space: Workspace) -> None:
     """Leave each class's score in `space.outputs`, less the greatest."""
-    hidden, outputs, width, n_hidden = space.hidden, space.outputs, len(space.inputs), len(space.slopes)
+    hidden = space.hidden
+    outputs = space.outputs
+    width = len(space.inputs)
+    n_hidden = len(space.slopes)
     start = member * weights.shape[1]
     _multiply(weights, (start, n_hidden, width, _ONE), space.inputs, _ZERO, hidden)
     for unit in range(n_hidden):
@@ -120,10 +127,10 @@ def _score(weights: np.ndarray, member: int, space: Workspace) -> None:
         store(hidden, (unit, 0), (grown - 1) / (grown + 1))
     _multiply(weights, (start + n_hidden * width, len(outputs), n_hidden + 1, _ONE), hidden, _ZERO, outputs)
     greatest = load(outputs, (0, 0), BLOCK)
-    for kind in range(1, len(outputs)):
-        greatest = maximum(greatest, load(outputs, (kind, 0), BLOCK))
-    for kind in range(len(outputs)):
-        store(outputs, (kind, 0), load(outputs, (kind, 0), BLOCK) - greatest)
+    for label in range(1, len(outputs)):
+        greatest = maximum(greatest, load(outputs, (label, 0), BLOCK))
+    for label in range(len(outputs)):
+        store(outputs, (label, 0), load(outputs, (label, 0), BLOCK) - greatest)
 
 
 @helper
@@ -132,16 +139,17 @@ def _forward(weights: np.ndarray, member: int, space: Workspace) -> float:
     _score(weights, member, space)
     outputs = space.outputs
     zeros = total = squares = splat(0, np.float32, BLOCK)
-    for kind in range(len(outputs)):
-        share = exp(maximum(load(outputs, (kind, 0), BLOCK), -20))
-        store(outputs, (kind, 0), share)
-        total = total + share
-    classes, present = load(space.targets, (0, 0), BLOCK), load(space.targets, (1, 0), BLOCK)
+    for label in range(len(outputs)):
+        odds = exp(maximum(load(outputs, (label, 0), BLOCK), -20))
+        store(outputs, (label, 0), odds)
+        total = total + odds
+    classes = load(space.targets, (0, 0), BLOCK)
+    present = load(space.targets, (1, 0), BLOCK)
     scale = present / total
-    for kind in range(len(outputs)):
-        miss = load(outputs, (kind, 0), BLOCK) * scale - where(absolute(classes - kind) <= 0.5, present, zeros)
-        store(outputs, (kind, 0), miss)
-        squares = fma(miss, miss, squares)
+    for label in range(len(outputs)):
+        residual = load(outputs, (label, 0), BLOCK) * scale - where(absolute(classes - label) <= 0.5, present, zeros)
+        store(outputs, (label, 0), residual)
+        squares = fma(residual, residual, squares)
     return sum_of(squares)
 
 
@@ -160,13 +168,15 @@ def _add_gradient(
 @inlined
 def _backward(weights: np.ndarray, space: Workspace, gradient: np.ndarray) -> None:
     """Add the gradient of the block's cross-entropy."""
-    width, n_hidden = len(space.inputs), len(space.slopes)
+    width = len(space.inputs)
+    n_hidden = len(space.slopes)
     second_layer = n_hidden * width
     _multiply(weights, (second_layer, n_hidden, _ONE, n_hidden + 1), space.outputs, _ZERO, space.slopes)
     for unit in range(n_hidden):
-        activation, slope = load(space.hidden, (unit, 0), BLOCK), load(space.slopes, (unit, 0), BLOCK)
+        activation = load(space.hidden, (unit, 0), BLOCK)
+        slope = load(space.slopes, (unit, 0), BLOCK)
         store(space.slopes, (unit, 0), slope - slope * activation * activation)
-    _flip(space.hidden, space.hidden_rows)
+    _transpose(space.hidden, space.hidden_rows)
     _add_gradient(space.slopes, space.rows, width, _ZERO, space.products, gradient)
     _add_gradient(space.outputs, space.hidden_rows, n_hidden + 1, second_layer, space.products, gradient)
 
@@ -194,32 +204,32 @@ def _adam_step(state: np.ndarray, n_rows: int, step: int, rule: tuple[float, flo
 
 @kernel
 def squared_errors(
-    rows: np.ndarray, classes: np.ndarray, picks: np.ndarray, weights: np.ndarray, space: Workspace, totals: np.ndarray
+    rows: np.ndarray, classes: np.ndarray, order: np.ndarray, weights: np.ndarray, space: Workspace, totals: np.ndarray
 ) -> None:
-    """For each row of `weights`, add its network's squared errors over the picked rows to `totals`."""
-    for first in range(0, len(picks), BLOCK):
-        _gather(rows, picks[first:], space)
-        _aim(classes, picks[first:], space)
+    """For each row of `weights`, add its network's squared errors over the listed rows to `totals`."""
+    for first in range(0, len(order), BLOCK):
+        _gather(rows, order[first:], space)
+        _load_targets(classes, order[first:], space)
         for member in range(len(weights)):
             totals[member] += _forward(weights, member, space)
 
 
 @kernel
 def fill_probabilities(
-    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, space: Workspace, shares: np.ndarray, out: np.ndarray
+    rows: np.ndarray, indices: np.ndarray, weights: np.ndarray, space: Workspace, block: np.ndarray, out: np.ndarray
 ) -> None:
-    """Give each picked row its probabilities, in float64. `shares` is room for a block of them."""
-    for first in range(0, len(picks), BLOCK):
-        _gather(rows, picks[first:], space)
+    """Give each listed row its probabilities, in float64. `block` is room for a block of them."""
+    for first in range(0, len(indices), BLOCK):
+        _gather(rows, indices[first:], space)
         _score(weights, _ZERO, space)
         total = splat(0, np.float64, BLOCK)
-        for kind in range(len(shares)):
-            share = exp2(maximum(convert(load(space.outputs, (kind, 0), BLOCK), np.float64) * LOG2_E, -900))
-            store(shares, (kind, 0), share)
-            total = total + share
-        for kind in range(len(shares)):
-            store(shares, (kind, 0), load(shares, (kind, 0), BLOCK) / total)
-        _flip(shares, out[first:])
+        for label in range(len(block)):
+            odds = exp2(maximum(convert(load(space.outputs, (label, 0), BLOCK), np.float64) * LOG2_E, -900))
+            store(block, (label, 0), odds)
+            total = total + odds
+        for label in range(len(block)):
+            store(block, (label, 0), load(block, (label, 0), BLOCK) / total)
+        _transpose(block, out[first:])
 
 
 @kernel
@@ -246,7 +256,7 @@ def train(
             batch = orders[epoch][start : start + batch_size]
             for first in range(0, len(batch), BLOCK):
                 _gather(rows, batch[first:], space)
-                _aim(classes, batch[first:], space)
+                _load_targets(classes, batch[first:], space)
                 totals[epoch] += _forward(state, _ZERO, space)
                 _backward(state, space, state[4])
             step += 1

@@ -43,16 +43,24 @@ class Shape(NamedTuple):
         return matrices, [layer[:, -1].astype(np.float64) for layer in (hidden, output)]
 
     def weights(self, matrices: list[np.ndarray], biases: list[np.ndarray]) -> np.ndarray:
-        """The way back from `layers`, as a matrix of one row."""
+        """The inverse of `layers`, as a matrix of one row."""
         layers = [np.column_stack([matrix.T, bias]) for matrix, bias in zip(matrices, biases, strict=True)]
         return np.concatenate(layers, axis=None, dtype=np.float32)[None]
 
     def workspace(self) -> Workspace:
-        n_inputs, n_hidden, n_classes = self
-        shapes = [(BLOCK, round_up(n_inputs + 1, BLOCK)), (n_inputs + 1, BLOCK), (2, BLOCK), (n_hidden + 1, BLOCK)]
-        shapes += [(BLOCK, round_up(n_hidden + 1, BLOCK)), (n_classes, BLOCK), (n_hidden, BLOCK)]
-        shapes += [(max(n_hidden, n_classes), BLOCK)]
-        space = Workspace(*(aligned_zeros(*shape, np.float32) for shape in shapes))
+        def zeros(n_rows: int, n_columns: int = BLOCK) -> np.ndarray:
+            return aligned_zeros(n_rows, round_up(n_columns, BLOCK), np.float32)
+
+        space = Workspace(
+            rows=zeros(BLOCK, self.n_inputs + 1),
+            inputs=zeros(self.n_inputs + 1),
+            targets=zeros(2),
+            hidden=zeros(self.n_hidden + 1),
+            hidden_rows=zeros(BLOCK, self.n_hidden + 1),
+            outputs=zeros(self.n_classes),
+            slopes=zeros(self.n_hidden),
+            products=zeros(max(self.n_hidden, self.n_classes)),
+        )
         space.hidden[-1] = 1
         return space
 
@@ -60,8 +68,10 @@ class Shape(NamedTuple):
 def standard_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation. A constant column's scale is 1."""
     low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-    middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
-    sums, size = np.zeros((2, X.shape[1])), max(64, _CHUNK_CELLS // X.shape[1])
+    middle = low / 2 + high / 2
+    reach = np.where(high > low, high / 2 - low / 2, 1)
+    sums = np.zeros((2, X.shape[1]))
+    size = max(64, _CHUNK_CELLS // X.shape[1])
     for start in range(0, len(X), size):
         within = (X[start : start + size] - middle) / reach  # in [-1, 1], so that squares neither overflow nor vanish
         sums += within.sum(axis=0), np.einsum("ij,ij->j", within, within)
@@ -88,13 +98,15 @@ def probabilities(
     n_threads: int,
 ) -> np.ndarray:
     """Each row's probability of each class, in float64. The layers work in float32, as they do in training."""
-    shape = Shape(X.shape[1], *map(len, biases))
-    weights, result = shape.weights(matrices, biases), np.empty((len(X), shape.n_classes))
+    shape = Shape(n_inputs=X.shape[1], n_hidden=len(biases[0]), n_classes=len(biases[1]))
+    weights = shape.weights(matrices, biases)
+    result = np.empty((len(X), shape.n_classes))
     mean, scale = np.array([mean, scale], np.float64).reshape(2, shape.n_inputs)
 
     def fill(start: int, stop: int) -> None:
-        rows, shares = _inputs(X, slice(start, stop), mean, scale), np.empty((shape.n_classes, BLOCK))
-        fill_probabilities(rows, np.arange(len(rows)), weights, shape.workspace(), shares, result[start:stop])
+        rows = _inputs(X, slice(start, stop), mean, scale)
+        room = np.empty((shape.n_classes, BLOCK))
+        fill_probabilities(rows, np.arange(len(rows)), weights, shape.workspace(), room, result[start:stop])
 
     map_ranges(fill, len(X), shape.work_per_row + shape.n_inputs, n_threads)
     return result
@@ -105,12 +117,13 @@ class Examples:
 
     def __init__(self, X: np.ndarray, classes: np.ndarray, mean: np.ndarray, scale: np.ndarray, shape: Shape) -> None:
         self.rows = _inputs(X, slice(None), mean, scale)
-        self.classes, self.everything = classes.astype(np.int32), np.arange(len(X))
+        self.classes = classes.astype(np.int32)
+        self.all_rows = np.arange(len(X))
         self.shape = shape
         self._idle_spaces: list[Workspace] = []
 
-    def errors(self, networks: np.ndarray, picks: np.ndarray, n_threads: int) -> np.ndarray:
-        """Each network's mean squared error over the picked rows. `networks` has a row of weights for each."""
+    def errors(self, networks: np.ndarray, indices: np.ndarray, n_threads: int) -> np.ndarray:
+        """Each network's mean squared error over the listed rows. `networks` has a row of weights for each."""
         weights = np.ascontiguousarray(networks, np.float32)
 
         def total_over(start: int, stop: int) -> np.ndarray:
@@ -119,9 +132,9 @@ class Examples:
             except IndexError:
                 space = self.shape.workspace()
             totals = np.zeros(len(weights))
-            squared_errors(self.rows, self.classes, picks[start:stop], weights, space, totals)
+            squared_errors(self.rows, self.classes, indices[start:stop], weights, space, totals)
             self._idle_spaces.append(space)
             return totals
 
-        parts = map_ranges(total_over, len(picks), self.shape.work_per_row * len(weights), n_threads)
-        return sum(parts[1:], parts[0]) / (len(picks) * self.shape.n_classes)
+        parts = map_ranges(total_over, len(indices), self.shape.work_per_row * len(weights), n_threads)
+        return sum(parts[1:], parts[0]) / (len(indices) * self.shape.n_classes)

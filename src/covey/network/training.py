@@ -1,4 +1,4 @@
-"""Back-propagation, with early stopping."""
+"""The search for starting weights, and back-propagation with early stopping."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,10 +8,27 @@ import numpy as np
 from covey.jit.machine import aligned_zeros, round_up
 from covey.network.kernels import BLOCK, train
 from covey.network.layers import Examples
+from covey.search.budget import Budget
+from covey.search.genetic import GeneticSearch
+from covey.search.hybrid import HybridSearch
+from covey.search.model import Problem
+from covey.search.population import PopulationSearch
+from covey.search.swarm import SwarmSearch
 
-_LONGEST_CALL = 20_000_000  # nanoseconds, near enough; Ctrl-C waits for the call in hand
-_LEAST_MEMORY = 100  # steps that the running average remembers
-_FEWEST_ROWS = 100  # against fewer, the full penalty would outweigh the data
+_MAX_CALL_WORK = 20_000_000  # rough nanoseconds; Ctrl-C waits for the current call
+_MIN_MEMORY = 100  # steps that the running average remembers
+_MIN_ROWS = 100  # against fewer, the full penalty would outweigh the data
+_SIZE = 20
+_GENERATIONS = 25
+_MUTATION_RATE = 0.05
+_SCORED_ROWS = 256  # a search scores a sample, so that its time does not grow with the data
+
+INITS: dict[str, PopulationSearch | None] = {
+    "ga-pso": HybridSearch(_SIZE, mutation_rate=_MUTATION_RATE, error_step=5.0, n_generations=_GENERATIONS),
+    "ga": GeneticSearch(_SIZE, mutation_rate=_MUTATION_RATE, n_generations=_GENERATIONS),
+    "pso": SwarmSearch(_SIZE, n_generations=_GENERATIONS),
+    "random": None,
+}
 
 
 @dataclass(frozen=True)
@@ -47,26 +64,50 @@ class Descent:
     """Adam (Kingma and Ba, 2015) on the cross-entropy. Its result is a running average of the weights."""
 
     def __init__(self, examples: Examples, weights: np.ndarray, schedule: Schedule) -> None:
-        self._examples, self._schedule, self._space = examples, schedule, examples.shape.workspace()
-        self._state, self._steps = aligned_zeros(5, round_up(len(weights), BLOCK), np.float32), 0
+        self._examples = examples
+        self._schedule = schedule
+        self._space = examples.shape.workspace()
+        self._state = aligned_zeros(5, round_up(len(weights), BLOCK), np.float32)
+        self._steps = 0
         self._state[0, : len(weights)] = weights
 
-    def epochs(self, picks: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Run from one to `most` epochs, in each of which it learns from every picked row once, in random order.
+    def epochs(self, indices: np.ndarray, limit: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Run from one to `limit` epochs, in each of which it learns from every listed row once, in random order.
 
         For each, return the rows' mean squared error along the way, and the network at its end.
         """
-        examples, schedule, n = self._examples, self._schedule, len(picks)
-        size, memory = min(schedule.batch_size, n), max(_LEAST_MEMORY, math.ceil(n / schedule.batch_size))
-        rule = schedule.learning_rate, schedule.alpha / max(n, _FEWEST_ROWS), float(memory)
-        per_call = size * math.ceil(_LONGEST_CALL / (4 * examples.shape.work_per_row * max(size, BLOCK)))
-        orders = np.tile(picks, (max(min(most, per_call // n), 1), 1))
+        examples = self._examples
+        schedule = self._schedule
+        n = len(indices)
+        size = min(schedule.batch_size, n)
+        memory = max(_MIN_MEMORY, math.ceil(n / schedule.batch_size))
+        rule = schedule.learning_rate, schedule.alpha / max(n, _MIN_ROWS), float(memory)
+        per_call = size * math.ceil(_MAX_CALL_WORK / (4 * examples.shape.work_per_row * max(size, BLOCK)))
+        orders = np.tile(indices, (max(min(limit, per_call // n), 1), 1))
         rng.permuted(orders, axis=1, out=orders)
-        ends = np.zeros(len(orders)), np.empty((len(orders), self._state.shape[1]), np.float32)
+        totals = np.zeros(len(orders))
+        ends = np.empty((len(orders), self._state.shape[1]), np.float32)
         for start in range(0, n, per_call):
-            steps = np.ascontiguousarray(orders[:, start : start + per_call]), size, rule, self._steps
-            self._steps = train(examples.rows, examples.classes, *steps, self._state, self._space, *ends)
-        return ends[0] / (n * examples.shape.n_classes), ends[1]
+            part = np.ascontiguousarray(orders[:, start : start + per_call])
+            self._steps = train(
+                examples.rows, examples.classes, part, size, rule, self._steps, self._state, self._space, totals, ends
+            )
+        return totals / (n * examples.shape.n_classes), ends
+
+
+def starting_weights(
+    examples: Examples, indices: np.ndarray, search: PopulationSearch | None, rng: np.random.Generator, n_threads: int
+) -> tuple[np.ndarray, Budget]:
+    """The weights of least squared error that the search finds, or random ones, and the record of the search."""
+    limits = examples.shape.weight_limits()
+    budget = Budget()
+    if search is None:
+        return rng.uniform(-limits, limits), budget
+    sample = indices
+    if len(indices) > _SCORED_ROWS:
+        sample = rng.choice(indices, max(_SCORED_ROWS, 8 * examples.shape.n_classes))
+    problem = Problem(lambda networks: examples.errors(networks, sample, n_threads), np.array([-limits, limits]))
+    return search.explore(problem, budget, rng).best, budget
 
 
 def split(classes: np.ndarray, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -92,20 +133,25 @@ def fit(
 
     If rows were held out, train again from the same start on all rows, for the number of epochs that proved best.
     """
-    descent, curves, least, last_gain = Descent(examples, start, schedule), Curves(), math.inf, 0
+    descent = Descent(examples, start, schedule)
+    curves = Curves()
+    least = math.inf
+    last_gain = 0
     while (done := len(curves.training)) < (end := min(last_gain + schedule.patience, schedule.max_iter)):
         errors, networks = descent.epochs(learning, end - done, rng)
         curves.training += errors.tolist()
         if len(held_out):
             curves.validation += (errors := examples.errors(networks, held_out, n_threads)).tolist()
         if test is not None:
-            curves.test += test.errors(networks, test.everything, n_threads).tolist()
+            curves.test += test.errors(networks, test.all_rows, n_threads).tolist()
         for epoch, error in enumerate(errors.tolist(), done + 1):
             if error < least - schedule.tol:
-                least, last_gain = error, epoch
+                least = error
+                last_gain = epoch
     curves.best_epoch = int(np.argmin(curves.validation)) + 1 if len(held_out) else done
-    descent, left = Descent(examples, start, schedule), curves.best_epoch if len(held_out) else 0
+    descent = Descent(examples, start, schedule)
+    left = curves.best_epoch if len(held_out) else 0
     while left:
-        networks = descent.epochs(examples.everything, left, rng)[1]
+        networks = descent.epochs(examples.all_rows, left, rng)[1]
         left -= len(networks)
     return networks[-1], curves

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.utils.extmath import randomized_svd
 
+from covey.core.pca import randomized_axes
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
 from covey.tables.columns.aggregates import group_means
@@ -38,7 +38,7 @@ def view_of(findings: Findings) -> View:
     offsets -= offsets.mean(axis=0)
     offsets /= np.abs(offsets).max() or 1
     means = own_means(offsets, findings.labels[findings.places])
-    directions = randomized_svd(means + _WITHIN * (offsets - means), 2, n_iter=3, random_state=0)[2]
+    directions = randomized_axes(means + _WITHIN * (offsets - means), 2)[0]
     points = offsets @ directions.T
     total = np.square(offsets).sum()
     is_text = not findings.is_raw and findings.model.space_.vocabulary is not None

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from covey.core.validation import check_choice
 from covey.search.encoding import encode_population
 from covey.search.kernels import survive
 from covey.search.model import Solution, fittest
@@ -60,7 +61,7 @@ class GeneticSearch(PopulationSearch):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("population_size", 2, whole=True, optional=True)
-        self._check_choice("encoding", "real", "binary")
+        check_choice("encoding", self.encoding, ("real", "binary"))
         self._check("n_bits", 1, 32, whole=True)
         self._check("crossover_rate", 0, 1)
         self._check("mutation_rate", 0, 1, optional=True)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from numbers import Integral, Real
 
 import numpy as np
 
+from covey.core.validation import check_between, check_integer
 from covey.jit.deadline import attempt
 from covey.search.budget import Budget, Improvement
 from covey.search.model import Model, Problem, ScoredModel, Solution, cost_of, one_by_one
@@ -122,27 +122,17 @@ class PopulationSearch(ABC):
 
     def __post_init__(self) -> None:
         self._check("n_generations", 1, whole=True, optional=True)
-        self._check_choice("refine", None, True, False)
+        if self.refine not in (None, True, False):
+            raise ValueError(f"refine must be None, True or False, got {self.refine!r}.")
 
     def __repr__(self) -> str:
         settings = sorted(fields(self), key=lambda field: field.kw_only is True)
         changed = [field.name for field in settings if getattr(self, field.name) != field.default]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
-    def _check(
-        self, name: str, low: float, high: float = math.inf, whole: bool = False, optional: bool = False
-    ) -> None:
-        value = getattr(self, name)
-        if value is None and optional:
-            return
-        is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-        if not (is_number and low <= value <= high and math.isfinite(value)):
-            allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise ValueError(f"{name} must be a {'whole ' * whole}number {allowed}, not {value!r}.")
-
-    def _check_choice(self, name: str, *choices: object) -> None:
-        if getattr(self, name) not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {getattr(self, name)!r}.")
+    def _check(self, name: str, low: int, high: float = math.inf, whole: bool = False, optional: bool = False) -> None:
+        if (value := getattr(self, name)) is not None or not optional:
+            (check_integer if whole else check_between)(name, value, low, high)
 
     @property
     def is_binary(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covey.core.validation import check_choice
 from covey.search.encoding import Rule, encode_population
 from covey.search.kernels import update_bests
 from covey.search.model import Solution
@@ -61,7 +62,7 @@ class SwarmSearch(PopulationSearch):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("n_particles", 2, whole=True, optional=True)
-        self._check_choice("encoding", "real", "binary")
+        check_choice("encoding", self.encoding, ("real", "binary"))
         self._check("n_bits", 1, 32, whole=True)
         for name in ("inertia", "cognitive", "social", "max_velocity"):
             self._check(name, 0, optional=True)

@@ -26,25 +26,16 @@ from covey.kmeans.driver import fit_kmeans
 from covey.lloyd.nearest import common_dtype, few_labels, nearest_labels
 from covey.search.memetic import MemeticSearch
 from covey.som.grid import LATTICES, TOPOLOGIES, Grid
+from covey.som.parameters import MAX_SIDE, as_codebook, check_epochs, check_grid, check_horizon, check_k, check_schedule
 from covey.som.rows import MapRows, Scan
-from covey.som.settings import (
-    LONGEST_SIDE,
-    as_codebook,
-    check_epochs,
-    check_grid,
-    check_horizon,
-    check_k,
-    check_schedule,
-)
-from covey.som.starts import STARTS, starting_codebook
-from covey.som.training import OnlineMap, train_in_batch, train_online
+from covey.som.training import STARTS, OnlineMap, starting_codebook, train_in_batch, train_online
 
 _CHOOSING_ROWS = 20_000
 _DIAGONAL = 1.42
 
 
 class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
-    """Kohonen's map: a grid of units, each a point among the rows, on which neighbours are alike.
+    """Kohonen's map: a grid of units, each with a codebook vector, on which neighbouring units are alike.
 
     A missing cell (NaN) is left out of every distance and update.
 
@@ -106,6 +97,10 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
         The numbers of clusters and of epochs.
     n_steps_ : int
         How far `partial_fit` has come through its `horizon`.
+
+    References
+    ----------
+    Kohonen, Self-Organizing Maps, 3rd edition, Springer, 2001.
 
     Examples
     --------
@@ -171,26 +166,29 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
             A weight counts as that many copies of the row, and zero as its absence.
         """
         is_online = check.check_choice("training", self.training, ("batch", "online")) == "online"
-        X, rng = self._check_rows(X, reset=True), check.random_generator(self.random_state)
+        X = self._check_rows(X, reset=True)
+        rng = check.random_generator(self.random_state)
         weights = check.check_weights(sample_weight, len(X))
-        grid, codebook, rows, counted = self._begin(X, weights, rng)
-        schedule, n_epochs = check_schedule(self, grid), check_epochs(self, grid, len(counted.X))
+        grid, codebook, rows, active = self._initialise(X, weights, rng)
+        schedule = check_schedule(self, grid)
+        n_epochs = check_epochs(self, grid, len(active.X))
         with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
             if is_online:
-                codebook = train_online(counted, grid, codebook, schedule, n_epochs, rng, progress)
+                codebook = train_online(active, grid, codebook, schedule, n_epochs, rng, progress)
             else:
-                train_in_batch(counted, grid, codebook, schedule, n_epochs, bool(self.shortcut), progress)
+                train_in_batch(active, grid, codebook, schedule, n_epochs, bool(self.shortcut), progress)
         if self.settle:
-            counted.move_units(codebook, counted.winners(codebook), grid)
+            active.move_units(codebook, active.winners(codebook), grid)
 
-        self._keep(grid, codebook)
-        self.n_iter_, self.n_steps_ = n_epochs, check_horizon(self, grid) if n_epochs else 0
+        self._store(grid, codebook)
+        self.n_iter_ = n_epochs
+        self.n_steps_ = check_horizon(self, grid) if n_epochs else 0
         winners = rows.winners(self.codebook_)
         self.hits_ = np.bincount(winners, weights, grid.size).astype(np.float64)
         means = codebook
         if self.n_clusters is not None:
             rows.move_units(means := codebook.copy(), winners, grid)
-        self._group(means, check_k(self) or self._chosen_k(counted, rng), None, rng)
+        self._group(means, check_k(self) or self._chosen_k(active, rng), None, rng)
         self.labels_ = self.unit_labels_[winners]
         if self.n_clusters is not None and (n_found := len(np.unique(self.labels_))) < self.n_clusters_:
             warn(
@@ -208,20 +206,26 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
         if not is_new:
             self._check_fitted()
             self._check_training_state()
-        X, rng = self._check_rows(X, reset=is_new), check.random_generator(self.random_state)
-        weights, k = check.check_weights(sample_weight, len(X)), check_k(self)
+        X = self._check_rows(X, reset=is_new)
+        rng = check.random_generator(self.random_state)
+        weights = check.check_weights(sample_weight, len(X))
+        k = check_k(self)
         if is_new:
-            grid, codebook, _, counted = self._begin(X, weights, rng)
-            n_steps, hits = 0, np.zeros(grid.size)
+            grid, codebook, _, active = self._initialise(X, weights, rng)
+            n_steps = 0
+            hits = np.zeros(grid.size)
         else:
-            grid, n_steps, hits = self.grid_, self.n_steps_, self.hits_
+            grid = self.grid_
+            n_steps = self.n_steps_
+            hits = self.hits_
             X, codebook = common_dtype(X, self._codebook(X))
-            counted = self._wrap(X, weights, codebook)[1]
-        online = OnlineMap(counted, grid, codebook, check_schedule(self, grid), check_horizon(self, grid), n_steps)
-        *_, self.n_steps_ = online.learn(np.arange(len(counted.X)))
-        self._keep(grid, online.codebook)
+            active = self._wrap(X, weights, codebook)[1]
+        online = OnlineMap(active, grid, codebook, check_schedule(self, grid), check_horizon(self, grid), n_steps)
+        *_, self.n_steps_ = online.learn(np.arange(len(active.X)))
+        self._store(grid, online.codebook)
         winners = self._winners(X)
-        self.hits_, self.n_iter_ = hits + np.bincount(winners, weights, grid.size), 1
+        self.hits_ = hits + np.bincount(winners, weights, grid.size)
+        self.n_iter_ = 1
         self._group(self.codebook_, k, None if is_new or k != self.n_clusters_ else self.cluster_centers_, rng)
         self.labels_ = self.unit_labels_[winners]
         return self
@@ -229,10 +233,7 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
     def _check_state(self) -> None:
         """`_codebook` checks the units as it reads them."""
         n_rows, n_columns, topology, lattice = grid = self.grid_
-        require(
-            "grid_",
-            isinstance(grid, Grid) and is_count(n_rows, 1, LONGEST_SIDE) and is_count(n_columns, 1, LONGEST_SIDE),
-        )
+        require("grid_", isinstance(grid, Grid) and is_count(n_rows, 1, MAX_SIDE) and is_count(n_columns, 1, MAX_SIDE))
         require("grid_", topology in TOPOLOGIES and lattice in LATTICES)
         require("unit_labels_", is_array(self.unit_labels_, "iu", grid.size))
 
@@ -245,10 +246,8 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
         require("n_steps_", is_count(state.get("n_steps_"), 0))
         require("hits_", is_array(state.get("hits_"), "fiu", self.grid_.size) and are_within(self.hits_, 0, np.inf))
         require("n_clusters_", is_count(state.get("n_clusters_")))
-        require(
-            "cluster_centers_",
-            is_finite_array(state.get("cluster_centers_"), self.n_clusters_, *np.shape(self.codebook_)[-1:]),
-        )
+        width = np.shape(self.codebook_)[-1]
+        require("cluster_centers_", is_finite_array(state.get("cluster_centers_"), self.n_clusters_, width))
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)
@@ -267,35 +266,38 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
             return rows, rows
         return rows, MapRows(X[weights > 0], weights[weights > 0], rows.n_threads, points)
 
-    def _begin(
+    def _initialise(
         self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[Grid, np.ndarray, MapRows, MapRows]:
-        grid = check_grid(
-            self, len(X) if weights is None else float(max(weights.sum(), np.count_nonzero(weights))), X.shape[1]
-        )
+        n_samples = len(X) if weights is None else float(max(weights.sum(), np.count_nonzero(weights)))
+        grid = check_grid(self, n_samples, X.shape[1])
         given = None if isinstance(self.init, str) else as_codebook("init", self.init, grid, X.shape[1])
-        rows, counted = self._wrap(X, weights, given)
-        if np.isnan(counted.origin).any():
-            raise ValueError(f"Column {np.isnan(counted.origin).argmax()} of X (counting from 0) is all NaN. Drop it.")
+        rows, active = self._wrap(X, weights, given)
+        if np.isnan(active.origin).any():
+            raise ValueError(f"Column {np.isnan(active.origin).argmax()} of X (counting from 0) is all NaN. Drop it.")
         if given is not None:
-            return grid, given.astype(X.dtype), rows, counted
+            return grid, given.astype(X.dtype), rows, active
         name = check.check_choice("init, unless it is an array,", self.init, STARTS)
-        return grid, starting_codebook(counted, grid, name, rng).astype(X.dtype, order="C"), rows, counted
+        return grid, starting_codebook(active, grid, name, rng).astype(X.dtype, order="C"), rows, active
 
-    def _keep(self, grid: Grid, codebook: np.ndarray) -> None:
-        self.grid_, self.shape_, self.positions_ = grid, (grid.n_rows, grid.n_columns), grid.positions()
+    def _store(self, grid: Grid, codebook: np.ndarray) -> None:
+        self.grid_ = grid
+        self.shape_ = (grid.n_rows, grid.n_columns)
+        self.positions_ = grid.positions()
         self.codebook_ = codebook
 
     def _group(self, means: np.ndarray, k: int | None, earlier: np.ndarray | None, rng: np.random.Generator) -> None:
         """Cluster the units by their hits. Starting from `earlier` centres keeps the clusters' numbers."""
         if k is None:
-            self.cluster_centers_, self.unit_labels_ = self.codebook_, np.arange(len(means), dtype=np.int32)
+            self.cluster_centers_ = self.codebook_
+            self.unit_labels_ = np.arange(len(means), dtype=np.int32)
         else:
             plan = Plan(k, rng, MemeticSearch(), n_threads=check.check_jobs(self.n_jobs))
             plan = plan if earlier is None else replace(plan, search=None, init=earlier)
             weights = self.hits_ if np.count_nonzero(self.hits_) >= k else self.hits_ + 1e-9 * self.hits_.max()
             fit = fit_kmeans(means.astype(np.float64, copy=False), weights, plan)
-            self.cluster_centers_, self.unit_labels_ = fit.centres, fit.labels
+            self.cluster_centers_ = fit.centres
+            self.unit_labels_ = fit.labels
         self.n_clusters_ = len(self.cluster_centers_)
 
     def _codebook(self, X: np.ndarray) -> np.ndarray:
@@ -306,7 +308,7 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
         if (winners := few_labels(X, codebook)) is not None:
             return winners
         rows = MapRows(X, None, check.check_jobs(self.n_jobs), codebook)
-        return rows.winners(codebook) if rows.has_gaps else nearest_labels(X, codebook, rows.n_threads)
+        return rows.winners(codebook) if rows.has_missing else nearest_labels(X, codebook, rows.n_threads)
 
     def _rows_and_codebook(self, X: np.ndarray) -> tuple[MapRows, np.ndarray]:
         X, codebook = common_dtype(X, self._codebook(X))

@@ -1,4 +1,4 @@
-"""Where a map's units lie, which are neighbours, and how far one's pull reaches."""
+"""Where a map's units lie, which are neighbours, and the neighbourhood function."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ from covey.som.kernels import Neighbourhood
 
 TOPOLOGIES = "plane", "cylinder", "torus"
 LATTICES = "rectangular", "hexagonal"
-NEVER_ROUND = 1e9
-_FAINTEST = -320.0  # the product of two such factors is still a normal float
+NO_PERIOD = 1e9
+_MIN_EXPONENT = -320.0  # the product of two such factors is still a normal float
 
 
 class Grid(NamedTuple):
@@ -39,8 +39,8 @@ class Grid(NamedTuple):
     @property
     def periods(self) -> tuple[float, float]:
         """The distance once round, across and down."""
-        across = self.n_columns if self.topology == "torus" else NEVER_ROUND
-        return float(across), NEVER_ROUND if self.topology == "plane" else self.n_rows * self.row_height
+        across = self.n_columns if self.topology == "torus" else NO_PERIOD
+        return float(across), NO_PERIOD if self.topology == "plane" else self.n_rows * self.row_height
 
     def positions(self, units: Any = None) -> np.ndarray:
         """Across and down, along a last axis, for these units or for all."""
@@ -72,9 +72,9 @@ class Grid(NamedTuple):
         """Evenly spread units, about `spacing` apart or less. Those on open edges are among them."""
 
         def along(count: int, period: float) -> np.ndarray:
-            is_open = period == NEVER_ROUND
-            n_picks = min(math.ceil((count - is_open) / spacing) + is_open, count)
-            return np.linspace(0, count - is_open, n_picks, endpoint=is_open).round().astype(np.intp)
+            is_open = period == NO_PERIOD
+            n_kept = min(math.ceil((count - is_open) / spacing) + is_open, count)
+            return np.linspace(0, count - is_open, n_kept, endpoint=is_open).round().astype(np.intp)
 
         rows, columns = along(self.n_rows, self.periods[1]), along(self.n_columns, self.periods[0])
         return (rows[:, None] * self.n_columns + columns).ravel()
@@ -83,7 +83,8 @@ class Grid(NamedTuple):
         """A Gaussian of this deviation."""
         across = np.arange(-2 * self.n_columns, 2 * self.n_columns) / 2
         down = np.arange(-self.n_rows, self.n_rows) * self.row_height
-        return Neighbourhood(_gaussian(across, self.periods[0], sigma), _gaussian(down, self.periods[1], sigma))
+        width, height = self.periods
+        return Neighbourhood(across=_gaussian(across, width, sigma), down=_gaussian(down, height, sigma))
 
 
 def _shorter_way(gaps: np.ndarray, period: Any) -> np.ndarray:
@@ -92,4 +93,4 @@ def _shorter_way(gaps: np.ndarray, period: Any) -> np.ndarray:
 
 def _gaussian(gaps: np.ndarray, period: float, sigma: float) -> np.ndarray:
     exponents = -0.5 * np.square(_shorter_way(gaps, period) / sigma)
-    return np.exp(exponents, where=exponents > _FAINTEST, out=np.zeros(exponents.shape))
+    return np.exp(exponents, where=exponents > _MIN_EXPONENT, out=np.zeros(exponents.shape))

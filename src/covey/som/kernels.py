@@ -10,9 +10,9 @@ from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.exponential import LOG2_E, exp2
 from covey.jit.machine import as_index, lowest_bit
 
-FAINTEST_PULL = -10.0  # in online training a unit stays put if the neighbourhood there is below 2 to this power
+_MIN_EXPONENT = -10.0  # in online training a unit stays put if the neighbourhood there is below 2 to this power
 SLICE = 16  # features averaged at once
-_LEAST_MASS = 1e-290
+_MIN_MASS = 1e-290
 _EVERY_LANE = 2**TILE - 1
 
 
@@ -23,7 +23,7 @@ class Neighbourhood(NamedTuple):
     down: np.ndarray
 
 
-class Places(NamedTuple):
+class Positions(NamedTuple):
     """Where units lie on the map. The lanes past the last unit are infinitely far away."""
 
     across: np.ndarray
@@ -47,13 +47,15 @@ def find_winners(
     zero = simd.splat(0, tile.dtype, TILE)
     for first in range(start, stop, TILE):
         pack_tile(values, None, first, stop, scale, no_shift, tile)
-        least, numbers = zero + np.inf, zero
+        least = zero + np.inf
+        numbers = zero
         for panel in range(0, len(units), PANEL):
             scores = score_panel(SQUARED_DIFFERENCE, tile, 0, units, None, panel)
-            lowest, places = scores[0], zero
+            lowest = scores[0]
+            offsets = zero
             for at in range(1, PANEL):
-                places, lowest = simd.where(lowest <= scores[at], places, zero + at), simd.minimum(lowest, scores[at])
-            numbers, least = simd.where(least <= lowest, numbers, places + panel), simd.minimum(least, lowest)
+                offsets, lowest = simd.where(lowest <= scores[at], offsets, zero + at), simd.minimum(lowest, scores[at])
+            numbers, least = simd.where(least <= lowest, numbers, offsets + panel), simd.minimum(least, lowest)
         simd.store_clipped(winners, first, simd.convert(numbers, np.int32))
 
 
@@ -74,7 +76,9 @@ def scan_units(
     `units` are float64 and scaled, and `tiles` has room for two. `distances` takes the squared distance to every unit,
     or if it has one line to the nearest.
     """
-    cells, present, zero = tiles[0], tiles[1], simd.splat(0, np.float64, TILE)
+    cells = tiles[0]
+    present = tiles[1]
+    zero = simd.splat(0, np.float64, TILE)
     for first in range(start, stop, TILE):
         pack_tile(values, None, first, stop, scale, no_shift, cells)
         for f in range(values.shape[1]):
@@ -102,19 +106,23 @@ def _smooth(lines: np.ndarray, neighbourhood: Neighbourhood, spare: np.ndarray) 
 
     A hexagonal map has two kinds of row, which lie at different places across, and so takes the first pass twice.
     """
-    across, down, n_kinds = neighbourhood.across, neighbourhood.down, len(spare)
+    across = neighbourhood.across
+    down = neighbourhood.down
+    n_kinds = len(spare)
     n_rows, n_columns = len(down) // 2, len(across) // 4
     for kind in range(n_kinds):
         for row in range(n_rows):
             for column in range(n_columns):
-                total, middle = simd.splat(0, np.float64, SLICE), 2 * (n_columns + column) + kind - row % n_kinds
+                total = simd.splat(0, np.float64, SLICE)
+                middle = 2 * (n_columns + column) + kind - row % n_kinds
                 for other in range(n_columns):
                     line = simd.load(lines, (row * n_columns + other, 0), SLICE)
                     total = simd.fma(line, across[as_index(middle - 2 * other)], total)
                 simd.store(spare, (kind, column * n_rows + row, 0), total)
     for column in range(n_columns):
         for row in range(n_rows):
-            total, kind = simd.splat(0, np.float64, SLICE), row % n_kinds
+            total = simd.splat(0, np.float64, SLICE)
+            kind = row % n_kinds
             for other in range(n_rows):
                 line = simd.load(spare, (kind, column * n_rows + other, 0), SLICE)
                 total = simd.fma(line, down[as_index(n_rows + row - other)], total)
@@ -125,7 +133,7 @@ def _smooth(lines: np.ndarray, neighbourhood: Neighbourhood, spare: np.ndarray) 
 def move_units(
     values: np.ndarray,
     weights: np.ndarray,
-    has_gaps: bool,
+    has_missing: bool,
     origin: np.ndarray,
     winners: np.ndarray,
     neighbourhood: Neighbourhood,
@@ -138,16 +146,20 @@ def move_units(
 
     A unit that no row reaches stays. `space` is (2 + kinds of row, units, SLICE).
     """
-    sums, masses, zero = space[0], space[1], simd.splat(0, np.float64, SLICE)
+    sums = space[0]
+    masses = space[1]
+    zero = simd.splat(0, np.float64, SLICE)
     for first in range(start, stop, SLICE):
-        centre, weigh = simd.load_clipped(origin, first, SLICE), has_gaps or first == start
+        centre = simd.load_clipped(origin, first, SLICE)
+        weigh = has_missing or first == start
         for j in range(len(codebook)):
             simd.store(sums, (j, 0), zero)
             if weigh:
                 simd.store(masses, (j, 0), zero)
         for i in range(len(values)):
             offsets = simd.convert(simd.load_clipped(values, (i, first), SLICE), np.float64) - centre
-            at, present = (winners[i], 0), offsets <= np.inf
+            at = (winners[i], 0)
+            present = offsets <= np.inf
             simd.store(sums, at, simd.fma(simd.where(present, offsets, zero), weights[i], simd.load(sums, at, SLICE)))
             if weigh:
                 simd.store(masses, at, simd.load(masses, at, SLICE) + simd.where(present, weights[i], zero))
@@ -157,7 +169,7 @@ def move_units(
             mass = simd.load(masses, (j, 0), SLICE)
             means = simd.convert(simd.load(sums, (j, 0), SLICE) / mass + centre, codebook.dtype)
             kept = simd.load_clipped(codebook, (j, first), SLICE)
-            simd.store_clipped(codebook, (j, first), simd.where(mass <= _LEAST_MASS, kept, means))
+            simd.store_clipped(codebook, (j, first), simd.where(mass <= _MIN_MASS, kept, means))
 
 
 @inlined
@@ -168,7 +180,7 @@ def _squared_gaps(positions: np.ndarray, first: int, winner: int, period: float)
 
 
 @inlined
-def _pull_with_gaps(tile: np.ndarray, pushes: Any, last_row: np.ndarray, row: np.ndarray, total: Any) -> Any:
+def _pull_with_missing(tile: np.ndarray, pushes: Any, last_row: np.ndarray, row: np.ndarray, total: Any) -> Any:
     for f in range(len(row)):
         line = simd.load(tile, (f, 0), TILE)
         if last_row[f] == last_row[f]:
@@ -187,7 +199,7 @@ def learn_online(
     order: np.ndarray,
     rates: np.ndarray,
     widths: np.ndarray,
-    places: Places,
+    layout: Positions,
     tiles: np.ndarray,
     rows: np.ndarray,
 ) -> None:
@@ -196,29 +208,38 @@ def learn_online(
     One sweep over the tiles pulls them towards the last row and searches them for the next. `rows` is zeros for both.
     Sweeps alternate in direction, so that each begins among the tiles that the last has left in the cache.
     """
-    d, winner, n_gaps, zero = values.shape[1], 0, 0, simd.splat(0, tiles.dtype, TILE)
+    d = values.shape[1]
+    winner = 0
+    n_missing = 0
+    zero = simd.splat(0, tiles.dtype, TILE)
     for step in range(len(order) + 1):
-        row, last_row, i = rows[step & 1], rows[~step & 1], as_index(order[min(step, len(order) - 1)])
-        n_gaps, n_last_gaps = 0, n_gaps
+        row = rows[step & 1]
+        last_row = rows[~step & 1]
+        i = as_index(order[min(step, len(order) - 1)])
+        n_last_missing = n_missing
+        n_missing = 0
         for f in range(d):
             row[f] = (values[i, f] - origin[f]) * scale
-            n_gaps += row[f] != row[f]
-        rate, falloff = rates[max(step - 1, 0)] * (step > 0), -0.5 * LOG2_E / widths[max(step - 1, 0)] ** 2
-        least, firsts = zero + np.inf, zero
+            n_missing += row[f] != row[f]
+        rate = rates[max(step - 1, 0)] * (step > 0)
+        falloff = -0.5 * LOG2_E / widths[max(step - 1, 0)] ** 2
+        least = zero + np.inf
+        firsts = zero
         for turn in range(len(tiles)):
             t = as_index(len(tiles) - 1 - turn if step & 1 else turn)
-            gaps = _squared_gaps(places.across, t * TILE, winner, places.width)
-            exponents = (gaps + _squared_gaps(places.down, t * TILE, winner, places.height)) * falloff
-            unmoved, tile = exponents <= FAINTEST_PULL, tiles[t]
-            total = simd.where(simd.load(places.across, t * TILE, TILE) <= places.width, 0.0, zero + np.inf)
-            if unmoved == _EVERY_LANE and not n_gaps:
+            gaps = _squared_gaps(layout.across, t * TILE, winner, layout.width)
+            exponents = (gaps + _squared_gaps(layout.down, t * TILE, winner, layout.height)) * falloff
+            unmoved = exponents <= _MIN_EXPONENT
+            tile = tiles[t]
+            total = simd.where(simd.load(layout.across, t * TILE, TILE) <= layout.width, 0.0, zero + np.inf)
+            if unmoved == _EVERY_LANE and not n_missing:
                 for f in range(d):
                     difference = simd.load(tile, (f, 0), TILE) - row[f]
                     total = simd.fma(difference, difference, total)
             else:
-                pushes = simd.where(unmoved, 0.0, exp2(simd.maximum(exponents, FAINTEST_PULL)) * -rate)
-                if n_gaps or n_last_gaps:
-                    total = _pull_with_gaps(tile, pushes, last_row, row, total)
+                pushes = simd.where(unmoved, 0.0, exp2(simd.maximum(exponents, _MIN_EXPONENT)) * -rate)
+                if n_missing or n_last_missing:
+                    total = _pull_with_missing(tile, pushes, last_row, row, total)
                 else:
                     for f in range(d):
                         line = simd.load(tile, (f, 0), TILE)

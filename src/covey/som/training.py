@@ -1,4 +1,4 @@
-"""The batch map and online training (Kohonen, Self-Organizing Maps, 2001)."""
+"""A map's first codebook, the batch map and online training (Kohonen, Self-Organizing Maps, 2001)."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey.core.messages import Progress
+from covey.core.pca import randomized_axes
 from covey.core.rows import median_point
 from covey.core.tile import TILE
 from covey.jit.machine import aligned_zeros, round_up
-from covey.som.grid import Grid
-from covey.som.kernels import Places, learn_online
+from covey.som.grid import NO_PERIOD, Grid
+from covey.som.kernels import Positions, learn_online
 from covey.som.rows import MapRows
 
 _LAST_RATE = 0.02  # of the first
@@ -23,8 +24,44 @@ BETAS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 KNOTS = np.linspace(0, 1, 1001)
 """The shares of training at which a learning rate is given. Straight lines join them."""
-_WIDE_SIGMA, _LARGE_CODEBOOK = 2.5, 2**14
+_WIDE_SIGMA = 2.5
+_LARGE_CODEBOOK = 2**14
 _PRODUCTS_A_CALL = 500_000_000  # Ctrl-C waits for them
+STARTS = "pca", "random", "sample"
+_SAMPLE_ROWS = 2000
+_SAMPLE_CELLS = 200_000
+
+
+def starting_codebook(rows: MapRows, grid: Grid, name: str, rng: np.random.Generator) -> np.ndarray:
+    """The plane of most variance, random rows, or random directions at the rows' typical distance from their mean."""
+    if name == "sample":
+        indices = rng.choice(len(rows.X), grid.size, grid.size > len(rows.X), rows.weights / rows.weights.sum())
+        return np.where(np.isnan(rows.X[indices]), rows.origin, rows.X[indices])
+    offsets, weights = rows.sample(max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.X.shape[1]), 256))
+    shares = (weights / weights.sum())[:, None]
+    offsets -= rows.origin
+    mean = (shares * offsets).sum(axis=0)
+    offsets -= mean
+    unit = np.abs(offsets).max() or 1.0
+    offsets *= np.sqrt(shares) / unit
+    if name == "random":
+        directions = rng.uniform(-1, 1, (grid.size, len(mean)))
+        spread = directions * np.sqrt(np.square(offsets).sum() / np.square(directions).sum(axis=1, keepdims=True))
+    else:
+        coordinates = _coordinates(grid)
+        axes, deviations = randomized_axes(offsets, coordinates.shape[1])
+        spread = np.einsum("ua,af->uf", coordinates[:, : len(axes)] * deviations, axes)  # BLAS rounds by its threads
+    return rows.origin + (mean + unit * spread)
+
+
+def _coordinates(grid: Grid) -> np.ndarray:
+    """The units along each side, the longer first, with a variance of 1. A side that wraps is a circle."""
+    sides = sorted(zip(grid.positions().T, grid.periods, strict=True), key=lambda side: -np.ptp(side[0]))
+    lines = []
+    for along, period in sides:
+        angles = 2 * np.pi * along / period
+        lines += [along - along.mean()] if period == NO_PERIOD else [np.cos(angles), np.sin(angles)]
+    return np.column_stack([line / max(line.std(), 0.5) for line in lines])
 
 
 @dataclass(frozen=True)
@@ -90,12 +127,19 @@ class OnlineMap:
     def __init__(
         self, rows: MapRows, grid: Grid, codebook: np.ndarray, schedule: Schedule, horizon: int, n_steps: int = 0
     ) -> None:
-        self._rows, self._schedule, self._horizon, self.n_steps = rows, schedule, horizon, n_steps
-        (self._k, d), dtype, n_lanes = codebook.shape, rows.X.dtype, round_up(grid.size, TILE)
-        self._origin, self._scale = median_point(codebook).astype(np.float64), rows.scale
+        self._rows = rows
+        self._schedule = schedule
+        self._horizon = horizon
+        self.n_steps = n_steps
+        self._k, d = codebook.shape
+        dtype = rows.X.dtype
+        n_lanes = round_up(grid.size, TILE)
+        self._origin = median_point(codebook).astype(np.float64)
+        self._scale = rows.scale
         positions = np.full((2, n_lanes), np.inf, dtype)
         positions[:, : self._k] = grid.positions().T
-        self._places = Places(positions[0], positions[1], *grid.periods)
+        width, height = grid.periods
+        self._positions = Positions(across=positions[0], down=positions[1], width=width, height=height)
         self._tiles = aligned_zeros(n_lanes // TILE * d, TILE, dtype).reshape(-1, d, TILE)
         units = np.zeros((n_lanes, d))
         np.subtract(codebook, self._origin, out=units[: self._k])
@@ -111,14 +155,16 @@ class OnlineMap:
 
     def learn(self, order: np.ndarray) -> Iterator[int]:
         """Present these rows, and yield the count of steps now and then. A heavy row pulls as its repeats would."""
-        X, size = self._rows.X, min(_PRODUCTS_A_CALL // self._tiles.size + 1, 2**16)
+        X = self._rows.X
+        size = min(_PRODUCTS_A_CALL // self._tiles.size + 1, 2**16)
         for start in range(0, len(order), size):
-            picks = order[start : start + size]
-            done = np.minimum((self.n_steps + np.arange(len(picks))) / self._horizon, 1)
+            indices = order[start : start + size]
+            done = np.minimum((self.n_steps + np.arange(len(indices))) / self._horizon, 1)
             rates = np.interp(done, KNOTS, self._schedule.rates)
             if self._strengths is not None:
-                rates = 1 - (1 - rates) ** self._strengths[picks]
-            steps, spare = (picks, rates, self._schedule.sigmas(done)), np.zeros((2, X.shape[1]), X.dtype)
-            learn_online(X, self._origin, self._scale, *steps, self._places, self._tiles, spare)
-            self.n_steps += len(picks)
+                rates = 1 - (1 - rates) ** self._strengths[indices]
+            sigmas = self._schedule.sigmas(done)
+            spare = np.zeros((2, X.shape[1]), X.dtype)
+            learn_online(X, self._origin, self._scale, indices, rates, sigmas, self._positions, self._tiles, spare)
+            self.n_steps += len(indices)
             yield self.n_steps

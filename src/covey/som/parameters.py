@@ -1,4 +1,4 @@
-"""Checking a `SelfOrganizingMap`'s parameters, and settling those that are "auto"."""
+"""Checking a `SelfOrganizingMap`'s parameters, and choosing those that are "auto"."""
 
 import math
 from typing import Any
@@ -12,34 +12,40 @@ from covey.forks import check_frame
 from covey.som.grid import LATTICES, TOPOLOGIES, Grid
 from covey.som.training import BETAS, KNOTS, Schedule
 
-MOST_UNITS, LONGEST_SIDE, MOST_CELLS = 2**20, 4096, 2**28
-_MOST_EPOCHS = 10**7
-_MOST_AUTOMATIC_UNITS, _UNITS_A_CLUSTER = 2500, 8
-_BATCH_EPOCHS, _FIT_STEPS_A_UNIT, _STREAM_STEPS_A_UNIT = 20, 200, 50
+MAX_UNITS = 2**20
+MAX_SIDE = 4096
+MAX_CELLS = 2**28
+_MAX_EPOCHS = 10**7
+_MAX_AUTOMATIC_UNITS = 2500
+_UNITS_A_CLUSTER = 8
+_BATCH_EPOCHS = 20
+_FIT_STEPS_A_UNIT = 200
+_STREAM_STEPS_A_UNIT = 50
 
 
 def check_k(som: Any) -> int | None:
     if som.n_clusters is None or check.is_auto(som.n_clusters):
         return None
-    return check.check_integer("n_clusters, unless it is 'auto' or None,", som.n_clusters, 1, MOST_UNITS)
+    return check.check_integer("n_clusters, unless it is 'auto' or None,", som.n_clusters, 1, MAX_UNITS)
 
 
 def check_grid(som: Any, n_samples: float, d: int) -> Grid:
     topology = check.check_choice("topology", som.topology, TOPOLOGIES)
-    lattice, k = check.check_choice("lattice", som.lattice, LATTICES), check_k(som) or 1
+    lattice = check.check_choice("lattice", som.lattice, LATTICES)
+    k = check_k(som) or 1
     needs_even_rows = lattice == "hexagonal" and topology != "plane"
     if check.is_auto(som.shape):
-        side = round(math.sqrt(max(min(5 * math.sqrt(n_samples), _MOST_AUTOMATIC_UNITS), _UNITS_A_CLUSTER * k)))
+        side = round(math.sqrt(max(min(5 * math.sqrt(n_samples), _MAX_AUTOMATIC_UNITS), _UNITS_A_CLUSTER * k)))
         sides = [side + side % 2 * needs_even_rows, side]
     elif isinstance(som.shape, tuple | list | np.ndarray) and np.shape(som.shape) == (2,):
-        sides = [check.check_integer("Each side of shape", side, 1, LONGEST_SIDE) for side in som.shape]
+        sides = [check.check_integer("Each side of shape", side, 1, MAX_SIDE) for side in som.shape]
     else:
         raise ValueError(f"shape must be 'auto' or a pair (rows, columns), got {som.shape!r}.")
-    grid = Grid(sides[0], sides[1], topology, lattice)
+    grid = Grid(n_rows=sides[0], n_columns=sides[1], topology=topology, lattice=lattice)
     if needs_even_rows and grid.n_rows % 2:
         raise ValueError(f"A hexagonal {topology} needs an even number of rows for its edges to meet, got {sides[0]}.")
-    if grid.size > min(MOST_UNITS, MOST_CELLS // d):
-        limit = f"{MOST_UNITS:,} units, and {MOST_CELLS:,} units times features"
+    if grid.size > min(MAX_UNITS, MAX_CELLS // d):
+        limit = f"{MAX_UNITS:,} units, and {MAX_CELLS:,} units times features"
         raise ValueError(f"The map has {grid.size:,} units of {d:,} features, but the limits are {limit}.")
     if k > grid.size:
         raise ValueError(f"n_clusters={k} needs as many units, but the map has {grid.size}.")
@@ -58,7 +64,8 @@ def check_schedule(som: Any, grid: Grid) -> Schedule:
         rates = check.check_number("learning_rate", som.learning_rate) * beta(KNOTS)
     if rates.shape != KNOTS.shape or not (rates.min() >= 0 and rates.max() <= 1):
         raise ValueError("learning_rate, and each rate that a beta function returns, must be a number from 0 to 1.")
-    return Schedule(max(first, 1e-3), max(min(first, last), 1e-3), rates)  # narrower ones reach no neighbour either
+    # A sigma below 1e-3 reaches no neighbour either.
+    return Schedule(first_sigma=max(first, 1e-3), last_sigma=max(min(first, last), 1e-3), rates=rates)
 
 
 def check_horizon(som: Any, grid: Grid) -> int:
@@ -66,7 +73,7 @@ def check_horizon(som: Any, grid: Grid) -> int:
 
 
 def check_epochs(som: Any, grid: Grid, n_rows: int) -> int:
-    if (n_epochs := check.check_auto_or(check.check_integer, "n_epochs", som.n_epochs, 0, _MOST_EPOCHS)) is not None:
+    if (n_epochs := check.check_auto_or(check.check_integer, "n_epochs", som.n_epochs, 0, _MAX_EPOCHS)) is not None:
         return n_epochs
     return math.ceil(_FIT_STEPS_A_UNIT * grid.size / n_rows) if som.training == "online" else _BATCH_EPOCHS
 

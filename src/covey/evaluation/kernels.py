@@ -1,14 +1,15 @@
-"""Each row's summed distance to its own cluster, and its mean distance to the nearest other one."""
+"""The sums of distances behind silhouettes, and the scatter of dense rows round their clusters' means."""
 
 from typing import Any
 
 import numpy as np
 
-from covey.core.row_kernels import SparseRows
+from covey.core.row_kernels import LANES, SparseRows
 from covey.core.tile import ABSOLUTE_DIFFERENCE, PANEL, PRODUCT, SQUARED_DIFFERENCE, TILE, pack_tile, score_panel
 from covey.distances.kernels import SPARSE_TILE, scatter_rows, squares_to_tile
 from covey.jit import simd
 from covey.jit.compiler import inlined, kernel
+from covey.jit.machine import as_index
 
 EUCLIDEAN, MANHATTAN = range(2)
 _TRUSTED_SHARE = 1e-4  # of a squared norm: a squared distance above it keeps eleven digits when found by products
@@ -19,7 +20,8 @@ def _euclidean_sum(
     tile: np.ndarray, own: Any, points: np.ndarray, norms: np.ndarray, weights: np.ndarray, j: int
 ) -> Any:
     products = score_panel(PRODUCT, tile, 0, points, None, j)
-    total, least = simd.splat(0, np.float64, TILE), simd.splat(np.inf, np.float64, TILE)
+    total = simd.splat(0, np.float64, TILE)
+    least = simd.splat(np.inf, np.float64, TILE)
     for at in range(PANEL):
         square = products[at] + own + norms[j + at]
         least = simd.minimum(square, least)
@@ -50,7 +52,7 @@ def silhouette_terms(
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """Fill `out[0]` with the sum and `out[1]` with the mean, for the points from `start` to `stop`.
+    """Fill `out[0]` with each point's summed distance to its own cluster, and `out[1]` with its mean to the next.
 
     Cluster c holds the points `bounds[c]` to `bounds[c + 1]`, padded to whole panels with points of weight zero.
     """
@@ -58,7 +60,8 @@ def silhouette_terms(
     for first in range(start, stop, TILE):
         pack_tile(points, None, first, stop, 1.0, no_shift, plain)
         pack_tile(points, None, first, stop, -2.0, no_shift, doubled)
-        own, mine = simd.load_clipped(norms, first, TILE), simd.load_clipped(labels, first, TILE)
+        own = simd.load_clipped(norms, first, TILE)
+        mine = simd.load_clipped(labels, first, TILE)
         inside, nearest = simd.splat(0, np.float64, TILE), simd.splat(np.inf, np.float64, TILE)
         for cluster in range(len(sizes)):
             total = simd.splat(0, np.float64, TILE)
@@ -96,7 +99,8 @@ def sparse_silhouette_terms(
     zeros = simd.splat(0, np.float64, SPARSE_TILE)
     for first in range(start, stop, SPARSE_TILE):
         scatter_rows(rows, first, min(first + SPARSE_TILE, stop), -2.0, tile)
-        own, mine = simd.load_clipped(norms, first, SPARSE_TILE), simd.load_clipped(labels, first, SPARSE_TILE)
+        own = simd.load_clipped(norms, first, SPARSE_TILE)
+        mine = simd.load_clipped(labels, first, SPARSE_TILE)
         inside, nearest = zeros, zeros + np.inf
         for cluster in range(len(sizes)):
             total = zeros
@@ -107,3 +111,32 @@ def sparse_silhouette_terms(
         simd.store_clipped(out, (0, first), inside)
         simd.store_clipped(out, (1, first), nearest)
         scatter_rows(rows, first, min(first + SPARSE_TILE, stop), 0.0, tile)
+
+
+@inlined
+def _offsets(values: np.ndarray, scale: float, i: int, origins: np.ndarray, own: int, f: int) -> Any:
+    row = simd.convert(simd.load_clipped(values, (i, f), LANES), np.float64)
+    return row * scale - simd.load(origins, (own, f), LANES)
+
+
+@kernel
+def sum_offsets(values: np.ndarray, scale: float, labels: np.ndarray, origins: np.ndarray, sums: np.ndarray) -> None:
+    """Sum each cluster from an origin of its own, to keep digits. Both matrices are padded to a multiple of LANES."""
+    for i in range(len(values)):
+        own = as_index(labels[i])
+        for f in range(0, values.shape[1], LANES):
+            simd.store(sums, (own, f), simd.load(sums, (own, f), LANES) + _offsets(values, scale, i, origins, own, f))
+
+
+@kernel
+def fill_squares(
+    values: np.ndarray, scale: float, labels: np.ndarray, origins: np.ndarray, means: np.ndarray, out: np.ndarray
+) -> None:
+    """Each row's squared distance to its cluster's mean, which is an offset from its origin."""
+    for i in range(len(values)):
+        own = as_index(labels[i])
+        total = simd.splat(0, np.float64, LANES)
+        for f in range(0, values.shape[1], LANES):
+            gap = _offsets(values, scale, i, origins, own, f) - simd.load(means, (own, f), LANES)
+            total = simd.fma(gap, gap, total)
+        out[i] = simd.sum_of(total)
