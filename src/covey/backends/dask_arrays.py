@@ -60,7 +60,7 @@ def _map_block(
     X: np.ndarray, block_id: tuple[int, ...], positions: list[tuple[int, Origin]], call: tuple, empty: np.ndarray
 ) -> np.ndarray:
     start, origin = positions[block_id[0]]
-    return Shard(chunk=Chunk(len(X), X.view, *origin), start=start).call(1, *call) if len(X) else empty
+    return Shard(chunk=Chunk.at(origin, len(X), X.view), start=start).call(1, *call) if len(X) else empty
 
 
 class DaskBackend(Backend):
@@ -100,7 +100,7 @@ class DaskBackend(Backend):
 
             return ClusterShards(client, self._X, self.weights, self._positions, cache_bytes)
         blocks = zip(self._X.chunks[0], self._X.to_delayed().ravel(), self._positions, strict=True)
-        chunks = [Chunk(size, partial(block.compute, scheduler="sync"), *origin) for size, block, (_, origin) in blocks]
+        chunks = [Chunk.at(origin, n, partial(block.compute, scheduler="sync")) for n, block, (_, origin) in blocks]
         local = ChunkedBackend(ChunkedRows(chunks, self.shape[1], self.dtype), self.n_threads)
         return local.with_weights(None if self.weights is None else self.weights.compute())
 

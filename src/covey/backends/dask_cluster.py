@@ -27,7 +27,7 @@ class _HeldShard(Shard):
 
 def _hold(block: np.ndarray, weights: Any, position: tuple[int, Origin], has_cache: bool) -> Shard:
     start, origin = position
-    chunk = Chunk(len(block), functools.partial(np.asarray, block), *origin)
+    chunk = Chunk.at(origin, len(block), functools.partial(np.asarray, block))
     return _HeldShard(chunk=chunk, start=start, weights=weights, cache={} if has_cache else None)
 
 

@@ -22,8 +22,13 @@ class _Version(NamedTuple):
     file_cache: tuple[str, ...]  # counts as used, but the kernel gives it up before it kills
 
 
-_V1 = _Version("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file"))
-_V2 = _Version("", "memory.max", "memory.current", ("active_file", "inactive_file"))
+_V1 = _Version(
+    folder="memory",
+    limit="memory.limit_in_bytes",
+    usage="memory.usage_in_bytes",
+    file_cache=("total_active_file", "total_inactive_file"),
+)
+_V2 = _Version(folder="", limit="memory.max", usage="memory.current", file_cache=("active_file", "inactive_file"))
 
 
 def _usable() -> int:

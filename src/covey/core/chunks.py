@@ -12,7 +12,7 @@ from covey.core.rows import largest_magnitude
 
 CHUNK_BYTES = 32 * 2**20
 """A good size for a chunk: its pass outweighs the call, and a few of them take little memory."""
-_MAX_CHUNK_ROWS = 2**18  # a pass keeps some 60 bytes for each row, however narrow
+_MAX_CHUNK_ROWS = 2**18  # a pass keeps some 60 bytes for each row, however few its features
 
 Origin = tuple[str | None, int]
 
@@ -25,7 +25,11 @@ class Chunk(NamedTuple):
     """Gives the same rows each time. Several threads may read different chunks at once."""
     file: str | None = None
     first_row: int = 0
-    """Its place in that file, counting from 0."""
+    """Its index in that file, counting from 0."""
+
+    @classmethod
+    def at(cls, origin: Origin, n_rows: int, read: Callable[[], np.ndarray]) -> "Chunk":
+        return cls(n_rows=n_rows, read=read, file=origin[0], first_row=origin[1])
 
     @property
     def origin(self) -> Origin:
@@ -34,7 +38,7 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class ChunkedRows:
-    """A matrix in chunks. `KMeans` takes it as it takes an array, and holds only a few chunks at once."""
+    """A matrix in chunks. A back end reads only a few of them at once."""
 
     chunks: Sequence[Chunk]
     n_features: int
@@ -67,7 +71,7 @@ def chunks_of(X: np.ndarray, file: str | None = None) -> ChunkedRows:
 
 @contextmanager
 def naming_bad_rows(X: np.ndarray, file: str | None, first_row: int) -> Iterator[None]:
-    """Restate the engine's complaint about a value of `X` with the row's place in its file."""
+    """If a ValueError arises and `X` holds NaN or infinity, name that row by its index in its file."""
     try:
         yield
     except ValueError as error:
@@ -76,8 +80,8 @@ def naming_bad_rows(X: np.ndarray, file: str | None, first_row: int) -> Iterator
             raise
         row = int(finite.argmin())
         cause = "NaN" if np.isnan(X[row]).any() else "infinity"
-        place = f"{file or 'Input X'} contains {cause} in row {first_row + row} (counting from 0)"
-        raise ValueError(f"{place}. Fill it or drop the row.") from error
+        where = f"{file or 'Input X'} contains {cause} in row {first_row + row} (counting from 0)"
+        raise ValueError(f"{where}. Fill it or drop the row.") from error
 
 
 def gathered(rows: ChunkedRows) -> np.ndarray:
