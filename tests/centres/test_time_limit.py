@@ -27,13 +27,13 @@ PAIRS = {
     "core.squared_distances.sparse_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
     "distances.blocks.fill_distances": lambda a, result: len(a[1]) * a[8],
     "kprototypes.source.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
-    "kmedians.manhattan.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
-    "kmedians.manhattan.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),
+    "kmedians.model.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
+    "kmedians.model.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),
     "constructive.driver.shift_sphere": lambda a, result: len(a[1]),
     "centres.scoring.population_costs": lambda a, result: len(a[0]) * len(a[2]) * K,
     "fuzzy.passes.take_steps": lambda a, result: (a[6] - a[5]) * a[2] * max(result[0], 1),
     "fuzzy.passes.describe_rows": lambda a, result: (a[6] - a[5]) * a[2],
-    "mixture.em.expect": lambda a, result: (a[6] - a[5]) * len(a[2].anchors),
+    "mixture.em.e_step": lambda a, result: (a[6] - a[5]) * len(a[2].anchors),
 }
 """From a kernel's arguments `a` and its result."""
 

@@ -7,11 +7,11 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
-from covey.constructive import driver as constructive
+from covey.constructive import driver
 from covey.lloyd.memory import MemorySource
 from covey.methods import build_estimator
 
-NAMES = list(constructive.CONSTRUCTIONS)
+NAMES = list(driver.CONSTRUCTIONS)
 CLASSES = [
     covey.ThresholdClustering,
     covey.MaximinClustering,
@@ -109,7 +109,7 @@ def plain_chains(X, ratio):
 @pytest.mark.parametrize("ratio", [0.7, 1.2, 2])
 def test_farthest_pair_equals_the_plain_rule(ratio):
     source = MemorySource(CLOUD[:80])
-    assert constructive.farthest_pair_centres(source, None, None, ratio) == pytest.approx(plain_chains(source.X, ratio))
+    assert driver.farthest_pair_centres(source, None, None, ratio) == pytest.approx(plain_chains(source.X, ratio))
 
 
 @pytest.mark.parametrize("k", [None, 3])
@@ -122,7 +122,7 @@ def test_farthest_pair_gives_wide_sparse_rows_the_clusters_of_dense_ones(k):
 
 def test_a_sphere_goes_on_where_one_call_left_it(monkeypatch):
     whole = covey.Forel(1.5).fit(CLOUD).cluster_centers_
-    monkeypatch.setattr(constructive, "_VALUES_A_CALL", 1)
+    monkeypatch.setattr(driver, "_VALUES_PER_CALL", 1)
     assert np.array_equal(covey.Forel(1.5).fit(CLOUD).cluster_centers_, whole)
 
 
@@ -141,14 +141,14 @@ def test_outliers_do_not_leave_the_groups_in_one_cluster(estimator):
 
 
 def test_farthest_pair_samples_many_rows(monkeypatch):
-    monkeypatch.setattr(constructive, "MOST_CHAINED", 100)
+    monkeypatch.setattr(driver, "MAX_CHAINED", 100)
     assert adjusted_rand_score(GROUPS, covey.FarthestPairClustering(4).fit_predict(SQUARE)) == 1
 
 
 def test_bad_settings(monkeypatch):
     with pytest.raises(ValueError, match="radius must be"):
         covey.Forel(-1).fit(CLOUD)
-    monkeypatch.setattr(constructive, "MOST_FOUND", 50)
+    monkeypatch.setattr(driver, "MAX_FOUND", 50)
     with pytest.raises(ValueError, match="over 50 clusters"):
         covey.ThresholdClustering(0.01).fit(CLOUD)
 

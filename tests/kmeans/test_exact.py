@@ -11,8 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.kmeans import exact
-from covey.kmeans import one_dimension as segments
-from covey.kmeans.branch_and_bound import optimal_labels
+from covey.kmeans.exact import optimal_labels
 from covey.search.budget import Budget
 
 
@@ -75,8 +74,8 @@ def test_branching_agrees_with_the_programme_on_a_line(seed):
 @pytest.mark.parametrize("shape", ["normal", "lognormal", "even", "lumps", "offset"])
 @pytest.mark.parametrize("k", [2, 3, 7, 25])
 def test_coarse_to_fine_equals_the_plain_programme(shape, k, monkeypatch):
-    monkeypatch.setattr(segments, "_FEW_PLACES", 4)
-    monkeypatch.setattr(segments, "_FIRST_CELLS_A_CLUSTER", 2)
+    monkeypatch.setattr(exact, "_FEW_POSITIONS", 4)
+    monkeypatch.setattr(exact, "_FIRST_CELLS_PER_CLUSTER", 2)
     rng = np.random.default_rng(k)
     values = {
         "normal": rng.normal(size=700),

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from covey import GeneticSearch, KMedians, SwarmSearch
-from covey.kmedians.manhattan import SortedColumns, assign
+from covey.kmedians.model import SortedColumns, assign
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 SEARCHES = ["auto", "genetic", "swarm", "hybrid", GeneticSearch(25, "binary"), SwarmSearch(encoding="binary")]

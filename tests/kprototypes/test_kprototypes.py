@@ -14,10 +14,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
-from covey.centres.plan import Plan
-from covey.core.mixed_columns import encode, split_columns
-from covey.kprototypes.model import FewRowsModel, PrototypeModel
-from covey.kprototypes.source import MixedSource
 
 
 def planted(n=300, k=4, n_numbers=2, n_categories=6, missing=0.1, seed=0):
@@ -78,21 +74,6 @@ def test_the_search_reaches_the_optimum_of_a_small_table():
     costs = (X[:, None] != np.array(list(itertools.product(range(3), repeat=3)))).sum(axis=2)
     least = min(costs[:, modes].min(axis=1).sum() for modes in itertools.combinations(range(27), 3))
     assert covey.KModes(3, effort=30, random_state=0).fit(X).cost_ == least
-
-
-@pytest.mark.parametrize("n_numbers", [0, 2])
-def test_a_solution_built_in_one_call_equals_one_built_step_by_step(n_numbers):
-    X, rng = planted(150, 5, n_numbers)[0], np.random.default_rng(0)
-    table = encode(split_columns(X), np.arange(X.shape[1]) >= n_numbers)[0]
-    source, plan = MixedSource(table, rng.uniform(1, 2, 150), 0.7, 10, 1), Plan(4, rng, None)
-    for _ in range(20):
-        pool = source.draw(10, rng)
-        quick, plain = (
-            kind(source, plan, lambda: False)._reduce(pool, 0, rng) for kind in (FewRowsModel, PrototypeModel)
-        )
-        np.testing.assert_allclose(quick.centres, plain.centres)
-        assert quick.cost == pytest.approx(plain.cost)
-        assert not np.isnan(quick.candidates).any()
 
 
 @pytest.mark.parametrize("init", ["k-means++", "Cao", "random"])

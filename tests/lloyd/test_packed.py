@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey import KMeans
+from covey.centres.plan import Plan
 from covey.core.rows import fetch_rows
 from covey.kmeans.model import PackedModel
 from covey.lloyd.memory import MemorySource
@@ -21,7 +22,7 @@ from covey.lloyd.memory import MemorySource
 def test_every_operator_gives_a_local_optimum_and_its_cost(n, d, k, seed):
     rng = np.random.default_rng(seed)
     X, weights = 1000 + rng.normal(size=(n, d)), rng.uniform(0.1, 9, n)
-    model = PackedModel(MemorySource(X, weights), k, 300, 0.0)
+    model = PackedModel(MemorySource(X, weights), Plan(k, rng, search=None, tol=0.0))
     mother, father = model.initialise(rng), model.refine(X[:k])
     for solution in (mother, father, model.recombine(mother, father, rng), model.mutate(mother, rng)):
         centres = model.centres_of(solution)

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey import GaussianMixture
-from covey.mixture import em as passes
+from covey.mixture import em
 from covey.mixture.model import MixtureModel
 from covey.tables.example import example_table
 
@@ -207,7 +207,7 @@ def test_threads_and_short_calls_change_nothing(d, monkeypatch):
     X = rng(0).normal(size=(20_000, d)).astype("f4")
     one, three = (GaussianMixture(4, max_iter=2, n_init=1, random_state=0, n_jobs=n).fit(X) for n in (1, 3))
     np.testing.assert_array_equal(one.covariances_, three.covariances_)
-    monkeypatch.setattr(passes, "_LONGEST_CALL", 20_000)
+    monkeypatch.setattr(em, "_MAX_CALL_WORK", 20_000)
     np.testing.assert_allclose(one.covariances_, three.fit(X).covariances_, atol=1e-5)
 
 
@@ -235,7 +235,7 @@ def test_a_frame_is_saved_and_left_alone(tmp_path):
     np.testing.assert_array_equal(frame, IRIS)
 
 
-def test_ctrl_c_keeps_the_best_climb(monkeypatch):
+def test_ctrl_c_keeps_the_best_em_run(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 

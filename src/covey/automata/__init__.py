@@ -1,1 +1,5 @@
-"""Clustering by learning automata."""
+"""Clustering by a collective of learning automata, one for each row (Lebedev, Lebedev and Lebedeva, 2016).
+
+`AutomataClustering.fit` calls `peel` (`driver.py`), which separates one cluster after another. For each, `adapt`
+alternates between the two kernels of `kernels.py`: `assess` finds each row's ratio, and `react` moves its automaton.
+"""

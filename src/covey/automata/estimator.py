@@ -7,8 +7,7 @@ import numpy as np
 
 from covey.automata.driver import Rules, peel
 from covey.centres.plan import Fit, Plan
-from covey.centres.starts import SEEDINGS, fit_once, named_start
-from covey.constructive.driver import enough_rows, sample_of
+from covey.constructive.driver import SEEDINGS, coreset_of, coreset_size, fit_once, named_start
 from covey.constructive.estimator import SearchlessClusterer
 from covey.core import validation as check
 from covey.core.rows import Matrix
@@ -17,7 +16,8 @@ from covey.evaluation.choosing import choose
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
 
-_REFINING_STEPS, _REFINING_TOLERANCE = 300, 1e-6
+_REFINING_STEPS = 300
+_REFINING_TOLERANCE = 1e-6
 
 
 class AutomataClustering(AutomaticK, SearchlessClusterer):
@@ -126,12 +126,14 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
             use_means=check.check_choice("linkage", self.linkage, ("means", "sums")) == "means",
             annealing=bool(self.annealing),
         )
-        k, init, rng = plan.k, plan.init, plan.rng
+        k = plan.k
+        init = plan.init
+        rng = plan.rng
         if self.n_clusters is None or isinstance(self.n_clusters, str):
             k = choose(X, weights, None, False, rng, plan.n_threads, None).k
 
         def build(source: MemorySource) -> tuple[np.ndarray, int]:
-            rows = sample_of(source, enough_rows(k), rng) if self.refine else source
+            rows = coreset_of(source, coreset_size(k), rng) if self.refine else source
             if rows.shape[0] < k:  # a few rows hold nearly all the weight
                 rows = source
             if isinstance(init, str):

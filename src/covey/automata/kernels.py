@@ -8,7 +8,8 @@ from covey.core.row_kernels import Rows, add_row, row_products
 from covey.jit.compiler import kernel
 from covey.jit.random_numbers import draw
 
-REST, CLUSTER = 0, 1
+REST = 0
+CLUSTER = 1
 _TINY = 1e-300
 
 
@@ -33,9 +34,11 @@ def assess(rows: Rows, collective: Collective, use_means: bool) -> bool:
         weight = rows.weights[i]
         square = weight * add_row(rows, i, weight, sums, np.intp(sides[i]))
         if sides[i] == CLUSTER:
-            mass, squares = mass + weight, squares + square
+            mass = mass + weight
+            squares = squares + square
         else:
-            rest_mass, rest_squares = rest_mass + weight, rest_squares + square
+            rest_mass = rest_mass + weight
+            rest_squares = rest_squares + square
     if mass == 0 or rest_mass == 0:
         return False
     factor = mass / rest_mass if use_means else 1.0
@@ -51,7 +54,8 @@ def assess(rows: Rows, collective: Collective, use_means: bool) -> bool:
 def react(collective: Collective, low: float, high: float, depth: int, temperature: float, stream: np.ndarray) -> int:
     """The other three steps: signal each automaton, move it, and take its alternative. Count the rows that moved."""
     states, sides, ratios, _ = collective
-    counter, n_moved = stream[0], 0
+    counter = stream[0]
+    n_moved = 0
     for i in range(len(states)):
         ratio = ratios[i]
         # A reward inside the cluster and a punishment outside it are the same move: towards the cluster.
@@ -70,6 +74,7 @@ def react(collective: Collective, low: float, high: float, depth: int, temperatu
                 chance, _unused, counter = draw(counter)
                 inside ^= 4 * abs(state) * chance < np.exp(-doubt)
         n_moved += inside != (sides[i] == CLUSTER)
-        states[i], sides[i] = state, inside
+        states[i] = state
+        sides[i] = inside
     stream[0] = counter
     return n_moved

@@ -1,4 +1,4 @@
-"""What the estimators that describe clusters by centres have in common."""
+"""The base estimators of the methods that describe clusters by centres."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from covey.backends.device import on_host
-from covey.centres.plan import Fit, Init, Interrupted, Plan
+from covey.centres.driver import Interrupted
+from covey.centres.plan import Fit, Init, Plan
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, UnsoundModel, all_or_nothing, interrupt_after_fitting, is_array, require
 from covey.core.messages import Progress, progress_bar, warn
@@ -20,9 +21,16 @@ from covey.forks import check_frame
 from covey.search.model import Search
 from covey.search.objective import SEARCHES
 
-MOST_CLUSTERS = 2**20
-_MOST_STEPS = 2**31  # as good as endless, and what kernels make of it still fits their integers
+MAX_CLUSTERS = 2**20
+_MAX_STEPS = 2**31  # as good as endless, and what kernels make of it still fits their integers
+_MAX_VALUE = 1e280
 _FARTHEST_START = 2**10  # times the rows' magnitude, to which their scale is set before a function is called
+
+
+def negated_cost(costs: np.ndarray, sample_weight: Any) -> float:
+    """An estimator's `score`, from each row's cost."""
+    weights = check.check_weights(sample_weight, len(costs))
+    return -float(costs.sum() if weights is None else (weights * costs).sum())
 
 
 class CentreClusterer(ClusterMixin, CheckedEstimator):
@@ -67,6 +75,10 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
             raise UnsoundModel("cluster_centers_", "holds NaN or infinity")
         return centres
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(getattr(self, self._fitted_attribute))
+
     def _check_contents(self) -> None:
         self._centres(vars(self).get("n_features_in_"))
 
@@ -88,21 +100,28 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
         weights = check.check_weights(sample_weight, X.shape[0])
         return self._fit_by(partial(self._fit_centres, X, weights), X)
 
-    def _fit_by(self, driver: Callable[[Plan], Fit], X: Matrix) -> Self:
+    def _fit_by(self, driver: Callable[[Plan], Fit], X: Matrix, keep: Callable[[Fit], None] | None = None) -> Self:
+        """Run the driver and keep its fit, also the one that Ctrl-C leaves."""
+        keep = keep or self._keep
         try:
             with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
                 fit = driver(self._plan(X, progress))
         except Interrupted as interruption:
-            self._keep(interruption.fit)
+            keep(interruption.fit)
             raise interrupt_after_fitting(self) from None
-        self._keep(fit)
+        keep(fit)
         return self
 
     def _keep(self, fit: Fit) -> None:
-        self.cluster_centers_, self.labels_, self.inertia_ = fit.centres, fit.labels, float(fit.cost)
-        self.n_clusters_, self.n_iter_, self.n_evaluations_ = len(fit.centres), fit.n_iter, fit.n_evaluations
+        self.cluster_centers_ = fit.centres
+        self.labels_ = fit.labels
+        self.inertia_ = float(fit.cost)
+        self.n_clusters_ = len(fit.centres)
+        self.n_iter_ = fit.n_iter
+        self.n_evaluations_ = fit.n_evaluations
         seconds, evaluations, costs = zip(*fit.history, strict=True)
-        self.history_, self.history_seconds_ = np.array(costs), np.array(seconds)
+        self.history_ = np.array(costs)
+        self.history_seconds_ = np.array(seconds)
         self.history_evaluations_ = np.array(evaluations)
         self.n_evaluations_to_best_ = next(
             step.evaluations for step in fit.history if math.isclose(step.cost, costs[-1])
@@ -115,7 +134,7 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
             )
 
     def _check_k(self) -> int:
-        return check.check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+        return check.check_integer("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
 
     def _plan(self, X: Matrix, progress: Progress | None, is_whole: bool = True) -> Plan:
         k = self._check_k()
@@ -133,7 +152,7 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
             search=search,
             init=init,
             n_restarts=n_restarts,
-            max_iter=min(check.check_integer("max_iter", self.max_iter, 1), _MOST_STEPS),
+            max_iter=min(check.check_integer("max_iter", self.max_iter, 1), _MAX_STEPS),
             tol=check.check_number("tol", self.tol, allow_zero=True),
             effort=check.check_number("effort", self.effort) * n_init,
             time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
@@ -173,3 +192,45 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
         if callable(self.init):
             return called
         return checked(self.init)
+
+
+class DenseCentreClusterer(CentreClusterer):
+    """The constructor and checks of the estimators that take dense rows only."""
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        search: Any = "auto",
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
+        X = check.check_rows(self, X, reset, accept_sparse=False)
+        if (largest := largest_magnitude(X)) > _MAX_VALUE:
+            raise ValueError(f"Input X contains {largest:.3g} in magnitude. Sums of distances overflow above 1e280.")
+        return X
+
+    def _rows_and_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        self._check_fitted()
+        X = self._check_rows(X, reset=False)
+        return X, self._centres(X.shape[1]).astype(np.float64, copy=False)

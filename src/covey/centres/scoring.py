@@ -1,19 +1,14 @@
-"""A centre model as a plain problem: a cost for every set of centres within the data's range."""
+"""A centre model as a plain problem, for the published searches: a cost for any centres in the data's range."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from covey.centres.scoring_kernels import LANES, population_costs
-from covey.core.rows import Matrix, read_only, unit_rows
+from covey.centres.kernels import LANES, population_costs
+from covey.core.rows import Matrix, read_only
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import WORTH_A_THREAD, map_ranges
-from covey.lloyd.memory import MemorySource
-from covey.lloyd.protocol import Resident
 from covey.search.model import Problem, one_by_one
-
-_MOST_GENES_IN_LANES = 4096  # more would not stay in the cache, and the engine's filter is quicker there anyway
-_ROWS_FOR_RANGE = 10_000
 
 
 def data_range(X: Matrix, k: int) -> np.ndarray:
@@ -22,15 +17,27 @@ def data_range(X: Matrix, k: int) -> np.ndarray:
     return np.tile(np.array(ends, np.float64).reshape(2, -1), k)
 
 
+def problem_of(cost: Callable[[np.ndarray], float], X: Matrix, k: int, out_of_time: Callable[[], bool]) -> Problem:
+    """A problem that scores one set of centres at a time."""
+
+    def costs(population: np.ndarray) -> np.ndarray:
+        return np.array(one_by_one(cost, population.reshape(len(population), k, -1), out_of_time))
+
+    return Problem(costs=costs, box=data_range(X, k))
+
+
 def costs_in_lanes(
     X: np.ndarray, weights: np.ndarray, k: int, manhattan: bool, n_threads: int
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A function that scores a whole population in one kernel call, or in one for each range of rows."""
-    X, weights, n_genes = read_only(X), read_only(weights), k * X.shape[1]
+    X = read_only(X)
+    weights = read_only(weights)
+    n_genes = k * X.shape[1]
     own_lanes = aligned_zeros(n_genes, LANES, np.float64)
 
     def over_range(population: np.ndarray, start: int, stop: int) -> np.ndarray:
-        totals, lanes = np.empty(len(population)), aligned_zeros(n_genes, LANES, np.float64)
+        totals = np.empty(len(population))
+        lanes = aligned_zeros(n_genes, LANES, np.float64)
         population_costs(X[start:stop], weights[start:stop], population, manhattan, lanes, totals)
         return totals
 
@@ -43,21 +50,3 @@ def costs_in_lanes(
         return totals
 
     return costs
-
-
-def kmeans_problem(source: Resident, k: int, out_of_time: Callable[[], bool]) -> Problem:
-    if isinstance(source, MemorySource):
-        X, is_ordinary = source.X, not (source.is_sparse or source.spherical) and source.rows.scale == 1
-    else:
-        X, is_ordinary = source.draw(min(source.shape[0], _ROWS_FOR_RANGE), np.random.default_rng(0)), False
-    box = data_range(X, k)
-    if is_ordinary and box.shape[1] <= _MOST_GENES_IN_LANES:
-        return Problem(costs_in_lanes(X, source.rows.weights, k, False, source.n_threads), box)
-
-    def cost_of(member: np.ndarray) -> float:
-        centres = member.reshape(k, -1).astype(X.dtype)
-        run = source.open(unit_rows(centres) if source.spherical else centres, keep_bounds=False)
-        run.label_only()
-        return run.measure()
-
-    return Problem(lambda population: np.array(one_by_one(cost_of, population, out_of_time)), box)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from covey.centres.dense_estimator import DenseCentreClusterer
+from covey.centres.estimator import DenseCentreClusterer
 from covey.centres.plan import Fit, Plan
-from covey.centroid.own_cost import fit_own_cost
-from covey.centroid.weber import fit_weber
+from covey.centroid.model import fit_centroids
 from covey.core import validation as check
 from covey.lloyd.nearest import nearest_labels
 
@@ -73,25 +72,18 @@ class CentroidClustering(DenseCentreClusterer):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        limits: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "effort": effort, "time_limit": time_limit}
-        super().__init__(
-            n_clusters,
-            init=init,
-            n_init=n_init,
-            search=search,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            **limits,
-        )
+        super().__init__(n_clusters, init=init, n_init=n_init, max_iter=max_iter, tol=tol, search=search)
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
         self.cost = cost
 
     def _fit_centres(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-        if self.cost is None:
-            return fit_weber(X, weights, plan)
-        if not callable(self.cost):
+        if not (self.cost is None or callable(self.cost)):
             raise ValueError(f"cost must be a function cost(X, centres), got {self.cost!r}.")
-        return fit_own_cost(X, weights, plan, self.cost)
+        return fit_centroids(X, weights, plan, self.cost)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest centre by Euclidean distance."""

@@ -7,8 +7,7 @@ from sklearn.base import clone
 
 from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Plan
-from covey.centres.starts import fit_once
-from covey.constructive.driver import CONSTRUCTIONS
+from covey.constructive.driver import CONSTRUCTIONS, fit_once
 from covey.core import validation as check
 from covey.core.rows import Matrix
 from covey.lloyd.nearest import nearest_labels
@@ -18,7 +17,12 @@ class SearchlessClusterer(CentreClusterer):
     """A model of Euclidean centres that are built once, so that the settings of a search are fixed."""
 
     init: Any = "k-means++"
-    search, n_init, max_iter, tol, effort, time_limit, verbose = "lloyd", 1, 1, 0.0, 1.0, None, 0
+    search = "lloyd"
+    n_init = max_iter = 1
+    tol = 0.0
+    effort = 1.0
+    time_limit = None
+    verbose = 0
 
     def _check_k(self) -> int:
         return 1 if self.n_clusters is None else super()._check_k()
@@ -40,7 +44,8 @@ class _Construction(SearchlessClusterer):
     _setting: ClassVar[str]
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
-        k, rng = None if self.n_clusters is None else plan.k, None if self.random_state is None else plan.rng
+        k = None if self.n_clusters is None else plan.k
+        rng = None if self.random_state is None else plan.rng
         value = getattr(self, self._setting)
         settings = () if value is None else (check.check_number(self._setting, value),)
         construct = CONSTRUCTIONS[self._method]
@@ -120,7 +125,8 @@ class Forel(_Construction):
         As in `KMeans`.
     """
 
-    _method, _setting = "forel", "radius"
+    _method = "forel"
+    _setting = "radius"
 
     def __init__(
         self,
@@ -156,7 +162,8 @@ class MaximinClustering(_Construction):
         As in `KMeans`. The centres are rows.
     """
 
-    _method, _setting = "maximin", "fraction"
+    _method = "maximin"
+    _setting = "fraction"
 
     def __init__(
         self,
@@ -198,7 +205,8 @@ class FarthestPairClustering(_Construction):
         As in `KMeans`.
     """
 
-    _method, _setting = "farthest-pair", "ratio"
+    _method = "farthest-pair"
+    _setting = "ratio"
 
     def __init__(
         self, n_clusters: int | None = None, *, ratio: float = 3.0, random_state: Any = None, n_jobs: int | None = None

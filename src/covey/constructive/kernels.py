@@ -1,4 +1,4 @@
-"""The inner loops of the constructive methods. `waiting` lists the rows that no cluster has taken, in order."""
+"""The inner loops of the constructive methods. `remaining` lists the rows that no cluster has taken, in order."""
 
 from typing import cast
 
@@ -14,32 +14,34 @@ _FIRST = cast(int, np.intp(0))  # Numba would compile the helpers again for a pl
 @kernel
 def shift_sphere(
     rows: Rows,
-    waiting: np.ndarray,
-    reach: float,
+    remaining: np.ndarray,
+    squared_radius: float,
     n_shifts: int,
     centre: np.ndarray,
     sums: np.ndarray,
     outside: np.ndarray,
 ) -> tuple[bool, int]:
-    """Move `centre` to the mean of the waiting rows within `reach`, up to `n_shifts` times, and list the others.
+    """Move `centre` to the mean of the remaining rows within the radius, up to `n_shifts` times, and list the others.
 
-    Return whether it rests, and their count. `reach` is a squared radius in the rows' units, and `sums` a padded line
-    of scratch.
+    Return whether it rests, and their count. The radius is in the rows' units, and `sums` is a padded line of scratch.
     """
     n_outside = 0
     for shift in range(n_shifts + 1):
         for f in range(sums.shape[1]):
             sums[0, f] = 0.0
-        mass, spread, n_outside = 0.0, 0.0, 0
+        mass = 0.0
+        spread = 0.0
+        n_outside = 0
         norm = squared_norm_of(centre, _FIRST, rows.scale)
-        for place in range(len(waiting)):
-            row = waiting[place]
+        for i in range(len(remaining)):
+            row = remaining[i]
             distance = squared_distance(rows, row, centre, _FIRST, norm)
             outside[as_index(n_outside)] = row
-            n_outside += not distance <= reach
-            if distance <= reach and shift < n_shifts:
+            n_outside += not distance <= squared_radius
+            if distance <= squared_radius and shift < n_shifts:
                 add_row(rows, row, rows.weights[row], sums, _FIRST)
-                mass, spread = mass + rows.weights[row], spread + distance
+                mass = mass + rows.weights[row]
+                spread = spread + distance
         if spread == 0:  # it lies on all of its rows, or this pass only listed them
             return shift < n_shifts, n_outside
         has_moved = False
@@ -55,9 +57,9 @@ def shift_sphere(
 @kernel
 def grow_chains(
     distances: np.ndarray,
-    least_gap: float,
+    min_gap: float,
     ratio: float,
-    waiting: np.ndarray,
+    remaining: np.ndarray,
     partners: np.ndarray,
     links: np.ndarray,
     labels: np.ndarray,
@@ -66,52 +68,58 @@ def grow_chains(
 
     `labels` start at -1. `partners` holds each row's farthest, and `links` is scratch.
     """
-    n_waiting, n_chains = len(waiting), 0
-    while n_waiting:
-        place = _end_of_farthest_pair(distances, waiting, n_waiting, partners, labels)
-        for other in range(n_waiting):
+    n_remaining = len(remaining)
+    n_chains = 0
+    while n_remaining:
+        i = _end_of_farthest_pair(distances, remaining, n_remaining, partners, labels)
+        for other in range(n_remaining):
             links[other] = np.inf
         while True:
-            row, nearest, link = waiting[place], 0, np.inf
-            labels[row], n_waiting = n_chains, n_waiting - 1
-            for other in range(place, n_waiting):
-                waiting[other], links[other] = waiting[other + 1], links[other + 1]
-            for other in range(n_waiting):
-                gap = distances[row, waiting[other]]
+            row = remaining[i]
+            nearest = 0
+            link = np.inf
+            labels[row] = n_chains
+            n_remaining = n_remaining - 1
+            for other in range(i, n_remaining):
+                remaining[other] = remaining[other + 1]
+                links[other] = links[other + 1]
+            for other in range(n_remaining):
+                gap = distances[row, remaining[other]]
                 links[other] = gap = gap if gap < links[other] else links[other]
                 if gap < link:
                     nearest, link = other, gap
-            if not n_waiting or (
-                link > ratio * least_gap and _has_nearer(distances, waiting, n_waiting, nearest, link / ratio)
-            ):
+            if not n_remaining:
                 break
-            place = nearest
+            if link > ratio * min_gap and _has_nearer(distances, remaining, n_remaining, nearest, link / ratio):
+                break
+            i = nearest
         n_chains += 1
     return n_chains
 
 
 @inlined
 def _end_of_farthest_pair(
-    distances: np.ndarray, waiting: np.ndarray, n_waiting: int, partners: np.ndarray, labels: np.ndarray
+    distances: np.ndarray, remaining: np.ndarray, n_remaining: int, partners: np.ndarray, labels: np.ndarray
 ) -> int:
     """A row whose partner is taken gets a new one only if the old pair was farther apart than the best so far."""
     end, span = 0, -1.0
-    for place in range(n_waiting):
-        row = waiting[place]
+    for i in range(n_remaining):
+        row = remaining[i]
         if labels[partners[row]] >= 0 and distances[row, partners[row]] > span:
             farthest = -1.0
-            for other in range(n_waiting):
-                if distances[row, waiting[other]] > farthest:
-                    partners[row], farthest = waiting[other], distances[row, waiting[other]]
+            for other in range(n_remaining):
+                if distances[row, remaining[other]] > farthest:
+                    partners[row] = remaining[other]
+                    farthest = distances[row, remaining[other]]
         if distances[row, partners[row]] > span:
-            end, span = place, distances[row, partners[row]]
+            end, span = i, distances[row, partners[row]]
     return end
 
 
 @inlined
-def _has_nearer(distances: np.ndarray, waiting: np.ndarray, n_waiting: int, place: int, limit: float) -> bool:
-    """Whether another waiting row lies within `limit` of this one."""
+def _has_nearer(distances: np.ndarray, remaining: np.ndarray, n_remaining: int, i: int, limit: float) -> bool:
+    """Whether another remaining row lies within `limit` of this one."""
     other = 0
-    while other < n_waiting and (other == place or distances[waiting[place], waiting[other]] >= limit):
+    while other < n_remaining and (other == i or distances[remaining[i], remaining[other]] >= limit):
         other += 1
-    return other < n_waiting
+    return other < n_remaining

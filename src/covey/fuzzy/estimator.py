@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from covey.centres.dense_estimator import DenseCentreClusterer
+from covey.centres.estimator import DenseCentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer, is_positive, require
 from covey.core.messages import warn
-from covey.fuzzy.driver import FuzzyFitter, describe, open_run
+from covey.fuzzy.model import fit_fuzzy
+from covey.fuzzy.passes import FuzzyRun, open_run
 
-_LARGEST_M = 20  # memberships are even long before this, and their m-th powers vanish after it
+_MAX_M = 20  # memberships are even long before this, and their m-th powers vanish after it
 
 
 class FuzzyCMeans(Transformer, DenseCentreClusterer):
@@ -71,41 +72,49 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
         verbose: int = 0,
     ) -> None:
         super().__init__(n_clusters, init=init, n_init=n_init, max_iter=max_iter, tol=tol, search=search)
-        self.m, self.effort, self.time_limit = m, effort, time_limit
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.m = m
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _check_m(self) -> float | None:
         if check.is_auto(self.m):
             return None
-        if not (isinstance(self.m, numbers.Real) and 1 < float(self.m) <= _LARGEST_M):
-            raise ValueError(f"m must be 'auto', or a number above 1 and at most {_LARGEST_M}, got {self.m!r}.")
+        if not (isinstance(self.m, numbers.Real) and 1 < float(self.m) <= _MAX_M):
+            raise ValueError(f"m must be 'auto', or a number above 1 and at most {_MAX_M}, got {self.m!r}.")
         return float(self.m)
 
     def _fit_centres(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-        fitter = FuzzyFitter(self._check_m())
-        try:
-            fit = fitter.fit(X, weights, plan)
-        finally:
-            if fitter.softness is not None:
-                self.m_, self.partition_coefficient_, n_collapsed = fitter.softness
-        if n_collapsed:
+        fit = fit_fuzzy(X, weights, plan, self._check_m())
+        if fit.details.n_collapsed:
             warn(
-                f"{n_collapsed} of the {plan.k} centres collapsed onto another at m={self.m_:g}, so their memberships "
-                "mean nothing. Use a smaller m, such as m='auto' finds, or fewer clusters.",
+                f"{fit.details.n_collapsed} of the {plan.k} centres collapsed onto another at m={fit.details.m:g}, so "
+                "their memberships mean nothing. Use a smaller m, such as m='auto' finds, or fewer clusters.",
                 ConvergenceWarning,
             )
         return fit
 
+    def _keep(self, fit: Fit) -> None:
+        self.m_ = fit.details.m
+        self.partition_coefficient_ = fit.details.partition_coefficient
+        super()._keep(fit)
+
     def _check_state(self) -> None:
-        require("m_", is_positive(self.m_) and 1 < self.m_ <= _LARGEST_M)
+        require("m_", is_positive(self.m_) and 1 < self.m_ <= _MAX_M)
+
+    def _open(self, X: Any, sample_weight: Any = None) -> FuzzyRun:
+        X, centres = self._rows_and_centres(X)
+        return open_run(X, check.check_weights(sample_weight, len(X)), centres, self.m_, check.check_jobs(self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's greatest membership."""
-        return describe(*self._rows_and_centres(X), self.m_, check.check_jobs(self.n_jobs), False).labels
+        return self._open(X).describe().labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's membership of each cluster."""
-        return describe(*self._rows_and_centres(X), self.m_, check.check_jobs(self.n_jobs), True).memberships
+        return self._open(X).describe(with_memberships=True).memberships
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the memberships, as features for a later step."""
@@ -113,11 +122,4 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        X, centres = self._rows_and_centres(X)
-        weights = check.check_weights(1 if sample_weight is None else sample_weight, len(X))
-        assert weights is not None
-        return -open_run(X, weights, centres, self.m_, check.check_jobs(self.n_jobs)).true_cost()
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
+        return -self._open(X, sample_weight).true_cost()

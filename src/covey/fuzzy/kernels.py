@@ -16,26 +16,23 @@ from covey.jit.exponential import exp2, log2
 from covey.jit.machine import itemsize, prefetch
 
 LANES = TILE // 4
-MOST_IN_LANES = 24  # features: more are summed as a matrix product
+MAX_IN_LANES = 24  # features: more are summed as a matrix product
 HALF_PANEL = PANEL // 2  # float64 is scored in two halves, and LLVM drops one that is not used
-_MOST_SQUARED = 64  # whole exponents up to this, as of m = 1.1 or 1.2, are reached by squaring
-_LEAST_OCTAVE, _LEAST_RATIO = -400.0, 1e-150  # anything smaller counts as zero, so slow subnormals never arise
+_MAX_SQUARED = 64  # whole exponents up to this, as of m = 1.1 or 1.2, are reached by squaring
+_MIN_LOG2 = -400.0  # anything smaller counts as zero, so slow subnormals never arise
+_MIN_RATIO = 1e-150
 
 
 class Workspace(NamedTuple):
     """One thread's buffers, all float64 but the first."""
 
     no_shift: np.ndarray
-    origin: np.ndarray
-    """Scaled, and padded to a multiple of TILE."""
+    origin: np.ndarray  # scaled, and padded to a multiple of TILE
     tile: np.ndarray
-    offsets: np.ndarray
-    """TILE features of each of the tile's rows, less the origin."""
-    distances: np.ndarray
-    """A line for each centre, as in the shares, and a panel more."""
-    shares: np.ndarray
-    totals: np.ndarray
-    """LANES partial sums in each line. A centre has a line for each feature, if they are few, and two more."""
+    offsets: np.ndarray  # TILE features of each of the tile's rows, less the origin
+    distances: np.ndarray  # a line for each centre, as in the memberships, and a panel more
+    memberships: np.ndarray
+    totals: np.ndarray  # lines of LANES partial sums: for each centre two, and one for each of few features
 
 
 @inlined
@@ -43,17 +40,18 @@ def _power(values: Any, exponent: float) -> Any:
     """For values from 0 to 1."""
     if exponent == 1:
         return values
-    whole = int(min(exponent, _MOST_SQUARED) + 0.5)
+    whole = int(min(exponent, _MAX_SQUARED) + 0.5)
     if abs(exponent - whole) < 1e-13 * exponent:
-        square = simd.where(values <= 2.0 ** (_LEAST_OCTAVE / exponent), 0, values)
+        square = simd.where(values <= 2.0 ** (_MIN_LOG2 / exponent), 0, values)
         power = square if whole & 1 else simd.splat(1, np.float64, TILE)
         while whole > 1:
-            square, whole = square * square, whole >> 1
+            square = square * square
+            whole = whole >> 1
             if whole & 1:
                 power = power * square
         return power
-    octaves = log2(simd.maximum(values, _LEAST_RATIO)) * exponent
-    return simd.where((values <= 0) | (octaves <= _LEAST_OCTAVE), 0, exp2(simd.maximum(octaves, _LEAST_OCTAVE)))
+    logs = log2(simd.maximum(values, _MIN_RATIO)) * exponent
+    return simd.where((values <= 0) | (logs <= _MIN_LOG2), 0, exp2(simd.maximum(logs, _MIN_LOG2)))
 
 
 @helper
@@ -66,21 +64,24 @@ def _measure(rows: DenseRows, centres: np.ndarray, k: int, space: Workspace, fir
 
 
 @helper
-def _share_out(space: Workspace, k: int, m: float, for_sums: np.bool_) -> None:
-    """Fill the shares with the memberships or, for the sums, their m-th powers."""
-    distances, shares, exponent = space.distances, space.shares, 1 / (m - 1)
-    least, total = simd.load(distances, (0, 0), TILE), simd.splat(0, np.float64, TILE)
+def _set_memberships(space: Workspace, k: int, m: float, for_sums: np.bool_) -> None:
+    """Set the tile's memberships or, for the sums, their m-th powers."""
+    distances = space.distances
+    memberships = space.memberships
+    exponent = 1 / (m - 1)
+    least = simd.load(distances, (0, 0), TILE)
+    total = simd.splat(0, np.float64, TILE)
     for j in range(1, k):
         least = simd.minimum(simd.load(distances, (j, 0), TILE), least)
     for j in range(k):
         ratio = simd.minimum(least / simd.load(distances, (j, 0), TILE), 1)  # 0 / 0 gives 1
-        ratio = simd.where(ratio <= _LEAST_RATIO, 0, ratio)
+        ratio = simd.where(ratio <= _MIN_RATIO, 0, ratio)
         term = _power(ratio, exponent)
         total = total + term
-        simd.store(shares, (j, 0), term * ratio if for_sums else term)
+        simd.store(memberships, (j, 0), term * ratio if for_sums else term)
     factor = _power(simd.splat(1, np.float64, TILE) / total, m if for_sums else 1.0)
     for j in range(k):
-        simd.store(shares, (j, 0), simd.load(shares, (j, 0), TILE) * factor)
+        simd.store(memberships, (j, 0), simd.load(memberships, (j, 0), TILE) * factor)
 
 
 @inlined
@@ -94,25 +95,26 @@ def _quarters(lines: np.ndarray, j: int) -> tuple[Any, Any, Any, Any]:
 
 
 @inlined
-def _add_products(totals: np.ndarray, line: int, shares: Any, values: np.ndarray, f: int) -> None:
+def _add_products(totals: np.ndarray, line: int, memberships: Any, values: np.ndarray, f: int) -> None:
     total = simd.load(totals, (line, 0), LANES)
     for at in range(4):
-        total = simd.fma(shares[at], simd.load(values, (f, at * LANES), LANES), total)
+        total = simd.fma(memberships[at], simd.load(values, (f, at * LANES), LANES), total)
     simd.store(totals, (line, 0), total)
 
 
 @helper
 def _add_in_lanes(space: Workspace, k: int, n_features: int) -> None:
     """Add to the totals: every centre's mass, its cost, and its sums of this many features."""
-    tile, totals = space.tile, space.totals
+    tile = space.tile
+    totals = space.totals
     for f in range(n_features):
         simd.store(tile, (f, 0), simd.load(tile, (f, 0), TILE) - space.origin[f])
     simd.store(tile, (n_features, 0), simd.splat(1, np.float64, TILE))
     for j in range(k):
-        shares = _quarters(space.shares, j)  # they stay in registers
+        memberships = _quarters(space.memberships, j)  # they stay in registers
         for f in range(n_features + 1):
-            _add_products(totals, j * (n_features + 2) + f, shares, tile, f)
-        _add_products(totals, j * (n_features + 2) + n_features + 1, shares, space.distances, j)
+            _add_products(totals, j * (n_features + 2) + f, memberships, tile, f)
+        _add_products(totals, j * (n_features + 2) + n_features + 1, memberships, space.distances, j)
 
 
 @helper
@@ -125,7 +127,7 @@ def _add_wide_rows(rows: DenseRows, k: int, space: Workspace, first: int, stop: 
             for ahead in range(feature, min(feature + TILE, rows.values.shape[1]), 64 // itemsize(rows.values)):
                 prefetch(rows.values, (min(first + TILE + i, stop - 1), ahead))
         for panel in range(0, k, HALF_PANEL):
-            parts = score_panel(PRODUCT, space.offsets, 0, space.shares, None, panel)
+            parts = score_panel(PRODUCT, space.offsets, 0, space.memberships, None, panel)
             for j in range(HALF_PANEL):
                 simd.store(sums, (panel + j, feature), simd.load(sums, (panel + j, feature), TILE) + parts[j])
 
@@ -134,7 +136,8 @@ def _add_wide_rows(rows: DenseRows, k: int, space: Workspace, first: int, stop: 
 def _sum_range(
     rows: DenseRows, centres: np.ndarray, k: int, m: float, space: Workspace, start: int, stop: int, sums: np.ndarray
 ) -> None:
-    totals, n_in_lanes = space.totals, len(space.totals) // k - 2
+    totals = space.totals
+    n_in_lanes = len(space.totals) // k - 2
     for line in range(len(totals)):
         simd.store(totals, (line, 0), simd.splat(0, np.float64, LANES))
     for j in range(k):
@@ -142,10 +145,10 @@ def _sum_range(
             simd.store(sums, (j, feature), simd.splat(0, np.float64, TILE))
     for first in range(start, stop, TILE):
         _measure(rows, centres, k, space, first, stop)
-        _share_out(space, k, m, np.bool_(True))
+        _set_memberships(space, k, m, np.bool_(True))
         weights = simd.load_clipped(rows.weights, first, TILE)
         for j in range(k):
-            simd.store(space.shares, (j, 0), simd.load(space.shares, (j, 0), TILE) * weights)
+            simd.store(space.memberships, (j, 0), simd.load(space.memberships, (j, 0), TILE) * weights)
         _add_in_lanes(space, k, n_in_lanes)
         if not n_in_lanes:
             _add_wide_rows(rows, k, space, first, stop, sums)
@@ -157,7 +160,8 @@ def _sum_range(
 
 @helper
 def _move(centres: np.ndarray, sums: np.ndarray, origin: np.ndarray, k: int) -> float:
-    shift, cost = 0.0, 0.0
+    shift = 0.0
+    cost = 0.0
     for j in range(k):
         cost += sums[j, -1]
     for j in range(k):
@@ -194,11 +198,13 @@ def take_steps(
     Each centre's line of `sums` gets its weighted offsets from the origin, and last its mass and its cost. `centres`
     are scaled and padded by a panel. `stop` is the last row or a multiple of TILE, as `start` is.
     """
-    n_steps, shift = 0, np.inf
+    n_steps = 0
+    shift = np.inf
     while True:
         _sum_range(rows, centres, k, m, space, start, stop, sums)
         if count:
-            n_steps, shift = n_steps + 1, _move(centres, sums, space.origin, k)
+            n_steps = n_steps + 1
+            shift = _move(centres, sums, space.origin, k)
         if n_steps == count or shift <= tolerance:
             return n_steps, shift
 
@@ -212,25 +218,29 @@ def describe_rows(
     space: Workspace,
     start: int,
     stop: int,
-    notes: np.ndarray,
+    per_row: np.ndarray,
     memberships: np.ndarray,
 ) -> None:
-    """Note each row's nearest centre, its squared distance and its sum of squared memberships, a line for each.
+    """Store each row's nearest centre, its squared distance and its sum of squared memberships, a line for each.
 
     `memberships` is filled too, unless it is empty.
     """
     zeros = simd.splat(0, np.float64, TILE)
     for first in range(start, stop, TILE):
         _measure(rows, centres, k, space, first, stop)
-        _share_out(space, k, m, np.bool_(False))
-        labels, least, squares = zeros, zeros + np.inf, zeros
+        _set_memberships(space, k, m, np.bool_(False))
+        labels = zeros
+        least = zeros + np.inf
+        squares = zeros
         for j in range(k):
-            distance, share = simd.load(space.distances, (j, 0), TILE), simd.load(space.shares, (j, 0), TILE)
-            labels, least = simd.where(least <= distance, labels, zeros + j), simd.minimum(distance, least)
-            squares = simd.fma(share, share, squares)
-        simd.store_clipped(notes, (0, first), labels)
-        simd.store_clipped(notes, (1, first), least)
-        simd.store_clipped(notes, (2, first), squares)
+            distance = simd.load(space.distances, (j, 0), TILE)
+            membership = simd.load(space.memberships, (j, 0), TILE)
+            labels = simd.where(least <= distance, labels, zeros + j)
+            least = simd.minimum(distance, least)
+            squares = simd.fma(membership, membership, squares)
+        simd.store_clipped(per_row, (0, first), labels)
+        simd.store_clipped(per_row, (1, first), least)
+        simd.store_clipped(per_row, (2, first), squares)
         for i in range(first, min(first + TILE, len(memberships))):
             for j in range(k):
-                memberships[i, j] = space.shares[j, i - first]
+                memberships[i, j] = space.memberships[j, i - first]

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from covey.centres.plan import Fit, Plan
 from covey.core.rows import ActiveRows, Matrix, active_rows, centres_from, check_enough
 from covey.core.sampling import importance_sample
-from covey.kmeans.driver import fit_source
+from covey.kmeans.driver import fit_source, plan_for_sample
 from covey.lloyd.memory import MemoryRun, MemorySource
 from covey.lloyd.nearest import labels_of
 from covey.search.budget import Improvement
@@ -36,12 +36,15 @@ class Batches:
 
     def __init__(self, centres: np.ndarray | None = None, sizes: np.ndarray | None = None) -> None:
         self._sample: list[tuple[Matrix, np.ndarray, np.ndarray]] = []  # rows, weights and squared distances
-        self._n_sampled, self._holds_every_row = 0, centres is None
+        self._n_sampled = 0
+        self._holds_every_row = centres is None
         self._weight_searched = self._mean_cost = self._excess = 0.0
         self._rng: np.random.Generator | None = None
         if centres is not None:
             sizes = np.ones(len(centres)) if sizes is None else sizes
-            self._centres, self._sums, self._sizes = centres, centres * sizes[:, None], sizes
+            self._centres = centres
+            self._sums = centres * sizes[:, None]
+            self._sizes = sizes
             self._keep(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
 
     @property
@@ -57,39 +60,46 @@ class Batches:
 
     def add(self, X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool) -> Fit:
         """Move the centres. The labels and the cost that come back are this batch's."""
-        rows, is_first = active_rows(X, weights, cosine), not self._sample
+        rows = active_rows(X, weights, cosine)
+        is_first = not self._sample
         if is_first:
             check_enough(rows.X.shape[0], plan.k, cosine)
-            self._centres = fit_source(self._source(rows, plan, cosine), plan, float).centres
-            self._sums, self._sizes = np.zeros(self._centres.shape), np.zeros(plan.k)
+            self._centres = fit_source(self._source(rows, plan, cosine), plan).centres
+            self._sums = np.zeros(self._centres.shape)
+            self._sizes = np.zeros(plan.k)
         self._rng = self._rng or plan.rng  # a seed starts one stream, which runs on through the batches
-        plan, cost = replace(plan, rng=self._rng), rows.inactive_cost
+        plan = replace(plan, rng=self._rng)
+        cost = rows.inactive_cost
         if rows.X.shape[0]:
             source = self._source(rows, plan, cosine)
-            run = self._take_in(source, rows, plan, is_first)
+            run = self._update(source, rows, plan, is_first)
             cost += source.true_cost(run.measure())
         labels = run.labels if rows.X is rows.all_rows else labels_of(X, self._centres, cosine, plan.n_threads)
         cost /= 2 if cosine else 1
-        return Fit(self._centres, labels, cost, 1, [Improvement(0.0, 1, cost)], 1, sizes=self._sizes)
+        history = [Improvement(seconds=0.0, evaluations=1, cost=cost)]
+        return Fit(self._centres, labels, cost, n_iter=1, history=history, n_evaluations=1, sizes=self._sizes)
 
     def _source(self, rows: ActiveRows, plan: Plan, cosine: bool) -> MemorySource:
-        far_points = self._centres if self._sample else plan.init if isinstance(plan.init, np.ndarray) else None
+        far_points = self._centres if self._sample else plan.given_centres
         return MemorySource(rows.X, rows.weights, cosine, plan.n_threads, far_points)
 
-    def _take_in(self, source: MemorySource, rows: ActiveRows, plan: Plan, is_first: bool) -> MemoryRun:
+    def _update(self, source: MemorySource, rows: ActiveRows, plan: Plan, is_first: bool) -> MemoryRun:
         """Return a run that labels the batch with the new centres."""
         run = source.open(self._centres, keep_bounds=False)
         run.relabel()
-        cost, (sums, sizes) = source.true_cost(run.measure()), run.totals()
-        self._sums, self._sizes = self._sums + sums, self._sizes + sizes
+        cost = source.true_cost(run.measure())
+        sums, sizes = run.totals()
+        self._sums = self._sums + sums
+        self._sizes = self._sizes + sizes
         self._centres = centres_from(self._sums, self._sizes, self._centres, source.spherical)
         weight = self._sizes.sum()
         if is_first:
-            self._weight_searched, self._mean_cost = weight, cost / weight
+            self._weight_searched = weight
+            self._mean_cost = cost / weight
         if plan.search is not None or is_first:
             weights = np.ones(source.shape[0]) if rows.weights is None else rows.weights.copy()
             self._keep(rows.X.copy(), weights, run.labels_and_distances()[1])
-            self._thin(plan)
+            self._shrink_sample(plan)
         self._excess = max(self._excess + cost - (1 + _SURPRISE) * self._mean_cost * sizes.sum(), 0)
         is_due = weight >= _GROWTH * self._weight_searched or self._excess > _SURPRISE * self._mean_cost * weight
         if plan.search is not None and is_due:
@@ -106,12 +116,13 @@ class Batches:
         X, weights, distances = zip(*self._sample, strict=True)
         return _stacked(list(X)), np.concatenate(weights), np.concatenate(distances)
 
-    def _thin(self, plan: Plan) -> None:
+    def _shrink_sample(self, plan: Plan) -> None:
         size = max(min(256 * max(plan.k, 32), _SAMPLE_BYTES // self._centres[0].nbytes), 40 * plan.k)
         if self._n_sampled > 2 * size:
             X, weights, distances = self._whole_sample()
-            picked, weights = importance_sample(weights, distances, size, plan.rng)
-            self._sample, self._n_sampled = [(X[picked], weights, distances[picked])], len(picked)
+            rows, weights = importance_sample(weights, distances, size, plan.rng)
+            self._sample = [(X[rows], weights, distances[rows])]
+            self._n_sampled = len(rows)
             self._holds_every_row = False
 
     def _search(self, plan: Plan, spherical: bool) -> None:
@@ -120,13 +131,15 @@ class Batches:
         run = source.open(self._centres, keep_bounds=False)
         run.relabel()
         if source.shape[0] >= plan.k:
-            fit = fit_source(source, replace(plan.for_sample(X.shape[1], _EFFORT), init="k-means++"), float)
+            fit = fit_source(source, replace(plan_for_sample(plan, X.shape[1], _EFFORT), init="k-means++"))
             if fit.cost < run.measure() * (1 if self._holds_every_row else 1 - _NOISE):
                 self._centres = fit.centres
                 run.set_centres(fit.centres)
                 run.relabel()
                 self._sums, self._sizes = run.totals()
-        cost, distances = source.true_cost(run.measure()), run.labels_and_distances()[1]
+        cost = source.true_cost(run.measure())
+        distances = run.labels_and_distances()[1]
         self._sample = [(X, weights, distances)]
-        self._weight_searched, self._excess = self._sizes.sum(), 0.0
+        self._weight_searched = self._sizes.sum()
+        self._excess = 0.0
         self._mean_cost = cost and cost / weights[distances > 0].sum()  # centres that stand for rows cost nothing

@@ -1,130 +1,238 @@
-"""The k-means driver: plain restarts, or a search that starts on a summary or a sample when the rows are many."""
+"""K-means on the shared driver: a solver for plain restarts, one for a search, and one for rows in files or on Dask."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from covey.centres.driver import best_of_restarts
-from covey.centres.plan import Fit, Interrupted, Plan, finished
-from covey.centres.starts import named_start
-from covey.centres.time_limit import Sample, Workload, fit_in_time, start_in_time
+from covey.centres.driver import Interrupted, Solver, Workload, affordable_work, drive, starting_centres
+from covey.centres.plan import Fit, Plan
+from covey.constructive.driver import named_start
 from covey.core.rows import Matrix, active_rows, check_enough, unit_rows
-from covey.kmeans.search import first_solution_work, search_rows
+from covey.kmeans.coreset import rows_to_seed_from, solve_if_separated, summarise, summary_size
+from covey.kmeans.model import KMeansModel, PackedModel
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
 from covey.lloyd.nearest import nearest_labels
+from covey.lloyd.packed import can_pack
+from covey.lloyd.packed_kernels import POLISH
 from covey.lloyd.protocol import Resident, Source
+from covey.lloyd.seeding import seeding_work
 from covey.lloyd.sharded import ShardedSource
-from covey.search.model import Search
+from covey.search.memetic import MemeticSearch
+from covey.search.model import Solution
 
+_BATCH_SHARE = 0.01  # of a time limit, between two checks of the clock
+_N_PROMOTED = 3  # solutions for the summary that are refined on all rows
+_SUMMARY_EFFORT = 3
+_QUICK_PASS = 20_000  # below this work, packed rows need no summary
+_CLEAR_STEPS = 4  # a promoted solution that settles this soon leaves little to find,
+_CLEAR_SHARE = 0.15  # so the search keeps only this share of its budget
+_WORTH_THREADS = 1e7  # a smaller budget is spent in calls so short that handing them over costs more than it saves
+_UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
 _SAMPLE_BYTES = 256 * 2**20
-_SAMPLE_SHARE_OF_TIME = 0.6
-_BATCH_SHARE = 0.01  # of a time limit, between two looks at the clock
-_SAMPLE_EFFORT = 2  # searching the sample is cheap beside the exact passes
-_FINISH = 0.1  # times `tol`: exact passes end when a step's shifts lower the cost by no more than this share
-
-
-def _starting_centres(source: Source, plan: Plan) -> np.ndarray:
-    def start() -> np.ndarray:
-        if isinstance(plan.init, str):
-            return named_start(source, plan.k, plan.init, plan.rng)
-        centres = plan.init(plan.rng) if callable(plan.init) else plan.init
-        return unit_rows(centres) if source.spherical else centres
-
-    return start_in_time(start, lambda: source.draw(plan.k, plan.rng), plan)
-
-
-def _restart(source: Source, plan: Plan) -> Fit:
-    budget = plan.budget(math.inf, source.true_cost)
-    budget.evaluation_limit = plan.n_restarts
-
-    def descend() -> Fit:
-        run = source.open(_starting_centres(source, plan))
-        n_iter = lloyd(run, plan.max_iter, plan.tol * source.spread, budget.out_of_time)
-        cost = run.measure()
-        budget.spend(run.work, 1, cost)
-        return Fit(run.centres, run.labels, cost, n_iter, budget.history, 0, sizes=run.sizes)
-
-    return best_of_restarts(descend, budget)
-
-
-def _search(source: Resident, plan: Plan, search: Search) -> Fit:
-    makes_own = isinstance(plan.init, str) and plan.init == "k-means++"
-    return search_rows(source, plan, search, [] if makes_own else [_starting_centres(source, plan)])
-
-
-def _sample_size(source: ShardedSource, plan: Plan) -> int:
-    """A thousand rows for each cluster put its centre within about 0.1% of its best cost."""
-    (n, d), k = source.shape, plan.k
-    return int(max(min(1000 * max(k, 250), _SAMPLE_BYTES / (d * source.dtype.itemsize), n / 4), 40 * k))
-
-
-def _search_sample(source: ShardedSource, plan: Plan) -> Fit:
-    """Search on a weighted sample, and finish with exact passes."""
-    budget, size = plan.budget(math.inf, source.true_cost), _sample_size(source, plan)
-    on_sample = plan.for_sample(source.shape[1], _SAMPLE_EFFORT)
-
-    def solve(sample: Resident) -> tuple[np.ndarray, float]:
-        try:
-            fit = _fit_in_time(sample, on_sample.within(_SAMPLE_SHARE_OF_TIME))
-        except Interrupted:
-            raise KeyboardInterrupt from None  # its labels are the sample's
-        budget.spend(evaluations=fit.n_evaluations)
-        return fit.centres, sample.true_cost(fit.cost)
-
-    centres, mean_cost = source.solve_on_sample(plan.k, size, solve, plan.rng, budget.out_of_time)
-    run, tolerance = source.open(centres), _FINISH * plan.tol / plan.effort * plan.k * mean_cost
-    n_iter = lloyd(run, plan.max_iter, tolerance, budget.out_of_time)
-    budget.spend(evaluations=1, cost=run.measure())
-    return Fit(run.centres, run.labels, run.measure(), n_iter, budget.history, budget.evaluations, sizes=run.sizes)
-
-
-def _fit(source: Source, plan: Plan) -> Fit:
-    if plan.search is None or plan.k == 1:
-        return _restart(source, plan)
-    if isinstance(source, ShardedSource):
-        return _search_sample(source, plan)
-    return _search(cast(Resident, source), plan, plan.search)
-
-
-def _fit_in_time(source: Source, plan: Plan) -> Fit:
-    if plan.time_limit is None or not isinstance(source, MemorySource):
-        return _fit(source, plan)
-    source = source.with_batches(_BATCH_SHARE * 1e9 * plan.time_limit)
-
-    def fit_sample(sample: Sample) -> Fit:
-        return _fit(source.subset(source.X[sample.rows], sample.weights), sample.plan.for_sample(source.shape[1], 1))
-
-    workload = Workload(source.shape[0], source.pass_work(plan.k), partial(first_solution_work, source, plan))
-    weights = None if source.equal_weights else source.rows.weights
-    return fit_in_time(partial(_fit, source), fit_sample, workload, weights, plan)
-
-
-def fit_source(source: Source, plan: Plan, true_cost: Callable[[float], float]) -> Fit:
-    """Cluster rows wherever they live. `true_cost` turns the source's costs into those to report."""
-
-    def in_true_costs(fit: Fit) -> Fit:
-        history = [step._replace(cost=true_cost(step.cost)) for step in fit.history]
-        return fit._replace(cost=true_cost(fit.cost), history=history, n_empty=int((fit.sizes == 0).sum()))
-
-    return finished(lambda: _fit_in_time(source, plan), in_true_costs)
+_SAMPLE_EFFORT = 2  # searching a sample of shards is cheap beside the exact passes
+_FINISH = 0.1  # times `tol`: those passes end when a step's shifts lower the cost by no more than this share
 
 
 def fit_kmeans(X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool = False) -> Fit:
     """Cluster the rows. Under `cosine` the cost is the weighted sum of 1 - cosine, and centres have length 1."""
     rows = active_rows(X, weights, cosine)
     check_enough(rows.X.shape[0], plan.k, cosine)
-    given = plan.init if isinstance(plan.init, np.ndarray) and not cosine else None
-    source = MemorySource(rows.X, rows.weights, cosine, plan.n_threads, given)
+    source = MemorySource(rows.X, rows.weights, cosine, plan.n_threads, None if cosine else plan.given_centres)
 
-    def true_cost(cost: float) -> float:
-        return (source.true_cost(cost) + rows.inactive_cost) / (2 if cosine else 1)
-
-    def for_every_row(fit: Fit) -> Fit:
+    def for_all_rows(fit: Fit) -> Fit:
         labels = fit.labels if rows.X is rows.all_rows else nearest_labels(rows.all_rows, fit.centres, plan.n_threads)
+        fit = fit.converted(lambda cost: (source.true_cost(cost) + rows.inactive_cost) / (2 if cosine else 1))
         return fit._replace(labels=labels, sizes=fit.sizes * source.weight_unit)
 
-    return finished(lambda: fit_source(source, plan, true_cost), for_every_row)
+    return fit_source(source, plan, for_all_rows)
+
+
+def fit_source(source: Source, plan: Plan, complete: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
+    """Cluster rows wherever they live. `complete` gets the fit in the source's units, also after Ctrl-C."""
+    if plan.time_limit is not None and isinstance(source, MemorySource):
+        source = source.with_batches(_BATCH_SHARE * 1e9 * plan.time_limit)
+    solver = _solver(source, plan)
+    return drive(solver, lambda best: complete(solver.result(best)), source.true_cost)
+
+
+def plan_for_sample(plan: Plan, n_features: int, effort: float) -> Plan:
+    """A looser tolerance, as the other rows will move every centre anyway."""
+    return replace(plan, tol=plan.tol * max(plan.k * n_features / 32, 1), effort=plan.effort * effort)
+
+
+def _solver(source: Source, plan: Plan) -> "LloydSolver":
+    if plan.search is None or plan.k == 1:
+        return LloydSolver(source, plan)
+    return ShardedSolver(source, plan) if isinstance(source, ShardedSource) else SearchSolver(source, plan)
+
+
+class LloydSolver(Solver):
+    """The classic algorithm, on any source. A solution's details are its labels and its clusters' sizes."""
+
+    def __init__(self, source: Source, plan: Plan) -> None:
+        super().__init__(plan)
+        self.source = source
+
+    def workload(self) -> Workload | None:
+        if not isinstance(source := self.source, MemorySource):
+            return None
+        first = partial(self._first_solution_work, source)
+        return Workload(weights=source.rows.weights, one_pass=source.pass_work(self.plan.k), first_solution=first)
+
+    def _first_solution_work(self, source: MemorySource, n_rows: int) -> float:
+        return seeding_work(source, self.plan.k) * n_rows / source.shape[0]
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray, plan: Plan) -> "LloydSolver":
+        source = cast(MemorySource, self.source)
+        return _solver(source.subset(source.X[rows], weights), plan_for_sample(plan, source.shape[1], 1))
+
+    def _start(self) -> np.ndarray:
+        plan = self.plan
+        named = partial(named_start, self.source, plan.k, rng=plan.rng)
+        centres = starting_centres(plan, named, partial(self.source.draw, plan.k, plan.rng))
+        return unit_rows(centres) if self.source.spherical and not isinstance(plan.init, str) else centres
+
+    def _lloyd(self, centres: np.ndarray, tolerance: float | None = None) -> Solution:
+        run = self.source.open(centres)
+        tolerance = self.plan.tol * self.source.spread if tolerance is None else tolerance
+        n_iter = lloyd(run, self.plan.max_iter, tolerance, self.out_of_time)
+        return self.note(Solution(run.centres, run.measure(), work=run.work, n_iter=n_iter), (run.labels, run.sizes))
+
+    def solve(self) -> list[Solution]:
+        return self.restart(lambda: self._lloyd(self._start()), self.plan.n_restarts)
+
+    def centres_of(self, solution: Solution) -> np.ndarray:
+        return solution.centres
+
+    def finish(self, solutions: list[Solution], searched: Any) -> Solution:
+        return solutions[0] if searched is self else self.evaluated(self._lloyd(searched.centres_of(solutions[0])))
+
+    def result(self, best: Solution) -> Fit:
+        if (details := self.details_of(best)) is None:  # another solution of the same cost was noted first
+            run = self.source.open(best.centres)
+            run.relabel()
+            details = run.labels, run.sizes
+        labels, sizes = details
+        return self.fit_of(best, labels, (sizes == 0).sum())._replace(sizes=sizes)
+
+
+class ShardedSolver(LloydSolver):
+    """Rows in files or on a cluster: search a coreset in memory, and finish with exact passes."""
+
+    source: ShardedSource
+
+    def solve(self) -> list[Solution]:
+        plan = self.plan
+        n, d = self.source.shape
+        # A thousand rows for each cluster put its centre within about 0.1% of its best cost.
+        size = min(1000 * max(plan.k, 250), _SAMPLE_BYTES / (d * self.source.dtype.itemsize), n / 4)
+        size = int(max(size, 40 * plan.k))
+
+        def search(sample: Resident) -> tuple[np.ndarray, float]:
+            try:
+                fit = fit_source(sample, plan_for_sample(plan, d, _SAMPLE_EFFORT).within(self.coreset_share))
+            except Interrupted:
+                raise KeyboardInterrupt from None  # its labels are the sample's
+            self.budget.spend(evaluations=fit.n_evaluations)
+            return fit.centres, sample.true_cost(fit.cost)
+
+        centres, mean_cost = self.source.solve_on_sample(plan.k, size, search, plan.rng, self.out_of_time)
+        return [self.evaluated(self._lloyd(centres, _FINISH * plan.tol / plan.effort * plan.k * mean_cost))]
+
+
+class SearchSolver(LloydSolver):
+    """A search over rows in memory or on a GPU. Its coreset is a summary, after which it goes on with all rows."""
+
+    source: Resident
+    _packed: PackedModel | None = None  # while solutions are its float32 points
+
+    @property
+    def _can_pack(self) -> bool:
+        return isinstance(self.plan.search, MemeticSearch) and can_pack(self.source, self.plan.k)
+
+    @property
+    def _needs_coreset(self) -> bool:
+        return self.plan.allows_coreset and not (self.source.pass_work(self.plan.k) < _QUICK_PASS and self._can_pack)
+
+    def _summary_size(self) -> int:
+        return summary_size(self.source, self.plan.k, affordable_work(self.plan)) if self._needs_coreset else 0
+
+    def _first_solution_work(self, source: MemorySource, n_rows: int) -> float:
+        if n_rows == source.shape[0]:  # a summary is sized to the time limit, and then only its cells are seeded
+            n_rows = self._summary_size() or n_rows
+        n_seeds = 2 * self.plan.k + 6
+        return (seeding_work(source, n_seeds) + 3 * source.pass_work(n_seeds)) * n_rows / source.shape[0]
+
+    def _set_budget(self) -> None:
+        is_never_packed = self.source.spherical or not isinstance(self.plan.search, MemeticSearch)
+        self.limit_work(self.source.default_work(self.plan.k) + is_never_packed * _UNPACKED_WORK)
+        if self.budget.work_limit <= _WORTH_THREADS:
+            self.source = self.source.with_threads(1)
+
+    def coreset(self) -> Solver | None:
+        self._set_budget()
+        plan = self.plan
+        is_default = plan.has_default_init and plan.effort <= 1 and self.budget.work_limit < math.inf
+        if is_default and self._needs_coreset and (separated := solve_if_separated(self.source, plan)) is not None:
+            solution, run = separated
+            self.evaluated(self.note(solution, (run.labels, run.sizes)))  # `solve` then has nothing to do
+            return None
+        if not (size := self._summary_size()):
+            return None
+        summary, work = summarise(self.source, size, plan.rng)
+        self.budget.spend(work)
+        plan = replace(plan, init="k-means++", effort=_SUMMARY_EFFORT, time_limit=None, max_evaluations=None)
+        return SearchSolver(summary, plan) if summary.shape[0] >= plan.k else None
+
+    def solve(self) -> list[Solution]:
+        self._set_budget()
+        return self._search([]) if self.best is None else [self.best]
+
+    def centres_of(self, solution: Solution) -> np.ndarray:
+        return solution.centres if self._packed is None else self._packed.centres_of(solution)
+
+    def finish(self, solutions: list[Solution], searched: Any) -> Solution:
+        if searched is self or self.plan.search is None:
+            return super().finish(solutions, searched)
+        return self._search([searched.centres_of(solution) for solution in solutions[:_N_PROMOTED]])[0]
+
+    def _search(self, promoted: list[np.ndarray]) -> list[Solution]:
+        """Search in float32 if the rows are few, and with exact steps if not, or if float32 cannot resolve them."""
+        plan = self.plan
+        given = [] if plan.has_default_init else [self._start()]
+        if self._can_pack:
+            self._packed = PackedModel(self.source, plan, self.note)
+            if (solutions := self._run(self._packed, given, promoted))[0].cost:
+                return solutions
+            self.forget()
+            self._packed = None
+            self.budget.work_limit += plan.effort * _UNPACKED_WORK
+        seed_source, work = rows_to_seed_from(self.source, plan.k, plan.rng)
+        self.budget.spend(work)
+        return self._run(KMeansModel(self.source, plan, self.note, self.out_of_time, seed_source), given, promoted)
+
+    def _run(self, model: KMeansModel | PackedModel, given: list[Any], promoted: list[Any]) -> list[Solution]:
+        """Search from the given centres, the best promoted ones, and as many of the others as the budget allows."""
+        budget = self.budget
+        starts: list[Solution] = []
+        for centres in given + promoted:
+            if len(starts) > len(given) and budget.share_spent + starts[-1].work / budget.work_limit > 1:
+                break
+            starts.append(self.evaluated(model.refine(centres)))
+            if len(starts) == len(given) + 1 and starts[-1].n_iter <= _CLEAR_STEPS:
+                budget.work_limit *= _CLEAR_SHARE
+        assert self.plan.search is not None
+        return self.plan.search.run(model, budget, self.plan.rng, starts)
+
+    def result(self, best: Solution) -> Fit:
+        if self._packed is None:
+            return super().result(best)
+        run = self.source.open(self.centres_of(best))  # exact steps finish a float32 solution
+        n_iter = lloyd(run, self.plan.max_iter, self.plan.tol * self.source.spread * POLISH)
+        fit = self.fit_of(best, run.labels, (run.sizes == 0).sum(), cost=run.measure())
+        return fit._replace(centres=run.centres, n_iter=n_iter, sizes=run.sizes)

@@ -13,9 +13,8 @@ from covey.backends.device import gpu_for, on_host
 from covey.backends.inputs import open_backend
 from covey.backends.interface import Backend
 from covey.backends.local import MemoryBackend
-from covey.centres.plan import Fit, Plan, finished
-from covey.centres.starts import SEEDINGS
-from covey.constructive.driver import CONSTRUCTIONS
+from covey.centres.plan import Fit, Plan
+from covey.constructive.driver import CONSTRUCTIONS, SEEDINGS
 from covey.core import validation as check
 from covey.core.base import Transformer, all_or_nothing, are_within, is_array, require
 from covey.core.messages import warn
@@ -72,7 +71,7 @@ class KMeans(Transformer, AutomaticK):
     n_jobs : int or None, default=None
         Threads. None means every usable core.
     device : "cpu", "cuda", "cuda:N" or None, default=None
-        Where the passes run. None means where the rows are: on its card for a CUDA tensor, and otherwise the CPU.
+        Where the passes run. None means where the rows are: on its GPU for a CUDA tensor, and otherwise the CPU.
 
     Attributes
     ----------
@@ -197,11 +196,10 @@ class KMeans(Transformer, AutomaticK):
         plan = self._with_chosen_k(sample, None, plan, self._cosine)
 
         def labelled(fit: Fit) -> Fit:
-            if fit.labels is not None:
-                return fit
-            return fit._replace(labels=sharded.predict(rows, fit.centres, self._cosine))
+            labels = sharded.predict(rows, fit.centres, self._cosine) if fit.labels is None else fit.labels
+            return fit.converted(source.true_cost)._replace(labels=labels)
 
-        return finished(lambda: fit_source(source, plan, source.true_cost), labelled)
+        return fit_source(source, plan, labelled)
 
     def _takes_batches(self) -> bool:
         if self.search == "exact" or check.is_auto(self.n_clusters):
@@ -225,7 +223,7 @@ class KMeans(Transformer, AutomaticK):
         sample_weight : array-like of shape (n_samples,), default=None
         """
         if gpu_for(self.device, X) is not None:
-            raise ValueError("partial_fit runs on the processor only. Set device='cpu', or call fit.")
+            raise ValueError("partial_fit runs on the CPU only. Set device='cpu', or call fit.")
         is_fitted = "cluster_centers_" in vars(self)
         if is_fitted:
             self._check_fitted()
@@ -238,19 +236,20 @@ class KMeans(Transformer, AutomaticK):
         batches = self._batches_so_far(centres)
         plan = self._plan(X, None, is_whole=centres is None)
         self._keep(batches.add(X, weights, plan, self._cosine))
-        self.proven_optimal_, self._batches = False, batches
+        self.proven_optimal_ = False
+        self._batches = batches
         return self
 
     def _batches_so_far(self, centres: np.ndarray | None) -> Batches:
-        earlier, sizes = vars(self).get("_batches"), vars(self).get("cluster_sizes_")
+        earlier = vars(self).get("_batches")
+        sizes = vars(self).get("cluster_sizes_")
         if centres is None:
             return Batches()
         if earlier is not None and np.array_equal(earlier.centres, centres):  # else the user has assigned others
             return earlier.copy()
         if sizes is not None:
-            require(
-                "cluster_sizes_", is_array(sizes, "fiu", len(centres)) and are_within(sizes, 0, np.inf) and sizes.any()
-            )
+            require("cluster_sizes_", is_array(sizes, "fiu", len(centres)))
+            require("cluster_sizes_", are_within(sizes, 0, np.inf) and sizes.any())
         return Batches(centres, None if sizes is None else sizes.astype(np.float64))
 
     def _keep(self, fit: Fit) -> None:
@@ -265,7 +264,7 @@ class KMeans(Transformer, AutomaticK):
             yield rows, self._centres(rows.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the number of each row's nearest centre: lazily for Dask's rows, and on the card for a tensor's."""
+        """Return the index of each row's nearest centre: a Dask array for Dask input, a CUDA tensor for CUDA input."""
         # One row takes a microsecond, so the usual case skips the checks that the kernel makes itself.
         if self.metric == "euclidean" and self.device is None and "feature_names_in_" not in self.__dict__:
             labels = nearest.few_labels(X, self.__dict__.get("cluster_centers_"))
@@ -285,7 +284,7 @@ class KMeans(Transformer, AutomaticK):
             return -sharded.cost(rows.with_weights(sample_weight), centres, self._cosine)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Lazy labels hold the way to every row, and labels on a card could not be loaded without one."""
+        """Lazy labels refer to every row, and labels on a GPU could not be loaded without one."""
         state = dict(super().__getstate__())
         labels = state.get("labels_")
         if hasattr(labels, "dask"):
@@ -293,10 +292,6 @@ class KMeans(Transformer, AutomaticK):
         elif hasattr(labels, "cpu"):
             state["labels_"] = state["labels_"].cpu().numpy()
         return state
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from covey.centres.dense_estimator import DenseCentreClusterer
+from covey.centres.estimator import DenseCentreClusterer, negated_cost
 from covey.centres.plan import Fit, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer
 from covey.distances.metric import Metric
-from covey.kmedians.manhattan import assign
-from covey.kmedians.model import fit_kmedians
+from covey.kmedians.model import assign, fit_kmedians
 
 
 class KMedians(Transformer, DenseCentreClusterer):
@@ -54,10 +53,4 @@ class KMedians(Transformer, DenseCentreClusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        distances = assign(*self._rows_and_centres(X), check.check_jobs(self.n_jobs)).distances
-        weights = check.check_weights(sample_weight, len(distances))
-        return -float(distances.sum() if weights is None else (weights * distances).sum())
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
+        return negated_cost(assign(*self._rows_and_centres(X), check.check_jobs(self.n_jobs)).distances, sample_weight)

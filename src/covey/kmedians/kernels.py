@@ -12,7 +12,7 @@ def nearest_two(
     values: np.ndarray,
     no_shift: np.ndarray,
     centres: np.ndarray,
-    picks: np.ndarray,
+    indices: np.ndarray,
     tile: np.ndarray,
     start: int,
     stop: int,
@@ -21,14 +21,14 @@ def nearest_two(
 ) -> None:
     """Write each row's nearest centre by Manhattan distance, and its distances to that and to the next nearest.
 
-    `picks` numbers the centres, and repeats the last up to a whole panel. `start` is a multiple of TILE.
+    `indices` numbers the centres, and repeats the last up to a whole panel. `start` is a multiple of TILE.
     """
     for first in range(start, stop, TILE):
         pack_tile(values, None, first, stop, 1.0, no_shift, tile)
         least = second = simd.splat(np.inf, np.float64, TILE)
         nearest = simd.splat(0, np.int32, TILE)
         for panel in range(0, len(centres), PANEL):
-            scores = score_panel(ABSOLUTE_DIFFERENCE, tile, 0, centres, picks, panel)
+            scores = score_panel(ABSOLUTE_DIFFERENCE, tile, 0, centres, indices, panel)
             for j in range(PANEL):
                 if panel + j < len(centres):
                     nearest = simd.where(~(least <= scores[j]), panel + j, nearest)
@@ -48,21 +48,21 @@ def weighted_medians(
     sizes: np.ndarray,
     start: int,
     stop: int,
-    wanting: np.ndarray,
+    remaining: np.ndarray,
     centres: np.ndarray,
 ) -> None:
     """Set these features of every centre that has rows to their median. `orders` sorts the rows by each feature.
 
-    Where the weight divides evenly between two values, the median is midway. `wanting` is scratch, one for each centre.
+    Where the weight divides evenly between two values, the median is midway. `remaining` is scratch, k values.
     """
     for feature in range(start, stop):
         for cluster in range(len(sizes)):
-            wanting[cluster] = sizes[cluster] / 2
-        for place in range(orders.shape[1]):
-            row = orders[feature, place]
+            remaining[cluster] = sizes[cluster] / 2
+        for rank in range(orders.shape[1]):
+            row = orders[feature, rank]
             own = np.uint32(labels[row])
-            before = wanting[own]
-            after = wanting[own] = before - weights[row]
+            before = remaining[own]
+            after = remaining[own] = before - weights[row]
             if (before >= 0) & (after <= 0):
                 value = np.float64(values[row, feature])
                 centres[own, feature] = value if before > 0 else centres[own, feature] / 2 + value / 2

@@ -1,88 +1,153 @@
-"""K-medians: the least sum of Manhattan distances (Bradley, Mangasarian and Street, 1997)."""
+"""K-medians as a centre model, and its two passes: nearest centres, and each cluster's medians."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.centres.driver import counted_rows, limit_work, run_search, sample_rows
-from covey.centres.plan import Fit, Interrupted, Plan
+from covey.centres.driver import Workload, drive
+from covey.centres.model import PoolingModel, Rng
+from covey.centres.plan import Fit, Plan
+from covey.centres.rows import count_empty, merged_rows
 from covey.centres.scoring import costs_in_lanes, data_range
-from covey.centres.time_limit import fit_rows_in_time
-from covey.core.rows import central_rows
-from covey.core.sampling import draw_indices
-from covey.distances.metric import Metric
+from covey.core.rows import central_rows, check_points, read_only
+from covey.core.tile import PANEL, QUAD, TILE
 from covey.jit.deadline import attempt
-from covey.jit.threads import CALL_WORK
-from covey.kmedians.manhattan import Assignment, SortedColumns, assign, work_per_row
+from covey.jit.machine import aligned_zeros, round_up
+from covey.jit.threads import CALL_WORK, WORTH_A_THREAD, map_in_threads, map_ranges
+from covey.kmedians.kernels import nearest_two, weighted_medians
 from covey.search.model import Problem, Solution
 
-_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER = 20_000, 100
-_SHARE_FOR_SAMPLE = 0.6
 _FEW_CENTRES = 4
 _SORTING_WORK = 25  # for each value
 _STEP_CALLS = 3 * CALL_WORK
-_LARGEST_PARALLEL_STEP = 2_000_000
+_MAX_PARALLEL_STEP = 2_000_000  # past this work, threads do better on one solution together
 
 
-class KMediansModel:
-    """See `Model`. Operators mostly gather more than k centres, and drop those that are missed least."""
+def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
+    rows, row_weights = merged_rows(X, weights, plan.k)
+    model = KMediansModel(rows, row_weights, plan)
 
-    def __init__(self, X: np.ndarray, weights: np.ndarray, plan: Plan, out_of_time: Callable[[], bool]) -> None:
-        self.X, self.weights, self.k, self._plan, self._out_of_time = X, weights, plan.k, plan, out_of_time
-        work = self.step_work(plan.k)
-        self.n_parallel = plan.n_threads if 10 * CALL_WORK < work < _LARGEST_PARALLEL_STEP else 1
+    def result(best: Solution) -> Fit:
+        labels = assign(X, best.centres, plan.n_threads).labels
+        return model.fit_of(best, labels, count_empty(labels, weights, plan.k))
+
+    return drive(model, result)
+
+
+class Assignment(NamedTuple):
+    labels: np.ndarray
+    distances: np.ndarray  # to the nearest centre
+    next_distances: np.ndarray
+
+
+def work_per_row(d: int, k: int) -> float:
+    return 1 + 0.2 * d + round_up(k, PANEL) * (0.15 + 0.04 * d)
+
+
+def assign(X: np.ndarray, centres: np.ndarray, n_threads: int) -> Assignment:
+    """Distances are summed in float64. Ties go to the lowest number."""
+    check_points(centres, X.shape[1])
+    n, d = X.shape
+    k = len(centres)
+    values = read_only(X)
+    centres = np.array(centres, np.float64, order="C")
+    indices = np.minimum(np.arange(round_up(k, PANEL), dtype=np.int32), k - 1)
+    no_shift = np.zeros(d + QUAD, X.dtype)
+    labels = np.empty(n, np.int32)
+    distances = np.empty((2, n))
+
+    def fill(start: int, stop: int) -> None:
+        tile = aligned_zeros(d + QUAD, TILE, np.float64)
+        nearest_two(values, no_shift, centres, indices, tile, start, stop, labels, distances)
+
+    map_ranges(fill, n, work_per_row(d, k), n_threads)
+    return Assignment(labels=labels, distances=distances[0], next_distances=distances[1])
+
+
+class SortedColumns:
+    """Each feature's order of the rows. It is found once, and then one sweep gives every cluster's median."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray, n_threads: int) -> None:
+        self._values = read_only(X)
+        self._weights = read_only(weights)
+        self._n_threads = n_threads if X.size > 2 * WORTH_A_THREAD else 1
+        self._orders = np.empty(X.shape[::-1], np.uint32)
+
+        def sort(feature: int) -> None:
+            self._orders[feature] = X[:, feature].copy().argsort()
+
+        map_in_threads(sort, range(X.shape[1]), self._n_threads)
+
+    def medians(self, labels: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """A cluster of size zero keeps its centre."""
+        medians = centres.astype(np.float64)
+        n, d = self._values.shape
+        at_once = 1 + 4 * WORTH_A_THREAD // n
+
+        def sweep(start: int) -> None:
+            stop = min(start + at_once, d)
+            remaining = np.empty(len(sizes))
+            weighted_medians(self._values, self._orders, labels, self._weights, sizes, start, stop, remaining, medians)
+
+        map_in_threads(sweep, range(0, d, at_once), self._n_threads)
+        return medians.astype(self._values.dtype, copy=False)
+
+
+class KMediansModel(PoolingModel):
+    """A pool is reduced by dropping the centres whose removal costs least."""
+
+    seed_growth = 0.3
+    mutation_size = 0.5
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray, plan: Plan) -> None:
+        super().__init__(X, weights, plan)
+        self.n_parallel = plan.n_threads if 10 * CALL_WORK < self.step_work(plan.k) < _MAX_PARALLEL_STEP else 1
         self._n_threads = 1 if self.n_parallel > 1 else plan.n_threads
-        self.best: Solution | None = None  # what Ctrl-C leaves
+        # Pools keep leading few centres to the same optimum. Random rows are cheaper, and vary more.
+        self.random_start_rate = 2 / plan.k if plan.k <= _FEW_CENTRES else 0.0
         sample = central_rows(X)
         spread = float((sample[len(sample) * 3 // 4] - sample[len(sample) // 4]).mean())
-        self._least_shift = math.sqrt(plan.tol) * spread
+        self._min_shift = math.sqrt(plan.tol) * spread
 
     @cached_property
     def _columns(self) -> SortedColumns:
         return SortedColumns(self.X, self.weights, self._n_threads)
 
+    def subset(self, rows: np.ndarray, weights: np.ndarray, plan: Plan) -> "KMediansModel":
+        return KMediansModel(self.X[rows], weights, plan)
+
     def step_work(self, k: int) -> float:
         return _STEP_CALLS + len(self.X) * (2 + work_per_row(self.X.shape[1], k)) + self.X.size
 
+    def default_work(self) -> float:
+        return 3e6 + 250 * (self.step_work(self.k) - _STEP_CALLS)
+
+    def workload(self) -> Workload:
+        n, d = self.X.shape
+        per_row = work_per_row(d, self.k)
+        n_rounds = math.log2(2 * self.k) + 2  # of dropping centres
+        first = d * _SORTING_WORK + n_rounds * (4 * d + 3 * per_row)
+        return Workload(weights=self.weights, one_pass=n * per_row, first_solution=lambda size: size * first)
+
+    def coreset_size(self) -> int | None:
+        size = max(20_000, 100 * self.k)
+        return size if len(self.X) > 2 * size else None
+
+    def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return assign(self.X, centres, self._n_threads)[:2]
+
     def problem(self) -> Problem:
-        costs = costs_in_lanes(self.X, self.weights, self.k, True, self._plan.n_threads)
-        return Problem(costs, data_range(self.X, self.k))
+        costs = costs_in_lanes(self.X, self.weights, self.k, manhattan=True, n_threads=self.plan.n_threads)
+        return Problem(costs=costs, box=data_range(self.X, self.k))
 
-    def seeds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """As k-means++, by Manhattan distance, and several at a time once there are many."""
-        seeds, distances = self.X[:0], np.ones(len(self.X))
-        while len(seeds) < count:
-            fresh = self._draw(distances, min(1 + len(seeds) // 4, count - len(seeds)), rng)
-            reach = assign(self.X, fresh, self._n_threads).distances
-            seeds, distances = np.concatenate([seeds, fresh]), np.minimum(distances, reach) if len(seeds) else reach
-        return seeds
-
-    def initialise(self, rng: np.random.Generator) -> Solution:
-        if self.best is not None and self._takes_plain_try(rng):
-            return self._refine(self._draw(np.ones(len(self.X)), self.k, rng), 0.0, rng)
-        return self._reduce(self.seeds(2 * self.k, rng), 2 * self.step_work(2 * self.k), rng)
-
-    def refine(self, centres: np.ndarray) -> Solution:
-        return self._refine(centres, 0.0, np.random.default_rng(0))
-
-    def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:
-        return self._reduce(np.concatenate([mother.centres, father.centres]), 0.0, rng)
-
-    def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
+    def mutate(self, parent: Solution, rng: Rng) -> Solution:
+        if rng.random() >= self.random_start_rate:
+            return super().mutate(parent, rng)
         assert parent.candidates is not None
-        strays = rng.permutation(parent.candidates)[: 1 + int(rng.random() * 0.5 * self.k)]
-        if self._takes_plain_try(rng):
-            return self._refine(np.concatenate([rng.permutation(parent.centres)[1:], strays[:1]]), 0.0, rng)
-        return self._reduce(np.concatenate([parent.centres, strays]), 0.0, rng)
-
-    def _takes_plain_try(self, rng: np.random.Generator) -> bool:
-        """Reducing a surplus keeps leading few centres to the same optimum. Random rows are cheaper, and vary more."""
-        return self.k <= _FEW_CENTRES and rng.random() < 2 / self.k
-
-    def _draw(self, distances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.X[draw_indices(self.weights, distances if distances.any() else distances + 1, count, rng)]
+        centres = [rng.permutation(parent.centres)[1:], rng.permutation(parent.candidates)[:1]]
+        return self.refine(np.concatenate(centres), rng=rng)
 
     def _step(self, centres: np.ndarray, rows: Assignment) -> tuple[np.ndarray, Assignment]:
         """Move each centre to its rows' median, and each that has no rows to a row that is far from its own."""
@@ -93,38 +158,35 @@ class KMediansModel:
             centres[empty] = self.X[np.argpartition(-rows.distances, len(empty) - 1)[: len(empty)]]
         return centres, assign(self.X, centres, self._n_threads)
 
-    def _reduce(self, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
-        while len(centres) > self.k:
-            work += 2 * self.step_work(len(centres))
-            centres, rows = self._step(centres, assign(self.X, centres, self._n_threads))
-            losses = np.bincount(rows.labels, self.weights * (rows.next_distances - rows.distances), len(centres))
-            centres = np.delete(centres, _least_missed(centres, losses, (len(centres) - self.k + 1) // 2), axis=0)
-        return self._refine(centres, work, rng)
+    def reduce(self, pool: np.ndarray) -> tuple[np.ndarray, float]:
+        work = 0.0
+        while len(pool) > self.k:
+            work += 2 * self.step_work(len(pool))
+            pool, rows = self._step(pool, assign(self.X, pool, self._n_threads))
+            losses = np.bincount(rows.labels, self.weights * (rows.next_distances - rows.distances), len(pool))
+            pool = np.delete(pool, _cheapest_removals(pool, losses, (len(pool) - self.k + 1) // 2), axis=0)
+        return pool, work
 
-    def _refine(self, centres: np.ndarray, work: float, rng: np.random.Generator) -> Solution:
+    def refine(self, centres: np.ndarray, work: float = 0.0, rng: Rng | None = None) -> Solution:
         centres = centres.astype(self.X.dtype, copy=False)
-        rows, n_iter = assign(self.X, centres, self._n_threads), 0
-        while n_iter < self._plan.max_iter and not self._out_of_time():
+        rows = assign(self.X, centres, self._n_threads)
+        n_iter = 0
+        while n_iter < self.plan.max_iter and not self.out_of_time():
             # Medians take many times as long as a pass.
-            if (stepped := attempt(partial(self._step, centres, rows), self._out_of_time)) is None:
+            if (stepped := attempt(partial(self._step, centres, rows), self.out_of_time)) is None:
                 break
-            before, labels, n_iter = centres, rows.labels, n_iter + 1
+            n_iter += 1
+            shift = np.hypot.reduce(stepped[0] - centres, axis=None, initial=0)  # squares might overflow
+            is_settled = shift <= self._min_shift or np.array_equal(stepped[1].labels, rows.labels)
             centres, rows = stepped
-            is_settled = np.array_equal(labels, rows.labels) or _length(centres - before) <= self._least_shift
-            if is_settled and (not rows.distances.any() or np.bincount(rows.labels, minlength=self.k).all()):
+            if is_settled and not (rows.distances.any() and count_empty(rows.labels, None, self.k)):
                 break
-        cost, work = float((self.weights * rows.distances).sum()), work + (n_iter + 2) * self.step_work(self.k)
-        solution = Solution(centres, cost, work, n_iter, self._draw(rows.distances, 16 + self.k, rng))
-        if self.best is None or cost < self.best.cost:
-            self.best = solution
-        return solution
+        cost = float((self.weights * rows.distances).sum())
+        work += (n_iter + 2) * self.step_work(self.k)
+        return self.note(Solution(centres, cost, work, n_iter, candidates=self.candidates(rows.distances, rng)))
 
 
-def _length(shifts: np.ndarray) -> float:
-    return float(np.hypot.reduce(shifts, axis=None, initial=0))  # their squares might overflow
-
-
-def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[int]:
+def _cheapest_removals(centres: np.ndarray, losses: np.ndarray, count: int) -> list[int]:
     """Up to `count` centres to drop. Each one's nearest neighbour takes its rows, and so must stay."""
     dropped: list[int] = []
     staying = set()
@@ -137,41 +199,3 @@ def _least_missed(centres: np.ndarray, losses: np.ndarray, count: int) -> list[i
             gaps[dropped] = np.inf
             staying.add(int(gaps.argmin()))
     return dropped
-
-
-def fit_kmedians(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-    """Cluster the rows. When they are many, the search runs on a sample, and its best is refined on them all."""
-    d, one_pass = X.shape[1], work_per_row(X.shape[1], plan.k)
-    n_rounds = math.log2(2 * plan.k) + 2  # of dropping centres
-    return fit_rows_in_time(_fit, X, weights, plan, one_pass, d * _SORTING_WORK + n_rounds * (4 * d + 3 * one_pass))
-
-
-def _fit(X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-    rows, counts = counted_rows(X, weights, plan.k)
-    budget = plan.budget(math.inf)
-    model = KMediansModel(rows, counts, plan, budget.out_of_time)
-    searched, n_searched = model, max(_SEARCHED_ROWS, _SEARCHED_ROWS_PER_CLUSTER * plan.k)
-    if plan.search is not None and not getattr(plan.search, "counts_generations", False) and len(rows) > 2 * n_searched:
-        picks, shares = sample_rows(Metric("manhattan"), rows, counts, n_searched, plan.rng, plan.n_threads)
-        searched = KMediansModel(rows[picks], shares, plan, budget.out_of_time)
-    limit_work(budget, plan, 3e6 + 250 * (searched.step_work(plan.k) - _STEP_CALLS))
-
-    def fit_of(best: Solution) -> Fit:
-        labels, distances, _ = assign(X, best.centres, plan.n_threads)
-        cost = best.cost if model.best else float((distances if weights is None else weights * distances).sum())
-        budget.spend(cost=cost)
-        n_empty = plan.k - np.count_nonzero(np.bincount(labels, weights))
-        return Fit(best.centres, labels, cost, best.n_iter, budget.history, budget.evaluations, int(n_empty))
-
-    try:
-        if searched is model:
-            return fit_of(run_search(model, rows, model.seeds, plan, budget)[0])
-        part = budget.part(_SHARE_FOR_SAMPLE)
-        best = run_search(searched, searched.X, searched.seeds, plan, part)[0]
-        budget.absorb(part)
-        budget.spend(evaluations=1)
-        return fit_of(model.refine(best.centres))
-    except KeyboardInterrupt:
-        if (best_yet := model.best or searched.best) is None:
-            raise
-        raise Interrupted(fit_of(best_yet)) from None

@@ -31,13 +31,20 @@ class Stored(NamedTuple):
         """A matrix that has the lines of these rows, and where they are in it."""
         return self.matrix, rows
 
+    def nearest(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label among these, and its distance."""
+        return _nearest_line(self.matrix, rows)
+
+    def rows_at(self, centres: np.ndarray, candidates: np.ndarray, n_threads: int) -> np.ndarray:
+        """The candidate that is nearest to each given centre."""
+        return candidates[self.matrix[np.ix_(candidates, centres)].argmin(axis=0)]
+
 
 class Measured(NamedTuple):
     metric: Metric
     points: np.ndarray
     dtype: type
-    judges: np.ndarray | None = None
-    """The points that a line holds the distances of, if not all."""
+    sample: np.ndarray | None = None  # the points that a line holds the distances to, if not all
 
     @property
     def n_rows(self) -> int:
@@ -48,11 +55,17 @@ class Measured(NamedTuple):
         return self.metric.work_per_pair(self.points.shape[1]) * self.points.itemsize / 16
 
     def lines(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        judges = self.points if self.judges is None else self.judges
-        return read_only(self.metric.between(self.points[rows], judges, n_threads, self.dtype)), np.arange(len(rows))
+        sample = self.points if self.sample is None else self.sample
+        return read_only(self.metric.between(self.points[rows], sample, n_threads, self.dtype)), np.arange(len(rows))
 
-    def seen_from(self, rows: np.ndarray) -> "Measured":
-        return self._replace(judges=self.points[rows])
+    def nearest(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        return nearest(self.metric, self.points[rows], self.points, n_threads)
+
+    def rows_at(self, centres: np.ndarray, candidates: np.ndarray, n_threads: int) -> np.ndarray:
+        return nearest(self.metric, self.points, centres, n_threads)[0].astype(np.intp)  # all are candidates
+
+    def against(self, rows: np.ndarray) -> "Measured":
+        return self._replace(sample=self.points[rows])
 
     def take(self, rows: np.ndarray) -> "Measured":
         return self._replace(points=self.points[rows])
@@ -74,11 +87,11 @@ def measured(metric: Metric, points: np.ndarray) -> Measured:
 def assigned(matrix: np.ndarray, lines: np.ndarray, weights: np.ndarray, k: int) -> tuple[Medoids, float]:
     """The state of the best k of these lines, and its cost."""
     near = aligned_zeros(4, round_up(len(weights), 2 * LANES), matrix.dtype)
-    medoids = Medoids(lines.astype(np.intp), near, read_only(weights), np.empty(len(lines)))
+    medoids = Medoids(lines=lines.astype(np.intp), near=near, weights=read_only(weights), losses=np.empty(len(lines)))
     return medoids, assign_rows(matrix, medoids, k)
 
 
-def nearest_line(matrix: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_line(matrix: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's label among these lines, the first of equals, and its distance in float64."""
     n = matrix.shape[1]
     near = assigned(read_only(matrix), lines, np.ones(n), len(lines))[0].near
@@ -87,10 +100,11 @@ def nearest_line(matrix: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.
 
 def nearest(metric: Metric, centres: np.ndarray, points: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest centre and its distance, in float64 throughout."""
-    size, lines = round_up(BLOCK_VALUES // max(len(centres), points.shape[1]) + 1, LANES), np.arange(len(centres))
+    size = round_up(BLOCK_VALUES // max(len(centres), points.shape[1]) + 1, LANES)
+    lines = np.arange(len(centres))
 
     def for_block(start: int) -> tuple[np.ndarray, np.ndarray]:
-        return nearest_line(metric.between(centres, points[start : start + size]), lines)
+        return _nearest_line(metric.between(centres, points[start : start + size]), lines)
 
     blocks = map_in_threads(for_block, range(0, len(points), size), metric.usable_threads(n_threads))
     labels, distances = map(np.concatenate, zip(*blocks, strict=True))

@@ -1,163 +1,248 @@
-"""K-medoids from start to finish: which distances to store, which rows to search, and the exact result."""
+"""K-medoids on the shared driver: which distances to store, which rows to search, and which to try as medoids."""
 
-import math
 from dataclasses import replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
-from covey.centres.driver import limit_work, merge_repeats, sample_rows
-from covey.centres.plan import Fit, Interrupted, Plan
-from covey.centres.time_limit import Sample, Workload, affordable_sample, with_reserve
+from covey.centres.driver import Solver, Workload, drive, starting_centres
+from covey.centres.model import kmeans_plusplus
+from covey.centres.plan import Fit, Plan
+from covey.centres.rows import count_empty, merge_repeats
 from covey.core.rows import check_enough
-from covey.core.sampling import N_PILOT_CENTRES
-from covey.kmedoids.distances import Distances, Measured, Stored, nearest, nearest_line
-from covey.kmedoids.many_rows import centre_medoids
-from covey.kmedoids.scoring import is_sampled
-from covey.kmedoids.swapping import Swapper
-from covey.search.budget import Budget, Improvement
+from covey.core.sampling import N_PILOT_CENTRES, coreset, draw_indices
+from covey.jit.deadline import attempt
+from covey.jit.threads import map_in_threads
+from covey.kmedoids.distances import Distances, Measured, Stored
+from covey.kmedoids.halving import is_sampled, most_central, promising_rows
+from covey.kmedoids.model import MedoidModel, MedoidSolution, distinct, scan_work
+from covey.search.memetic import MemeticSearch
+from covey.search.model import Solution
 
-_ALWAYS_STORED, _STORED_PER_CLUSTER, _MOST_STORED = 3000, 200, 15_000  # rows
-_DEAR_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
+_ALWAYS_STORED = 3000  # rows
+_MAX_STORED = 15_000
+_EXPENSIVE_PAIR = 0.4  # work, above which a distance is stored and not measured again in each pass
 _STORING_WORK = 2.0  # for each distance, and the first swaps that read it
-_MOST_SORTED_CELLS = 2000
-_SAMPLED_PER_CLUSTER = 5
-_WORK_PER_ROW, _WORK_PER_ROW_AND_CLUSTER = 1000, 100
-_SHARE_FOR_SAMPLE = 0.6
-_MOST_BYTES = 2**33
-_ROUNDING = 1e-6  # of a cost that was summed from float32 distances
-
-
-def _most_stored(distances: Measured, plan: Plan) -> int:
-    """Dear distances are stored, unless passes that judge on samples would measure fewer than the matrix holds."""
-    most = _MOST_STORED if distances.work_per_pair > _DEAR_PAIR else _ALWAYS_STORED
-    if is_sampled(distances, plan):
-        return min(most, _ALWAYS_STORED + int(_STORED_PER_CLUSTER * plan.k * max(plan.effort, 1)))
-    return most
-
-
-def _searched_rows(distances: Measured, plan: Plan) -> tuple[int, int]:
-    """The most rows that are searched as they are, and the size of the sample that stands in for more."""
-    most, size = 30_000, 8000 if distances.work_per_pair > _DEAR_PAIR else 15_000
-    if callable(distances.metric.name):
-        most, size = 2000, 1000
-    elif size <= _most_stored(distances, plan):  # a stored sample is much the quicker
-        most = _MOST_STORED
-    return max(most, 2 * _SAMPLED_PER_CLUSTER * plan.k), max(size, _SAMPLED_PER_CLUSTER * plan.k)
-
-
-def _workload(distances: Measured, plan: Plan) -> Workload:
-    n, each = distances.n_rows, distances.work_per_pair + _STORING_WORK
-
-    def first_solution(size: int) -> float:
-        most, n_sampled = _searched_rows(distances, plan)
-        scouting = 0.0
-        if size > most:
-            scouting = size * N_PILOT_CENTRES * each
-            size = n_sampled
-        n_lines = size if size <= _most_stored(distances, plan) else 400 + 20 * plan.k  # two pools and a start
-        return scouting + size * (n_lines * each + 10 * plan.k)
-
-    return Workload(n, n * (distances.points.shape[1] + plan.k * each), first_solution)
-
-
-def _sample(distances: Measured, weights: np.ndarray, plan: Plan) -> Sample | None:
-    """The rows to search, unless that is all of them."""
-    most, size = _searched_rows(distances, plan)
-    hurried = affordable_sample(_workload(distances, plan), weights, plan)
-    if hurried is not None and len(hurried.rows) <= most:
-        return hurried
-    if len(weights) <= most:
-        return None
-    points = distances.points
-    if hurried is not None:
-        points, weights = points[hurried.rows], hurried.weights
-    picks, shares = sample_rows(distances.metric, points, weights, size, plan.rng, plan.n_threads)
-    return Sample(picks if hurried is None else hurried.rows[picks], shares, plan)
-
-
-def _kept_rows(distances: Distances, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that matter, and their weights. A small table is sorted, and its repeats are merged."""
-    if isinstance(distances, Stored):
-        return np.arange(len(weights)), weights
-    rows = np.flatnonzero(weights)
-    if len(rows) * distances.points.shape[1] > _MOST_SORTED_CELLS:
-        return rows, weights[rows]
-    firsts, counts = merge_repeats(distances.points[rows], weights[rows])
-    return rows[firsts], counts
-
-
-def _swapper(distances: Distances, weights: np.ndarray, plan: Plan, budget: Budget) -> Swapper:
-    n = len(weights)
-    if isinstance(distances, Stored):
-        if isinstance(plan.init, np.ndarray):
-            candidates = np.flatnonzero(weights)
-            plan = replace(plan, init=candidates[distances.matrix[np.ix_(candidates, plan.init)].argmin(axis=0)])
-    else:
-        metric, points = distances.metric, distances.points
-        if (needed := 4 * n * min(n, 16 * plan.k)) > _MOST_BYTES:
-            raise ValueError(
-                f"n_clusters={plan.k:,} would need {needed / 1e9:.0f} GB of distances. Use fewer, or KMeans."
-            )
-        if isinstance(plan.init, np.ndarray):
-            plan = replace(plan, init=nearest(metric, points, plan.init, plan.n_threads)[0].astype(np.intp))
-        if n <= _most_stored(distances, plan):
-            distances = distances.stored(plan.n_threads)
-    per_row = _WORK_PER_ROW + _WORK_PER_ROW_AND_CLUSTER * plan.k if is_sampled(distances, plan) else n
-    limit_work(budget, plan, 1e5 + 0.7 * n * per_row)  # in step with what a pass takes
-    return Swapper(distances, weights, plan, budget)
-
-
-def _distinct(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Give a medoid that repeats another, as when rows are too few, a row of its own."""
-    if len(set(rows.tolist())) < len(rows):
-        repeats = np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1])
-        rows[repeats] = np.setdiff1d(np.flatnonzero(weights), rows)[: len(repeats)]
-    return rows
-
-
-def _exact_history(budget: Budget, cost: float) -> list[Improvement]:
-    higher = [step for step in budget.history if step.cost > cost * (1 + _ROUNDING)]
-    reached = [*budget.history[len(higher) :], Improvement(budget.seconds, budget.evaluations, cost)][0]
-    return [*higher, reached._replace(cost=cost)]
+_MAX_SORTED_CELLS = 2000
+_MAX_BYTES = 2**33
+_MIN_WORK = 1e6  # a few solutions for few rows
+_MIN_GAIN = 1e-10  # of the cost
+_ALWAYS_POOLED = 2500  # candidates, which then all go in the pool
+_POOL_BYTES = 2**28
+_POPULATION = 10  # a larger one only converges later, and fresh starts pay better
+_CHILDREN_PER_DESCENT = 4
+_MIN_FULL_DESCENTS = 30  # a budget that buys fewer starts its fresh solutions from the first one's runners-up
+_SHARE_FOR_SEARCH = 0.85  # of a time limit
 
 
 def fit_kmedoids(distances: Distances, weights: np.ndarray | None, plan: Plan) -> Fit:
-    """The fit's centres are row numbers. The plan's starts are too if distances are stored, and else are points."""
-    if isinstance(distances, Measured):
-        plan = with_reserve(plan, _workload(distances, plan).one_pass)
-    budget = plan.budget(math.inf)
+    """The fit's centres are row indices. The plan's starts are too if distances are stored, and else are points."""
     weights = np.ones(distances.n_rows) if weights is None else weights
-    check_enough(int(np.count_nonzero(weights)), plan.k, spherical=False)
-    kept, counts = _kept_rows(distances, weights)
-    is_whole = isinstance(distances, Stored) or (len(kept) == len(weights) and (np.diff(kept) == 1).all())
-    working = distances if isinstance(distances, Stored) or is_whole else distances.take(kept)
+    active = np.flatnonzero(weights)
+    check_enough(len(active), plan.k, spherical=False)
+    solver = MedoidSolver(distances, weights, plan, np.arange(len(weights)))
+    if isinstance(distances, Measured) and len(active) * distances.points.shape[1] <= _MAX_SORTED_CELLS:
+        firsts, merged_weights = merge_repeats(distances.points[active], weights[active])
+        solver = solver.subset(active[firsts], merged_weights, plan)
+    elif isinstance(distances, Measured) and len(active) < len(weights):
+        solver = solver.subset(active, weights[active], plan)
 
-    def fit_of(rows: np.ndarray, n_iter: int) -> Fit:
-        rows = _distinct(kept[rows], weights)
-        if isinstance(distances, Stored):
-            labels, reaches = nearest_line(distances.matrix, rows)
+    def result(best: Solution) -> Fit:
+        rows = solver.indices[cast(MedoidSolution, best).rows]
+        if len(set(rows.tolist())) < plan.k:  # there are too few distinct rows, but each medoid gets its own
+            repeats = np.setdiff1d(np.arange(plan.k), np.unique(rows, return_index=True)[1])
+            rows[repeats] = np.setdiff1d(active, rows)[: len(repeats)]
+        labels, nearest = distances.nearest(rows, plan.n_threads)
+        cost = float((weights * nearest).sum())
+        return solver.fit_of(best, labels, count_empty(labels, weights, plan.k), cost)._replace(centres=rows)
+
+    return drive(solver, result)
+
+
+class MedoidSolver(Solver):
+    """Swaps are made within a pool of candidates, so no n x n matrix is needed.
+
+    A pass that scores all rows then fills the next pool with the most promising ones, until that no longer lowers the
+    cost. `indices` say where these rows are among those that they were taken from.
+    """
+
+    def __init__(self, distances: Distances, weights: np.ndarray, plan: Plan, indices: np.ndarray) -> None:
+        super().__init__(plan)
+        self.distances = distances
+        self.weights = weights
+        self.indices = indices
+        self._candidates = np.flatnonzero(weights)
+        self._pool_size = 200 + 8 * plan.k
+        self._model: MedoidModel | None = None
+
+    def _max_stored(self) -> int:
+        """Expensive distances are stored, unless passes on samples would measure fewer than the matrix holds."""
+        n_rows = _MAX_STORED if self.distances.work_per_pair > _EXPENSIVE_PAIR else _ALWAYS_STORED
+        if is_sampled(self.distances, self.plan):
+            return min(n_rows, _ALWAYS_STORED + int(200 * self.plan.k * max(self.plan.effort, 1)))
+        return n_rows
+
+    def _coreset_size(self, distances: Measured, n_rows: int) -> int | None:
+        size = 8000 if distances.work_per_pair > _EXPENSIVE_PAIR else 15_000
+        max_rows = _MAX_STORED if size <= self._max_stored() else 30_000  # a stored coreset is much the quicker
+        if callable(distances.metric.name):
+            size = 1000
+            max_rows = 2000
+        return max(size, 5 * self.plan.k) if n_rows > max(max_rows, 10 * self.plan.k) else None
+
+    def workload(self) -> Workload | None:
+        if not isinstance(distances := self.distances, Measured):
+            return None
+        k = self.plan.k
+        each = distances.work_per_pair + _STORING_WORK
+
+        def first_solution(n_rows: int) -> float:
+            size = self._coreset_size(distances, n_rows) or n_rows
+            n_lines = size if size <= self._max_stored() else 400 + 20 * k  # two pools and a start
+            return (size < n_rows) * n_rows * N_PILOT_CENTRES * each + size * (n_lines * each + 10 * k)
+
+        one_pass = distances.n_rows * (distances.points.shape[1] + k * each)
+        return Workload(self.weights, one_pass=one_pass, first_solution=first_solution, refines_in_passes=False)
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray, plan: Plan) -> "MedoidSolver":
+        return MedoidSolver(cast(Measured, self.distances).take(rows), weights, plan, rows)
+
+    def _distances_to(self, rows: np.ndarray) -> np.ndarray:
+        return self.distances.nearest(rows, self.plan.n_threads)[1]
+
+    def coreset(self) -> Solver | None:
+        if isinstance(self.distances, Stored) or not (size := self._coreset_size(self.distances, len(self.weights))):
+            return None
+        rows, weights = coreset(self._distances_to, self.weights, size, self.plan.rng)
+        return self.subset(rows, weights, self.plan)
+
+    def solve(self) -> list[Solution]:
+        plan = self.plan
+        n = len(self.weights)
+        if isinstance(self.distances, Measured) and (needed := 4 * n * min(n, 16 * plan.k)) > _MAX_BYTES:
+            raise ValueError(f"n_clusters={plan.k:,} needs {needed / 1e9:.0f} GB of distances. Use fewer, or KMeans.")
+        if plan.given_centres is not None:
+            self.plan = replace(plan, init=self.distances.rows_at(plan.given_centres, self._candidates, plan.n_threads))
+        if isinstance(self.distances, Measured) and n <= self._max_stored():
+            self.distances = self.distances.stored(plan.n_threads)
+        try:
+            if plan.search is None or plan.k == 1:
+                return self.restart(self._descend_afresh, plan.n_restarts if plan.k > 1 else 1)
+            return [self._search()]
+        finally:
+            self._model = None  # frees the pool's distances
+
+    def _search(self) -> MedoidSolution:
+        plan = self.plan
+        budget = self.budget
+        n = len(self.weights)
+        per_row = 1000 + 100 * plan.k if is_sampled(self.distances, plan) else n
+        self.limit_work(max(1e5 + 0.7 * n * per_row, _MIN_WORK))  # in step with what a pass takes
+        work = min(budget.work_limit, budget.time_limit * 1e9, budget.evaluation_limit * n * n)
+        size = max(self._pool_size, min(int(work / (150 * scan_work(n, plan.k))), _POOL_BYTES // (4 * n)))
+        start = self._start(2 * plan.k)
+        if is_whole := len(self._candidates) <= max(2 * size, _ALWAYS_POOLED):
+            model = self._open(self._candidates)
         else:
-            labels, reaches = nearest(distances.metric, distances.points[rows], distances.points, plan.n_threads)
-        cost, n_empty = float((weights * reaches).sum()), plan.k - np.count_nonzero(np.bincount(labels, weights))
-        return Fit(rows, labels, cost, n_iter, _exact_history(budget, cost), budget.evaluations, int(n_empty))
+            rough = self._descend(start, self._pool(start, 0, self._pool_size))
+            start = rough.rows
+            open_pool = partial(self._pool, start, size // 2, size // 2)
+            if not rough.cost or (opened := attempt(lambda: self._open(open_pool()), self.out_of_time)) is None:
+                return rough
+            model = opened
+        first = model.descend(start, plan.rng)
+        budget.spend(first.work / _CHILDREN_PER_DESCENT, 1, first.cost)  # a search reckons children from its start
+        search = plan.search
+        assert search is not None
+        if work < _MIN_FULL_DESCENTS * first.work:
+            model.first_parents = [first]
+        elif search == MemeticSearch():
+            search = MemeticSearch(_POPULATION)
+        seconds = budget.time_limit
+        budget.time_limit *= 1 if is_whole else _SHARE_FOR_SEARCH
+        best = cast(MedoidSolution, search.run(model, budget, plan.rng, [first])[0])
+        budget.time_limit = seconds
+        return best if is_whole else self._polish(best)
 
-    sample, rows = None, None
-    if isinstance(working, Measured) and (drawn := _sample(working, counts, plan)) is not None:
-        sample = drawn.rows
-        part = budget.part(_SHARE_FOR_SAMPLE)
-        swapper = _swapper(working.take(sample), drawn.weights, drawn.plan, part)
-    else:
-        swapper = _swapper(working, counts, plan, budget)
-    try:
-        found, n_iter = swapper.run()
-        if sample is None or isinstance(working, Stored):
-            return fit_of(found, n_iter)
-        budget.absorb(part)
-        rows = sample[found]
-        return fit_of(rows, centre_medoids(working, counts, rows, plan, budget))
-    except KeyboardInterrupt:
-        if swapper.best is None:
-            raise
-        if rows is None:
-            rows = swapper.best.rows if sample is None else sample[swapper.best.rows]
-        raise Interrupted(fit_of(rows, swapper.best.n_iter)) from None
+    def _start(self, n_seeds: int) -> np.ndarray:
+        rng = self.plan.rng
+        return starting_centres(
+            self.plan,
+            named=lambda name: kmeans_plusplus(self._distances_to, self.weights, n_seeds, growth=1, rng=rng),
+            at_random=lambda: np.resize(rng.permutation(self._candidates), self.plan.k),
+        )
+
+    def _descend_afresh(self) -> MedoidSolution:
+        start = self._start(self.plan.k)
+        if len(self._candidates) <= max(2 * self._pool_size, _ALWAYS_POOLED):
+            return self._open(self._candidates).descend(start, self.plan.rng)
+        return self._polish(self._descend(start, self._pool(start, 0, self._pool_size)))
+
+    def _open(self, pool: np.ndarray) -> MedoidModel:
+        if self._model is None or self._model.pool is not pool:
+            self._model = None  # frees its distances first
+            self._model = MedoidModel(self, self.distances, self.weights, pool)
+        return self._model
+
+    def _descend(self, rows: np.ndarray, pool: np.ndarray) -> MedoidSolution:
+        solution = self._open(pool).descend(rows, self.plan.rng)
+        self.budget.spend(cost=solution.cost)
+        return solution
+
+    def _pool(self, rows: np.ndarray, n_promising: int, n_random: int) -> np.ndarray:
+        """These rows, those whose swaps look best, and random ones, which let medoids move far."""
+        parts = [rows, draw_indices(self.weights, np.ones(len(self.weights)), n_random, self.plan.rng)]
+        if n_promising:
+            parts.append(promising_rows(self.distances, self.weights, rows, n_promising, self.plan, self.out_of_time))
+        return distinct(*parts)
+
+    def _in_new_pool(self, solution: MedoidSolution) -> MedoidSolution:
+        return self._descend(solution.rows, self._pool(solution.rows, self._pool_size // 2, self._pool_size // 8))
+
+    def _polish(self, solution: MedoidSolution) -> MedoidSolution:
+        min_gain = max(self.plan.tol * is_sampled(self.distances, self.plan), _MIN_GAIN)
+        for n_iter in range(1, self.plan.max_iter + 1):
+            before = solution.cost
+            if before > 0 and not self.out_of_time():
+                solution = attempt(partial(self._in_new_pool, solution), self.out_of_time) or solution
+            if solution.cost >= before * (1 - min_gain):
+                return replace(solution, n_iter=n_iter)
+        return solution
+
+    def finish(self, solutions: list[Solution], searched: Any) -> Solution:
+        """After a subset, move each medoid to the most central of all its cluster's rows, while that pays."""
+        if searched is self:
+            return solutions[0]
+        plan = self.plan
+        best = cast(MedoidSolution, solutions[0])
+        rows = searched.indices[best.rows]
+        cost = np.inf
+        n_iter = 0
+        while n_iter < plan.max_iter and not self.out_of_time():
+            labels, distances = self.distances.nearest(rows, plan.n_threads)
+            before = cost
+            cost = float(self.weights @ distances)
+            self.budget.spend(cost=self.note(replace(best, rows=rows.copy(), cost=cost, n_iter=n_iter)).cost)
+            sizes = np.bincount(labels, minlength=plan.k)
+            if cost > 0 and not sizes.all():
+                rows[sizes.argmin()] = distances.argmax()
+                cost = np.inf
+            elif cost >= before * (1 - plan.tol) or cost == 0:
+                break
+            else:
+                rows = self._centred(rows, np.split(labels.argsort(kind="stable"), sizes.cumsum()[:-1]))
+            n_iter += 1
+        return replace(best, rows=rows, cost=cost, n_iter=n_iter)
+
+    def _centred(self, rows: np.ndarray, clusters: list[np.ndarray]) -> np.ndarray:
+        distances = cast(Measured, self.distances)
+        seeds = self.plan.rng.integers(2**63, size=len(rows))
+
+        def centre(j: int) -> int:
+            row = attempt(
+                partial(most_central, distances, clusters[j], self.weights, rows[j], seeds[j]), self.out_of_time
+            )
+            return rows[j] if row is None else row
+
+        return np.array(map_in_threads(centre, range(len(rows)), distances.metric.usable_threads(self.plan.n_threads)))

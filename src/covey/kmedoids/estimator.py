@@ -1,14 +1,14 @@
 """The KMedoids estimator."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from covey.centres.estimator import CentreClusterer
-from covey.centres.plan import Fit, Init, Interrupted
+from covey.centres.estimator import CentreClusterer, negated_cost
+from covey.centres.plan import Fit, Init
 from covey.core import validation as check
-from covey.core.base import Transformer, all_or_nothing, are_within, interrupt_after_fitting, is_array, require
-from covey.core.messages import progress_bar
+from covey.core.base import Transformer, all_or_nothing, are_within, is_array, require
 from covey.distances.metric import check_metric, set_input_tags
 from covey.distances.precomputed import check_precomputed
 from covey.kmedoids.distances import Distances, Stored, measured, nearest
@@ -39,7 +39,7 @@ class KMedoids(Transformer, CentreClusterer):
     max_iter : int, default=300
         The most rounds of swaps in a refinement.
     tol : float, default=1e-4
-        Where swaps are judged on samples, refinement ends at a step that lowers the cost by less than this share.
+        Where swaps are scored on samples, refinement ends at a step that lowers the cost by less than this share.
     n_init, effort, time_limit, random_state, n_jobs, verbose
         As for `KMeans`.
 
@@ -118,24 +118,18 @@ class KMedoids(Transformer, CentreClusterer):
             self._metric, rows = self._metric.fit_transform(self, X)
             distances = measured(self._metric, rows)
         weights = check.check_weights(sample_weight, len(rows))
-        try:
-            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
-                self._keep_medoids(fit_kmedoids(distances, weights, self._plan(rows, progress)), X, rows)
-        except Interrupted as interruption:
-            self._keep_medoids(interruption.fit, X, rows)
-            raise interrupt_after_fitting(self) from None
-        return self
+        return self._fit_by(partial(fit_kmedoids, distances, weights), rows, partial(self._keep_medoids, X, rows))
 
-    def _keep_medoids(self, fit: Fit, X: Any, points: np.ndarray) -> None:
+    def _keep_medoids(self, X: Any, points: np.ndarray, fit: Fit) -> None:
+        self._keep(fit)
         self.medoid_indices_ = fit.centres
         self._medoids: Any = None
-        centres = None
+        self.cluster_centers_ = None
         if not self._metric.is_precomputed:
             self._medoids = points[fit.centres]
             columns = self._metric.columns
-            centres = columns.cells(X, fit.centres) if columns else self._metric.check_rows(self, X)[fit.centres]
-        self._keep(fit)
-        self.cluster_centers_ = centres
+            cells = columns.cells(X, fit.centres) if columns else self._metric.check_rows(self, X)[fit.centres]
+            self.cluster_centers_ = cells
 
     @property
     def cluster_centers_(self) -> Any:
@@ -158,7 +152,8 @@ class KMedoids(Transformer, CentreClusterer):
         return rows if self._metric.is_precomputed else X[rows]
 
     def _check_state(self) -> None:
-        indices, medoids = self.medoid_indices_, self._medoids
+        indices = self.medoid_indices_
+        medoids = self._medoids
         require("medoid_indices_", is_array(indices, "iu", None))
         if self._metric.is_precomputed:
             require("medoid_indices_", are_within(indices, 0, self.n_features_in_))
@@ -194,13 +189,7 @@ class KMedoids(Transformer, CentreClusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        distances = self._nearest(X)[1]
-        weights = check.check_weights(sample_weight, len(distances))
-        return -float(distances.sum() if weights is None else (weights * distances).sum())
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.medoid_indices_)
+        return negated_cost(self._nearest(X)[1], sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         return set_input_tags(super().__sklearn_tags__(), self.metric)

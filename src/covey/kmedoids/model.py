@@ -1,6 +1,6 @@
 """K-medoids as a model for the searches, over a pool of candidate rows whose distances to all rows are at hand."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,24 +8,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covey.centres.plan import Plan
-from covey.centres.scoring import data_range
+from covey.centres.driver import Solver
+from covey.centres.scoring import problem_of
 from covey.core.sampling import draw_indices, scattered_rows
 from covey.jit.threads import CALL_WORK
 from covey.kmedoids.distances import Distances, assigned
 from covey.kmedoids.kernels import FIRST, Medoids, swap_eagerly
-from covey.search.model import Problem, Solution, one_by_one
+from covey.search.model import Problem, Solution
 
 _LANDMARKS = 12
-_WORK_IN_A_CALL = 2e7
-_WORTH_SHARING = 100_000  # work in a round of swaps
+_WORK_PER_CALL = 2e7
+_MIN_PARALLEL_WORK = 100_000  # in a round of swaps
 
 
 @dataclass(frozen=True)
 class MedoidSolution(Solution):
-    rows: np.ndarray = field(kw_only=True)
-    runners_up: np.ndarray = field(kw_only=True)
-    """The lines of the medoids, and of the candidates that came nearest to being swapped in."""
+    rows: np.ndarray = field(kw_only=True)  # the medoids
+    runners_up: np.ndarray = field(kw_only=True)  # their lines, and those that came nearest to being swapped in
 
 
 class _Swaps(NamedTuple):
@@ -45,30 +44,24 @@ def scan_work(n_rows: int, k: int) -> float:
     return 20 + 0.3 * k + n_rows * (0.25 + 4 / (k + 2))
 
 
-def count_runners_up(n_candidates: int, k: int) -> int:
-    """How many of a solution's best swaps its children try."""
-    return 20 + 2 * k + n_candidates // 20
-
-
 class MedoidModel:
-    """See `Model`. `pool` holds the candidates' row numbers, ascending.
+    """See `Model`. `pool` holds the candidates' row indices, ascending.
 
     Searches that move or pair up centres need coordinates, which a matrix lacks. A candidate's are its distances to a
     few landmark rows, and any other centre stands for the candidate that is nearest to it.
     """
 
-    def __init__(
-        self, distances: Distances, weights: np.ndarray, pool: np.ndarray, plan: Plan, out_of_time: Callable[[], bool]
-    ) -> None:
-        self.k, self.pool, self._weights, self._max_iter = plan.k, pool, weights, plan.max_iter
-        self._out_of_time, self._n_even = out_of_time, 0 if plan.search is None else plan.k
-        self._matrix, self._lines = distances.lines(pool, plan.n_threads)
-        self._scan_work = scan_work(len(weights), plan.k)
-        self.n_parallel = plan.n_threads if len(pool) * self._scan_work > _WORTH_SHARING else 1
-        self._n_runners_up = count_runners_up(len(pool), plan.k)
+    def __init__(self, solver: Solver, distances: Distances, weights: np.ndarray, pool: np.ndarray) -> None:
+        self.k = k = solver.plan.k
+        self.pool = pool
+        self._solver = solver
+        self._weights = weights
+        self._matrix, self._lines = distances.lines(pool, solver.plan.n_threads)
+        self._scan_work = scan_work(len(weights), k)
+        self.n_parallel = solver.plan.n_threads if len(pool) * self._scan_work > _MIN_PARALLEL_WORK else 1
+        self._n_runners_up = 20 + 2 * k + len(pool) // 20  # of a solution's best swaps, which its children try
         self._landmarks = pool[scattered_rows(len(pool), _LANDMARKS)]
-        self.guides: list[MedoidSolution] = []  # founders count as their children, which makes them cheap
-        self.best: MedoidSolution | None = None  # what Ctrl-C leaves
+        self.first_parents: list[MedoidSolution] = []  # fresh solutions count as their children, and so are cheap
 
     def _coordinates(self, lines: np.ndarray) -> np.ndarray:
         return self._matrix[lines[:, None], self._landmarks]
@@ -87,29 +80,30 @@ class MedoidModel:
         return self.pool[self._lines.searchsorted(lines)]
 
     def problem(self) -> Problem:
-        def cost(member: np.ndarray) -> float:
-            return assigned(self._matrix, self._lines_at(member.reshape(self.k, -1)), self._weights, self.k)[1]
+        def cost(centres: np.ndarray) -> float:
+            return assigned(self._matrix, self._lines_at(centres), self._weights, self.k)[1]
 
-        box = data_range(self._all_coordinates, self.k)
-        return Problem(lambda population: np.array(one_by_one(cost, population, self._out_of_time)), box)
+        return problem_of(cost, self._all_coordinates, self.k, self._solver.out_of_time)
 
     def initialise(self, rng: np.random.Generator) -> MedoidSolution:
-        return self.descend(rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng, self.guides)
+        return self.descend(
+            rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng, self.first_parents
+        )
 
     def refine(self, centres: np.ndarray) -> MedoidSolution:
         return self.descend(self._rows_of(self._lines_at(centres)), np.random.default_rng(0))
 
     def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> MedoidSolution:
-        """Pool the parents' medoids, and drop those that are missed least."""
+        """Pool the parents' medoids, and drop those whose removal costs least."""
         assert isinstance(mother, MedoidSolution)
         assert isinstance(father, MedoidSolution)
-        rows = _shaken(distinct(mother.rows, father.rows), mother, int(rng.integers(2)), rng)
+        rows = _perturbed(distinct(mother.rows, father.rows), mother, int(rng.integers(2)), rng)
         return self.descend(rows, rng, [mother, father])
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> MedoidSolution:
         assert isinstance(parent, MedoidSolution)
         count = 1 + int(rng.random() ** 2 * (2 + self.k / 3))
-        return self.descend(_shaken(parent.rows, parent, count, rng), rng, [parent])
+        return self.descend(_perturbed(parent.rows, parent, count, rng), rng, [parent])
 
     def descend(
         self, rows: np.ndarray, rng: np.random.Generator, parents: Sequence[MedoidSolution] = ()
@@ -119,39 +113,53 @@ class MedoidModel:
         A child tries its parents' runners-up and a few other candidates, and the rest only if it then beats them.
         """
         medoids, cost = assigned(self._matrix, self._lines_of(rows), self._weights, self.k)
-        work, n_even = 15 * CALL_WORK + len(self._weights) * (8 * (len(rows) - self.k) + 0.2 * len(rows)), self._n_even
-        order, is_promising = rng.permutation(self._lines), True
+        work = 15 * CALL_WORK + len(self._weights) * (8 * (len(rows) - self.k) + 0.2 * len(rows))
+        n_neutral = 0 if self._solver.plan.search is None else self.k
+        order = rng.permutation(self._lines)
+        swaps = None
         if parents and 3 * self._n_runners_up < 2 * len(order):
             few = distinct(order[: self._n_runners_up // 3], *(parent.runners_up for parent in parents))
-            swaps = self._swap(medoids, cost, rng.permutation(few), n_even)
-            is_promising, n_even = swaps.cost < min(parent.cost for parent in parents), 0
-            cost, work = swaps.cost, work + swaps.work
-        if is_promising:
-            swaps = self._swap(medoids, cost, order, n_even)
-            cost, work = swaps.cost, work + swaps.work
+            swaps = self._swap(medoids, cost, work, rng.permutation(few), n_neutral)
+        if swaps is None:
+            swaps = self._swap(medoids, cost, work, order, n_neutral)
+        elif swaps.cost < min(parent.cost for parent in parents):
+            swaps = self._swap(medoids, swaps.cost, swaps.work, order, n_neutral=0)
 
-        lines, reaches = medoids.lines[: self.k], medoids.near[FIRST, self.pool].astype(np.float64)
-        strays = self.pool[draw_indices(self._weights[self.pool], reaches, 16 + self.k, rng)]
-        own = {"rows": self._rows_of(lines), "runners_up": swaps.runners_up}
-        solution = MedoidSolution(self._coordinates(lines), cost, work, swaps.n_rounds, strays, **own)
-        if self.best is None or cost < self.best.cost:
-            self.best = solution
+        lines = medoids.lines[: self.k]
+        distances = medoids.near[FIRST, self.pool].astype(np.float64)
+        solution = MedoidSolution(
+            centres=self._coordinates(lines),
+            cost=swaps.cost,
+            work=swaps.work,
+            n_iter=swaps.n_rounds,
+            candidates=self.pool[draw_indices(self._weights[self.pool], distances, 16 + self.k, rng)],
+            rows=self._rows_of(lines),
+            runners_up=swaps.runners_up,
+        )
+        self._solver.note(solution)
         return solution
 
-    def _swap(self, medoids: Medoids, cost: float, order: np.ndarray, n_even: int) -> _Swaps:
-        size, changes, scores = len(order), np.empty(self.k), np.zeros(len(order))
-        turn, last_swap, n_swaps, limit = 0, -1, 0, self._max_iter * size
-        while turn < min(limit, last_swap + size + 1) and cost > 0 and not self._out_of_time():
-            stop = min(turn + 1 + int(_WORK_IN_A_CALL / self._scan_work), limit)
-            turns = turn, stop, last_swap, 0 if turn else n_even
-            cost, last_swap, count = swap_eagerly(self._matrix, medoids, order, *turns, changes, scores)
-            turn, n_swaps = min(stop, last_swap + size + 1), n_swaps + count
-        work = turn * self._scan_work + 8 * len(self._weights) * n_swaps
-        is_close = scores <= np.partition(scores, count := min(self._n_runners_up, size - 1))[count]
-        return _Swaps(cost, work, -(-turn // size), order[is_close][: 2 * count])
+    def _swap(self, medoids: Medoids, cost: float, work: float, order: np.ndarray, n_neutral: int) -> _Swaps:
+        """Swap among the lines in `order`, in calls that are short enough for Ctrl-C and time limits."""
+        size = len(order)
+        changes = np.empty(self.k)
+        scores = np.zeros(size)
+        turn = 0
+        last_swap = -1
+        limit = self._solver.plan.max_iter * size
+        while turn < min(limit, last_swap + size + 1) and cost > 0 and not self._solver.out_of_time():
+            stop = min(turn + 1 + int(_WORK_PER_CALL / self._scan_work), limit)
+            cost, last_swap, n_swaps = swap_eagerly(
+                self._matrix, medoids, order, turn, stop, last_swap, 0 if turn else n_neutral, changes, scores
+            )
+            turn = min(stop, last_swap + size + 1)
+            work += 8 * len(self._weights) * n_swaps
+        count = min(self._n_runners_up, size - 1)
+        runners_up = order[scores <= np.partition(scores, count)[count]][: 2 * count]
+        return _Swaps(cost=cost, work=work + turn * self._scan_work, n_rounds=-(-turn // size), runners_up=runners_up)
 
 
-def _shaken(rows: np.ndarray, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
+def _perturbed(rows: np.ndarray, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:
     """Replace some of the rows with rows that the parent fits poorly."""
     assert parent.candidates is not None
     count = min(count, len(rows))

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from covey.centres.estimator import CentreClusterer
+from covey.centres.estimator import CentreClusterer, negated_cost
 from covey.centres.plan import Fit, Init, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer, are_within, is_array, is_count, is_positive, require
 from covey.core.mixed_columns import Columns, MixedTable, check_columns, encode, find_categorical, split_columns
 from covey.kprototypes.model import fit_prototypes
-from covey.kprototypes.source import MixedSource
+from covey.kprototypes.source import MixedRun, MixedSource
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
 
@@ -31,7 +31,8 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
         columns = split_columns(X, None if reset else self.columns_)
         if not reset:
             if len(columns.cells) != self.n_features_in_:
-                name, d = type(self).__name__, self.n_features_in_
+                name = type(self).__name__
+                d = self.n_features_in_
                 raise ValueError(f"X has {len(columns.cells)} features, but {name} is expecting {d} features as input.")
             return encode(columns, self.is_categorical_, self.categories_)[0]
         is_categorical = self._find_categorical(columns)
@@ -68,7 +69,8 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
 
     def _keep(self, fit: Fit) -> None:
         super()._keep(fit)
-        self.encoded_centers_, self.cost_ = fit.centres, self.inertia_
+        self.encoded_centers_ = fit.centres
+        self.cost_ = self.inertia_
         n_numbers = self.n_features_in_ - len(self.categories_)
         centres = np.empty(fit.centres.shape, object)
         centres[:, ~self.is_categorical_] = fit.centres[:, :n_numbers]
@@ -82,7 +84,8 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
             self.cluster_centers_ = centres if (abs(plain) >= 2**53).any() and plain.dtype.kind == "f" else plain
 
     def _check_state(self) -> None:
-        d, centres = self.n_features_in_, self.encoded_centers_
+        d = self.n_features_in_
+        centres = self.encoded_centers_
         require("n_clusters_", is_count(self.n_clusters_))
         require("encoded_centers_", is_array(centres, "f", self.n_clusters_, d))
         require("gamma_", is_positive(self.gamma_, or_zero=True))
@@ -100,22 +103,16 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest prototype. A new category differs from all of them alike."""
-        return self._source(X).open(self.encoded_centers_).labels
+        return MixedRun(self._source(X), self.encoded_centers_).labels
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's cost at each prototype."""
         source = self._source(X)
-        return np.column_stack([source.open(centre[None]).distances for centre in self.encoded_centers_])
+        return np.column_stack([MixedRun(source, centre[None]).distances for centre in self.encoded_centers_])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        costs = self._source(X).open(self.encoded_centers_).distances
-        weights = check.check_weights(sample_weight, len(costs))
-        return -float(costs.sum() if weights is None else (costs * weights).sum())
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.encoded_centers_)
+        return negated_cost(MixedRun(self._source(X), self.encoded_centers_).distances, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,10 +124,10 @@ def _deviation(column: np.ndarray, weights: np.ndarray | None) -> float:
     known = ~np.isnan(column) if weights is None else ~np.isnan(column) & (weights > 0)
     if not len(column := column[known]):
         return 0.0
-    shares = np.full(len(column), 1 / len(column)) if weights is None else weights[known] / weights[known].sum()
+    fractions = np.full(len(column), 1 / len(column)) if weights is None else weights[known] / weights[known].sum()
     column -= column[0]  # a constant gives exactly 0
-    column -= np.einsum("i,i->", shares, column)
-    return float(np.einsum("i,i,i->", shares, column, column) ** 0.5)
+    column -= np.einsum("i,i->", fractions, column)
+    return float(np.einsum("i,i,i->", fractions, column, column) ** 0.5)
 
 
 class KPrototypes(_PrototypeClusterer):

@@ -14,7 +14,7 @@ from covey.jit.machine import lowest_bit
 
 LANES = 64
 MISSING = 0  # the code of a missing cell, which no centre has
-_MOST_EXACT = 256  # of more clusters, one that loses its partner waits its turn: all looking again would be cubic
+_MAX_EXACT = 256  # above this many clusters, one that loses its partner finds the next lazily, to avoid cubic time
 _ROUNDING = 1e-9  # what adding and removing rows may leave of a cluster's weight
 
 
@@ -55,10 +55,13 @@ def assign_rows(
     rows: MixedRows, centres: np.ndarray, modes: np.ndarray, start: int, stop: int, labels: np.ndarray, out: np.ndarray
 ) -> None:
     """Find each row's nearest centre, the lowest of equals, and its distance. `modes` has the centres' codes."""
-    d, m = rows.numbers.shape[1], rows.codes.shape[1]
+    d = rows.numbers.shape[1]
+    m = rows.codes.shape[1]
     zeros = simd.load(rows.n_known, (0, 0), LANES) & 0
     for first in range(start, stop, LANES):
-        tile, nearest, most = first // LANES, zeros, zeros
+        tile = first // LANES
+        nearest = zeros
+        most = zeros
         known = simd.convert(simd.load(rows.n_known, (tile, 0), LANES), np.float64)
         least = simd.splat(np.inf, np.float64, LANES)
         for j in range(len(centres)):
@@ -84,9 +87,11 @@ def assign_rows(
 @kernel
 def copy_rows(rows: MixedRows, indices: np.ndarray, out: np.ndarray) -> bool:
     """Lay these rows out like centres, with NaN where missing, and return whether any cell is."""
-    d, has_gaps = rows.numbers.shape[1], False
+    d = rows.numbers.shape[1]
+    has_gaps = False
     for i in range(len(indices)):
-        tile, lane = indices[i] // LANES, indices[i] % LANES
+        tile = indices[i] // LANES
+        lane = indices[i] % LANES
         for f in range(out.shape[1]):
             value = rows.numbers[tile, f, lane] if f < d else rows.codes[tile, f - d, lane]
             out[i, f] = np.nan if f >= d and value == MISSING else value
@@ -97,9 +102,13 @@ def copy_rows(rows: MixedRows, indices: np.ndarray, out: np.ndarray) -> bool:
 @helper
 def _retally(rows: MixedRows, labels: np.ndarray, tallied: np.ndarray, tallies: Tallies) -> int:
     """Move the rows whose label has changed, and count them."""
-    n, k, n_moved = len(rows.weights), len(tallies.sizes), 0
+    n = len(rows.weights)
+    k = len(tallies.sizes)
+    n_moved = 0
     for first in range(0, n, LANES):
-        tile, now, before = first // LANES, simd.load(labels, first, LANES), simd.load(tallied, first, LANES)
+        tile = first // LANES
+        now = simd.load(labels, first, LANES)
+        before = simd.load(tallied, first, LANES)
         changed = ~((now <= before) & (before <= now))
         while changed:
             lane = lowest_bit(changed)
@@ -107,7 +116,9 @@ def _retally(rows: MixedRows, labels: np.ndarray, tallied: np.ndarray, tallies: 
             if first + lane >= n:
                 break
             row = first + lane
-            weight, new, old = rows.weights[row], np.uintp(labels[row]), np.uintp(tallied[row])
+            weight = rows.weights[row]
+            new = np.uintp(labels[row])
+            old = np.uintp(tallied[row])
             at = np.uintp(lane)  # Numba checks a signed index for a negative value each time
             for f in range(rows.codes.shape[1]):
                 tallies.counts[new, np.uintp(rows.offsets[f] + rows.codes[tile, f, at])] += weight
@@ -137,7 +148,9 @@ def _recentre(rows: MixedRows, tallies: Tallies, j: int, centres: np.ndarray, mo
 
     A tie keeps the mode, and a column that none of the cluster's rows has keeps its value.
     """
-    d, shift, rounding = rows.numbers.shape[1], 0.0, _ROUNDING * tallies.sizes[j]
+    d = rows.numbers.shape[1]
+    shift = 0.0
+    rounding = _ROUNDING * tallies.sizes[j]
     for f in range(d):
         if tallies.known[j, f] > rounding:
             mean = tallies.sums[j, f] / tallies.known[j, f]
@@ -149,7 +162,8 @@ def _recentre(rows: MixedRows, tallies: Tallies, j: int, centres: np.ndarray, mo
             continue
         for at in range(rows.offsets[f] + MISSING + 1, rows.offsets[f + 1]):
             if tallies.counts[j, at] > most:
-                most, shift = tallies.counts[j, at] + rounding, np.inf
+                most = tallies.counts[j, at] + rounding
+                shift = np.inf
                 centres[j, d + f] = modes[j, f] = at - rows.offsets[f]
     return shift
 
@@ -165,7 +179,9 @@ def update_centres(
     move: bool,
 ) -> tuple[int, int, float]:
     """Bring the tallies up to date and, if `move`, the centres. Return the rows moved, empty clusters and shift."""
-    n_moved, n_empty, shift = _retally(rows, labels, tallied, tallies), 0, 0.0
+    n_moved = _retally(rows, labels, tallied, tallies)
+    n_empty = 0
+    shift = 0.0
     for j in range(len(centres)):
         if tallies.n_rows[j] == 0:
             n_empty += 1
@@ -182,12 +198,15 @@ def _merge_cost(rows: MixedRows, tallies: Tallies, centres: np.ndarray, modes: n
         return -1.0
     mismatches = squares = 0.0
     for f in range(modes.shape[1]):
-        of_a, of_b = np.uintp(rows.offsets[f] + modes[a, f]), np.uintp(rows.offsets[f] + modes[b, f])
+        of_a = np.uintp(rows.offsets[f] + modes[a, f])
+        of_b = np.uintp(rows.offsets[f] + modes[b, f])
         mismatches += min(
             tallies.counts[a, of_a] - tallies.counts[a, of_b], tallies.counts[b, of_b] - tallies.counts[b, of_a]
         )
     for f in range(rows.numbers.shape[1]):
-        left, right, gap = tallies.known[a, f], tallies.known[b, f], centres[a, f] - centres[b, f]
+        left = tallies.known[a, f]
+        right = tallies.known[b, f]
+        gap = centres[a, f] - centres[b, f]
         if left > 0 and right > 0:
             squares += left / (left + right) * right * gap * gap
     return squares + rows.gamma * mismatches
@@ -204,7 +223,7 @@ def merge_clusters(
     partners: np.ndarray,
     alive: np.ndarray,
 ) -> None:
-    """Merge the cheapest pairs in place. A cluster looks for a partner when it first has the least rise, from -inf."""
+    """Merge the cheapest pairs in place. `rises` start at -inf, and a cluster finds its partner when its is least."""
     while n_merges:
         a = 0
         for j in range(len(centres)):
@@ -217,7 +236,8 @@ def merge_clusters(
                 if alive[j] and j != a:
                     rise = _merge_cost(rows, tallies, centres, modes, a, j)
                     if partners[a] < 0 or rise < rises[a]:
-                        rises[a], partners[a] = min(1e308, rise), j
+                        rises[a] = min(1e308, rise)
+                        partners[a] = j
             continue
         for at in range(tallies.counts.shape[1]):
             tallies.counts[a, at] += tallies.counts[b, at]
@@ -227,10 +247,11 @@ def merge_clusters(
         tallies.sizes[a] += tallies.sizes[b]
         tallies.n_rows[a] += tallies.n_rows[b]
         _recentre(rows, tallies, a, centres, modes)
-        alive[b], rises[b] = False, np.inf
+        alive[b] = False
+        rises[b] = np.inf
         for j in range(len(centres)):
             if alive[j] and (partners[j] == a or partners[j] == b):
                 partners[j] = -1
-                if len(centres) > _MOST_EXACT and j != a and tallies.n_rows[j]:
+                if len(centres) > _MAX_EXACT and j != a and tallies.n_rows[j]:
                     rises[j] = min(1e308, _merge_cost(rows, tallies, centres, modes, a, j))
         n_merges -= 1

@@ -11,11 +11,10 @@ import numpy as np
 
 from covey.core.mixed_columns import MixedTable
 from covey.core.rows import check_points
-from covey.core.sampling import draw_indices, scattered_rows
+from covey.core.sampling import scattered_rows
 from covey.jit.deadline import check_deadline
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import CALL_WORK, map_ranges
-from covey.kprototypes.breeding_kernels import Bench
 from covey.kprototypes.kernels import (
     LANES,
     MISSING,
@@ -28,35 +27,40 @@ from covey.kprototypes.kernels import (
 )
 from covey.lloyd.protocol import Steps
 
-_MOST_COUNTS = 2**29  # 4 GB
+_MAX_COUNTS = 2**29  # 4 GB
 
 
 def _tiled(columns: Sequence[np.ndarray], n: int, dtype: Any) -> np.ndarray:
     whole, rest = divmod(n, LANES)
     tiles = aligned_zeros(whole + 1, len(columns) * LANES, dtype).reshape(whole + 1, len(columns), LANES)
     for f, column in enumerate(columns):
-        tiles[:whole, f], tiles[whole, f, :rest] = column[: n - rest].reshape(whole, LANES), column[n - rest :]
+        tiles[:whole, f] = column[: n - rest].reshape(whole, LANES)
+        tiles[whole, f, :rest] = column[n - rest :]
     return tiles
 
 
 class MixedSource:
-    """See `Source`. Weights are above zero, and no run has more than `most_centres`."""
+    """Tiled rows. Weights are above zero, and no run has more than `max_centres`."""
 
     def __init__(
-        self, table: MixedTable, weights: np.ndarray | None, gamma: float, most_centres: int, n_threads: int
+        self, table: MixedTable, weights: np.ndarray | None, gamma: float, max_centres: int, n_threads: int
     ) -> None:
-        self.table, self.shape, self.n_threads = table, table.shape, n_threads
-        n, largest = table.shape[0], max(most_centres, len(table.codes), *table.n_levels) + 1
+        self.table = table
+        self.shape = table.shape
+        self.n_threads = n_threads
+        n = table.shape[0]
+        largest = max(max_centres, len(table.codes), *table.n_levels) + 1
         dtype = np.int8 if largest < 2**7 else np.int16 if largest < 2**15 else np.int32
         codes = _tiled(table.codes, n, dtype)
         n_known = (codes != MISSING).sum(axis=1, dtype=dtype)
         offsets = np.cumsum([0, *(count + 1 for count in table.n_levels)])
+        numbers = _tiled(table.numbers, n, np.float64)
         weights = np.ones(n) if weights is None else weights.copy()
-        self.rows = MixedRows(_tiled(table.numbers, n, np.float64), codes, n_known, weights, offsets, float(gamma))
+        self.rows = MixedRows(numbers, codes, n_known=n_known, weights=weights, offsets=offsets, gamma=float(gamma))
 
     @cached_property
     def middle(self) -> np.ndarray:
-        """The centre of all rows. It stands in for the missing cells of a row that becomes a centre."""
+        """The centre of all rows. It fills the missing cells of a row that becomes a centre."""
         run = MixedRun(self, np.array([[0.0] * len(self.table.numbers) + [1.0] * len(self.table.codes)]))
         run.step(1, 0.0)
         return run.centres[0]
@@ -70,7 +74,8 @@ class MixedSource:
         return float(np.square(ranges).mean() / 2) if ranges else 0.0
 
     def pass_work(self, k: int) -> float:
-        d, m = len(self.table.numbers), len(self.table.codes)
+        d = len(self.table.numbers)
+        m = len(self.table.codes)
         return self.shape[0] * (
             0.3 + 0.3 * d + k * (0.01 * (m + 3) * self.rows.codes.itemsize + 0.1 * d + 0.2 * (d > 0))
         )
@@ -81,22 +86,15 @@ class MixedSource:
         return 5 + 1.2 * len(self.table.codes) + 2 * len(self.table.numbers)
 
     def new_tallies(self, k: int) -> Tallies:
-        d, n_codes = len(self.table.numbers), int(self.rows.offsets[-1])
-        if k * n_codes > _MOST_COUNTS:
+        d = len(self.table.numbers)
+        n_codes = int(self.rows.offsets[-1])
+        if k * n_codes > _MAX_COUNTS:
             raise ValueError(
                 f"Counting {n_codes:,} categories in {k:,} clusters needs {k * n_codes * 8e-9:.0f} GB. "
                 "Drop the columns that are identifiers or free text."
             )
-        return Tallies(np.zeros((k, n_codes)), np.zeros((k, d)), np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64))
-
-    def new_bench(self, room: int) -> Bench:
-        rows, (n, d) = self.rows, self.shape
-        is_whole = (rows.n_known.ravel()[:n] == len(self.table.codes)).all() and not np.isnan(rows.numbers).any()
-        labels, distances = np.empty((2, rows.n_known.size), rows.codes.dtype), np.zeros((2, rows.n_known.size))
-        centres = np.empty((room, d)), np.empty((room, len(self.table.codes)), rows.codes.dtype)
-        for_merging = np.empty(room), np.empty(room, np.intp), np.empty(room, bool)
-        given = np.zeros(d) if is_whole else self.middle, np.zeros(1, np.uint64)
-        return Bench(*given, *labels, *distances, *centres, self.new_tallies(room), *for_merging)  # type: ignore[call-arg]
+        sums, known = np.zeros((2, k, d))
+        return Tallies(np.zeros((k, n_codes)), sums=sums, known=known, sizes=np.zeros(k), n_rows=np.zeros(k, np.int64))
 
     def filled(self, centres: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(centres), self.middle, centres)
@@ -106,27 +104,22 @@ class MixedSource:
         centres = np.empty((len(indices), self.shape[1]))
         return self.filled(centres) if copy_rows(self.rows, indices, centres) else centres
 
-    def open(self, centres: np.ndarray) -> "MixedRun":
-        return MixedRun(self, centres)
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.fetch(draw_indices(self.rows.weights, np.ones(self.shape[0]), count, rng))
-
-    def true_cost(self, cost: float) -> float:
-        return cost
-
 
 class MixedRun:
     """See `Run`. A pass over bytes costs less than keeping bounds would, so only the tallies are incremental."""
 
     def __init__(self, source: MixedSource, centres: np.ndarray) -> None:
         check_points(centres, source.shape[1])
-        self._source, self._rows, self.centres = source, source.rows, np.array(centres, np.float64, order="C")
+        self._source = source
+        self._rows = source.rows
+        self.centres = np.array(centres, np.float64, order="C")
         self._modes = self.centres[:, len(source.table.numbers) :].astype(source.rows.codes.dtype)
         n_padded = source.rows.n_known.size
-        self._labels, self._distances = np.empty(n_padded, self._modes.dtype), np.empty(n_padded)
+        self._labels = np.empty(n_padded, self._modes.dtype)
+        self._distances = np.empty(n_padded)
         self._tallied = np.full(n_padded, len(centres), self._modes.dtype)
-        self._pass_work, self._labelled = source.pass_work(len(centres)), False
+        self._pass_work = source.pass_work(len(centres))
+        self._labelled = False
         self.work = 2.0 * CALL_WORK
 
     @cached_property
@@ -155,7 +148,8 @@ class MixedRun:
         if not self._labelled:
             n = self._source.shape[0]
             map_ranges(assign, n, self._pass_work / n, self._source.n_threads)
-            self._labelled, self.work = True, self.work + CALL_WORK + self._pass_work
+            self._labelled = True
+            self.work = self.work + CALL_WORK + self._pass_work
 
     def _update(self, move: bool) -> tuple[int, int, float]:
         self._label()
@@ -172,15 +166,8 @@ class MixedRun:
     def relabel(self) -> int:
         return self._update(move=False)[1]
 
-    def move_rows(self) -> int:
-        return 0
-
     def measure(self) -> float:
         return float(np.einsum("i,i->", self.distances, self._rows.weights))
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        self.work += 4 * CALL_WORK + 0.4 * len(self._labels)
-        return self._source.fetch(draw_indices(self._rows.weights, self.distances, count, rng))
 
     def farthest(self, count: int) -> np.ndarray:
         distances = self.distances
@@ -191,7 +178,8 @@ class MixedRun:
         return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[:count]]
 
     def relocate(self, clusters: np.ndarray, centres: np.ndarray) -> None:
-        self.centres[clusters], self._modes[clusters] = centres, centres[:, self._rows.numbers.shape[1] :]
+        self.centres[clusters] = centres
+        self._modes[clusters] = centres[:, self._rows.numbers.shape[1] :]
         for tally in self._tallies:
             tally[clusters] = 0
         self._labelled = False
@@ -199,7 +187,9 @@ class MixedRun:
     def merged(self, k: int) -> np.ndarray:
         """Merge the cheapest pairs of clusters until `k` remain, and return their centres. That ends the run."""
         m = len(self.centres)
-        rises, partners, alive = np.full(m, -np.inf), np.full(m, -1), np.ones(m, bool)
+        rises = np.full(m, -np.inf)
+        partners = np.full(m, -1)
+        alive = np.ones(m, bool)
         at_once = 1 + 10_000_000 // (m * self._source.shape[1])  # Ctrl-C waits for a call
         for left in range(m - k, 0, -at_once):
             check_deadline()

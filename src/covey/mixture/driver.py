@@ -1,158 +1,248 @@
-"""A Gaussian mixture from start to finish: its precision, its floors, and the search among its climbs."""
+"""A Gaussian mixture on the shared driver: its start, the search among EM runs, and the choice of k by BIC."""
 
 import math
 from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from covey.centres.driver import weighted_rows
+from covey.centres.driver import Solver, Workload, drive, starting_centres
 from covey.centres.plan import Plan
-from covey.centres.time_limit import Workload, affordable_sample, with_reserve
+from covey.centres.rows import weighted_rows
 from covey.core.rows import largest_magnitude
 from covey.jit.deadline import attempt
-from covey.mixture.bic import criteria_by_k
-from covey.mixture.em import RANGES, Climb, SingularCovariance, work_per_row
-from covey.mixture.m_step_kernels import Mixture
-from covey.mixture.model import FLOOR, MixtureModel, Summit, column_scales
+from covey.kmeans.driver import fit_kmeans
+from covey.lloyd.memory import MemorySource
+from covey.mixture.em import RANGES, EMRun, SingularCovariance, posterior_of, work_per_row
+from covey.mixture.kernels import Mixture
+from covey.mixture.model import AUTO_REG_COVAR, MixtureData, MixtureModel, MixtureSolution, column_scales
 from covey.mixture.parameters import check_size, n_parameters
-from covey.mixture.posterior import judge_rows
-from covey.mixture.starts import Settings, starting_mixture
+from covey.search.memetic import MemeticSearch
+from covey.search.model import Solution
 
-_SEARCH_CLIMBS, _MOST_SEARCH_WORK = 4, 2e8
+_SEARCH_RUNS = 4
+_MAX_SEARCH_WORK = 2e8
 _FIRST_PASSES = 40  # for a start and some steps from it
-_USUAL_MOST = 10  # components, to reckon with before their number is chosen
-_ROUGH_TOLERANCE = 1e-3  # enough to tell climbs apart, in a third of the steps
-_FIRM_FLOOR = 1.5  # of a column's variance: the two values of a flag then lie under two deviations apart
+_ROUGH_TOLERANCE = 1e-3  # enough to tell EM runs apart, in a third of the steps
+_TYPICAL_K = 10  # to estimate work with, before the number of components is chosen
+_MAX_CHOSEN_K = 200
+_PATIENCE = 5  # values of k without a lower BIC
+_ROWS_FOR_BIC = 20_000
+_SHARE_FOR_BIC = 0.7  # of a time limit
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a `Plan` does not say. The plan's `init` is `init_params`, and its `max_evaluations` counts the EM runs."""
+
+    covariance_type: str
+    reg_covar: float | str
+    chooses_k: bool = False
+    ks: list[int] | None = None  # to choose from
+    weights: np.ndarray | None = None  # these three replace their part of the start
+    means: np.ndarray | None = None
+    factors: np.ndarray | None = None
+    earlier: float = -math.inf  # the mean log likelihood that a warm start continues from
 
 
 class MixtureFit(NamedTuple):
-    climb: Climb
+    run: EMRun
     labels: np.ndarray
-    criteria: dict[int, float]  # the BIC of each number of components that was tried
-    was_interrupted: bool
+    bics: dict[int, float]  # of each number of components that was tried
 
 
-class _Found(NamedTuple):
-    climb: Climb
-    floors: np.ndarray
-    criteria: dict[int, float]
-    was_interrupted: bool = False
+def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: Settings) -> MixtureFit:
+    data = _checked_data(X, weights, plan.k, settings)
+
+    def fit(may_sample: bool) -> MixtureFit:
+        solver = MixtureSolver(data, plan, settings, may_sample)
+
+        def result(best: Solution) -> MixtureFit:
+            run = cast(MixtureSolution, best).run
+            posterior = posterior_of(X, run.mixture, data.covariance_type, plan.n_threads, with_responsibilities=False)
+            return MixtureFit(run=run, labels=posterior.labels, bics=solver.bics)
+
+        return drive(solver, result)
+
+    if plan.time_limit is not None and settings.means is None:
+        with suppress(SingularCovariance):  # with reg_covar=0, all rows may serve where a sample does not
+            return fit(may_sample=True)
+    return fit(may_sample=False)
 
 
-def _best_summit(model: MixtureModel, settings: Settings, n_rows: float) -> Summit:
-    plan, budget = model.plan, model.plan.budget(math.inf)
-    is_plain = plan.search is None or plan.k == 1 or plan.max_iter == 0
-    is_brief = not is_plain and plan.max_evaluations is None and plan.time_limit is None
-    if is_brief:
-        model.tol = max(plan.tol, _ROUGH_TOLERANCE)
-
-    def should_stop(n_iter: int) -> bool:
-        if plan.progress is not None:
-            plan.progress(
-                min(max(budget.share_spent, n_iter / plan.max_iter * (model.best is None)), 1), budget.best_cost
-            )
-        return budget.out_of_time()
-
-    def restart() -> Summit:
-        summit = model.climb_from(starting_mixture(model, settings), settings.earlier)
-        budget.spend(summit.work, 1, summit.cost)
-        return summit
-
-    model.should_stop = should_stop
-    first = restart()
-    if _firmer_floors(model, settings, first.climb.mixture) is not None:
-        return first  # the fit begins again
-    if is_plain:
-        while budget.evaluations < (plan.max_evaluations or 1) and settings.means is None and not budget.exhausted:
-            attempt(restart, budget.out_of_time)
-    else:
-        assert plan.search is not None
-        if is_brief:
-            budget.work_limit = plan.effort * min(_SEARCH_CLIMBS * first.work, _MOST_SEARCH_WORK)
-        with suppress(SingularCovariance):  # with reg_covar=0, a stray climb must not cost the good ones
-            plan.search.run(model, budget, plan.rng, [first])
-    assert model.best is not None
-    # Unless more climbs were asked for, a gain that one component's parameters would make by chance is no gain.
-    chance = n_parameters(1, model.X.shape[1], model.covariance_type) / n_rows * (plan.max_evaluations is None)
-    return model.best if model.best.cost < first.cost - chance else first
-
-
-def fit_mixture(
-    X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: Settings, ks: list[int] | None, choose_k: bool
-) -> MixtureFit:
-    """Fit `plan.k` components, or with `choose_k` the number with the least BIC."""
-    all_rows, magnitude = X, largest_magnitude(X)
-    X, weights = weighted_rows(X, weights, plan.k, "n_components")
-    check_size(plan.k, X.shape[1], settings.covariance_type)
+def _checked_data(X: np.ndarray, weights: np.ndarray | None, k: int, settings: Settings) -> MixtureData:
+    """The rows in a precision that holds their squares."""
+    magnitude = largest_magnitude(X)
+    X, weights = weighted_rows(X, weights, k, "n_components")
+    check_size(k, X.shape[1], settings.covariance_type)
     if magnitude > RANGES[8][1]:
         raise ValueError(f"Input X contains {magnitude:.3g} in magnitude. Covariances overflow above 1e140.")
     scales = column_scales(X)
     if scales.min() < RANGES[8][0]:
         raise ValueError(f"Column {scales.argmin()} of X varies by under 1e-140, so its variance vanishes. Rescale it.")
-    floors = FLOOR * scales**2 if isinstance(settings.reg_covar, str) else np.full(len(scales), settings.reg_covar)
-    least_scale, largest_value = RANGES[4]
-    if scales.min() < least_scale or magnitude > largest_value or 0 < floors.min() < FLOOR * least_scale**2:
+    is_relative = isinstance(settings.reg_covar, str)
+    reg_covar = AUTO_REG_COVAR * scales**2 if is_relative else np.full(len(scales), settings.reg_covar)
+    min_scale, max_value = RANGES[4]
+    if scales.min() < min_scale or magnitude > max_value or 0 < reg_covar.min() < AUTO_REG_COVAR * min_scale**2:
         X = X.astype(np.float64, copy=False)
-    n_rows, weights = max(float(weights.sum()), len(X)), weights / weights.max()
-
-    one_pass = work_per_row(X, (ks or [_USUAL_MOST])[-1] if choose_k else plan.k, settings.covariance_type)
-    plan = with_reserve(plan, 2 * len(X) * one_pass)  # a step takes two
-    workload = Workload(len(X), len(X) * one_pass, lambda size: _FIRST_PASSES * size * one_pass)
-    sample = None if settings.means is not None else affordable_sample(workload, weights, plan)
-
-    found = None
-    if sample is not None:
-        weights_of_sample = sample.weights / sample.weights.max()
-        on_sample = replace(sample.plan, init=plan.init)
-        model = MixtureModel(X[sample.rows], weights_of_sample, settings.covariance_type, scales, floors, on_sample)
-        with suppress(SingularCovariance):  # with reg_covar=0, all rows may serve where so few do not
-            found = _search(model, settings, ks, choose_k, n_rows * len(sample.rows) / len(X))
-    if found is None:
-        model = MixtureModel(X, weights, settings.covariance_type, scales, floors, plan)
-        found = _search(model, settings, ks, choose_k, n_rows)
-    elif not (found.was_interrupted or plan.out_of_time()):
-        plan = replace(plan, k=len(found.climb.mixture.weights))
-        found = _continued(MixtureModel(X, weights, settings.covariance_type, scales, found.floors, plan), found)
-    verdicts = judge_rows(all_rows, found.climb.mixture, settings.covariance_type, plan.n_threads, with_shares=False)
-    return MixtureFit(found.climb, verdicts.labels, found.criteria, found.was_interrupted)
+    n_rows = max(float(weights.sum()), len(X))
+    return MixtureData(X, weights / weights.max(), n_rows, settings.covariance_type, scales=scales, reg_covar=reg_covar)
 
 
-def _search(model: MixtureModel, settings: Settings, ks: list[int] | None, choose_k: bool, n_rows: float) -> _Found:
-    """Begin again for as long as the floors must rise."""
+def _subset(data: MixtureData, rows: np.ndarray, weights: np.ndarray) -> MixtureData:
+    return replace(data, X=data.X[rows], weights=weights, n_rows=data.n_rows * len(rows) / len(data.X))
+
+
+class MixtureSolver(Solver):
+    def __init__(self, data: MixtureData, plan: Plan, settings: Settings, may_sample: bool = False) -> None:
+        super().__init__(plan)
+        self.data = data
+        self.bics: dict[int, float] = {}
+        self._settings = settings
+        self._may_sample = may_sample
+
+    def workload(self) -> Workload:
+        k = (self._settings.ks or [_TYPICAL_K])[-1] if self._settings.chooses_k else self.plan.k
+        per_row = work_per_row(self.data.X, k, self.data.covariance_type)
+        first = _FIRST_PASSES * per_row if self._may_sample else 0.0
+        step = 2 * per_row * len(self.data.X)
+        return Workload(weights=self.data.weights, one_pass=step, first_solution=lambda size: size * first)
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray, plan: Plan) -> "MixtureSolver":
+        data = _subset(self.data, rows, weights / weights.max())
+        return MixtureSolver(data, replace(plan, init=self.plan.init), self._settings)
+
+    def _should_stop(self, n_iter: int) -> bool:
+        if self.plan.progress is not None:
+            share = max(self.budget.share_spent, n_iter / self.plan.max_iter * (self.best is None))
+            self.plan.progress(min(share, 1), self.budget.best_cost)
+        return self.out_of_time()
+
+    def solve(self) -> list[Solution]:
+        """Begin again for as long as `reg_covar="firm"` must rise."""
+        while True:
+            if self._settings.chooses_k:
+                self.bics = _bics(self.data, self.plan.within(_SHARE_FOR_BIC), self._settings)
+                self.plan = replace(self.plan, k=min(self.bics, key=self.bics.__getitem__))
+            model = MixtureModel(self.data, self.plan, self.note, self._should_stop)
+            best = model.converge(self._search(model))
+            if (firmer := self._firmer_reg_covar(model, best)) is None:
+                return [best]
+            self.data = replace(self.data, reg_covar=firmer)
+            self.forget()
+            self.budget = self.plan.budget()
+
+    def _firmer_reg_covar(self, model: MixtureModel, solution: MixtureSolution) -> np.ndarray | None:
+        return model.firmer_reg_covar(solution.run.mixture) if self._settings.reg_covar == "firm" else None
+
+    def _search(self, model: MixtureModel) -> MixtureSolution:
+        plan = self.plan
+        search = None if plan.k == 1 or plan.max_iter == 0 else plan.search
+        if search is not None and plan.max_evaluations is None and plan.time_limit is None:
+            model.tol = max(plan.tol, _ROUGH_TOLERANCE)
+
+        def restart() -> MixtureSolution:
+            self.evaluated(solution := model.run_from(_start(model, self._settings), self._settings.earlier))
+            return solution
+
+        first = restart()
+        if self._firmer_reg_covar(model, first) is not None:
+            return first
+        if search is not None:
+            self.limit_work(min(_SEARCH_RUNS * first.work, _MAX_SEARCH_WORK))
+            with suppress(SingularCovariance):  # with reg_covar=0, one failed run must not cost the good ones
+                search.run(model, self.budget, plan.rng, [first])
+        elif plan.max_evaluations and self._settings.means is None:
+            while not self.budget.exhausted:
+                attempt(restart, self.out_of_time)
+        # Unless more runs were asked for, a gain that one component's parameters would make by chance is no gain.
+        chance = n_parameters(1, self.data.X.shape[1], self.data.covariance_type) / self.data.n_rows
+        best = cast(MixtureSolution, self.best)
+        return best if best.cost < first.cost - chance * (plan.max_evaluations is None) else first
+
+    def finish(self, solutions: list[Solution], searched: Any) -> Solution:
+        """Continue a sample's EM run on all rows, if there is time."""
+        self.bics = searched.bics
+        if searched is self or self.out_of_time():
+            return solutions[0]
+        data = replace(self.data, reg_covar=searched.data.reg_covar)
+        model = MixtureModel(data, replace(self.plan, k=searched.plan.k), self.note, self._should_stop)
+        return model.run_from(cast(MixtureSolution, solutions[0]).run.mixture)
+
+
+def _start(model: MixtureModel, settings: Settings) -> Mixture:
+    """The start that `init_params` names, with the parts that the user gave."""
+    weights = settings.weights
+    means = settings.means
+    factors = settings.factors
+    if weights is not None and means is not None and factors is not None:
+        start = Mixture(weights=weights, means=means, covariances=np.empty_like(factors), factors=factors)
+    else:
+        start = _named_start(model) if means is None else model.around(means)._replace(means=means)
+    if weights is not None:
+        start = start._replace(weights=weights)
+    if factors is not None:
+        start = start._replace(factors=factors)
+        if model.plan.max_iter == 0:  # a step never reads the covariances
+            start.covariances[:] = factors**-2 if factors.shape[1] == 1 else np.linalg.inv(factors.mT @ factors)
+    return start
+
+
+def _named_start(model: MixtureModel) -> Mixture:
     plan = model.plan
-    criteria: dict[int, float] = {}
+    X = model.data.X
+    if plan.init == "random" or plan.k == 1:
+        labels = plan.rng.permutation(len(X)) % plan.k
+        rough = model.passes.from_labels(labels, X[:1])
+        return model.passes.from_labels(labels, rough.means)  # now about the means, and so exact
+    if plan.init == "kmeans":
+        effort = min(plan.k / 12, 1)  # a few centres are soon found
+        kmeans = Plan(k=plan.k, rng=plan.rng, search=MemeticSearch(), effort=effort, n_threads=plan.n_threads)
+        if fit := attempt(partial(fit_kmeans, X, model.data.weights, kmeans), plan.within(0.5).out_of_time):
+            return model.passes.from_labels(fit.labels, fit.centres)
+    source = MemorySource(X, model.data.weights, n_threads=plan.n_threads)
+    plan = plan if plan.has_default_init else replace(plan, init="random")
+    seeds = starting_centres(
+        plan, lambda name: source.seeds(plan.k, plan.rng)[0], partial(source.draw, plan.k, plan.rng)
+    )
+    return model.around(seeds)._replace(means=seeds.astype(np.float64))
+
+
+def _bics(data: MixtureData, plan: Plan, settings: Settings) -> dict[int, float]:
+    """The BIC (Schwarz, 1978) of each k tried. With no `ks`, k rises ever faster, and the best's neighbours follow."""
+    if len(data.X) > _ROWS_FOR_BIC:
+        rows = plan.rng.choice(len(data.X), _ROWS_FOR_BIC, replace=False)
+        data = _subset(data, rows, data.weights[rows])
+    n, d = data.X.shape
+    bics: dict[int, float] = {}
+
+    def bic(k: int) -> float:
+        check_size(k, d, data.covariance_type)
+        model = MixtureModel(data, replace(plan, k=k), lambda solution: None, lambda n_iter: plan.out_of_time())
+        penalty = n_parameters(k, d, data.covariance_type) * math.log(data.n_rows)
+        return 2 * data.n_rows * model.run_from(_named_start(model)).cost + penalty
+
+    def best_after(ks: list[int]) -> int:
+        for k in (k for k in ks if k not in bics):
+            if not bics:
+                bics[k] = bic(k)
+            elif not plan.out_of_time() and (value := attempt(partial(bic, k), plan.out_of_time)) is not None:
+                bics[k] = value
+        return min(bics, key=bics.__getitem__)
+
+    if settings.ks is not None:
+        best_after([k for k in settings.ks if k <= n])
+        return bics
+    k = 1
+    while k <= min(_MAX_CHOSEN_K, max(n // 4, 1)) and sorted([*bics, k])[-_PATIENCE:][0] <= best_after([k]):
+        k += 1 + k // 5
     while True:
-        if choose_k:
-            criteria = criteria_by_k(model, settings, ks, n_rows)
-            model = model.with_settings(model.floors, replace(plan, k=min(criteria, key=criteria.__getitem__)))
-        try:
-            climb = model.finish(_best_summit(model, settings, n_rows))
-        except KeyboardInterrupt:
-            if model.best is None:
-                raise
-            return _Found(model.best.climb, model.floors, criteria, was_interrupted=True)
-        if (firmer := _firmer_floors(model, settings, climb.mixture)) is None:
-            return _Found(climb, model.floors, criteria)
-        model = model.with_settings(firmer, plan)
-
-
-def _continued(whole: MixtureModel, found: _Found) -> _Found:
-    """Take a sample's mixture further on all rows."""
-    whole.should_stop = lambda n_iter: whole.plan.out_of_time()
-    try:
-        return found._replace(climb=whole.climb_from(found.climb.mixture).climb)
-    except KeyboardInterrupt:
-        return found._replace(was_interrupted=True)
-
-
-def _firmer_floors(model: MixtureModel, settings: Settings, mixture: Mixture) -> np.ndarray | None:
-    """Higher floors for the columns in which the mixture is flat, or None if none is to rise."""
-    if settings.reg_covar != "firm":
-        return None
-    flat, floors = model.flat_columns(mixture), model.floors.copy()
-    columns = model.X[:, flat] - model.X[0, flat].astype(np.float64)
-    squares = np.square(columns - np.average(columns, axis=0, weights=model.weights))
-    floors[flat] = np.maximum(floors[flat], _FIRM_FLOOR * np.average(squares, axis=0, weights=model.weights))
-    return floors if (floors > 2 * model.floors).any() else None
+        tried = sorted(bics)
+        best = best_after([])
+        neighbours = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
+        between = [(best + other) // 2 for other in neighbours if abs(other - best) > 1]
+        if not between or plan.out_of_time():
+            return dict(sorted(bics.items()))
+        best_after(between)

@@ -1,6 +1,7 @@
 """The GaussianMixture estimator."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,20 +9,30 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from covey.centres.estimator import MOST_CLUSTERS
+from covey.centres.driver import Interrupted
+from covey.centres.estimator import MAX_CLUSTERS
 from covey.centres.plan import Plan
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, interrupt_after_fitting, require
 from covey.core.messages import Progress, progress_bar, warn
 from covey.evaluation.choose_k import check_k_range
-from covey.mixture.checks import checked, checked_spreads, fitted_mixture, given_start
-from covey.mixture.driver import MixtureFit, fit_mixture
-from covey.mixture.e_step_kernels import Verdicts
-from covey.mixture.parameters import COVARIANCE_TYPES, draw_rows, folded, has_matrices, n_parameters
-from covey.mixture.posterior import judge_rows
-from covey.mixture.starts import REGULARISERS, STARTS, Settings
+from covey.mixture.driver import MixtureFit, Settings, fit_mixture
+from covey.mixture.em import posterior_of
+from covey.mixture.kernels import Posterior
+from covey.mixture.parameters import (
+    COVARIANCE_TYPES,
+    checked,
+    checked_covariances,
+    draw_rows,
+    fitted_mixture,
+    folded,
+    given_start,
+    has_matrices,
+    n_parameters,
+)
 from covey.search.memetic import MemeticSearch
 
+_STARTS = "kmeans", "k-means++", "random", "random_from_data"
 _WEIGHTLESS = 1e-20
 
 
@@ -37,16 +48,16 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     covariance_type : "full", "tied", "diag" or "spherical", default="full"
         A matrix for each component, one matrix for all, a variance for each feature of each, or one variance each.
     tol : float, default=1e-4
-        A climb ends when a step changes the mean log likelihood by less.
+        An EM run ends when a step changes the mean log likelihood by less.
     reg_covar : "auto", "firm" or float, default="auto"
         Added to each variance. "auto" is a millionth of each column's squared scale, so that units change nothing.
         "firm" also blurs any column on one value of which a component collapses, and fits again: flags and categories
         then cannot capture the components.
     max_iter : int, default=300
-        The most steps in each climb.
+        The most steps in each EM run.
     n_init : "auto" or int, default="auto"
-        How many climbs. After a "kmeans" start the memetic search chooses where the others begin, and "auto" is as many
-        as `effort` allows. Other starts are drawn afresh, and "auto" is 1.
+        How many EM runs. After a "kmeans" start the memetic search chooses where the others begin, and "auto" is as
+        many as `effort` allows. Other starts are drawn afresh, and "auto" is 1.
     init_params : "kmeans", "k-means++", "random" or "random_from_data", default="kmeans"
         Start from the clusters of `KMeans`, round k-means++ seeds, from a random partition, or round random rows.
     weights_init, means_init, precisions_init : array-like or None, default=None
@@ -54,15 +65,15 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     random_state : int, Generator, RandomState or None, default=None
         An integer repeats the result exactly, on any number of threads, unless there is a `time_limit`.
     warm_start : bool, default=False
-        Let each fit after the first climb on from the last.
+        Let each fit after the first continue from the last.
     verbose : int, default=0
         Show a progress bar on standard error.
     verbose_interval : int, default=10
         Accepted and ignored.
     effort : float, default=1
-        Multiplies the search's budget of work: about four rough climbs, or 0.2 s if that is less.
+        Multiplies the search's budget of work: about four rough EM runs, or 0.2 s if that is less.
     time_limit : float or None, default=None
-        Fit for up to this many seconds instead, as in `KMeans`. It also ends the climbs that `n_init` asks for.
+        Fit for up to this many seconds instead, as in `KMeans`. It also ends the EM runs that `n_init` asks for.
     k_range : (least, most), range, list of int or None, default=None
         The numbers that `n_components="auto"` tries. None rises from 1 until the BIC stops falling, to 200 at most.
     n_jobs : int or None, default=None
@@ -79,7 +90,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         Each row's likeliest component.
     converged_ : bool
     n_iter_ : int
-        Steps in the climb that gave the result.
+        Steps in the EM run that gave the result.
     lower_bound_ : float
         The mean log likelihood before the last of them. `lower_bounds_` lists it for each.
     n_components_ : int
@@ -140,7 +151,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mixture.
 
-        Ctrl-C raises KeyboardInterrupt as usual. If a climb had ended by then, the estimator is fitted with the best.
+        Ctrl-C raises KeyboardInterrupt as usual. If an EM run had ended by then, the estimator is fitted with the best.
 
         Parameters
         ----------
@@ -155,18 +166,19 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         X = check.check_rows(self, X, reset=not is_warm, accept_sparse=False)
         weights = check.check_weights(sample_weight, len(X))
         k, ks = self._check_counts(len(X), is_warm)
-        settings = self._settings(k, X.shape[1], is_warm)
-        with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
-            plan = self._plan(k or (ks or [1])[0], settings, progress)
-            fit = fit_mixture(X, weights, plan, settings, ks, choose_k=k is None)
+        settings = self._settings(k, ks, X.shape[1], is_warm)
+        try:
+            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
+                fit = fit_mixture(X, weights, self._plan(k or (ks or [1])[0], settings, progress), settings)
+        except Interrupted as interruption:
+            self._keep(interruption.fit)
+            raise interrupt_after_fitting(self) from None
         self._keep(fit)
-        if fit.was_interrupted:
-            raise interrupt_after_fitting(self)
         if n_empty := np.count_nonzero(self.weights_ < _WEIGHTLESS):
             cause = f"X has only {self.n_components_ - n_empty} distinct rows, or the start was far from the data"
             warn(f"{n_empty} of the components have no weight: {cause}.", ConvergenceWarning)
         elif not self.converged_ and self.n_iter_ == self.max_iter > 0:
-            advice = f"The best climb did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol."
+            advice = f"The best EM run did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol."
             warn(advice, ConvergenceWarning)
         return self
 
@@ -180,36 +192,38 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             check.check_choice("n_components, unless it is an integer,", self.n_components, ("auto",))
             k, ks = (len(self.weights_), None) if is_warm else (None, check_k_range(self.k_range))
         else:
-            k, ks = check.check_integer("n_components", self.n_components, 1, MOST_CLUSTERS), None
+            k = check.check_integer("n_components", self.n_components, 1, MAX_CLUSTERS)
+            ks = None
         if n_rows < (least := k or (ks or [1])[0]):
             raise ValueError(f"Expected n_samples >= n_components, but n_components={least} and n_samples={n_rows}.")
         if n_rows == 1:
             raise ValueError("X has one row (n_samples=1), but a covariance needs at least two.")
         return k, ks
 
-    def _settings(self, k: int | None, d: int, is_warm: bool) -> Settings:
+    def _settings(self, k: int | None, ks: list[int] | None, d: int, is_warm: bool) -> Settings:
         kind = check.check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         reg_covar = self.reg_covar
         if isinstance(reg_covar, str):
-            check.check_choice("reg_covar, unless it is a number,", reg_covar, REGULARISERS)
+            check.check_choice("reg_covar, unless it is a number,", reg_covar, ("auto", "firm"))
         else:
             reg_covar = check.check_number("reg_covar", reg_covar, allow_zero=True)
         if k is None:
             if not (self.weights_init is None and self.means_init is None and self.precisions_init is None):
                 raise ValueError("n_components='auto' makes its own start. Give a number, or leave out the *_init.")
-            return Settings(kind, reg_covar)
+            return Settings(kind, reg_covar, chooses_k=True, ks=ks)
         if is_warm:
             if k != len(self.weights_):
                 raise ValueError(f"warm_start continues {len(self.weights_)} components, but n_components is now {k}.")
             last = fitted_mixture(self, k, d)
-            return Settings(kind, reg_covar, last.weights, last.means, last.factors, self.lower_bound_)
-        return Settings(kind, reg_covar, *given_start(self, k, d))
+            start = Settings(kind, reg_covar, weights=last.weights, means=last.means, factors=last.factors)
+            return replace(start, earlier=self.lower_bound_)
+        weights, means, factors = given_start(self, k, d)
+        return Settings(kind, reg_covar, weights=weights, means=means, factors=factors)
 
     def _plan(self, k: int, settings: Settings, progress: Progress | None) -> Plan:
-        init = check.check_choice("init_params", self.init_params, STARTS)
+        init = check.check_choice("init_params", self.init_params, _STARTS)
         is_given = not (settings.weights is None and settings.means is None and settings.factors is None)
         n_init = check.check_auto_or(check.check_integer, "n_init", self.n_init, 1)
-        time_limit = None if self.time_limit is None else check.check_number("time_limit", self.time_limit)
         return Plan(
             k=k,
             rng=check.random_generator(self.random_state),
@@ -218,27 +232,31 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             max_iter=check.check_integer("max_iter", self.max_iter, 0),
             tol=check.check_number("tol", self.tol, allow_zero=True),
             effort=check.check_number("effort", self.effort),
-            time_limit=time_limit,
+            time_limit=None if self.time_limit is None else check.check_number("time_limit", self.time_limit),
             n_threads=check.check_jobs(self.n_jobs),
             progress=progress,
             max_evaluations=n_init,
         )
 
     def _keep(self, fit: MixtureFit) -> None:
-        mixture, self.lower_bounds_, self.converged_ = fit.climb
-        self.weights_, self.means_, self.n_components_ = mixture.weights, mixture.means, len(mixture.weights)
-        self.labels_, self.covariances_ = fit.labels, folded(mixture.covariances, self.covariance_type).copy()
+        mixture, self.lower_bounds_, self.converged_ = fit.run
+        self.weights_ = mixture.weights
+        self.means_ = mixture.means
+        self.n_components_ = len(mixture.weights)
+        self.labels_ = fit.labels
+        self.covariances_ = folded(mixture.covariances, self.covariance_type).copy()
         factors = folded(mixture.factors, self.covariance_type)
         if has_matrices(self.covariance_type):
             self.precisions_cholesky_ = np.ascontiguousarray(factors.mT)
             self.precisions_ = factors.mT @ factors
         else:
-            self.precisions_cholesky_, self.precisions_ = factors.copy(), factors**2
-        self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), [-math.inf, *self.lower_bounds_][-1]
+            self.precisions_cholesky_ = factors.copy()
+            self.precisions_ = factors**2
+        self.n_iter_ = len(self.lower_bounds_)
+        self.lower_bound_ = [-math.inf, *self.lower_bounds_][-1]
         self.__dict__.pop("k_candidates_", None)
-        if fit.criteria:
-            ranked = sorted(fit.criteria, key=fit.criteria.__getitem__)
-            self.k_candidates_ = [{"k": k, "bic": fit.criteria[k]} for k in ranked]
+        if fit.bics:
+            self.k_candidates_ = [{"k": k, "bic": fit.bics[k]} for k in sorted(fit.bics, key=fit.bics.__getitem__)]
 
     def _check_state(self) -> None:
         """`fitted_mixture` checks the arrays as it reads them."""
@@ -249,24 +267,24 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     def _check_contents(self) -> None:
         fitted_mixture(self, *np.shape(self.means_))
 
-    def _judge(self, X: Any, with_shares: bool = False) -> Verdicts:
+    def _posterior(self, X: Any, with_responsibilities: bool = False) -> Posterior:
         self._check_fitted()
         self.__dict__.setdefault("n_features_in_", len(self.means_[0]))
         X = check.check_rows(self, X, reset=False, accept_sparse=False)
         mixture = fitted_mixture(self, len(self.means_), X.shape[1])
-        return judge_rows(X, mixture, self.covariance_type, check.check_jobs(self.n_jobs), with_shares)
+        return posterior_of(X, mixture, self.covariance_type, check.check_jobs(self.n_jobs), with_responsibilities)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's likeliest component."""
-        return self._judge(X).labels
+        return self._posterior(X).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row, of shape (n_samples, n_components)."""
-        return self._judge(X, with_shares=True).shares
+        return self._posterior(X, with_responsibilities=True).responsibilities
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log density at each row."""
-        return self._judge(X).log_densities
+        return self._posterior(X).log_densities
 
     def _mean_and_count(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         densities = self.score_samples(X)
@@ -306,7 +324,11 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         """
         check_is_fitted(self, ["weights_", "means_", "covariances_"])
         self._check_state()
-        rng, (k, d) = check.random_generator(self.random_state), np.shape(self.means_)
-        weights, means = checked("weights_", self.weights_, k), checked("means_", self.means_, k, d)
+        rng = check.random_generator(self.random_state)
+        k, d = np.shape(self.means_)
+        weights = checked("weights_", self.weights_, k)
+        means = checked("means_", self.means_, k, d)
         counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), weights / weights.sum())
-        return draw_rows(counts, means, checked_spreads(self, "covariances_", k, d), rng), np.arange(k).repeat(counts)
+        return draw_rows(counts, means, checked_covariances(self, "covariances_", k, d), rng), np.arange(k).repeat(
+            counts
+        )

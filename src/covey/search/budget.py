@@ -64,6 +64,12 @@ class Budget:
         if cost < self.best_cost:
             self.history.append(Improvement(self.seconds, self.evaluations, float(cost)))
 
+    def history_down_to(self, cost: float) -> list[Improvement]:
+        """The history, with the exact cost of the result in place of the last, which may be rough."""
+        higher = [step for step in self.history[:-1] if step.cost > cost]
+        last = self.history[len(higher)] if self.history else Improvement(self.seconds, self.evaluations, cost)
+        return [*higher, last._replace(cost=cost)]
+
     def spend(self, work: float = 0.0, evaluations: int = 0, cost: float = math.inf) -> None:
         """Count finished work, and record the least cost that it found. NaN never counts as an improvement."""
         self.work += work

@@ -22,7 +22,9 @@ def _lane_costs(manhattan: bool, width: int, rows: np.ndarray, weights: np.ndarr
     total = zeros = splat(0, np.float64, LANES)
     last = len(rows) - 1
     for a in range(0, len(rows), 4):  # four rows at a time keep the processor's pipes full
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        b = min(a + 1, last)
+        c = min(a + 2, last)
+        d = min(a + 3, last)
         least_a = least_b = least_c = least_d = splat(np.inf, np.float64, LANES)
         for top in range(0, len(lanes), width):
             to_a = to_b = to_c = to_d = zeros
@@ -32,8 +34,10 @@ def _lane_costs(manhattan: bool, width: int, rows: np.ndarray, weights: np.ndarr
                 to_b = _add_term(manhattan, centres, rows[np.uint64(b), feature], to_b)
                 to_c = _add_term(manhattan, centres, rows[np.uint64(c), feature], to_c)
                 to_d = _add_term(manhattan, centres, rows[np.uint64(d), feature], to_d)
-            least_a, least_b = minimum(least_a, to_a), minimum(least_b, to_b)
-            least_c, least_d = minimum(least_c, to_c), minimum(least_d, to_d)
+            least_a = minimum(least_a, to_a)
+            least_b = minimum(least_b, to_b)
+            least_c = minimum(least_c, to_c)
+            least_d = minimum(least_d, to_d)
         total = fma(least_a, weights[a], total)
         total = fma(least_b, weights[b] if b > a else 0.0, total)
         total = fma(least_c, weights[c] if c > b else 0.0, total)
