@@ -121,7 +121,7 @@ class DBSCAN(DensityClusterer):
             # With more rows, a higher count keeps chance clumps of noise from becoming clusters.
             n_rows = index.n if weights is None else weights.sum()
             self.min_samples_ = min_samples or max(5, round(0.4 * math.sqrt(min(n_rows, 15_000))))
-            eps, found = _dbscan_with_auto_eps(index, self.min_samples_, weights)
+            eps, found = _with_auto_eps(index, self.min_samples_, weights)
         else:
             self.min_samples_ = min_samples or 5
             found = dbscan(index, eps, self.min_samples_, weights)
@@ -227,22 +227,18 @@ def _label_borders(
     return Clustering(labels, is_core, order)
 
 
-def _dbscan_with_auto_eps(
-    index: NeighbourIndex, min_samples: int, weights: np.ndarray | None
-) -> tuple[float, Clustering]:
+def _with_auto_eps(index: NeighbourIndex, min_samples: int, weights: np.ndarray | None) -> tuple[float, Clustering]:
     if weights is None and index.n >= max(min_samples, 2):
         edges, cores = index.spanning_tree(min_samples)
         eps = _choose_eps(edges, cores, min_samples)
         is_core = cores <= eps
         parts = components_of(index.n, *edges.ends[edges.weights <= eps].T)
-        return eps, _label_borders(
-            index, eps, numbered_by_first_row(np.where(is_core, parts, NOISE)), is_core, ~is_core
-        )
+        labels = numbered_by_first_row(np.where(is_core, parts, NOISE))
+        return eps, _label_borders(index, eps, labels, is_core, ~is_core)
     # A weight counts as copies, of which a core distance sees at most `min_samples`.
     rows = np.arange(index.n).repeat(1 if weights is None else np.ceil(weights.clip(max=min_samples)).astype(np.intp))
-    eps = (
-        _choose_eps(*index.take(rows).spanning_tree(min(min_samples, len(rows))), min_samples) if len(rows) > 1 else 1.0
-    )
+    k = min(min_samples, len(rows))
+    eps = _choose_eps(*index.take(rows).spanning_tree(k), min_samples) if len(rows) > 1 else 1.0
     return eps, dbscan(index, eps, min_samples, weights)
 
 

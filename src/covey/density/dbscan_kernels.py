@@ -47,14 +47,14 @@ def expand_clusters(
                 unvisited[at] ^= word
                 while word:
                     stack[as_index(depth)] = at * WORD_BITS + lowest_bit(word)
-                    depth = depth + 1
-                    word = word & (word - 1)
+                    depth += 1
+                    word &= word - 1
         label += 1
     for i in range(len(bits)):
         for at in range(0 if is_core[i] else bits.shape[1]):
             word = bits[i, at]
             while word:
                 j = as_index(at * WORD_BITS + lowest_bit(word))
-                word = word & (word - 1)
+                word &= word - 1
                 if is_core[j] and labels[i] != labels[j]:
                     labels[i] = labels[j] if labels[i] == NOISE else AMBIGUOUS

@@ -21,8 +21,9 @@ from covey.core.base import (
 from covey.core.duplicates import numbered_rows
 from covey.core.pca import principal_axes
 from covey.core.rows import largest_magnitude, read_only
-from covey.density.grid_kernels import fill_places, join_touching, label_by_nearest, number_roots
+from covey.density.grid_kernels import fill_places, join_touching, label_by_nearest
 from covey.jit.threads import map_in_threads, map_ranges
+from covey.neighbours.spanning_kernels import fill_roots
 
 _MAX_VALUE = 1e300
 _PROJECTED_AT_ONCE = 2**20
@@ -108,7 +109,14 @@ class GridClustering(ClusterMixin, CheckedEstimator):
         X = self._check_rows(X, reset=True)
         weights = check.check_weights(sample_weight, len(X))
         self._grid = _fit_grid(X, weights, cell_size, max_axes, n_threads)
-        self.labels_, self._cells, self.min_samples_ = _cluster_cells(self._grid, X, weights, min_weight, n_threads)
+        places, numbers = self._grid.occupied(X, n_threads)
+        totals = np.bincount(numbers, weights)
+        if min_weight is None:  # one light row does not make a cell dense, unless no cell holds more
+            lightest = 1 if weights is None else min(1, weights[weights > 0].min())
+            min_weight = max(_DENSE_SHARE * _typical_total(totals), float(min(2 * lightest, totals.max())))
+        labels, self._cells = _join_dense(places, totals >= min_weight * (1 - 1e-12), n_threads)
+        self.labels_ = labels.take(numbers)
+        self.min_samples_ = min_weight
         self.cell_size_ = self._grid.cell_size
         self.n_clusters_ = int(self._cells.labels.max(initial=-1)) + 1
         return self
@@ -173,12 +181,6 @@ class Cells(NamedTuple):
     labels: np.ndarray
 
 
-def _principal_axes(offsets: np.ndarray, n_axes: int) -> np.ndarray:
-    centred = offsets / (largest_magnitude(offsets) or 1.0)
-    centred -= centred.mean(axis=0)
-    return principal_axes(centred, n_axes)
-
-
 def _median(column: np.ndarray, weights: np.ndarray | None) -> float:
     if weights is None:
         return np.partition(column, (len(column) - 1) // 2)[(len(column) - 1) // 2]
@@ -195,21 +197,12 @@ def _fit_grid(
         return Grid(origin, None, cell_size)
     X = X if weights is None else X[weights > 0]
     distinct = X.take(numbered_rows(X)[1], axis=0)
-    grid = Grid(origin, _principal_axes(distinct - origin, max_axes) if X.shape[1] > max_axes else None, 1.0)
+    grid = Grid(origin, None, 1.0)
+    if X.shape[1] > max_axes:
+        offsets = distinct - origin
+        offsets /= largest_magnitude(offsets) or 1.0
+        grid = grid._replace(axes=principal_axes(offsets - offsets.mean(axis=0), max_axes))
     return grid._replace(cell_size=cell_size or _choose_cell_size(grid.offsets(distinct), n_threads))
-
-
-def _cluster_cells(
-    grid: Grid, X: np.ndarray, weights: np.ndarray | None, min_weight: float | None, n_threads: int
-) -> tuple[np.ndarray, Cells, float]:
-    """The rows' labels, the dense cells, and the weight that makes one dense, which is chosen if it is None."""
-    places, numbers = grid.occupied(X, n_threads)
-    totals = np.bincount(numbers, weights)
-    if min_weight is None:  # one light row does not make a cell dense, unless no cell holds more
-        lightest = 1 if weights is None else min(1, weights[weights > 0].min())
-        min_weight = max(_DENSE_SHARE * _typical_total(totals), float(min(2 * lightest, totals.max())))
-    labels, cells = _join_dense(places, totals >= min_weight * (1 - 1e-12), n_threads)
-    return labels.take(numbers), cells, min_weight
 
 
 def _occupied(
@@ -241,10 +234,11 @@ def _join_dense(places: np.ndarray, is_dense: np.ndarray, n_threads: int) -> tup
     """Each cell's cluster, and the dense cells."""
     order = np.lexsort(places.T[::-1])  # so that the order of the rows decides neither a number nor a tie
     dense = places.take(order[is_dense[order]], axis=0)
-    cells = Cells(dense, np.arange(len(dense)))
+    parents = np.arange(len(dense))
     lines = np.empty((2, _max_lines(dense), 2), np.intp)
-    map_ranges(partial(join_touching, dense, lines, cells.labels), len(dense), _WORK_FOR_A_LINE * lines.shape[1], 1)
-    number_roots(cells.labels)
+    map_ranges(partial(join_touching, dense, lines, parents), len(dense), _WORK_FOR_A_LINE * lines.shape[1], 1)
+    fill_roots(parents)
+    cells = Cells(dense, np.cumsum(parents == np.arange(len(dense)))[parents] - 1)
     return _nearest_labels(cells, places, order, n_threads), cells
 
 
@@ -275,9 +269,8 @@ def _choose_cell_size(offsets: np.ndarray, n_threads: int) -> float:
     size = _size_by_occupancy(offsets, n_threads)
     if len(offsets) > _NOISY_ROWS:
         return size
-    clusterings = {
-        factor: labels for factor in _SIZE_FACTORS if (labels := _rough_labels(offsets, size * factor)) is not None
-    }
+    tried = {factor: _rough_labels(offsets, size * factor) for factor in _SIZE_FACTORS}
+    clusterings = {factor: labels for factor, labels in tried.items() if labels is not None}
     support = dict.fromkeys(clusterings, 0.0)
     for one, other in itertools.combinations(clusterings, 2):
         agreement = adjusted_rand_score(clusterings[one], clusterings[other]) ** 4

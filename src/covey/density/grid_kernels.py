@@ -24,7 +24,7 @@ def _first_beyond(dense: np.ndarray, start: int, stop: int, axis: int, place: fl
 
 @helper
 def _touching_lines(dense: np.ndarray, places: np.ndarray, i: int, before: int, lines: np.ndarray, count: int) -> int:
-    """Start each of `lines[0]` at the first cell that may touch cell i, and count them. `lines[1]` is spare room.
+    """Start each of `lines[0]` at the first cell that may touch cell i, and count them. `lines[1]` is scratch.
 
     They are the lines of the cell `before`, unless `count` is negative.
     """
@@ -32,8 +32,7 @@ def _touching_lines(dense: np.ndarray, places: np.ndarray, i: int, before: int, 
     for axis in range(last if count >= 0 else 0):
         count = count if places[i, axis] == places[before, axis] else -1
     if count < 0:
-        lines[last & 1, 0, 0] = 0
-        lines[last & 1, 0, 1] = len(dense)
+        lines[last & 1, 0, 0], lines[last & 1, 0, 1] = 0, len(dense)
         count = 1
         for axis in range(last):
             side = (last - axis) & 1
@@ -46,7 +45,7 @@ def _touching_lines(dense: np.ndarray, places: np.ndarray, i: int, before: int, 
                     end = _first_beyond(dense, start + 1, stop, axis, dense[start, axis], 0.0)
                     lines[1 - side, count, 0], lines[1 - side, count, 1] = start, end
                     start = end
-                    count = count + 1
+                    count += 1
     for line in range(count):
         start = as_index(lines[0, line, 0])
         while start < lines[0, line, 1] and dense[start, last] - places[i, last] < -1:
@@ -68,16 +67,6 @@ def join_touching(dense: np.ndarray, lines: np.ndarray, parents: np.ndarray, sta
                     break
                 a, b = find_root(parents, i), find_root(parents, j)
                 parents[max(a, b)] = min(a, b)
-
-
-@kernel
-def number_roots(parents: np.ndarray) -> None:
-    """Replace each parent, which comes before its child, by the number of its root among the roots."""
-    count = 0
-    for i in range(len(parents)):
-        is_root = parents[i] == i
-        parents[i] = count if is_root else parents[as_index(parents[i])]
-        count = count + is_root
 
 
 @kernel

@@ -32,9 +32,8 @@ class GowerColumns(NamedTuple):
         columns = columns._replace(cells=[column[rows] for column in columns.cells])
         table = encode(columns, self.is_categorical, self.categories)[0]
         numbers = iter(table.numbers)
-        decoded = (
-            np.array([None, *each], object)[codes] for codes, each in zip(table.codes, self.categories, strict=True)
-        )
+        coded = zip(table.codes, self.categories, strict=True)
+        decoded = (np.array([None, *levels], object)[codes] for codes, levels in coded)
         return np.column_stack([next(decoded if is_categorical else numbers) for is_categorical in self.is_categorical])
 
     def rescale(self, matrix: np.ndarray) -> np.ndarray:

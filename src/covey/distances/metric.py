@@ -49,18 +49,9 @@ _NORMS = {
 }
 _WHITENED = ("seuclidean", "mahalanobis")
 _BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_FROM_SCIPY = ("minkowski", "canberra", "braycurtis", "hamming", *_BOOLEAN)
 _TAKING_NAN = ("gower", "nan_euclidean")
-METRICS = (
-    *_NORMS,
-    *_WHITENED,
-    *_TAKING_NAN,
-    "minkowski",
-    "canberra",
-    "braycurtis",
-    "hamming",
-    *_BOOLEAN,
-    "precomputed",
-)
+METRICS = (*_NORMS, *_WHITENED, *_FROM_SCIPY, *_TAKING_NAN, "precomputed")
 ALIASES = {
     "l2": "euclidean",
     "l1": "manhattan",
@@ -147,7 +138,7 @@ class Metric(NamedTuple):
         return sp.csr_array(X) if self.is_sparse else X.toarray() if sp.issparse(X) else X
 
     def embed(self, X: Matrix) -> Matrix:
-        """Checked rows as points: whitened, on the unit sphere, as 0 and 1, or unchanged."""
+        """Checked rows as points: whitened, on the unit sphere, or unchanged."""
         if self.whitening is not None:
             centred = X - self.whitening[0]
             return centred * self.whitening[1] if len(self.whitening) == 2 else centred @ self.whitening[1:]
@@ -155,7 +146,7 @@ class Metric(NamedTuple):
             return _directions(X, centred=self.name == "pearson")
         if self.norm and self.name == "haversine":
             return _on_the_sphere(X)
-        return (X != 0).astype(np.float64) if self.is_boolean else X
+        return X
 
     def fit_transform(self, estimator: Any, X: Any) -> tuple["Metric", np.ndarray]:
         """`fit` and `embed` for dense rows, refusing any whose distances would not be finite."""
@@ -180,9 +171,7 @@ class Metric(NamedTuple):
 
     def _in_range(self, points: np.ndarray, magnitude: float) -> np.ndarray:
         if magnitude > 1e280 or (self.name in ("euclidean", "sqeuclidean") and magnitude * self.scale > 1e145):
-            raise ValueError(
-                f"Input X contains {magnitude:.3g} in magnitude, so large that its distances would overflow."
-            )
+            raise ValueError(f"Input X contains {magnitude:.3g} in magnitude, so large that distances would overflow.")
         squares_fit_float32 = self.norm is _COSINE or 2.0**-20 < magnitude < 2.0**50
         return points if squares_fit_float32 else points.astype(np.float64, copy=False)
 
@@ -243,18 +232,16 @@ class Metric(NamedTuple):
             return gower_matrix(np.ascontiguousarray(these), np.ascontiguousarray(those), 1)
         if self.norm and self.name == "haversine":
             return self.norm.to_distance(Metric("euclidean").between(these, those))
-        these, those = (rows.astype(np.float64, copy=False) for rows in (these, those))
+        these, those = (rows.astype(bool if self.is_boolean else np.float64, copy=False) for rows in (these, those))
         if self.is_sparse and self.name in ("euclidean", "cosine") and not self.params:
             return _checked(sparse_distances(these, those, is_cosine=self.name == "cosine"))
         return _checked(self._by_library(these, those))
 
     def _by_library(self, these: Matrix, those: Matrix) -> np.ndarray:
-        params = self.params or {}
         if self.is_sparse or self.name in _FROM_SCIKIT_LEARN:
-            return pairwise_distances(these, those, metric=self.name, **params)
-        return cdist(
-            read_only(these), read_only(those), "correlation" if self.name == "pearson" else self.name, **params
-        )
+            return pairwise_distances(these, those, metric=self.name, **(self.params or {}))
+        name = "correlation" if self.name == "pearson" else self.name
+        return cdist(read_only(these), read_only(those), name, **(self.params or {}))
 
     def _check_params(self, d: int) -> None:
         """Check the shapes, since SciPy reads its arrays unchecked, and then try the parameters on two rows."""
@@ -384,8 +371,6 @@ def _on_the_sphere(X: np.ndarray) -> np.ndarray:
     if X.shape[1] != 2:
         raise ValueError(f"metric='haversine' takes latitude and longitude, but X has {X.shape[1]} feature(s).")
     if (magnitude := largest_magnitude(X)) > 2.001 * math.pi:
-        raise ValueError(
-            f"metric='haversine' takes radians, but X holds {magnitude:.4g}. For degrees, use np.radians(X)."
-        )
+        raise ValueError(f"metric='haversine' takes radians, but X holds {magnitude:.4g}. Convert with np.radians(X).")
     latitudes, longitudes = X.T.astype(np.float64)
     return np.c_[np.cos(latitudes) * np.cos(longitudes), np.cos(latitudes) * np.sin(longitudes), np.sin(latitudes)]

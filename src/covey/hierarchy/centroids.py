@@ -30,14 +30,13 @@ def ward_linkage(points: np.ndarray, scale: float, n_threads: int) -> np.ndarray
     """Every route follows the nearest-neighbour chain. They differ in how they find a cluster's nearest."""
     n, d = points.shape
     points = near_origin(points, scale)
+    forest = new_forest(np.ones(n))
     if n <= min(40_000 // d, 400 * d):
-        pairs, costs = ward_by_scan(points, new_forest(np.ones(n)))
+        pairs, costs = ward_by_scan(points, forest)
     elif d <= _FEW_FEATURES or math.log2(n) > 1.5 * d + 3:
-        pairs, costs = ward_by_boxes(points, new_forest(np.ones(n)), n_threads)
+        pairs, costs = ward_by_boxes(points, forest, n_threads)
     else:
-        pairs, costs = ward_by_shortlists(
-            points, new_forest(np.ones(n)), n_threads, math.isqrt(_FINAL_SCAN_WORK // d) + 1
-        )
+        pairs, costs = ward_by_shortlists(points, forest, n_threads, math.isqrt(_FINAL_SCAN_WORK // d) + 1)
     return from_merges(pairs, np.sqrt(costs) / scale, sort=True)
 
 

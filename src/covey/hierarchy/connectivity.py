@@ -11,7 +11,7 @@ from covey.hierarchy.kernels.forest import RULES, new_forest
 from covey.hierarchy.kernels.graph import Graph, link_edges, merge_along_edges
 from covey.hierarchy.linkage_matrix import from_merges
 from covey.neighbours.index import NeighbourIndex
-from covey.neighbours.spanning import linkage_from_edges, spanning_forest
+from covey.neighbours.spanning import lightest_first, linkage_from_edges, spanning_forest
 from covey.neighbours.spanning_kernels import Edges
 
 _EDGES_AT_ONCE = 2**21  # between checks for Ctrl-C
@@ -23,7 +23,7 @@ def linkage_along_edges(index: NeighbourIndex, edges: np.ndarray, method: str, b
     n = index.n
     lengths = np.zeros(len(edges)) if by_means else _edge_lengths(index, edges)
     if method == "single":
-        return linkage_from_edges(spanning_forest(n, Edges(edges, lengths)))
+        return linkage_from_edges(spanning_forest(n, lightest_first(Edges(edges, lengths), stable=True)))
     graph = Graph(
         owners=edges.flatten(),
         following=np.empty(edges.size, np.intp),
@@ -37,9 +37,8 @@ def linkage_along_edges(index: NeighbourIndex, edges: np.ndarray, method: str, b
     link_edges(graph, forest.sizes)
     while forest.n_merges[0] < n - 1:
         merge_along_edges(graph, forest, _EDGES_AT_ONCE)
-    return from_merges(
-        forest.pairs, np.sqrt(forest.costs) / index.metric.scale if by_means else forest.costs, sort=False
-    )
+    heights = np.sqrt(forest.costs) / index.metric.scale if by_means else forest.costs
+    return from_merges(forest.pairs, heights, sort=False)
 
 
 def _edge_lengths(index: NeighbourIndex, edges: np.ndarray) -> np.ndarray:
@@ -58,11 +57,9 @@ def _edge_lengths(index: NeighbourIndex, edges: np.ndarray) -> np.ndarray:
             return np.linalg.norm(gaps, 1 if norm.name == "manhattan" else np.inf, axis=1)
         gaps *= metric.scale
         squares = np.einsum("ij,ij->i", gaps, gaps)
-        return (
-            norm.factor * squares
-            if norm.formula == SUM_OF_SQUARES
-            else norm.to_distance(np.sqrt(squares) / metric.scale)
-        )
+        if norm.formula == SUM_OF_SQUARES:
+            return norm.factor * squares
+        return norm.to_distance(np.sqrt(squares) / metric.scale)
 
     size = 2**18 // index.points.shape[1] + 1 if metric.norm else 1 if callable(metric.name) else 128
     return np.concatenate([measure(edges[start : start + size]) for start in range(0, len(edges), size)])

@@ -87,9 +87,9 @@ class DivisiveClustering(TreeClusterer):
         rng = check.random_generator(self.random_state)
         if self.method == "auto" and index.n > MAX_DIANA_ROWS and index.metric.has_means:
             self.method_ = "bisecting"
-        return (
-            diana(index) if self.method_ == "diana" else bisect(index.points, index.metric.scale, rng, index.n_threads)
-        )
+        if self.method_ == "diana":
+            return diana(index)
+        return bisect(index.points, index.metric.scale, rng, index.n_threads)
 
 
 def diana(index: NeighbourIndex) -> np.ndarray:

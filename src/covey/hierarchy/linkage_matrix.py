@@ -68,7 +68,5 @@ def clearest_count(tree: np.ndarray) -> int:
     n_distinct = 1 + int(np.count_nonzero(heights))
     if n_distinct <= 2 or n_distinct <= min(_FEW_DISTINCT, len(tree) // 2):
         return n_distinct
-    heights = heights[
-        : min(_MAX_AUTO_CLUSTERS, max((len(tree) + 1) // _MIN_ROWS_PER_CLUSTER, 3), max(n_distinct // 2, 2))
-    ]
-    return 2 + int(np.argmax(-np.diff(np.log(heights)) * np.sqrt(np.arange(2, len(heights) + 1))))
+    n_tried = min(_MAX_AUTO_CLUSTERS, max((len(tree) + 1) // _MIN_ROWS_PER_CLUSTER, 3), max(n_distinct // 2, 2))
+    return 2 + int(np.argmax(-np.diff(np.log(heights[:n_tried])) * np.sqrt(np.arange(2, n_tried + 1))))

@@ -63,12 +63,12 @@ def radius_bits(rows: Scaled, limit: float, n_threads: int) -> np.ndarray:
 
 
 def kth_distances(rows: Scaled, queries: np.ndarray, k: int, n_threads: int) -> np.ndarray:
-    """The reduced distance from each scaled query to its k-th nearest row."""
+    """The reduced distance from each query to its k-th nearest row."""
     check_points(rows.points, queries.shape[1])
     distances = np.empty(len(queries))
 
     def fill(start: int, stop: int) -> None:
-        points = Points(rows.points, as_tiles(queries[start:stop]), rows.norm)
+        points = Points(rows.points, as_tiles(rows.convert(queries[start:stop])), rows.norm)
         kernels.fill_kth_distances(points, aligned_zeros(k, TILE, np.float64), distances[start:stop])
 
     map_ranges(fill, len(queries), len(rows.points) * 0.03 * (queries.shape[1] + k), n_threads)
@@ -104,7 +104,7 @@ def prim_on_points(rows: Scaled, min_samples: int, core_factor: float, n_threads
         matrix = _REDUCED[rows.norm].among(rows.points, n_threads)
         cores = np.partition(matrix, min_samples - 1)[:, min_samples - 1].copy() if min_samples > 1 else cores
         return prim_on_matrix(matrix, cores * core_factor), cores
-    cores = kth_distances(rows, rows.points, min_samples, n_threads) if min_samples > 1 else cores
+    cores = kth_distances(rows._replace(scale=1.0), rows.points, min_samples, n_threads) if min_samples > 1 else cores
     points = Points(rows.points, as_tiles(rows.points), rows.norm)
     return _prim(lambda newest: points, cores * core_factor, len(cores)), cores
 
@@ -133,7 +133,6 @@ def _prim(source_for: Callable[[int], Points | Lines], cores: np.ndarray, n_step
     frontier = Frontier(rows=rows, floors=floors, lightest=lightest, partners=np.full_like(rows, n - 1), line=line)
     edges = Edges(np.empty((n - 1, 2), np.int32), np.empty(n - 1))
     for start in range(0, n - 1, n_steps):
-        kernels.grow_tree(
-            source_for(int(rows[n - 1 - start])), cores, frontier, start, min(start + n_steps, n - 1), edges
-        )
+        newest = int(rows[n - 1 - start])
+        kernels.grow_tree(source_for(newest), cores, frontier, start, min(start + n_steps, n - 1), edges)
     return edges

@@ -118,27 +118,22 @@ class NeighbourIndex:
         height = round_up(max(_BLOCK_CELLS // n // 4, _MIN_BLOCK_ROWS), 64)
         width = round_up(_BLOCK_CELLS // height, 64)
 
-        def read(top: int) -> None:
-            within = self.as_queries(slice(top, top + height)) <= np.float64(eps)
-            np.fill_diagonal(within[:, top:], True)
-            brute_force.put_bits(bits, top, 0, within)
-
-        def measure(corner: tuple[int, int]) -> None:
+        def fill(corner: tuple[int, int]) -> None:
             top, left = corner
-            these = self.points[top : top + height]
-            block = (
-                self.metric.among(these)
-                if left == top
-                else self.metric.between(these, self.points[left : left + width])
-            )
-            brute_force.put_bits(bits, top, left, within := block <= eps)
-            brute_force.put_bits(bits, left, top, within.T)
+            these = self.as_queries(slice(top, top + height))
+            if self.points is None:
+                within = these <= np.float64(eps)
+                np.fill_diagonal(within[:, top:], True)
+            elif left == top:
+                within = self.metric.among(these) <= eps
+            else:  # each pair is measured once
+                within = self.metric.between(these, self.points[left : left + width]) <= eps
+                brute_force.put_bits(bits, left, top, within.T)
+            brute_force.put_bits(bits, top, left, within)
 
-        if self.points is None:
-            map_in_threads(read, range(0, n, height), self.n_threads)
-        else:
-            corners = [(top, left) for top in range(0, n, height) for left in (top, *range(top + height, n, width))]
-            map_in_threads(measure, corners, self.n_threads)
+        tops = range(0, n, height)
+        upper_half = [(top, left) for top in tops for left in (top, *range(top + height, n, width))]
+        map_in_threads(fill, [(top, 0) for top in tops] if self.points is None else upper_half, self.n_threads)
         return bits
 
     def _radius_pairs(self, eps: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -264,9 +259,7 @@ class KDTreeIndex(NeighbourIndex):
 
     def kth_distances(self, queries: Matrix, k: int) -> np.ndarray:
         if brute_force.can_scan(self._scaled, k):
-            return self._distances(
-                brute_force.kth_distances(self._scaled, self._scaled.convert(queries), k, self.n_threads)
-            )
+            return self._distances(brute_force.kth_distances(self._scaled, queries, k, self.n_threads))
         return self._distances(self._search.nearest(k, queries=queries)[0])
 
     def spanning_tree(self, min_samples: int = 1, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
@@ -320,7 +313,7 @@ class GraphIndex(NeighbourIndex):
         cores = self.kth_distances(own, min_samples)
         these, those, distances = self._entries(own)
         weights = np.maximum(distances / alpha, np.maximum(cores[these], cores[those]))
-        forest = spanning.spanning_forest(self.n, Edges(np.c_[these, those], weights))
+        forest = spanning.spanning_forest(self.n, spanning.lightest_first(Edges(np.c_[these, those], weights)))
         firsts = np.unique(components_of(self.n, *forest.ends.T), return_index=True)[1]
         ends = np.r_[forest.ends, np.c_[firsts[:-1], firsts[1:]]].astype(np.int32)
         return Edges(ends, np.r_[forest.weights, np.full(len(firsts) - 1, np.inf)]), cores

@@ -101,12 +101,8 @@ def split_nodes(
         node.feature = feature
         node.cut = select_least(keys, order, start, stop, middle)
         node.right = number + 2 * ((middle - start) // leaf_size)
-        left = nodes[number + 1]
-        right = nodes[node.right]
-        left.start = start
-        left.stop = middle
-        right.start = middle
-        right.stop = stop
+        nodes[number + 1].start, nodes[number + 1].stop = start, middle
+        nodes[node.right].start, nodes[node.right].stop = middle, stop
 
 
 @kernel

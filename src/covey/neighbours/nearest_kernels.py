@@ -76,9 +76,8 @@ def _insert(lanes: Lanes, k: int, j: int, hits: int, weights: Any) -> Any:
         behind = before <= weights
         simd.store(lanes.values, (slot, 0), simd.minimum(here, simd.maximum(before, weights)))
         simd.store(lanes.marks, (slot, 0), simd.where(~behind, earlier, simd.where(~staying, j, point)))
-        slot = slot - 1
-        here = before
-        point = earlier
+        slot -= 1
+        here, point = before, earlier
         staying = behind
     simd.store(lanes.values, (slot, 0), simd.minimum(here, weights))
     simd.store(lanes.marks, (slot, 0), simd.where(~staying, j, point))
@@ -143,7 +142,7 @@ def _visit_kth(task: KthDistance, lanes: Lanes, j: int, hits: int, distances: An
     simd.store(lanes.values, (last, 0), simd.minimum(distances, 1e308))
     while hits:
         lane = as_index(lowest_bit(hits))
-        hits = hits & (hits - 1)
+        hits &= hits - 1
         place = as_index(last * lane + lanes.marks[last, lane])
         lanes.values[place // TILE, place % TILE] = lanes.values[last, lane]
         lanes.marks[last, lane] += 1

@@ -35,9 +35,8 @@ def spanning_tree(rows: Scaled, min_samples: int, alpha: float, n_threads: int) 
 
 def _span(rows: Scaled, min_samples: int, alpha: float, n_threads: int) -> tuple[Edges, np.ndarray]:
     core_factor = alpha**2 if rows.norm == EUCLIDEAN else alpha
-    edges, cores = (prim_on_points if are_few(*rows.points.shape) else _boruvka)(
-        rows, min_samples, core_factor, n_threads
-    )
+    algorithm = prim_on_points if are_few(*rows.points.shape) else _boruvka
+    edges, cores = algorithm(rows, min_samples, core_factor, n_threads)
     ends, weights = lightest_first(edges)
     return Edges(ends, rows.lengths(weights) / alpha), rows.lengths(cores)
 
@@ -90,8 +89,8 @@ def _boruvka(rows: Scaled, min_samples: int, core_factor: float, n_threads: int)
 
 
 def spanning_forest(n: int, edges: Edges) -> Edges:
-    """The minimum spanning forest of a graph on n vertices, lightest edge first."""
-    ends, weights = lightest_first(edges, stable=True)
+    """The minimum spanning forest of a graph on n vertices. Edges are given, and returned, lightest first."""
+    ends, weights = edges
     # SciPy takes a weight of 0 for no edge, so it gets ranks. Up to 1.17.0 it refuses indices wider than int32.
     ranks = sp.csr_array((np.arange(1.0, len(weights) + 1), tuple(ends.T.astype(np.int32))), (n, n))
     chosen = minimum_spanning_tree(ranks).data.astype(np.intp) - 1

@@ -69,8 +69,7 @@ def offer_best_edges(best: BestEdges, components: np.ndarray, picks: np.ndarray,
         own = as_index(components[i])
         if best.weights[i] < lightest.weights[own]:
             lightest.weights[own] = best.weights[i]
-            lightest.ends[own, 0] = i
-            lightest.ends[own, 1] = best.points[i]
+            lightest.ends[own, 0], lightest.ends[own, 1] = i, best.points[i]
 
 
 @kernel
@@ -130,7 +129,7 @@ def fill_linkage(edges: Edges, parents: np.ndarray, clusters: np.ndarray, sizes:
         out[step, 0], out[step, 1] = min(clusters[a], clusters[b]), max(clusters[a], clusters[b])
         parents[b] = a
         clusters[a] = len(parents) + step
-        sizes[a] = sizes[a] + sizes[b]
+        sizes[a] += sizes[b]
         out[step, 2] = edges.weights[step]
         out[step, 3] = sizes[a]
     return True

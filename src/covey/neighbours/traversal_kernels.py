@@ -147,21 +147,19 @@ def _scan_prefiltered(
         while close:
             at = lowest_bit(close)
             j = as_index(first + at)
-            close = close & (close - 1)
+            close &= close - 1
             hits = 0
             if j >= stop:
                 break
-            candidates = ~((thresholds <= simd.load(scores, (at, 0), TILE)) | (limits <= FINISHED)) & _wanted(
-                task, lanes, j
-            )
-            candidates = candidates & ALL_LANES
+            ruled_out = (thresholds <= simd.load(scores, (at, 0), TILE)) | (limits <= FINISHED)
+            candidates = ~ruled_out & _wanted(task, lanes, j) & ALL_LANES
             distances = simd.splat(np.inf, np.float64, TILE)
             while candidates:
                 lane = lowest_bit(candidates)
                 distance = squared_distance(prefilter.queries, as_index(lanes.queries[lane]), tree.points, j, 0.0)
                 distances = simd.where(1 << lane, distance, distances)
-                hits = hits | 1 << lane
-                candidates = candidates & (candidates - 1)
+                hits |= 1 << lane
+                candidates &= candidates - 1
             hits &= distances <= limits
             if hits:
                 limits = _visit(task, lanes, j, hits, distances, limits)

@@ -92,7 +92,7 @@ def _start(rows: np.ndarray, step: int, scratch: np.ndarray, counter: np.uint64)
         left += second * squared_gap(rows, a, i)
     for i in range(0, len(rows), step):
         b = i
-        left = left - squared_gap(rows, a, i)
+        left -= squared_gap(rows, a, i)
         if left < 0:
             break
     _mix(scratch, NORMAL, rows, a, 1.0, rows, b, -1.0)

@@ -82,7 +82,7 @@ def _note_sizes(boxes: Boxes, leaf: int) -> None:
             break
         groups[group, 2 * d, place % WIDTH] = greatest
         inverse_sizes = simd.load(groups, (group, 2 * d, 0), WIDTH)
-        place = place >> BITS
+        place >>= BITS
 
 
 @kernel

@@ -76,8 +76,8 @@ def _splinter(state: DianaState, start: int, stop: int) -> int:
             chosen = at
     while chosen >= 0:
         mover = state.moved[start + n_moved] = members[chosen]
-        n_left = n_left - 1
-        n_moved = n_moved + 1
+        n_left -= 1
+        n_moved += 1
         for at in range(as_index(chosen), n_left):
             members[at] = members[at + 1]
         line = state.distances[mover]

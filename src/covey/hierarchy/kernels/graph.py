@@ -36,7 +36,7 @@ def _set_cost(costs: np.ndarray, edge: int, cost: float) -> None:
     while at and costs[at] != cost:
         costs[at] = cost
         cost = min(cost, costs[at ^ 1])
-        at = at >> 1
+        at >>= 1
 
 
 @inlined
@@ -96,7 +96,7 @@ def merge_along_edges(graph: Graph, forest: Forest, work: int) -> None:
                     _set_cost(costs, twin, mixed)
                     _set_cost(costs, edge, np.inf)
                 end = following
-                work = work - 1
+                work -= 1
         graph.first_ends[a] = end = kept
         while end >= 0:
             graph.edge_to[owners[end ^ 1]] = -1

@@ -15,9 +15,7 @@ from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
 from covey.jit.machine import as_index, prefetch
 
-SQUARE = -1
-CONDENSED = -2
-ABSENT = -3
+ABSENT, CONDENSED, SQUARE = range(-3, 0)
 
 
 class RowSource(NamedTuple):
@@ -34,9 +32,7 @@ class RowCache(NamedTuple):
     slots: np.ndarray  # each cluster's row, or -1
     free_slots: np.ndarray  # their count, then a stack of them: the last to be freed is still in the cache
     n_replayed: np.ndarray  # the merges that each cluster's row has seen
-    coefficients: (
-        np.ndarray
-    )  # (merges, 3): Lance and Williams' update is a weighted sum of two distances and a constant
+    coefficients: np.ndarray  # (merges, 3): a new distance is a weighted sum of the old two, plus a constant
     weighted: np.ndarray  # scratch for one row of Ward's costs
     rule: int
     scale: float  # keeps squares in range
