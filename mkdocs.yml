@@ -87,6 +87,8 @@ nav:
       - hierarchy.md
       - density.md
       - automata.md
+      - distances.md
+      - neighbours.md
   - Large data:
       - large.md
       - large-files.md

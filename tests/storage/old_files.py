@@ -87,6 +87,8 @@ def variant_cases():
         "axes": covey.GridClustering(max_axes=2),
         "mirror": covey.SelfOrganizingMap((4, 4), topology="torus", lattice="hexagonal", mirror=True),
         "matching": covey.DBSCAN(0.3, min_samples=1, metric="matching"),
+        "dice": covey.DBSCAN(0.1, min_samples=1, metric="dice"),
+        "nan_euclidean": covey.DBSCAN(3, metric="nan_euclidean"),
         "minkowski": covey.DBSCAN(3, metric="minkowski", p=3),
         "seuclidean": covey.DBSCAN(metric="seuclidean", metric_params={"V": wide.var(axis=0)}),
         "mahalanobis": covey.HDBSCAN(metric="mahalanobis", metric_params={"VI": np.diag(1 / wide.var(axis=0))}),

@@ -165,8 +165,8 @@ def _factorize(column: Any) -> tuple[list[Any], np.ndarray]:
         return levels, codes.to_numpy()
     if column.dtype.kind in "iuf" and np.fmin.reduce(column) >= 0 and float(np.fmax.reduce(column)) < 2**15:
         whole = np.fmax(column, -1) if column.dtype.kind == "f" else column  # NaN becomes -1
-        indices = np.add(whole, 1, dtype=np.intp, casting="unsafe")
         if whole is column or (np.floor(whole) == whole).all():  # counting is much quicker than sorting
+            indices = np.add(whole, 1, dtype=np.intp, casting="unsafe")
             is_used = np.bincount(indices)[1:] > 0
             codes = np.append(0, is_used.cumsum()).astype(np.uint16).take(indices)
             return is_used.nonzero()[0].astype(column.dtype).tolist(), codes

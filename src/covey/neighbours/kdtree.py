@@ -114,7 +114,8 @@ class TreeSearch:
 
     def _scratch(self, n_rows: int) -> Scratch:
         padded = round_up(self.tree.points.shape[1], ENCODED_AT_ONCE)
-        return Scratch(np.empty(padded, np.float32), _NOTHING, np.empty((n_rows, padded), WORD), *[_NOTHING] * 6)
+        unused = Scratch._make(_NOTHING for _ in Scratch._fields)  # encoding needs only these two
+        return unused._replace(centred=np.empty(padded, np.float32), words=np.empty((n_rows, padded), WORD))
 
     def _encode(self, start: int, stop: int) -> None:
         scratch = self._scratch(stop - start)
