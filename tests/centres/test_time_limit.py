@@ -26,7 +26,7 @@ PAIRS = {
     "core.squared_distances.dense_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
     "core.squared_distances.sparse_distances": lambda a, result: (a[6] - a[5]) * len(a[7]),
     "distances.blocks.fill_distances": lambda a, result: len(a[1]) * a[8],
-    "kprototypes.source.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
+    "kprototypes.kernels.assign_rows": lambda a, result: (a[4] - a[3]) * len(a[1]),
     "kmedians.model.nearest_two": lambda a, result: (a[6] - a[5]) * len(a[2]),
     "kmedians.model.weighted_medians": lambda a, result: len(a[0]) * (a[6] - a[5]),
     "constructive.driver.shift_sphere": lambda a, result: len(a[1]),

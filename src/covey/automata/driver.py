@@ -92,15 +92,15 @@ def _settled(source: MemorySource, centres: np.ndarray) -> tuple[float, MemoryRu
 
 def _cheapest(source: MemorySource, starts: list[np.ndarray]) -> tuple[MemoryRun, bool]:
     """The best of these divisions once settled, and whether there were several and all of one cost."""
-    least, best = _settled(source, starts[0])
-    most = -math.inf
+    best_cost, best = _settled(source, starts[0])
+    worst_cost = -math.inf
     for centres in starts[1:]:
         cost, run = _settled(source, centres)
-        most = max(most, least, cost)
-        if cost < least:
-            least = cost
+        worst_cost = max(worst_cost, best_cost, cost)
+        if cost < best_cost:
+            best_cost = cost
             best = run
-    return best, least <= most <= least * (1 + _SAME_COST)
+    return best, best_cost <= worst_cost <= best_cost * (1 + _SAME_COST)
 
 
 def _best_separated_first(source: MemorySource, run: MemoryRun) -> np.ndarray:

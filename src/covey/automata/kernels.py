@@ -34,11 +34,11 @@ def assess(rows: Rows, collective: Collective, use_means: bool) -> bool:
         weight = rows.weights[i]
         square = weight * add_row(rows, i, weight, sums, np.intp(sides[i]))
         if sides[i] == CLUSTER:
-            mass = mass + weight
-            squares = squares + square
+            mass += weight
+            squares += square
         else:
-            rest_mass = rest_mass + weight
-            rest_squares = rest_squares + square
+            rest_mass += weight
+            rest_squares += square
     if mass == 0 or rest_mass == 0:
         return False
     factor = mass / rest_mass if use_means else 1.0

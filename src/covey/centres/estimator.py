@@ -36,25 +36,40 @@ def negated_cost(costs: np.ndarray, sample_weight: Any) -> float:
 class CentreClusterer(ClusterMixin, CheckedEstimator):
     """Turns the shared parameters into a `Plan`, and a driver's `Fit` into attributes.
 
-    A subclass takes the parameters below in its constructor, and supplies `_fit_centres` and `predict`.
+    A subclass supplies `_fit_centres` and `predict`. It may take more parameters, or fix some as class attributes.
     """
-
-    n_clusters: Any
-    init: Any
-    n_init: Any
-    max_iter: int
-    tol: float
-    search: Any
-    effort: float
-    time_limit: float | None
-    random_state: Any
-    n_jobs: int | None
-    verbose: int
 
     _fitted_attribute = "cluster_centers_"
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
     _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
     _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
+
+    def __init__(
+        self,
+        n_clusters: Any = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        search: Any = "auto",
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.search = search
+        self.effort = effort
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         raise NotImplementedError
@@ -195,34 +210,7 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
 
 
 class DenseCentreClusterer(CentreClusterer):
-    """The constructor and checks of the estimators that take dense rows only."""
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        search: Any = "auto",
-        effort: float = 1.0,
-        time_limit: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.search = search
-        self.effort = effort
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    """The checks of the estimators that take dense rows only."""
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         X = check.check_rows(self, X, reset, accept_sparse=False)

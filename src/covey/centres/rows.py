@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from covey.core.rows import check_enough
+from covey.core.rows import active_rows, check_enough
 from covey.lloyd.memory import MemoryRun, MemorySource
 
 _MAX_SORTED_CELLS = 20_000
@@ -16,13 +16,9 @@ def weighted_rows(
     X: np.ndarray, weights: np.ndarray | None, k: int, count_name: str = "n_clusters"
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of weight above zero, and their weights."""
-    if weights is None:
-        weights = np.ones(len(X))
-    elif not weights.all():
-        X = X[weights > 0]
-        weights = weights[weights > 0]
+    X, weights = active_rows(X, weights, spherical=False)[:2]
     check_enough(len(X), k, spherical=False, count_name=count_name)
-    return X, weights
+    return X, np.ones(len(X)) if weights is None else weights
 
 
 def merge_repeats(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,7 +31,7 @@ from covey.search.budget import Budget
 MAX_FOUND = 20_000  # clusters, when their number is not given
 MAX_CHAINED = 4_000  # rows; their distance matrix is held in memory
 _MAX_SHIFTS = 100
-_CROWDED = 4
+_CROWDED = 4  # times its share of the rows, in one chain
 _MAX_BISECTIONS = 12
 _INFLATED = 3  # times the robust radius
 _N_PROBES = 16
@@ -109,14 +109,14 @@ def _squared_radii(source: MemorySource) -> tuple[float, float]:
     return max(source.spread * source.shape[1], 2 * neighbour), max(middle / 2, 2 * neighbour)
 
 
-def _spheres(source: MemorySource, squared_radius: float, most: int, n_shifts: int, rng: Rng) -> np.ndarray:
-    """The centres of up to `most` spheres, each of which takes its rows away."""
+def _spheres(source: MemorySource, squared_radius: float, limit: int, n_shifts: int, rng: Rng) -> np.ndarray:
+    """The centres of up to `limit` spheres, each of which takes its rows away."""
     remaining = np.arange(source.shape[0])
     centres = list[np.ndarray]()
     sums = aligned_zeros(1, round_up(source.shape[1], LANES), np.float64)
     outside = np.empty_like(remaining)
     at_once = min(n_shifts, 2 + _VALUES_PER_CALL // max(source.rows.values.size, 1))
-    while len(remaining) and len(centres) < most:
+    while len(remaining) and len(centres) < limit:
         row = remaining[_any_of(len(remaining), rng)]
         start = fetch_rows(source.X, slice(row, row + 1))
         centre = start.copy()
@@ -138,9 +138,8 @@ def _cover(source: MemorySource, k: int | None, radius: float | None, n_shifts: 
     if k is None or radius is not None:
         scaled = 0.0 if radius is None else radius * source.rows.scale
         squared_radius = _squared_radii(source)[0] if radius is None else scaled * scaled
-        return with_k_centres(
-            source, with_k_centres(source, _spheres(source, squared_radius, MAX_FOUND + 1, n_shifts, rng), None), k
-        )
+        centres = _spheres(source, squared_radius, MAX_FOUND + 1, n_shifts, rng)
+        return with_k_centres(source, with_k_centres(source, centres, None), k)
     sample = coreset_of(source, coreset_size(k), rng)
     too_small = 0.0
     too_large = math.inf
@@ -201,7 +200,7 @@ def _all_distances(source: MemorySource) -> np.ndarray:
 def _chain_means(source: MemorySource, labels: np.ndarray, n_chains: int) -> MemorySource:
     """The means as weighted rows, which are sparse if the source's are."""
     weights = source.rows.weights
-    sizes = np.bincount(labels, source.rows.weights)
+    sizes = np.bincount(labels, weights)
     fractions = sp.csc_array((weights / sizes[labels], labels, np.arange(len(labels) + 1)), (n_chains, len(labels)))
     means = (fractions @ source.X).astype(source.X.dtype)
     return source.subset(means.tocsr() if source.is_sparse else means, sizes)

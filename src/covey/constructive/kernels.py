@@ -40,8 +40,8 @@ def shift_sphere(
             n_outside += not distance <= squared_radius
             if distance <= squared_radius and shift < n_shifts:
                 add_row(rows, row, rows.weights[row], sums, _FIRST)
-                mass = mass + rows.weights[row]
-                spread = spread + distance
+                mass += rows.weights[row]
+                spread += distance
         if spread == 0:  # it lies on all of its rows, or this pass only listed them
             return shift < n_shifts, n_outside
         has_moved = False
@@ -79,7 +79,7 @@ def grow_chains(
             nearest = 0
             link = np.inf
             labels[row] = n_chains
-            n_remaining = n_remaining - 1
+            n_remaining -= 1
             for other in range(i, n_remaining):
                 remaining[other] = remaining[other + 1]
                 links[other] = links[other + 1]

@@ -203,7 +203,7 @@ def take_steps(
     while True:
         _sum_range(rows, centres, k, m, space, start, stop, sums)
         if count:
-            n_steps = n_steps + 1
+            n_steps += 1
             shift = _move(centres, sums, space.origin, k)
         if n_steps == count or shift <= tolerance:
             return n_steps, shift

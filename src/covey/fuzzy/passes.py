@@ -86,7 +86,7 @@ class FuzzyRun:
             return sums
 
         self._sums[:] = 0
-        self.n_passes = self.n_passes + 1
+        self.n_passes += 1
         for first in range(0, len(self._starts), 2 * _MAX_PARTS):
             for sums in map_in_threads(sum_part, self._starts[first : first + 2 * _MAX_PARTS], self._n_threads):
                 self._sums += sums
@@ -107,7 +107,7 @@ class FuzzyRun:
 
     def describe(self, with_memberships: bool = False) -> Description:
         n = self._starts.stop
-        self.n_passes = self.n_passes + 1
+        self.n_passes += 1
         per_row = np.empty((3, n))
         memberships = np.empty((n * with_memberships, self._k))
 

@@ -42,14 +42,10 @@ class Batches:
         self._rng: np.random.Generator | None = None
         if centres is not None:
             sizes = np.ones(len(centres)) if sizes is None else sizes
-            self._centres = centres
+            self.centres = centres
             self._sums = centres * sizes[:, None]
             self._sizes = sizes
             self._keep(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
-
-    @property
-    def centres(self) -> np.ndarray:
-        return self._centres
 
     def copy(self) -> Self:
         """One that can take a batch while this stays as it is. Arrays are shared, as none is ever edited."""
@@ -64,8 +60,8 @@ class Batches:
         is_first = not self._sample
         if is_first:
             check_enough(rows.X.shape[0], plan.k, cosine)
-            self._centres = fit_source(self._source(rows, plan, cosine), plan).centres
-            self._sums = np.zeros(self._centres.shape)
+            self.centres = fit_source(self._source(rows, plan, cosine), plan).centres
+            self._sums = np.zeros(self.centres.shape)
             self._sizes = np.zeros(plan.k)
         self._rng = self._rng or plan.rng  # a seed starts one stream, which runs on through the batches
         plan = replace(plan, rng=self._rng)
@@ -74,24 +70,24 @@ class Batches:
             source = self._source(rows, plan, cosine)
             run = self._update(source, rows, plan, is_first)
             cost += source.true_cost(run.measure())
-        labels = run.labels if rows.X is rows.all_rows else labels_of(X, self._centres, cosine, plan.n_threads)
+        labels = run.labels if rows.X is rows.all_rows else labels_of(X, self.centres, cosine, plan.n_threads)
         cost /= 2 if cosine else 1
         history = [Improvement(seconds=0.0, evaluations=1, cost=cost)]
-        return Fit(self._centres, labels, cost, n_iter=1, history=history, n_evaluations=1, sizes=self._sizes)
+        return Fit(self.centres, labels, cost, n_iter=1, history=history, n_evaluations=1, sizes=self._sizes)
 
     def _source(self, rows: ActiveRows, plan: Plan, cosine: bool) -> MemorySource:
-        far_points = self._centres if self._sample else plan.given_centres
+        far_points = self.centres if self._sample else plan.given_centres
         return MemorySource(rows.X, rows.weights, cosine, plan.n_threads, far_points)
 
     def _update(self, source: MemorySource, rows: ActiveRows, plan: Plan, is_first: bool) -> MemoryRun:
         """Return a run that labels the batch with the new centres."""
-        run = source.open(self._centres, keep_bounds=False)
+        run = source.open(self.centres, keep_bounds=False)
         run.relabel()
         cost = source.true_cost(run.measure())
         sums, sizes = run.totals()
         self._sums = self._sums + sums
         self._sizes = self._sizes + sizes
-        self._centres = centres_from(self._sums, self._sizes, self._centres, source.spherical)
+        self.centres = centres_from(self._sums, self._sizes, self.centres, source.spherical)
         weight = self._sizes.sum()
         if is_first:
             self._weight_searched = weight
@@ -104,7 +100,7 @@ class Batches:
         is_due = weight >= _GROWTH * self._weight_searched or self._excess > _SURPRISE * self._mean_cost * weight
         if plan.search is not None and is_due:
             self._search(plan, source.spherical)
-        run.set_centres(self._centres)
+        run.set_centres(self.centres)
         run.relabel()
         return run
 
@@ -117,7 +113,7 @@ class Batches:
         return _stacked(list(X)), np.concatenate(weights), np.concatenate(distances)
 
     def _shrink_sample(self, plan: Plan) -> None:
-        size = max(min(256 * max(plan.k, 32), _SAMPLE_BYTES // self._centres[0].nbytes), 40 * plan.k)
+        size = max(min(256 * max(plan.k, 32), _SAMPLE_BYTES // self.centres[0].nbytes), 40 * plan.k)
         if self._n_sampled > 2 * size:
             X, weights, distances = self._whole_sample()
             rows, weights = importance_sample(weights, distances, size, plan.rng)
@@ -127,13 +123,13 @@ class Batches:
 
     def _search(self, plan: Plan, spherical: bool) -> None:
         X, weights, _ = self._whole_sample()
-        source = MemorySource(X, weights, spherical, plan.n_threads, self._centres)
-        run = source.open(self._centres, keep_bounds=False)
+        source = MemorySource(X, weights, spherical, plan.n_threads, self.centres)
+        run = source.open(self.centres, keep_bounds=False)
         run.relabel()
         if source.shape[0] >= plan.k:
             fit = fit_source(source, replace(plan_for_sample(plan, X.shape[1], _EFFORT), init="k-means++"))
             if fit.cost < run.measure() * (1 if self._holds_every_row else 1 - _NOISE):
-                self._centres = fit.centres
+                self.centres = fit.centres
                 run.set_centres(fit.centres)
                 run.relabel()
                 self._sums, self._sizes = run.totals()

@@ -197,7 +197,10 @@ class SearchSolver(LloydSolver):
         return solution.centres if self._packed is None else self._packed.centres_of(solution)
 
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
-        if searched is self or self.plan.search is None:
+        if searched is self:
+            return solutions[0]
+        if self.plan.search is None:
+            self._packed = None  # Ctrl-C may have stopped its first solution
             return super().finish(solutions, searched)
         return self._search([searched.centres_of(solution) for solution in solutions[:_N_PROMOTED]])[0]
 

@@ -28,8 +28,8 @@ from covey.kmeans.exact_kernels import Tree, add_segment, branch, running_sums
 from covey.lloyd.nearest import labels_of
 from covey.search.budget import Budget
 
-MAX_ROWS = 5_000  # distinct rows, and the numbers in them, for which a proof is attempted
-MAX_VALUES = 5_000_000
+MAX_ROWS = 5_000  # distinct rows for which a proof is attempted
+MAX_VALUES = 5_000_000  # in those rows
 UNPROVEN = (
     "The exact search returns the best solution that it found, but did not prove it optimal. A larger time_limit may, "
     f"if the rows and clusters are few: proofs are attempted for one feature, or up to {MAX_ROWS:,} distinct rows."
@@ -171,21 +171,19 @@ def _single_positions(positions: np.ndarray | list[int]) -> _Cells:
     return _Cells(array, array)
 
 
-def _halved(cells: _Cells, density_scale: np.ndarray) -> _Cells:
+def _halved(cells: _Cells, lengths: np.ndarray) -> _Cells:
     first, last = cells
-    middle = (
-        np.searchsorted(density_scale, (density_scale[first] + density_scale[last]) / 2, "right").astype(np.int32) - 1
-    )
+    middle = np.searchsorted(lengths, (lengths[first] + lengths[last]) / 2, "right").astype(np.int32) - 1
     middle = np.maximum(np.minimum(middle, last - 1), first)
     first, last = np.column_stack([first, middle + 1]).ravel(), np.column_stack([middle, last]).ravel()
     return _Cells(first[first <= last], last[first <= last])
 
 
-def _finer(cells: _Cells, density_scale: np.ndarray) -> _Cells:
+def _finer(cells: _Cells, lengths: np.ndarray) -> _Cells:
     widths = cells.last - cells.first + 1
     n_positions = widths.sum()
     if n_positions > max(_FEW_POSITIONS, 8 * len(widths)):
-        return _halved(_halved(cells, density_scale), density_scale)
+        return _halved(_halved(cells, lengths), lengths)
     return _single_positions(np.repeat(cells.last + 1 - widths.cumsum(), widths) + np.arange(n_positions))
 
 
@@ -221,11 +219,11 @@ def optimal_cuts(
     anchor = int(np.searchsorted(values, 0))
     map_in_threads(lambda step: running_sums(values, weights, anchor, step, sums), (1, -1), n_threads)
     # Optimal segments have about equal lengths on this scale (Panter and Dite, 1951), so cells should too.
-    density_scale = np.concatenate([[0], np.cbrt(weights * np.gradient(values) ** 2).cumsum()])
+    lengths = np.concatenate([[0], np.cbrt(weights * np.gradient(values) ** 2).cumsum()])
 
     anywhere = _Cells(np.array([1], np.int32), np.array([n - 1], np.int32))
     while len(anywhere.first) < min(n - 1, max(_FEW_POSITIONS, _FIRST_CELLS_PER_CLUSTER * k)):
-        anywhere = _finer(anywhere, density_scale)
+        anywhere = _finer(anywhere, lengths)
     cuts = [_single_positions([0])]
     for m in range(1, k):  # every other segment needs a value
         room = slice(np.searchsorted(anywhere.last, m), np.searchsorted(anywhere.first, n - k + m, "right"))
@@ -249,7 +247,7 @@ def optimal_cuts(
         for m in range(1, k):
             bounds = sweeps[0][0][m] + sweeps[1][0][m]
             kept = bounds <= max(ceiling, bounds.min()) * (1 + _ROUNDING)
-            cuts[m] = _finer(_Cells(cuts[m].first[kept], cuts[m].last[kept]), density_scale)
+            cuts[m] = _finer(_Cells(cuts[m].first[kept], cuts[m].last[kept]), lengths)
     return best, False
 
 

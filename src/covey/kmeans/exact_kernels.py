@@ -115,7 +115,7 @@ def add_segment(
 
 
 class Tree(NamedTuple):
-    """The path from the root to the node in hand. Depth i decides the cluster of row i."""
+    """The path from the root to the current node. Depth i decides the cluster of row i."""
 
     means: np.ndarray  # (k, d), of the rows decided so far
     masses: np.ndarray  # (k,)

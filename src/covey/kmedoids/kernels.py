@@ -232,7 +232,7 @@ def swap_eagerly(
             _replace(matrix, medoids, k, label, line)
             cost = _cost_and_losses(medoids)
             last_swap = turn
-            n_swaps = n_swaps + 1
+            n_swaps += 1
     return cost, last_swap, n_swaps
 
 

@@ -75,8 +75,8 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
         centres = np.empty(fit.centres.shape, object)
         centres[:, ~self.is_categorical_] = fit.centres[:, :n_numbers]
         codes = fit.centres[:, n_numbers:].T.astype(int).tolist()
-        for place, levels, column in zip(np.flatnonzero(self.is_categorical_), self.categories_, codes, strict=True):
-            centres[:, place] = [levels[code - 1] if code <= len(levels) else None for code in column]
+        for position, levels, column in zip(np.flatnonzero(self.is_categorical_), self.categories_, codes, strict=True):
+            centres[:, position] = [levels[code - 1] if code <= len(levels) else None for code in column]
         kinds = set(map(type, centres.flat))
         self.cluster_centers_ = centres
         if kinds <= {int, float} or kinds == {bool}:

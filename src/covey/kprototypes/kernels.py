@@ -61,7 +61,7 @@ def assign_rows(
     for first in range(start, stop, LANES):
         tile = first // LANES
         nearest = zeros
-        most = zeros
+        top = zeros
         known = simd.convert(simd.load(rows.n_known, (tile, 0), LANES), np.float64)
         least = simd.splat(np.inf, np.float64, LANES)
         for j in range(len(centres)):
@@ -69,8 +69,8 @@ def assign_rows(
             for f in range(m):
                 matches = _count_equal(matches, simd.load(rows.codes, (tile, f, 0), LANES), modes[j, f])
             if d == 0:
-                nearest = simd.where(~(matches <= most), j, nearest)
-                most = simd.maximum(matches, most)
+                nearest = simd.where(~(matches <= top), j, nearest)
+                top = simd.maximum(matches, top)
                 continue
             total = (known - simd.convert(matches, np.float64)) * rows.gamma
             for f in range(d):
@@ -79,7 +79,7 @@ def assign_rows(
             nearest = simd.where(~(least <= total), j, nearest)
             least = simd.minimum(total, least)
         if d == 0:
-            least = (known - simd.convert(most, np.float64)) * rows.gamma
+            least = (known - simd.convert(top, np.float64)) * rows.gamma
         simd.store(labels, first, nearest)
         simd.store(out, first, least)
 
@@ -157,12 +157,12 @@ def _recentre(rows: MixedRows, tallies: Tallies, j: int, centres: np.ndarray, mo
             shift += (mean - centres[j, f]) * (mean - centres[j, f])
             centres[j, f] = mean
     for f in range(modes.shape[1]):
-        most = tallies.counts[j, rows.offsets[f] + modes[j, f]] + rounding
-        if 2 * most > tallies.sizes[j]:
+        top = tallies.counts[j, rows.offsets[f] + modes[j, f]] + rounding
+        if 2 * top > tallies.sizes[j]:
             continue
         for at in range(rows.offsets[f] + MISSING + 1, rows.offsets[f + 1]):
-            if tallies.counts[j, at] > most:
-                most = tallies.counts[j, at] + rounding
+            if tallies.counts[j, at] > top:
+                top = tallies.counts[j, at] + rounding
                 shift = np.inf
                 centres[j, d + f] = modes[j, f] = at - rows.offsets[f]
     return shift
@@ -223,7 +223,7 @@ def merge_clusters(
     partners: np.ndarray,
     alive: np.ndarray,
 ) -> None:
-    """Merge the cheapest pairs in place. `rises` start at -inf, and a cluster finds its partner when its is least."""
+    """Merge the cheapest pairs in place. `rises` start at -inf, so that each cluster first finds its partner."""
     while n_merges:
         a = 0
         for j in range(len(centres)):

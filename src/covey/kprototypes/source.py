@@ -15,16 +15,8 @@ from covey.core.sampling import scattered_rows
 from covey.jit.deadline import check_deadline
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import CALL_WORK, map_ranges
-from covey.kprototypes.kernels import (
-    LANES,
-    MISSING,
-    MixedRows,
-    Tallies,
-    assign_rows,
-    copy_rows,
-    merge_clusters,
-    update_centres,
-)
+from covey.kprototypes import kernels
+from covey.kprototypes.kernels import LANES, MISSING, MixedRows, Tallies
 from covey.lloyd.protocol import Steps
 
 _MAX_COUNTS = 2**29  # 4 GB
@@ -75,10 +67,8 @@ class MixedSource:
 
     def pass_work(self, k: int) -> float:
         d = len(self.table.numbers)
-        m = len(self.table.codes)
-        return self.shape[0] * (
-            0.3 + 0.3 * d + k * (0.01 * (m + 3) * self.rows.codes.itemsize + 0.1 * d + 0.2 * (d > 0))
-        )
+        per_centre = 0.01 * (len(self.table.codes) + 3) * self.rows.codes.itemsize + 0.1 * d + 0.2 * (d > 0)
+        return self.shape[0] * (0.3 + 0.3 * d + k * per_centre)
 
     @property
     def move_work(self) -> float:
@@ -102,7 +92,7 @@ class MixedSource:
     def fetch(self, indices: np.ndarray) -> np.ndarray:
         """These rows as centres."""
         centres = np.empty((len(indices), self.shape[1]))
-        return self.filled(centres) if copy_rows(self.rows, indices, centres) else centres
+        return self.filled(centres) if kernels.copy_rows(self.rows, indices, centres) else centres
 
 
 class MixedRun:
@@ -143,25 +133,26 @@ class MixedRun:
 
     def _label(self) -> None:
         def assign(start: int, stop: int) -> None:
-            assign_rows(self._rows, self.centres, self._modes, start, stop, self._labels, self._distances)
+            kernels.assign_rows(self._rows, self.centres, self._modes, start, stop, self._labels, self._distances)
 
         if not self._labelled:
             n = self._source.shape[0]
             map_ranges(assign, n, self._pass_work / n, self._source.n_threads)
             self._labelled = True
-            self.work = self.work + CALL_WORK + self._pass_work
+            self.work += CALL_WORK + self._pass_work
 
     def _update(self, move: bool) -> tuple[int, int, float]:
         self._label()
-        state = self._rows, self.centres, self._modes, self._labels, self._tallied, self._tallies
-        n_moved, n_empty, shift = update_centres(*state, move)
+        n_moved, n_empty, shift = kernels.update_centres(
+            self._rows, self.centres, self._modes, self._labels, self._tallied, self._tallies, move
+        )
         self._labelled = shift == 0
         self.work += CALL_WORK + n_moved * self._source.move_work + 0.5 * self._tallies.counts.size
         return n_moved, n_empty, shift
 
     def step(self, max_steps: int, tolerance: float) -> Steps:
         n_moved, n_empty, shift = self._update(move=True)
-        return Steps(1, shift <= tolerance or n_moved == 0, n_empty)
+        return Steps(1, shift <= tolerance or n_moved == 0, n_empty=n_empty)
 
     def relabel(self) -> int:
         return self._update(move=False)[1]
@@ -193,7 +184,7 @@ class MixedRun:
         at_once = 1 + 10_000_000 // (m * self._source.shape[1])  # Ctrl-C waits for a call
         for left in range(m - k, 0, -at_once):
             check_deadline()
-            state = self._rows, self.centres, self._modes, self._tallies
-            merge_clusters(*state, min(left, at_once), rises, partners, alive)
+            count = min(left, at_once)
+            kernels.merge_clusters(self._rows, self.centres, self._modes, self._tallies, count, rises, partners, alive)
         self.work += 2 * CALL_WORK + 3 * m * m * self._source.shape[1] + self._tallies.counts.size
         return self.centres[alive]

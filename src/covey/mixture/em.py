@@ -170,7 +170,7 @@ class Passes:
         return mixture
 
     def step(self, mixture: Mixture) -> float:
-        """Improve the mixture in offset, and return the mean log likelihood that it had before."""
+        """Improve the mixture in place, and return the mean log likelihood that it had before."""
         arrange(mixture, self._components)
         return self._estimate(_NO_LABELS, mixture)
 
@@ -210,8 +210,8 @@ def posterior_of(
         passes = Passes(rows, np.ones(len(rows)), len(mixture.weights), covariance_type, n_threads)
         return passes.posterior(mixture, with_responsibilities)
 
-    least_scale, largest_value = RANGES[4]
-    fits_float32 = np.abs(mixture.means).max() < largest_value and np.abs(mixture.factors).max() < 1e3 / least_scale
+    min_scale, max_value = RANGES[4]
+    fits_float32 = np.abs(mixture.means).max() < max_value and np.abs(mixture.factors).max() < 1e3 / min_scale
     if X.itemsize == 8 or fits_float32:
         posterior = in_dtype_of(X)
         if posterior.log_densities.min() > _MIN_LOG_DENSITY:

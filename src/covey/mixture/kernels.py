@@ -45,7 +45,7 @@ class Workspace(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """For each row. An empty array is not wanted."""
+    """For each row. An array that is left empty is not filled."""
 
     labels: np.ndarray
     log_densities: np.ndarray
@@ -139,9 +139,8 @@ def _normalise(
 
 
 @helper
-def _add_all_rows(
-    d: int, n_tiles: int, anchor: np.ndarray, resp: np.ndarray, space: Workspace, sums: np.ndarray
-) -> None:
+def _add_tiles(d: int, n_tiles: int, anchor: np.ndarray, resp: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
+    """One component's sums for few features, with a row in each lane."""
     tiles = space.tiles
     weighted = space.weighted[0]
     is_full = len(sums) > 2
@@ -170,8 +169,8 @@ def _add_line(sums: np.ndarray, row: int, column: int, line: Any) -> None:
 
 
 @helper
-def _add_own_rows(block: np.ndarray, anchor: np.ndarray, resp: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
-    """Here the features lie in the lanes, so that rows with no responsibility can be left out."""
+def _add_rows(block: np.ndarray, anchor: np.ndarray, resp: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
+    """The same for many features. These lie in the lanes, so that rows with no responsibility can be left out."""
     d = block.shape[1]
     is_full = len(sums) > 2
     n_rows = 0
@@ -249,9 +248,9 @@ def e_step(
             size = simd.sum_of(total)
             sizes[j] += size
             if size > 0 and has_few_features:
-                _add_all_rows(d, n_tiles, parts.anchors[j], resp[j], space, sums[j])
+                _add_tiles(d, n_tiles, parts.anchors[j], resp[j], space, sums[j])
             elif size > 0:
-                _add_own_rows(values[top:end], parts.anchors[j], resp[j], space, sums[j])
+                _add_rows(values[top:end], parts.anchors[j], resp[j], space, sums[j])
     return likelihood
 
 
@@ -286,7 +285,7 @@ def m_step(
                     simd.store(own, (a, b), simd.load(own, (a, b), LANES) + simd.load(sums, (chunk, j, a, b), LANES))
                     simd.store(sums, (chunk, j, a, b), simd.splat(0, np.float64, LANES))
         weights[j] = size
-        whole = whole + size
+        whole += size
         inverse = 1 / size
         for a in range(d):
             shift = own[0, a] * inverse
@@ -324,7 +323,7 @@ def _pool(weights: np.ndarray, covariances: np.ndarray, is_full: bool) -> None:
 
 
 @kernel
-def cholesky(covariance: np.ndarray, lower: np.ndarray, least_pivot: float) -> bool:
+def cholesky(covariance: np.ndarray, lower: np.ndarray, min_pivot: float) -> bool:
     """Column by column, so that no entry waits for the one before. Fails if a pivot is a tiny share of its variance."""
     d = len(covariance)
     for b in range(d):
@@ -338,7 +337,7 @@ def cholesky(covariance: np.ndarray, lower: np.ndarray, least_pivot: float) -> b
             for at in range(whole, b):
                 rest -= lower[a, at] * lower[b, at]
             if a == b:
-                if not rest > least_pivot * covariance[b, b]:
+                if not rest > min_pivot * covariance[b, b]:
                     return False
                 scale = 1 / math.sqrt(rest)
             lower[a, b] = rest * scale
@@ -347,7 +346,7 @@ def cholesky(covariance: np.ndarray, lower: np.ndarray, least_pivot: float) -> b
 
 @helper
 def _invert(lower: np.ndarray) -> None:
-    """In offset: each row of the inverse is a combination of those above it. The upper triangle holds zeros."""
+    """In place: each row of the inverse is a combination of those above it. The upper triangle holds zeros."""
     for a in range(len(lower)):
         scale = 1 / lower[a, a]
         for b in range(0, a, _WIDE):

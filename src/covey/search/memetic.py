@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from covey.core.validation import check_integer
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
 from covey.search.budget import Budget
@@ -39,9 +40,8 @@ class MemeticSearch:
     population_size: int | None = None
 
     def __post_init__(self) -> None:
-        size = self.population_size
-        if size is not None and not (isinstance(size, int | np.integer) and 2 <= size <= _MAX_SIZE):
-            raise ValueError(f"population_size must be None or an integer from 2 to {_MAX_SIZE:,}, got {size!r}.")
+        if self.population_size is not None:
+            check_integer("population_size", self.population_size, 2, _MAX_SIZE)
 
     def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
         spent_before = budget.share_spent

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
 
 from covey.core.validation import check_between, check_integer
 from covey.jit.deadline import attempt
@@ -70,8 +71,6 @@ class Trial:
 
     def descend(self) -> None:
         """Polish the best point by L-BFGS-B, with each gradient's differences scored as one population."""
-        from scipy.optimize import minimize
-
         lower, upper = self.problem.box
         free = np.flatnonzero(upper > lower)
         if not math.isfinite(self.cost) or not len(free):

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
@@ -32,9 +34,6 @@ _MIN_SHARE = 0.2  # and this share of its work
 
 def matched(centres: np.ndarray, to: np.ndarray) -> np.ndarray:
     """Reorder `centres` so that each has the index of its partner in `to`."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.spatial.distance import cdist
-
     unit = float(max(np.abs(centres).max(), np.abs(to).max())) or 1.0
     distances = cdist(np.divide(to, unit, dtype=float), np.divide(centres, unit, dtype=float), "sqeuclidean")
     return centres[linear_sum_assignment(distances)[1]]
@@ -124,7 +123,7 @@ class Evaluator:
         return itertools.takewhile(lambda _: not self._is_over, numbers)
 
     def first_population(self, starts: list[Solution], size: int | None) -> list[Solution]:
-        """The first population. Without a stated size, a small budget gets a small one."""
+        """Without a stated size, a small budget gets a small one."""
         for start in starts:
             self._note(start)
         members = sorted(starts, key=cost_of)[:size] or self._evaluate_batch([self.model.initialise])
