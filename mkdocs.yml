@@ -77,16 +77,20 @@ nav:
       - classify.md
       - image.md
   - Methods:
+      - centres.md
       - kmeans.md
       - Choosing k, and scores: choosing-k.md
       - kprototypes.md
+      - kmedians.md
       - kmedoids.md
       - fuzzy.md
+      - centroid.md
       - mixture.md
       - som.md
       - hierarchy.md
       - density.md
       - automata.md
+      - constructive.md
       - distances.md
       - neighbours.md
   - Large data:

@@ -40,11 +40,11 @@ def cost(X: np.ndarray, centres: np.ndarray, n_numbers: int = 0, gamma: float = 
     return float(np.min(costs, axis=0).sum())
 
 
-def over_seeds(fit: Callable[[int], np.ndarray], judge: Callable[[np.ndarray], float]) -> tuple[float, float]:
+def over_seeds(fit: Callable[[int], np.ndarray], cost_of: Callable[[np.ndarray], float]) -> tuple[float, float]:
     """The median time and cost. Each peer compiles in a run that is not timed."""
     fit(0)
     runs = [best_time(partial(fit, seed), 0.05, 1) for seed in SEEDS]
-    return median(seconds for seconds, _ in runs), median(judge(centres) for _, centres in runs)
+    return median(seconds for seconds, _ in runs), median(cost_of(centres) for _, centres in runs)
 
 
 def cell(seconds: float, peer_cost: float, own_cost: float) -> str:
@@ -83,9 +83,9 @@ def modes(settings: Settings) -> None:
 
     def rows() -> Iterator[list[Any]]:
         for name, X, k in mode_cases(settings):
-            judge = partial(cost, X)
-            peers = [over_seeds(partial(fit, X, k, settings.threads), judge) for fit in (faster_modes, fudge_modes)]
-            seconds, own = over_seeds(partial(covey_modes, X, k), judge)
+            cost_of = partial(cost, X)
+            peers = [over_seeds(partial(fit, X, k, settings.threads), cost_of) for fit in (faster_modes, fudge_modes)]
+            seconds, own = over_seeds(partial(covey_modes, X, k), cost_of)
             ratios.append(min(peers)[0] / seconds)
             no_worse.append(own <= min(theirs for _, theirs in peers))
             cells = [cell(*result, own) for result in peers]
@@ -104,7 +104,7 @@ def prototypes(settings: Settings, k: int = 6) -> None:
 
     def row(form: str, numbers: np.ndarray) -> list[Any]:
         X, gamma = np.ascontiguousarray(np.c_[numbers, codes]), 0.5 * float(numbers.std(axis=0).mean())
-        judge = partial(cost, X, n_numbers=N_NUMBERS, gamma=gamma)
+        cost_of = partial(cost, X, n_numbers=N_NUMBERS, gamma=gamma)
 
         def own_fit(seed: int) -> np.ndarray:
             return covey.KPrototypes(k, categorical=categorical, random_state=seed).fit(X).cluster_centers_
@@ -117,8 +117,8 @@ def prototypes(settings: Settings, k: int = 6) -> None:
 
         slow = peer("kmodes.kprototypes").KPrototypes(k, gamma=gamma, n_init=1, random_state=0)
         slow_seconds, _ = timed(partial(slow.fit, X, categorical=categorical))
-        peers = [(slow_seconds, judge(slow.cluster_centroids_)), over_seeds(faster_fit, judge)]
-        seconds, own = over_seeds(own_fit, judge)
+        peers = [(slow_seconds, cost_of(slow.cluster_centroids_)), over_seeds(faster_fit, cost_of)]
+        seconds, own = over_seeds(own_fit, cost_of)
         ratios.append([theirs / seconds for theirs, _ in peers])
         no_worse.append(own <= min(theirs for _, theirs in peers))
         speed_ups = ", ".join(f"{ratio:,.0f}x" for ratio in ratios[-1])

@@ -40,8 +40,8 @@ def equal_steps(settings: Settings) -> None:
     def rows() -> Iterator[list[Any]]:
         for name, X, k, m in cases(settings):
             start = (datasets.random_rows(X, k) + X.mean(axis=0)) / 2
-            shares = np.ascontiguousarray(memberships(X, start, m).T)
-            cmeans = partial(peer("skfuzzy").cmeans, X.T, k, m, error=0, maxiter=N_STEPS, init=shares)
+            initial = np.ascontiguousarray(memberships(X, start, m).T)
+            cmeans = partial(peer("skfuzzy").cmeans, X.T, k, m, error=0, maxiter=N_STEPS, init=initial)
             model = covey.FuzzyCMeans(k, m=m, init=start, max_iter=N_STEPS, tol=0, n_jobs=settings.threads)
             (theirs, found), (ours, _) = best_time(cmeans, 0.5, 2), best_time(partial(model.fit, X), 0.5, 3)
             assert found[5] == model.n_iter_ == N_STEPS

@@ -113,8 +113,8 @@ def test_map_coordinates_in_float32():
 def test_units_and_offset_do_not_matter(unit, offset):
     X = grid_of_groups(2, 300)[0]
     plain, moved = (FuzzyCMeans(4, random_state=0).fit(each) for each in (X, X * unit + offset))
-    shares = np.sort(moved.predict_proba(X * unit + offset))
-    np.testing.assert_allclose(shares, np.sort(plain.predict_proba(X)), atol=1e-3)
+    ranked = np.sort(moved.predict_proba(X * unit + offset))
+    np.testing.assert_allclose(ranked, np.sort(plain.predict_proba(X)), atol=1e-3)
 
 
 @pytest.mark.parametrize("search", ["auto", "lloyd"])

@@ -1,4 +1,4 @@
-"""KMeans.partial_fit, judged by a fit of all the rows at once."""
+"""KMeans.partial_fit, compared with a fit of all the rows at once."""
 
 import pickle
 

@@ -77,7 +77,7 @@ def test_no_swap_lowers_the_cost(n, search):
 
 
 @pytest.mark.parametrize(("metric", "d"), [("euclidean", 2), ("cityblock", 40)])
-def test_judging_on_samples_finds_the_medoid_of_each_group_however_small(metric, d):
+def test_scoring_on_samples_finds_the_medoid_of_each_group_however_small(metric, d):
     y = np.repeat(np.arange(4), [4000, 2000, 40, 3])
     X = rng(0).standard_t(4, size=(len(y), d)) + 3000 * y[:, None]
     best = [np.flatnonzero(y == j)[cdist(X[y == j], X[y == j], metric).sum(axis=0).argmin()] for j in range(4)]
