@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import covey
 from covey.methods import METHODS
 from covey.report.page import render
-from covey.segments.summary import summarise
+from covey.segments.explanation import summarise
 from covey.tables.columns.aggregates import group_means
 from covey.tables.columns.people import Disclosure, judge_levels
 from covey.tables.example import planted_customers

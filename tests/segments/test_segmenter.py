@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covey
 from covey.methods import METHODS
-from covey.segments.summary import summarise
+from covey.segments.explanation import summarise
 from covey.tables.example import planted_customers
 
 TABLE, TRUTH = planted_customers(1200)

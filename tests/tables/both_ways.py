@@ -8,8 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from tables.small_pieces import small_pieces
 
-from covey.tables.io.formats import Hints
-from covey.tables.io.layout import Caution
+from covey.tables.io.formats import Caution, Hints
 from covey.tables.io.reading import open_table, read_cells
 
 

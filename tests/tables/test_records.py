@@ -373,8 +373,8 @@ def test_a_few_accents_among_numbers_show_the_encoding(encoding, cell, tmp_path)
 
 
 def test_an_accent_far_down_shows_the_encoding(tmp_path, monkeypatch):
-    monkeypatch.setattr("covey.tables.io.decoding.STEP_BYTES", 100)
-    monkeypatch.setattr("covey.tables.io.decoding.OPENING_BYTES", 100)
+    monkeypatch.setattr("covey.tables.io.blocks.STEP_BYTES", 100)
+    monkeypatch.setattr("covey.tables.io.blocks.OPENING_BYTES", 100)
     path = saved(tmp_path, with_items({118: "España"}).encode("cp1252"))
     assert read_both(path).cells["item"][118] == "España"
     assert_refused(path, "line 120 is not in UTF-8; give the right `encoding`", encoding="utf-8")

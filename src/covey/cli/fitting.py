@@ -19,15 +19,15 @@ from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
 from covey.methods import build_estimator, find_method, method_of
 from covey.segments.clustering import with_own_count
-from covey.segments.passes import fit_chunks
-from covey.segments.summary import summarise
+from covey.segments.explanation import summarise
+from covey.segments.labelling import fit_chunks
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.changes import ChangedColumnError
 from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.io.chunks import Numbers, table_numbers
-from covey.tables.io.layout import are_unnamed
+from covey.tables.io.formats import are_unnamed
 from covey.tables.io.writing import with_labels, write_parts
 
 CHOOSING_ROWS = 20_000

@@ -18,7 +18,7 @@ from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder
 from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.io.chunks import table_numbers
-from covey.tables.io.layout import are_unnamed, place_names
+from covey.tables.io.formats import are_unnamed, place_names
 from covey.tables.io.writing import with_labels
 from covey.tables.names import find_columns, match_columns
 from covey.tables.parallel import map_ahead

@@ -15,8 +15,7 @@ from covey.cli.console import note, step
 from covey.tables.cells.spellings import Spelling
 from covey.tables.io import reading
 from covey.tables.io.disk import scratch_folder
-from covey.tables.io.formats import Hints
-from covey.tables.io.layout import Caution
+from covey.tables.io.formats import Caution, Hints
 from covey.tables.io.long_table import LongTable
 from covey.tables.io.reading import open_table, read_cells, total_bytes
 

@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
-from covey.comparison.costs import choose_cost
-from covey.comparison.entries import Limit, estimator_for, named_entries, run_entry
+from covey.comparison.entries import Limit, choose_cost, estimator_for, named_entries, run_entry
 from covey.comparison.result import Comparison, Run
 from covey.core import validation as check
 from covey.core.rows import largest_magnitude

@@ -1,6 +1,5 @@
 # Written by tests/docs/stubs.py.
 
-from covey.plot.density import condensed_tree as condensed_tree
 from covey.plot.evidence import certainty as certainty
 from covey.plot.evidence import k_evidence as k_evidence
 from covey.plot.profiles import segment_profiles as segment_profiles
@@ -11,6 +10,7 @@ from covey.plot.searches import error_curves as error_curves
 from covey.plot.som import component_planes as component_planes
 from covey.plot.som import hit_map as hit_map
 from covey.plot.som import u_matrix as u_matrix
+from covey.plot.trees import condensed_tree as condensed_tree
 from covey.plot.trees import dendrogram as dendrogram
 
 __all__: list[str]

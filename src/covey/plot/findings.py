@@ -17,7 +17,7 @@ from covey.segments.space import Sample, Space
 from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_frame, parse_text, shuffled_rows
-from covey.tables.io.layout import place_names
+from covey.tables.io.formats import place_names
 
 SAMPLE_ROWS = 3000
 N_OUTLIERS_SHOWN = 10

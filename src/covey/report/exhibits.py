@@ -12,11 +12,10 @@ import polars as pl
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from covey.plot.density import draw_tree
 from covey.plot.evidence import CLOSE_CALL, certainty
 from covey.plot.findings import Findings, findings_of, names_of_columns
 from covey.plot.som import component_planes, hit_map, u_matrix
-from covey.plot.trees import dendrogram
+from covey.plot.trees import dendrogram, draw_tree
 from covey.segments.segmenter import NOISE_NAME
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.frames import as_frame, as_numbers

@@ -1,8 +1,9 @@
 """Everything that is said about a segment."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,12 +14,15 @@ from covey.segments.rules import Rule, find_rules, word_rules
 from covey.segments.space import Sample, Space
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.columns.preparation import Preparation
-from covey.tables.io.layout import column_names
+from covey.tables.encoders.date import show_day
+from covey.tables.io.formats import column_names
 
 N_TYPICAL = 3
 LIKENESS_ROWS = 5000
 MIN_STRENGTH = 0.2
 MAX_TRAITS = 4
+if TYPE_CHECKING:
+    from covey.segments.segmenter import Segmenter
 
 
 class TypicalRow(NamedTuple):
@@ -147,3 +151,41 @@ def distinct_names(traits: list[list[str]], length: int) -> list[str]:
         seen[name] += 1
         names.append(name[0].upper() + name[1:] + (f" ({seen[name]})" if seen[name] > 1 else ""))
     return names
+
+
+def summarise(model: "Segmenter") -> dict[str, Any]:
+    evidence = model.choice_.evidence
+    return {
+        "n_clusters": model.n_clusters_,
+        "sizes": [segment.size for segment in model.segments_],
+        "clear": model.choice_.is_clear,
+        "verdict": model.choice_.verdict,
+        "n_fitted_rows": len(model.fitted_rows_),
+        "n_outliers": int(model.outliers_.sum()),
+        "segments": [
+            {
+                "cluster": segment.number,
+                "name": segment.name,
+                "size": segment.size,
+                "share": segment.share,
+                "stability": segment.stability,
+                "traits": list(segment.traits),
+                "rule": {name: getattr(segment.rule, name) for name in ("text", "precision", "recall", "accuracy")},
+                "profile": {profile.column: _profile(profile) for profile in segment.profiles},
+                "typical_rows": [{"row": typical.row} for typical in segment.typical_rows],
+            }
+            for segment in model.segments_
+        ],
+        "columns": [column._asdict() for column in model.columns_],
+        "candidates": [] if evidence is None else evidence.candidates,
+    }
+
+
+def _profile(profile: Profile) -> dict[str, Any]:
+    if profile.kind == "category":
+        return {"shares": dict(zip(profile.levels, profile.shares, strict=True))}
+    values = [
+        None if math.isnan(value) else show_day(value) if profile.kind == "date" else value
+        for value in profile.quartiles
+    ]
+    return dict(zip(("lower_quartile", "median", "upper_quartile"), values, strict=True))

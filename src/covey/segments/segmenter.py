@@ -17,16 +17,15 @@ from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
 from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stability, final_choice, run_method
 from covey.segments.explanation import explain, profile_table
-from covey.segments.labelling import Labeller, fit_labeller
+from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
 from covey.segments.matching import number_as_before, number_by_size
-from covey.segments.passes import all_rows, finish_exactly, rows_in_chunks
 from covey.segments.prototypes import Placement, Prototypes, Regions
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
 from covey.tables.columns.roles import Column, Names, given_roles, without_addressed_columns
 from covey.tables.frames import as_frame, sample_places
-from covey.tables.io.layout import are_unnamed
+from covey.tables.io.formats import are_unnamed
 from covey.tables.io.long_table import LongTable
 
 NOISE_NAME = "No segment"

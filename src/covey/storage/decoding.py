@@ -12,8 +12,7 @@ import scipy.sparse as sp
 from covey.core.base import flaw_in, mark_as_loaded
 from covey.storage.archive import damaged, shaped, too_new
 from covey.storage.encoding import may_set
-from covey.storage.generators import make_generator
-from covey.storage.records import estimator_class, make_record, record_class
+from covey.storage.records import estimator_class, make_generator, make_record, record_class
 
 _NESTED = (list, dict)
 _INTEGERS = {"int16": np.int16, "int32": np.int32, "int64": np.int64}

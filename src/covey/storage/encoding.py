@@ -11,8 +11,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from covey.core.base import flaw_in
-from covey.storage.generators import generator_state
-from covey.storage.records import estimator_class, field_names, saved_name
+from covey.storage.records import estimator_class, field_names, generator_state, saved_name
 from covey.tables.frames import as_frame
 
 _MANY_INTEGERS = 1000

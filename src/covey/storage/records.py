@@ -1,4 +1,4 @@
-"""Which classes a file may name: covey's exported estimators, and the records in the table below.
+"""What a file may name: covey's exported estimators, the records in the table below, and NumPy's generators.
 
 A file gives a record's saved name and its fields. So a class can move, be renamed and gain fields that have defaults.
 """
@@ -7,6 +7,7 @@ import dataclasses
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 import covey
@@ -40,12 +41,13 @@ RECORDS = {
     "Spelling": "tables.cells.spellings:Spelling",
     "SwarmSearch": "search.swarm:SwarmSearch",
     "TypicalRow": "segments.explanation:TypicalRow",
-    "Unit": "tables.cells.units:Unit",
+    "Unit": "tables.cells.numbers:Unit",
     "Vocabulary": "segments.documents:Vocabulary",
     "YesNoEncoder": "tables.encoders.category:YesNoEncoder",
 }
 """Each saved name, and where its class is within `covey`. Loading imports only what a file holds."""
 _SAVED_NAMES = {f"covey.{path}": name for name, path in RECORDS.items()}
+_BIT_GENERATORS = {name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")}
 
 
 def estimator_class(name: str) -> type | None:
@@ -91,3 +93,26 @@ def make_record(kind: Any, values: dict[str, Any]) -> Any:
     for name, value in values.items():
         object.__setattr__(record, name, value)
     return record
+
+
+def generator_state(generator: np.random.Generator | np.random.RandomState) -> dict[str, Any]:
+    if isinstance(generator, np.random.RandomState):
+        return {"legacy": True, "bits": generator.get_state(legacy=False), "seeds": None}
+    seeds = generator.bit_generator.seed_seq  # `spawn` draws on these, not on the bits
+    return {"legacy": False, "bits": generator.bit_generator.state, "seeds": getattr(seeds, "state", None)}
+
+
+def make_generator(state: dict[str, Any]) -> np.random.Generator | np.random.RandomState:
+    bits = state["bits"]
+    seeds = state["seeds"] or {}
+    # NumPy takes these on trust, as places in its buffers and as a size to allocate.
+    places = {624: bits["state"].get("pos", 0), 4: bits.get("buffer_pos", 0), 1024: seeds.get("pool_size", 0)}
+    if not all(0 <= place <= most for most, place in places.items()):
+        raise ValueError("a random generator's state is out of range")
+    source = _BIT_GENERATORS[bits["bit_generator"]](np.random.SeedSequence(**seeds))
+    if state["legacy"]:
+        generator = np.random.RandomState(source)
+        generator.set_state(bits)
+        return generator
+    source.state = bits
+    return np.random.Generator(source)

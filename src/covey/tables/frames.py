@@ -8,7 +8,7 @@ import polars as pl
 
 from covey.forks import require_polars
 from covey.tables.cells.spellings import Spelling, infer_spellings, parse_columns
-from covey.tables.io.layout import column_names, place_names
+from covey.tables.io.formats import column_names, place_names
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000

@@ -19,8 +19,18 @@ from covey.tables.cells.dates import (
     parse_dates,
     parse_durations,
 )
-from covey.tables.cells.numbers import amount_values, is_missing, is_valid, parse_numbers, split_amounts, tidy
-from covey.tables.cells.units import NO_UNIT, Unit, find_unit, is_measure
+from covey.tables.cells.numbers import (
+    NO_UNIT,
+    Unit,
+    amount_values,
+    find_unit,
+    is_measure,
+    is_missing,
+    is_valid,
+    parse_numbers,
+    split_amounts,
+    tidy,
+)
 from covey.tables.names import match_columns
 from covey.tables.parallel import map_columns
 

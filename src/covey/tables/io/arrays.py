@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from covey.core.chunks import Chunk, chunk_rows, float_type
 from covey.tables.io.disk import scratch_file
-from covey.tables.io.layout import place_names
+from covey.tables.io.formats import place_names
 
 
 class Header(NamedTuple):

@@ -1,13 +1,23 @@
-"""Cutting UTF-8 text into blocks of whole records. A file in memory is cut as one on disk is, so the two agree."""
+"""From a text file's bytes to UTF-8, in blocks of whole records. A file in memory is cut as one on disk is."""
 
 import codecs
+import re
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from covey.tables.io.decoding import wrong_encoding
-from covey.tables.io.formats import Content, bytes_at, size_of
+import numpy as np
+
+from covey.tables.io.formats import Content, bytes_at, opened, size_of
 from covey.tables.io.limits import MAX_RECORD_BYTES
 
+STEP_BYTES = 2**22
+OPENING_BYTES = 2**18
+N_SAMPLED = 1000
+_MARKS_AS_BREAKS = bytes.maketrans(b',;\t"\r', b"\n" * 5)
+_LINE_BREAK = re.compile(rb"\r*\n|\r")
+_HEAD_START = {"Windows-1252": 0.01}
+"""A few accents fit several code pages about equally well. The commonest wins such a tie."""
 BLOCK_BYTES = 8 * 2**20
 
 RecordFinder = Callable[[bytes, int, bool], tuple[bytes, int]]
@@ -15,6 +25,93 @@ RecordFinder = Callable[[bytes, int, bool], tuple[bytes, int]]
 
 Gives the whole records among them, ready to parse, and how many of the given bytes those took.
 """
+
+
+class TextForm(NamedTuple):
+    encoding: str
+    has_odd_breaks: bool
+    """Whether lines end in CR, or in CR CR LF."""
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("ascii", "utf-8", "utf-8-sig")
+
+    @property
+    def is_plain(self) -> bool:
+        return self.is_utf8 and not self.has_odd_breaks
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if self.is_utf8 else [f"Read the text as {self.encoding}; `encoding` chooses another."]
+
+
+def find_form(content: Content, encoding: str | None) -> TextForm:
+    opening = bytes_at(content, 0, OPENING_BYTES)
+    encoding = encoding or _detect(_sample(content, opening))
+    text = opening.decode(encoding, "replace")
+    return TextForm(encoding, text.count("\r") > 1.5 * text.count("\n"))
+
+
+def _detect(sample: bytes) -> str:
+    import chardet
+
+    ranking = chardet.detect_all(sample, ignore_threshold=True, encoding_era=chardet.EncodingEra.MODERN_WEB)
+    best = max(ranking, key=lambda guess: guess["confidence"] + _HEAD_START.get(guess["encoding"] or "", 0))
+    if best["encoding"] is None:
+        raise ValueError("it is not text, and its suffix is not .xlsx, .parquet or .npy")
+    return best["encoding"]
+
+
+def _sample(content: Content, opening: bytes) -> bytes:
+    """Distinct cells that are not ASCII, from all of the file. Among a table's digits the detector would miss them."""
+    if opening.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return opening
+    if 1000 * opening.count(0) > len(opening):  # UTF-16 or no text at all, so its bytes do not divide into cells
+        return opening
+    rng = np.random.default_rng(0)
+    cells: set[bytes] = set()
+    with opened(content) as file:
+        while data := file.read(STEP_BYTES) + file.readline(STEP_BYTES):
+            if not data.isascii():
+                places = np.flatnonzero(np.frombuffer(data, np.uint8) > 127)
+                chosen = rng.choice(places, min(len(places), N_SAMPLED), replace=False)
+                cells.update(_cells_at(data, chosen))
+                cells = set(sorted(cells, key=zlib.crc32)[:N_SAMPLED])  # a fair draw, wherever they stood
+    return b"\n".join([b"", *sorted(cells, key=zlib.crc32), b""]) if cells else opening
+
+
+def _cells_at(data: bytes, places: np.ndarray) -> Iterator[bytes]:
+    """The cells that hold these bytes. They are whole, so that no character is cut."""
+    marks = np.flatnonzero(np.frombuffer(b"\n" + data.translate(_MARKS_AS_BREAKS) + b"\n", np.uint8) == ord("\n"))
+    for index in np.unique(np.searchsorted(marks, places, side="right")):
+        yield data[marks[index - 1] : marks[index] - 1]
+
+
+def as_utf8(content: Content, form: TextForm) -> Iterator[bytes]:
+    """The text in the plain form, a stretch at a time."""
+    decoder = codecs.getincrementaldecoder(form.encoding)()
+    n_lines = 0
+    held = b""
+    with opened(content) as file:
+        while True:
+            given = file.read(STEP_BYTES)
+            try:
+                data = held + decoder.decode(given, final=not given).encode()
+            except UnicodeDecodeError as error:
+                raise wrong_encoding(error, n_lines, form.encoding) from None
+            if form.has_odd_breaks:
+                end = len(data.rstrip(b"\r")) if given else len(data)  # The next stretch may open with its LF.
+                held = data[end:]
+                data = _LINE_BREAK.sub(b"\n", data[:end])
+            n_lines += data.count(b"\n")
+            yield data
+            if not given:
+                return
+
+
+def wrong_encoding(error: UnicodeDecodeError, n_lines_above: int, encoding: str) -> ValueError:
+    line = n_lines_above + error.object.count(b"\n", 0, error.start) + 1
+    return ValueError(f"line {line} is not in {encoding}; give the right `encoding`")
 
 
 class Block(NamedTuple):

@@ -15,8 +15,7 @@ from covey.core.chunks import Chunk, ChunkedRows, naming_bad_rows
 from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.io.arrays import store
 from covey.tables.io.disk import scratch_folder
-from covey.tables.io.formats import NO_HINTS, Hints
-from covey.tables.io.layout import are_unnamed, place_names
+from covey.tables.io.formats import NO_HINTS, Hints, are_unnamed, place_names
 from covey.tables.io.long_table import LongTable
 from covey.tables.io.reading import open_table, warn_of
 from covey.tables.names import find_columns

@@ -7,14 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from covey.tables.io import formats, json_records, limits
-from covey.tables.io.decoding import OPENING_BYTES, as_utf8, find_form
+from covey.tables.io.blocks import OPENING_BYTES, as_utf8, find_form
 from covey.tables.io.delimited import cut_delimited
 from covey.tables.io.disk import scratch_file
 from covey.tables.io.folders import Member
-from covey.tables.io.formats import Content, Hints
-from covey.tables.io.layout import NoRowsError
+from covey.tables.io.formats import Content, Hints, NoRowsError
+from covey.tables.io.long_table import Cut, Piece, Sampler, cut_array
 from covey.tables.io.parquet import cut_parquet, read_footer
-from covey.tables.io.pieces import Cut, Piece, Sampler, cut_array
 from covey.tables.io.workbooks import cut_workbook
 
 WHOLE_BYTES = 32 * 2**20

@@ -10,14 +10,11 @@ import polars as pl
 
 from covey.tables.io import limits
 from covey.tables.io.blocks import Block, cut_blocks, text_start, whole_lines
-from covey.tables.io.formats import Content, Hints, bytes_at
-from covey.tables.io.grid import is_word
-from covey.tables.io.headers import HEAD_ROWS, Layout, find_layout
-from covey.tables.io.layout import NoRowsError
-from covey.tables.io.pieces import Cut, Sampler
+from covey.tables.io.formats import Content, Hints, NoRowsError, bytes_at
+from covey.tables.io.headers import HEAD_ROWS, Layout, find_layout, is_word
+from covey.tables.io.long_table import Cut, Sampler
 from covey.tables.io.quoting import Quoting
-from covey.tables.io.totals import is_totals_label
-from covey.tables.io.trimming import Records, Stretch, assemble, survey
+from covey.tables.io.trimming import Records, Stretch, assemble, is_totals_label, survey
 from covey.tables.parallel import map_ahead
 
 SEPARATORS = ",;\t|"

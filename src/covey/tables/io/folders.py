@@ -9,8 +9,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from covey.tables.io.formats import FORMATS, format_of, suffix_of
-from covey.tables.io.layout import Caution, and_more
+from covey.tables.io.formats import FORMATS, Caution, and_more, format_of, suffix_of
 
 _HIDDEN = (".", "_", "~$")
 _DOUBTFUL_SUFFIXES = ("", ".txt", ".dat", ".json")

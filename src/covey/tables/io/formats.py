@@ -1,7 +1,8 @@
-"""Telling a file's format, unpacking it, and wording a failure to read it."""
+"""What every reader shares: a file's format and packing, its columns' names, and remarks and errors for the caller."""
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +13,9 @@ import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.io import limits
-from covey.tables.io.layout import NoRowsError
 
+ROW_ID = "row_id"
+"""The name for a frame's row numbers, which a file holds without a name."""
 Format = Literal["text", "JSON", "Parquet", ".npy", "workbook"]
 Content = Path | bytes
 """A file on disk, or its bytes."""
@@ -36,6 +38,42 @@ _SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "Parquet", b"\x93NUMPY": ".npy"
 ZIP_SIGNATURE = b"PK\x03\x04"
 CUT_SHORT = "it is cut short; copy or write it again"
 _UNPACKING_STEP = 2**22
+
+
+class Caution(str):
+    """A note that records were left out or may be misread. It is shown even to a caller who asked for quiet."""
+
+
+def and_more(n_others: int) -> str:
+    return f" and {n_others:,} more" if n_others > 0 else ""
+
+
+class NoRowsError(ValueError):
+    """A file holds no row. In a folder, that is no fault."""
+
+
+def column_names(header: list[str]) -> list[str]:
+    """Distinct names: an empty one is numbered by its place, and a repeat by its count."""
+    names: dict[str, None] = {}
+    given = set(header)
+    for place, cell in enumerate(header, 1):
+        # Polars takes these names for patterns that select columns.
+        name = stem = f"({cell})" if re.fullmatch(r"\*|\^.*\$", cell, re.DOTALL) else cell or f"column_{place}"
+        count = 1
+        while name in names or (name != cell and name in given):
+            count += 1
+            name = f"{stem}_{count}"
+        names[name] = None
+    return list(names)
+
+
+def place_names(width: int) -> list[str]:
+    """The names of columns that have none."""
+    return column_names([""] * width)
+
+
+def are_unnamed(names: list[str]) -> bool:
+    return names == place_names(len(names))
 
 
 class Hints(NamedTuple):

@@ -14,9 +14,8 @@ import polars as pl
 
 from covey.tables.io import limits
 from covey.tables.io.blocks import Block, cut_blocks, text_start, whole_lines
-from covey.tables.io.formats import Content, bytes_at, opened
-from covey.tables.io.layout import column_names
-from covey.tables.io.pieces import Cut, as_pieces
+from covey.tables.io.formats import Content, bytes_at, column_names, opened
+from covey.tables.io.long_table import Cut, as_pieces
 from covey.tables.io.values import as_column, as_text, kinds_of, type_for
 
 Key = tuple[str, ...]

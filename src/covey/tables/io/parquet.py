@@ -11,9 +11,8 @@ import polars as pl
 
 from covey.tables.io import limits
 from covey.tables.io.arrays import spans
-from covey.tables.io.formats import Content, bytes_at, size_of
-from covey.tables.io.layout import ROW_ID, column_names
-from covey.tables.io.pieces import Cut, as_pieces
+from covey.tables.io.formats import ROW_ID, Content, bytes_at, column_names, size_of
+from covey.tables.io.long_table import Cut, as_pieces
 
 TEXT_CELL_BYTES = 32
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")

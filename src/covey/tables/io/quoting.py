@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from covey.tables.io.grid import is_figure, is_word
-from covey.tables.io.headers import Layout
+from covey.tables.io.headers import Layout, is_figure, is_word
 
 _QUOTE_OR_BREAK = re.compile(rb'["\n]')
 _ESCAPE = re.compile(rb'\\(["\\])')

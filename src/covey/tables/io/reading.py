@@ -16,10 +16,8 @@ from covey.tables.cells.spellings import Spelling, apply_spellings, infer_spelli
 from covey.tables.io import formats
 from covey.tables.io.cutting import cut_in_memory, cut_on_disk, unpacked_bytes
 from covey.tables.io.folders import Member, conformed, list_members, shared_schema
-from covey.tables.io.formats import NO_HINTS, Hints
-from covey.tables.io.layout import ROW_ID, Caution, NoRowsError, and_more
-from covey.tables.io.long_table import LongTable
-from covey.tables.io.pieces import NO_GAPS, Cut, Piece
+from covey.tables.io.formats import NO_HINTS, ROW_ID, Caution, Hints, NoRowsError, and_more
+from covey.tables.io.long_table import NO_GAPS, Cut, LongTable, Piece
 from covey.tables.parallel import map_ahead
 
 COPIES_IN_MEMORY = 4

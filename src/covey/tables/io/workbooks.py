@@ -11,10 +11,9 @@ import numpy as np
 import polars as pl
 
 from covey.tables.io import limits
-from covey.tables.io.formats import ZIP_SIGNATURE, Hints
+from covey.tables.io.formats import ZIP_SIGNATURE, Caution, Hints, NoRowsError
 from covey.tables.io.headers import HEAD_ROWS, find_layout
-from covey.tables.io.layout import Caution, NoRowsError
-from covey.tables.io.pieces import Cut
+from covey.tables.io.long_table import Cut
 from covey.tables.io.trimming import Records, assemble, survey
 from covey.tables.io.values import as_column, as_text, kinds_of, type_for
 

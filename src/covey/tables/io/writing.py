@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from covey.tables.io.layout import column_names
+from covey.tables.io.formats import column_names
 from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
