@@ -18,6 +18,7 @@ from sklearn.neighbors import kneighbors_graph
 import covey
 from covey.core import distance_kernels as distances
 from covey.core.tile import PANEL, QUAD, TILE
+from covey.graph.adjacency import check_adjacency
 from covey.lloyd import exact_kernels
 from covey.methods import METHODS, build_estimator
 
@@ -184,6 +185,11 @@ def test_scores_and_the_network(dtype):
     exercise(
         covey.DBSCAN(0.5, metric="cosine"), sp.random_array((67, 70_001), density=0.001, rng=0, dtype=dtype).tocsr()
     )
+
+
+def test_graphs():
+    for n, _, _ in SHAPES:
+        assert check_adjacency(covey.DBSCAN(), sparse_rows(n, n) ** 2).shape == (n, n)
 
 
 def test_every_kernel_has_run():
