@@ -3,6 +3,7 @@
 import csv
 import functools
 import gzip
+import hashlib
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.lib.stride_tricks import sliding_window_view
+from platformdirs import user_cache_path
 from sklearn.datasets import load_sample_image
 from sklearn.feature_extraction.text import TfidfTransformer
 
+from benchmarks.harness import peer
+
+_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_MAX_TOKENS = 64
 _FASHION = "/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz"
 
 
@@ -53,6 +59,53 @@ def fashion() -> np.ndarray:
     if not path.exists():
         raise SystemExit(f"Install Debian's dataset-fashion-mnist, or set FASHION_MNIST to a copy of {path.name}.")
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+
+
+@functools.cache
+def fashion_components(count: int = 50) -> np.ndarray:
+    """The images' leading principal components."""
+    centred = fashion() - fashion().mean(axis=0)
+    axes = np.linalg.eigh((centred.T @ centred).astype(np.float64)).eigenvectors[:, : -count - 1 : -1]
+    return centred @ axes.astype(np.float32)
+
+
+@functools.cache
+def labelled_texts(data: Path, name: str) -> tuple[list[str], np.ndarray]:
+    """The texts of `data`/wide/`name`.csv.gz, and a number for each one's class."""
+    with gzip.open(data / "wide" / f"{name}.csv.gz", "rt", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [row["text"] for row in rows], np.unique([row["label"] for row in rows], return_inverse=True)[1]
+
+
+@functools.cache
+def sentence_embeddings(data: Path, name: str | None = None) -> np.ndarray:
+    """Unit vectors of 384 features for "agnews" or "banking77", by default both. They are kept in the user's cache."""
+    if name is None:
+        return np.concatenate([sentence_embeddings(data, each) for each in ("agnews", "banking77")])
+    texts = labelled_texts(data, name)[0]
+    digest = hashlib.sha256(repr((_ENCODER, _MAX_TOKENS, texts)).encode()).hexdigest()[:16]
+    path = user_cache_path("covey-benchmarks", ensure_exists=True) / f"{name}-{digest}.npy"
+    if not path.exists():
+        scratch = path.with_suffix(f".{os.getpid()}.npy")
+        np.save(scratch, _encode(texts))
+        scratch.replace(path)
+    return np.load(path)
+
+
+def _encode(texts: list[str]) -> np.ndarray:
+    """The mean of each text's token vectors, at unit length."""
+    download = peer("huggingface_hub").hf_hub_download
+    tokenizer = peer("tokenizers").Tokenizer.from_file(download(_ENCODER, "tokenizer.json"))
+    tokenizer.padding = None
+    tokenizer.truncation = peer("tokenizers").Truncation(max_length=_MAX_TOKENS)
+    encode = tokenizer.compile().encode
+    model = peer("onnxruntime").InferenceSession(download(_ENCODER, "onnx/model.onnx"))
+    vectors = []
+    for text in texts:
+        ids = np.array([encode(text).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        vectors.append(model.run(None, inputs)[0][0].mean(axis=0))
+    return np.array(vectors) / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def gaussian(n: int, d: int) -> np.ndarray:

@@ -23,6 +23,7 @@ _HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "davies_bouldin_score": "evaluation.scores",
     "find_regions": "images.colours",
     "gower_distances": "distances.gower",
+    "kneighbors": "neighbours.graph",
     "linkage": "hierarchy.agglomerative",
     "load": "storage.model_file",
     "minimize": "search.objective",

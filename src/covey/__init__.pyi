@@ -31,6 +31,7 @@ from covey.kmedoids.estimator import KMedoids as KMedoids
 from covey.kprototypes.estimator import KModes as KModes
 from covey.kprototypes.estimator import KPrototypes as KPrototypes
 from covey.mixture.estimator import GaussianMixture as GaussianMixture
+from covey.neighbours.graph import kneighbors as kneighbors
 from covey.network.estimator import NetworkClassifier as NetworkClassifier
 from covey.report.page import write_report as write_report
 from covey.search.genetic import GeneticSearch as GeneticSearch

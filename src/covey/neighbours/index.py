@@ -176,6 +176,17 @@ class NeighbourIndex:
         """The first of each query's nearest rows."""
         return self.map_blocks(lambda block: block.argmin(axis=1), queries)
 
+    def nearest(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distances from each query to its k nearest rows, from the nearest on, and those rows."""
+
+        def least(block: np.ndarray) -> np.ndarray:
+            rows = np.sort(block.argpartition(k - 1)[:, :k])
+            rows = np.take_along_axis(rows, np.take_along_axis(block, rows, 1).argsort(kind="stable"), 1)
+            return np.stack([np.take_along_axis(block, rows, 1).T, rows.T])
+
+        distances, rows = self.map_blocks(least, queries)
+        return np.ascontiguousarray(distances.T), np.ascontiguousarray(rows.T, np.int32)
+
     def kth_distances(self, queries: Matrix, k: int) -> np.ndarray:
         """The distance from each query to its k-th nearest row."""
         return self.map_blocks(lambda block: np.partition(block, k - 1)[:, k - 1].copy(), queries)
@@ -256,6 +267,12 @@ class KDTreeIndex(NeighbourIndex):
         if is_wide and max(len(queries), 1000) * self.n <= _PAIRS_WORTH_A_TREE:  # later calls would reuse a tree
             return super().nearest_rows(queries)
         return self._row_finder(queries)[0]
+
+    def nearest(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+        if brute_force.are_few(*self.points.shape):
+            return super().nearest(queries, k)
+        lists = self._search.nearest(1, k, queries)[1]
+        return self._distances(lists.weights), self._search.tree.order.take(lists.points)
 
     def kth_distances(self, queries: Matrix, k: int) -> np.ndarray:
         if brute_force.can_scan(self._scaled, k):
