@@ -15,6 +15,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from covey.core.base import is_array, require
+from covey.core.column_kernels import rank_whole_numbers
+from covey.core.rows import read_only
 from covey.forks import is_polars_stuck
 
 _TRANSPOSED_BYTES = 2**18  # at once, so that they stay in the cache
@@ -163,17 +165,18 @@ def _factorize(column: Any) -> tuple[list[Any], np.ndarray]:
         levels = column.drop_nulls().unique().to_list()
         codes = column.replace_strict(levels, list(range(1, len(levels) + 1)), default=0, return_dtype=nw.Int32)
         return levels, codes.to_numpy()
-    if column.dtype.kind in "iuf" and np.fmin.reduce(column) >= 0 and float(np.fmax.reduce(column)) < 2**15:
-        whole = np.fmax(column, -1) if column.dtype.kind == "f" else column  # NaN becomes -1
-        if whole is column or (np.floor(whole) == whole).all():  # counting is much quicker than sorting
-            indices = np.add(whole, 1, dtype=np.intp, casting="unsafe")
-            is_used = np.bincount(indices)[1:] > 0
-            codes = np.append(0, is_used.cumsum()).astype(np.uint16).take(indices)
-            return is_used.nonzero()[0].astype(column.dtype).tolist(), codes
-    if column.dtype.kind in "biuf":
-        levels, codes = np.unique(column, return_inverse=True)
-        return levels.tolist(), codes + 1
-    return _factorize_cells(column.tolist())
+    return _factorize_numbers(column) if column.dtype.kind in "biuf" else _factorize_cells(column.tolist())
+
+
+def _factorize_numbers(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    if values.dtype.isnative and values.dtype.char not in "?eg":  # the kernel takes no booleans or unusual floats
+        ranks = np.zeros(min(256 + len(values) // 16, 2**16 - 1), np.uint16)
+        levels = np.empty(len(ranks), values.dtype)
+        codes = np.empty(len(values), np.uint16)
+        if (count := rank_whole_numbers(read_only(np.ascontiguousarray(values)), ranks, levels, codes)) >= 0:
+            return levels[:count].tolist(), codes
+    levels, inverse = np.unique(values, return_inverse=True)
+    return levels.tolist(), inverse + 1
 
 
 def _factorize_cells(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
