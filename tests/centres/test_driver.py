@@ -36,7 +36,7 @@ class PlainKMeans(CentreModel):
     def refine(self, centres):
         for _ in range(5):
             centres = label_means(self.X, self.weights, self.nearest(centres)[0], self.k)
-        return self.note(Solution(centres, self.cost(centres), work=1))
+        return self.keep_best(Solution(centres, self.cost(centres), work=1))
 
 
 class Impatient(covey.MemeticSearch):

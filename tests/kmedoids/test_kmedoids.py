@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import covey
 from covey import GeneticSearch, KMedoids
 from covey.core.rows import read_only
-from covey.kmedoids.distances import assigned
+from covey.kmedoids.distances import assign_to_medoids
 from covey.kmedoids.kernels import score_swaps, swap_eagerly
 
 rng = np.random.default_rng
@@ -47,7 +47,7 @@ def test_scikit_learn_contract(estimator, check):
 def test_swaps_and_their_bookkeeping_match_the_definition(n, k, n_spare, n_values):
     D, weights = rng(n).integers(n_values, size=(n, n)) * 1.0, rng(k).integers(4, size=n) * 1.0
     matrix, everyone, changes = read_only(D.T.copy()), np.arange(n), np.empty(n)
-    state, cost = assigned(matrix, everyone[: k + n_spare], weights, k)
+    state, cost = assign_to_medoids(matrix, everyone[: k + n_spare], weights, k)
     medoids = state.lines[:k]
     assert cost == cost_of(D, medoids, weights)
     score_swaps(matrix, state, everyone, np.empty(k), changes)

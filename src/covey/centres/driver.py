@@ -1,9 +1,9 @@
 """The one driver of the centre models.
 
 1. If a time limit cannot afford even a first solution on all rows, steps 2 and 3 run on a uniform sample.
-2. If the rows are many, the method replaces them with a coreset.
-3. The search runs, or plain restarts.
-4. The best solution is refined on all rows, and they are labelled.
+2. `Solver.coreset`: if the rows are many, the method replaces them with a coreset.
+3. `Solver.solve`: the search runs, or plain restarts.
+4. `Solver.finish`: the best solution is refined on all rows. Then they are labelled.
 
 After Ctrl-C the best solution so far is measured on all rows, and raised as `Interrupted`.
 """
@@ -43,7 +43,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Workload(NamedTuple):
-    """What a time limit must pay for, in rough nanoseconds of one core."""
+    """The estimates of work that decide whether a time limit needs a sample."""
 
     weights: np.ndarray  # of the rows
     one_pass: float
@@ -79,7 +79,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self) -> list[Solution]:
-        """Run the plan's search or restarts. Return the best solutions first, having passed each to `note`."""
+        """Run the plan's search or restarts. Return the best solutions first, having passed each to `keep_best`."""
 
     @abstractmethod
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
@@ -90,7 +90,7 @@ class Solver(ABC):
         """The best solution so far, which Ctrl-C leaves."""
         return None if self._best is None else self._best[0]
 
-    def note(self, solution: Solution, details: Any = None) -> Solution:
+    def keep_best(self, solution: Solution, details: Any = None) -> Solution:
         """Keep the solution if it is the best so far. `details`, such as its labels, can save a last pass."""
         with self._lock:
             if self._best is None or solution.cost < self._best[0].cost:
@@ -112,7 +112,7 @@ class Solver(ABC):
         self.budget.work_limit = min(self.budget.work_limit, self.plan.work_limit(default_work))
 
     def evaluated(self, solution: Solution) -> Solution:
-        """Count it against the budget."""
+        """Charge the solution's work, and one evaluation, to the budget."""
         self.budget.spend(solution.work, 1, solution.cost)
         return solution
 
@@ -142,29 +142,29 @@ class Solver(ABC):
 
 
 def drive(solver: Solver, result: Callable[[Solution], Result], true_cost: Callable[[float], float] = float) -> Result:
-    """Return `result` of the best solution. `true_cost` converts the solver's costs for the progress bar."""
+    """Find the best solution, and return `result(best)`. `true_cost` converts the costs for the progress bar."""
     solver.plan = _with_reserve(solver)
     solver.budget = solver.plan.budget(true_cost=true_cost)
     try:
         if (sample := affordable_sample(solver)) is None:
-            return result(_search(solver))
+            return result(_solve(solver))
         sample.budget = sample.plan.budget()
         solver.plan = replace(solver.plan, search=None)
-        return result(_finish_from(sample, lambda: [_search(sample)], solver))
+        return result(_solve_on_subset(sample, lambda: [_solve(sample)], solver))
     except KeyboardInterrupt:
         if solver.best is None:
             raise
         raise Interrupted(result(solver.best)) from None
 
 
-def _search(solver: Solver) -> Solution:
+def _solve(solver: Solver) -> Solution:
     if (coreset := solver.coreset()) is None:
         return solver.finish(solver.solve(), solver)
     coreset.budget = solver.budget.part(solver.coreset_share)
-    return _finish_from(coreset, coreset.solve, solver)
+    return _solve_on_subset(coreset, coreset.solve, solver)
 
 
-def _finish_from(subset: Solver, solve: Callable[[], list[Solution]], solver: Solver) -> Solution:
+def _solve_on_subset(subset: Solver, solve: Callable[[], list[Solution]], solver: Solver) -> Solution:
     try:
         solutions = solve()
         solver.budget.absorb(subset.budget)
@@ -173,7 +173,7 @@ def _finish_from(subset: Solver, solve: Callable[[], list[Solution]], solver: So
         if solver.best is None and subset.best is not None:  # with no search and no time, `finish` only measures
             solver.plan = replace(solver.plan, search=None)
             solver.budget.time_limit = 1e-9
-            solver.note(solver.finish([subset.best], subset))
+            solver.keep_best(solver.finish([subset.best], subset))
         raise
 
 

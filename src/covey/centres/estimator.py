@@ -113,21 +113,23 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
         """
         X = self._check_rows(X, reset=True)
         weights = check.check_weights(sample_weight, X.shape[0])
-        return self._fit_by(partial(self._fit_centres, X, weights), X)
+        return self._run_driver(partial(self._fit_centres, X, weights), X)
 
-    def _fit_by(self, driver: Callable[[Plan], Fit], X: Matrix, keep: Callable[[Fit], None] | None = None) -> Self:
-        """Run the driver and keep its fit, also the one that Ctrl-C leaves."""
-        keep = keep or self._keep
+    def _run_driver(
+        self, driver: Callable[[Plan], Fit], X: Matrix, set_attributes: Callable[[Fit], None] | None = None
+    ) -> Self:
+        """Check the parameters into a plan, run the driver on it, and set the fitted attributes, also after Ctrl-C."""
+        set_attributes = set_attributes or self._set_attributes
         try:
             with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
                 fit = driver(self._plan(X, progress))
         except Interrupted as interruption:
-            keep(interruption.fit)
+            set_attributes(interruption.fit)
             raise interrupt_after_fitting(self) from None
-        keep(fit)
+        set_attributes(fit)
         return self
 
-    def _keep(self, fit: Fit) -> None:
+    def _set_attributes(self, fit: Fit) -> None:
         self.cluster_centers_ = fit.centres
         self.labels_ = fit.labels
         self.inertia_ = float(fit.cost)

@@ -58,7 +58,7 @@ class CentreModel(Solver):
 
     @abstractmethod
     def refine(self, centres: np.ndarray) -> Solution:
-        """Descend to a local optimum, or until time is up, and `note` it."""
+        """Descend to a local optimum, or until time is up, and pass it to `keep_best`."""
 
     @abstractmethod
     def default_work(self) -> float:

@@ -31,7 +31,7 @@ class Plan:
     time_limit: float | None = None
     n_threads: int = 1
     progress: Progress | None = None
-    max_evaluations: int | None = None  # replaces the limit on work
+    max_evaluations: int | None = None  # how many solutions to build; it replaces the limit on work
     began: float = field(default_factory=clock)  # the time limit counts from here
 
     @property

@@ -113,7 +113,7 @@ class WeberModel(CentreModel):
             run = measured(self._source, moved)
             n_iter += 1
             before = cost
-        return self.note(Solution(run.centres, cost, work=(n_iter + 2) * self._step_work, n_iter=n_iter))
+        return self.keep_best(Solution(run.centres, cost, work=(n_iter + 2) * self._step_work, n_iter=n_iter))
 
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
         """A search's best is refined to a finer tolerance, and finest where the rows are few."""
@@ -167,7 +167,7 @@ class OwnCostModel(WeberModel):
         def costs(population: np.ndarray) -> np.ndarray:
             values = guarded_costs(cost_of, False, self._calls)(population)
             if values.min() < math.inf:
-                self.note(Solution(population[values.argmin()].reshape(plan.k, -1).copy(), values.min(), work=0.0))
+                self.keep_best(Solution(population[values.argmin()].reshape(plan.k, -1).copy(), values.min(), work=0.0))
             return values
 
         self._trial = Trial(Problem(costs=costs, box=data_range(self.X, plan.k)), self._calls)

@@ -96,10 +96,10 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
             )
         return fit
 
-    def _keep(self, fit: Fit) -> None:
+    def _set_attributes(self, fit: Fit) -> None:
         self.m_ = fit.details.m
         self.partition_coefficient_ = fit.details.partition_coefficient
-        super()._keep(fit)
+        super()._set_attributes(fit)
 
     def _check_state(self) -> None:
         require("m_", is_positive(self.m_) and 1 < self.m_ <= _MAX_M)

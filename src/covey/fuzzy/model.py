@@ -244,4 +244,4 @@ class FuzzyModel(PoolingModel):
         candidates = None if self.plan.search is None else self.candidates(run.describe().distances, rng)
         work += 20 * CALL_WORK + run.n_passes * (run.pass_work + is_accelerated * 2 * CALL_WORK)
         radii = np.sqrt(run.costs / np.maximum(run.masses, 1e-300)) / scale
-        return self.note(FuzzySolution(run.centres, cost, work, n_iter, candidates=candidates, radii=radii))
+        return self.keep_best(FuzzySolution(run.centres, cost, work, n_iter, candidates=candidates, radii=radii))

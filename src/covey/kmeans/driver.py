@@ -101,7 +101,8 @@ class LloydSolver(Solver):
         run = self.source.open(centres)
         tolerance = self.plan.tol * self.source.spread if tolerance is None else tolerance
         n_iter = lloyd(run, self.plan.max_iter, tolerance, self.out_of_time)
-        return self.note(Solution(run.centres, run.measure(), work=run.work, n_iter=n_iter), (run.labels, run.sizes))
+        solution = Solution(run.centres, run.measure(), work=run.work, n_iter=n_iter)
+        return self.keep_best(solution, details=(run.labels, run.sizes))
 
     def solve(self) -> list[Solution]:
         return self.restart(lambda: self._lloyd(self._start()), self.plan.n_restarts)
@@ -113,7 +114,7 @@ class LloydSolver(Solver):
         return solutions[0] if searched is self else self.evaluated(self._lloyd(searched.centres_of(solutions[0])))
 
     def result(self, best: Solution) -> Fit:
-        if (details := self.details_of(best)) is None:  # another solution of the same cost was noted first
+        if (details := self.details_of(best)) is None:  # another solution of the same cost was kept first
             run = self.source.open(best.centres)
             run.relabel()
             details = run.labels, run.sizes
@@ -180,7 +181,7 @@ class SearchSolver(LloydSolver):
         is_default = plan.has_default_init and plan.effort <= 1 and self.budget.work_limit < math.inf
         if is_default and self._needs_coreset and (separated := solve_if_separated(self.source, plan)) is not None:
             solution, run = separated
-            self.evaluated(self.note(solution, (run.labels, run.sizes)))  # `solve` then has nothing to do
+            self.evaluated(self.keep_best(solution, (run.labels, run.sizes)))  # `solve` then has nothing to do
             return None
         if not (size := self._summary_size()):
             return None
@@ -209,7 +210,7 @@ class SearchSolver(LloydSolver):
         plan = self.plan
         given = [] if plan.has_default_init else [self._start()]
         if self._can_pack:
-            self._packed = PackedModel(self.source, plan, self.note)
+            self._packed = PackedModel(self.source, plan, self.keep_best)
             if (solutions := self._run(self._packed, given, promoted))[0].cost:
                 return solutions
             self.forget()
@@ -217,7 +218,7 @@ class SearchSolver(LloydSolver):
             self.budget.work_limit += plan.effort * _UNPACKED_WORK
         seed_source, work = rows_to_seed_from(self.source, plan.k, plan.rng)
         self.budget.spend(work)
-        return self._run(KMeansModel(self.source, plan, self.note, self.out_of_time, seed_source), given, promoted)
+        return self._run(KMeansModel(self.source, plan, self.keep_best, self.out_of_time, seed_source), given, promoted)
 
     def _run(self, model: KMeansModel | PackedModel, given: list[Any], promoted: list[Any]) -> list[Solution]:
         """Search from the given centres, the best promoted ones, and as many of the others as the budget allows."""

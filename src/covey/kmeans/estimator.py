@@ -173,10 +173,10 @@ class KMeans(Transformer, AutomaticK):
             self.proven_optimal_ = False
             if isinstance(rows, MemoryBackend) and rows.gpu is None:
                 weights = check.check_weights(sample_weight, rows.X.shape[0])
-                return self._fit_by(partial(self._fit_centres, rows.X, weights), rows.X)
+                return self._run_driver(partial(self._fit_centres, rows.X, weights), rows.X)
             if needs_memory:
                 raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
-            return self._fit_by(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
+            return self._run_driver(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
 
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         plan = self._with_chosen_k(X, weights, plan, self._cosine)
@@ -235,7 +235,7 @@ class KMeans(Transformer, AutomaticK):
         weights = check.check_weights(sample_weight, X.shape[0])
         batches = self._batches_so_far(centres)
         plan = self._plan(X, None, is_whole=centres is None)
-        self._keep(batches.add(X, weights, plan, self._cosine))
+        self._set_attributes(batches.add(X, weights, plan, self._cosine))
         self.proven_optimal_ = False
         self._batches = batches
         return self
@@ -252,10 +252,10 @@ class KMeans(Transformer, AutomaticK):
             require("cluster_sizes_", are_within(sizes, 0, np.inf) and sizes.any())
         return Batches(centres, None if sizes is None else sizes.astype(np.float64))
 
-    def _keep(self, fit: Fit) -> None:
+    def _set_attributes(self, fit: Fit) -> None:
         self.cluster_sizes_ = fit.sizes.copy()
         self.__dict__.pop("_batches", None)
-        super()._keep(fit)
+        super()._set_attributes(fit)
 
     @contextmanager
     def _rows_and_centres(self, X: Any) -> Iterator[tuple[Backend, np.ndarray]]:

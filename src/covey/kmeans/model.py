@@ -54,19 +54,19 @@ def _candidates(parent: Solution, count: int, rng: np.random.Generator) -> np.nd
 
 
 class KMeansModel(_Operators):
-    """Solutions by exact steps. `note` is the solver's. Seeds come from `seed_source`, if there is one."""
+    """Solutions by exact steps. `keep_best` is the solver's. Seeds come from `seed_source`, if there is one."""
 
     def __init__(
         self,
         source: Resident,
         plan: Plan,
-        note: Callable[..., Solution],
+        keep_best: Callable[..., Solution],
         out_of_time: Callable[[], bool],
         seed_source: Resident | None,
     ) -> None:
         self.k = plan.k
         self._plan = plan
-        self._note = note
+        self._keep_best = keep_best
         self._out_of_time = out_of_time
         is_parallel = _PARALLEL_PASSES[0] < source.pass_work(plan.k) < _PARALLEL_PASSES[1]
         self.n_parallel = source.n_threads if is_parallel else 1
@@ -117,18 +117,18 @@ class KMeansModel(_Operators):
         cost = run.measure()
         candidates = run.draw(_N_SPARE_CANDIDATES + self.k, rng)
         solution = Solution(run.centres, cost, work=work + run.work, n_iter=n_iter, candidates=candidates)
-        return self._note(solution, (run.labels, run.sizes))
+        return self._keep_best(solution, (run.labels, run.sizes))
 
 
 class PackedModel(_Operators):
     """Solutions in float32 at one call each, for a source that `can_pack`. Read their centres with `centres_of`."""
 
-    def __init__(self, source: Resident, plan: Plan, note: Callable[[Solution], Solution] = lambda best: best) -> None:
+    def __init__(self, source: Resident, plan: Plan, keep_best: Callable[..., Solution] = lambda best: best) -> None:
         self.k = plan.k
         self.n_parallel = source.n_threads if source.pass_work(plan.k) > _MIN_PARALLEL_PACKED_PASS else 1
         self._max_iter = plan.max_iter
         self._tolerance = plan.tol * source.spread
-        self._note = note
+        self._keep_best = keep_best
         self._rows = self._seed_source = PackedRows(source, 2 * plan.k + _N_SPARE_CANDIDATES)
 
     def centres_of(self, solution: Solution) -> np.ndarray:
@@ -143,4 +143,4 @@ class PackedModel(_Operators):
         k = self.k
         solved = self._rows.solve(pool, n_steps, k, self._max_iter, self._tolerance, _N_SPARE_CANDIDATES + k, rng)
         points, cost, n_iter, own_work = solved
-        return self._note(Solution(points[:k], cost, work=work + own_work, n_iter=n_iter, candidates=points[k:]))
+        return self._keep_best(Solution(points[:k], cost, work=work + own_work, n_iter=n_iter, candidates=points[k:]))

@@ -183,7 +183,7 @@ class KMediansModel(PoolingModel):
                 break
         cost = float((self.weights * rows.distances).sum())
         work += (n_iter + 2) * self.step_work(self.k)
-        return self.note(Solution(centres, cost, work, n_iter, candidates=self.candidates(rows.distances, rng)))
+        return self.keep_best(Solution(centres, cost, work, n_iter, candidates=self.candidates(rows.distances, rng)))
 
 
 def _cheapest_removals(centres: np.ndarray, losses: np.ndarray, count: int) -> list[int]:

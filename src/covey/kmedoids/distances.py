@@ -1,4 +1,4 @@
-"""Where k-medoids gets its distances: from a stored matrix, or measured when they are needed."""
+"""Where k-medoids gets its distances: from a stored matrix, or computed when they are needed."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ BLOCK_VALUES = 2**18  # distances that a thread holds at once
 _FLOAT32_MAGNITUDES = 2.0**-20, 2.0**40
 
 
-class Stored(NamedTuple):
+class StoredDistances(NamedTuple):
     """Line j of the matrix holds the distances of all rows to row j."""
 
     matrix: np.ndarray
@@ -22,10 +22,6 @@ class Stored(NamedTuple):
     @property
     def n_rows(self) -> int:
         return len(self.matrix)
-
-    @property
-    def work_per_pair(self) -> float:
-        return 0.0
 
     def lines(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         """A matrix that has the lines of these rows, and where they are in it."""
@@ -40,7 +36,9 @@ class Stored(NamedTuple):
         return candidates[self.matrix[np.ix_(candidates, centres)].argmin(axis=0)]
 
 
-class Measured(NamedTuple):
+class LazyDistances(NamedTuple):
+    """Computes the distances between the points each time that they are asked for."""
+
     metric: Metric
     points: np.ndarray
     dtype: type
@@ -64,37 +62,38 @@ class Measured(NamedTuple):
     def rows_at(self, centres: np.ndarray, candidates: np.ndarray, n_threads: int) -> np.ndarray:
         return nearest(self.metric, self.points, centres, n_threads)[0].astype(np.intp)  # all are candidates
 
-    def against(self, rows: np.ndarray) -> "Measured":
+    def against(self, rows: np.ndarray) -> "LazyDistances":
         return self._replace(sample=self.points[rows])
 
-    def take(self, rows: np.ndarray) -> "Measured":
+    def take(self, rows: np.ndarray) -> "LazyDistances":
         return self._replace(points=self.points[rows])
 
-    def stored(self, n_threads: int) -> Stored:
-        return Stored(read_only(self.metric.among(self.points, n_threads, self.dtype)))
+    def stored(self, n_threads: int) -> StoredDistances:
+        return StoredDistances(read_only(self.metric.among(self.points, n_threads, self.dtype)))
 
 
-Distances = Stored | Measured
+Distances = StoredDistances | LazyDistances
 
 
-def measured(metric: Metric, points: np.ndarray) -> Measured:
+def lazy_distances(metric: Metric, points: np.ndarray) -> LazyDistances:
     """Distances are rounded to float32 once they are found, where that loses nothing but their eighth digit."""
     magnitude = max(np.fmax.reduce(points, axis=None), -np.fmin.reduce(points, axis=None))
     fits = metric.is_compiled and _FLOAT32_MAGNITUDES[0] < magnitude < _FLOAT32_MAGNITUDES[1]
-    return Measured(metric, points, np.float32 if fits else np.float64)
+    return LazyDistances(metric, points, np.float32 if fits else np.float64)
 
 
-def assigned(matrix: np.ndarray, lines: np.ndarray, weights: np.ndarray, k: int) -> tuple[Medoids, float]:
-    """The state of the best k of these lines, and its cost."""
+def assign_to_medoids(matrix: np.ndarray, lines: np.ndarray, weights: np.ndarray, k: int) -> tuple[Medoids, float]:
+    """Assign the rows to these lines, drop the least useful lines until k are left, and return the state and cost."""
     near = aligned_zeros(4, round_up(len(weights), 2 * LANES), matrix.dtype)
-    medoids = Medoids(lines=lines.astype(np.intp), near=near, weights=read_only(weights), losses=np.empty(len(lines)))
+    losses = np.empty(len(lines))
+    medoids = Medoids(lines=lines.astype(np.intp), near=near, weights=read_only(weights), removal_losses=losses)
     return medoids, assign_rows(matrix, medoids, k)
 
 
 def _nearest_line(matrix: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's label among these lines, the first of equals, and its distance in float64."""
     n = matrix.shape[1]
-    near = assigned(read_only(matrix), lines, np.ones(n), len(lines))[0].near
+    near = assign_to_medoids(read_only(matrix), lines, np.ones(n), len(lines))[0].near
     return near[LABEL, :n].astype(np.int32), near[FIRST, :n].astype(np.float64)
 
 

@@ -11,7 +11,7 @@ from covey.core import validation as check
 from covey.core.base import Transformer, all_or_nothing, are_within, is_array, require
 from covey.distances.metric import check_metric, set_input_tags
 from covey.distances.precomputed import check_precomputed
-from covey.kmedoids.distances import Distances, Stored, measured, nearest
+from covey.kmedoids.distances import Distances, StoredDistances, lazy_distances, nearest
 from covey.kmedoids.driver import fit_kmedoids
 
 
@@ -113,15 +113,16 @@ class KMedoids(Transformer, CentreClusterer):
         self._metric = check_metric(self.metric, self.metric_params, categorical=self.categorical)
         if self._metric.is_precomputed:
             rows = check_precomputed(self, X, check.check_jobs(self.n_jobs), allow_asymmetry=True)
-            distances = Stored(rows)
+            distances = StoredDistances(rows)
         else:
             self._metric, rows = self._metric.fit_transform(self, X)
-            distances = measured(self._metric, rows)
+            distances = lazy_distances(self._metric, rows)
         weights = check.check_weights(sample_weight, len(rows))
-        return self._fit_by(partial(fit_kmedoids, distances, weights), rows, partial(self._keep_medoids, X, rows))
+        driver = partial(fit_kmedoids, distances, weights)
+        return self._run_driver(driver, rows, set_attributes=partial(self._set_medoids, X, rows))
 
-    def _keep_medoids(self, X: Any, points: np.ndarray, fit: Fit) -> None:
-        self._keep(fit)
+    def _set_medoids(self, X: Any, points: np.ndarray, fit: Fit) -> None:
+        self._set_attributes(fit)
         self.medoid_indices_ = fit.centres
         self._medoids: Any = None
         self.cluster_centers_ = None
@@ -163,7 +164,7 @@ class KMedoids(Transformer, CentreClusterer):
             require("_medoids", self._metric.accepts(medoids))
 
     def _check_contents(self) -> None:
-        """Its `cluster_centers_` are only for reading."""
+        """Predictions never read `cluster_centers_`, so there is nothing more to check."""
 
     def _points(self, X: Any) -> np.ndarray:
         self._check_fitted()

@@ -12,7 +12,7 @@ from covey.core.sampling import draw_indices, sensitivity_sample
 from covey.core.tile import TILE
 from covey.jit.machine import round_up
 from covey.jit.threads import map_in_threads
-from covey.kmedoids.distances import BLOCK_VALUES, Distances, Measured, assigned
+from covey.kmedoids.distances import BLOCK_VALUES, Distances, LazyDistances, assign_to_medoids
 from covey.kmedoids.kernels import FIRST, LABEL, Medoids, score_swaps
 
 _SAMPLED_PER_CLUSTER = 16
@@ -21,7 +21,7 @@ _FINAL_THINNING = 3
 _CLUSTER_THINNING = 6
 
 
-def _changes(
+def _swap_changes(
     distances: Distances, medoids: Medoids, candidates: np.ndarray, n_threads: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
     changes = np.full(len(candidates), np.inf)
@@ -43,7 +43,7 @@ def _first_sample_size(plan: Plan) -> float:
 def is_sampled(distances: Distances, plan: Plan) -> bool:
     """Whether candidates are first scored on samples of the rows. Without a search they never are, as in PAM."""
     are_many = distances.n_rows > _THINNING * _first_sample_size(plan)
-    return plan.search is not None and isinstance(distances, Measured) and are_many
+    return plan.search is not None and isinstance(distances, LazyDistances) and are_many
 
 
 def promising_rows(
@@ -52,24 +52,24 @@ def promising_rows(
     """Up to `count` rows whose swaps for one of these medoids look best."""
     n = len(weights)
     candidates = np.flatnonzero(weights)
-    medoids = assigned(*distances.lines(rows, plan.n_threads), weights, plan.k)[0]
-    if isinstance(distances, Measured) and is_sampled(distances, plan):
+    medoids = assign_to_medoids(*distances.lines(rows, plan.n_threads), weights, plan.k)[0]
+    if isinstance(distances, LazyDistances) and is_sampled(distances, plan):
         labels = medoids.near[LABEL, :n].astype(np.intp)
         size = _first_sample_size(plan)
         while 2 * size < n:
             sample, sample_weights = sensitivity_sample(weights, labels, medoids.near[FIRST, :n], size, plan.rng)
             to_sample = distances.against(sample)
-            on_sample = assigned(*to_sample.lines(rows, 1), sample_weights, plan.k)[0]
-            changes = _changes(to_sample, on_sample, candidates, plan.n_threads, out_of_time)
+            on_sample = assign_to_medoids(*to_sample.lines(rows, 1), sample_weights, plan.k)[0]
+            changes = _swap_changes(to_sample, on_sample, candidates, plan.n_threads, out_of_time)
             ranked = candidates[np.unique(changes, return_index=True)[1]]  # copies of a row score alike
             candidates = ranked[: max(len(changes) // _THINNING, count)]
             if size > _first_sample_size(plan) and len(candidates) <= _FINAL_THINNING * count:
                 return ranked[:count]
             size *= _THINNING
-    return candidates[_changes(distances, medoids, candidates, plan.n_threads, out_of_time).argsort()[:count]]
+    return candidates[_swap_changes(distances, medoids, candidates, plan.n_threads, out_of_time).argsort()[:count]]
 
 
-def _summed(distances: Measured, rows: np.ndarray, sample: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _distance_sums(distances: LazyDistances, rows: np.ndarray, sample: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each row's weighted sum of distances to the sample."""
     metric, points, dtype, _ = distances
     sums = np.zeros(len(rows))
@@ -83,7 +83,7 @@ def _summed(distances: Measured, rows: np.ndarray, sample: np.ndarray, weights: 
     return sums
 
 
-def most_central(distances: Measured, members: np.ndarray, weights: np.ndarray, medoid: int, seed: int) -> int:
+def most_central(distances: LazyDistances, members: np.ndarray, weights: np.ndarray, medoid: int, seed: int) -> int:
     """The member of a cluster that is nearest to the others, or nearly. It is never worse than `medoid`."""
     rng = np.random.default_rng(seed)
     fractions = weights[members] / weights[members].sum()
@@ -91,8 +91,8 @@ def most_central(distances: Measured, members: np.ndarray, weights: np.ndarray, 
     size = 64
     while size < len(members) and len(candidates) > 1:
         sample = members[draw_indices(fractions, np.ones(len(members)), size, rng)]
-        sums = _summed(distances, candidates, sample, np.ones(size))
+        sums = _distance_sums(distances, candidates, sample, np.ones(size))
         candidates = candidates[sums.argsort()[: len(candidates) // _CLUSTER_THINNING + 1]]
         size *= _CLUSTER_THINNING
     candidates = np.r_[medoid, candidates]
-    return int(candidates[_summed(distances, candidates, members, fractions).argmin()])
+    return int(candidates[_distance_sums(distances, candidates, members, fractions).argmin()])

@@ -23,10 +23,12 @@ _MIN_GAIN = 1e-12  # of the cost
 
 
 class Medoids(NamedTuple):
+    """FasterPAM's state. `near` has four lines: FIRST, SECOND, LABEL and SECOND_LABEL."""
+
     lines: np.ndarray  # each medoid's line in the matrix
     near: np.ndarray  # each row's two nearest medoids: distances and labels, padded with zeros to a multiple of 2 LANES
     weights: np.ndarray
-    losses: np.ndarray  # what the cost would rise by without each medoid
+    removal_losses: np.ndarray  # what the cost would rise by without each medoid
 
 
 @helper
@@ -51,16 +53,16 @@ def _assign(matrix: np.ndarray, lines: np.ndarray, near: np.ndarray) -> None:
 
 @helper
 def _cost_and_losses(medoids: Medoids) -> float:
-    """Set the losses and return the cost."""
+    """Set the removal losses and return the cost."""
     near = medoids.near
-    losses = medoids.losses
+    removal_losses = medoids.removal_losses
     cost = 0.0
-    for j in range(len(losses)):
-        losses[j] = 0
+    for j in range(len(removal_losses)):
+        removal_losses[j] = 0
     for i in range(len(medoids.weights)):
         first = np.float64(near[FIRST, i])
         weight = medoids.weights[i]
-        losses[as_index(int(near[LABEL, i]))] += weight * _UNDERSTATED * (near[SECOND, i] - first)
+        removal_losses[as_index(int(near[LABEL, i]))] += weight * _UNDERSTATED * (near[SECOND, i] - first)
         cost += weight * first
     return cost
 
@@ -153,14 +155,14 @@ def _list_affected(matrix: np.ndarray, near: np.ndarray, line: int, first: int, 
 
 @helper
 def _best_swap(matrix: np.ndarray, medoids: Medoids, k: int, line: int, changes: np.ndarray) -> tuple[float, int]:
-    """The change in cost if this line replaces the medoid that suits it best, and, unless it rises, that label."""
+    """The least change in cost from swapping this line in, and the medoid to remove unless the cost would rise."""
     if k == 1:
         return _exact_change(matrix, medoids, k - 1, line), k - 1
     near = medoids.near
     gain = 0.0
     listed = stack_matrix(np.int32, 1, _LISTED)
     for j in range(k):
-        changes[j] = medoids.losses[j]
+        changes[j] = medoids.removal_losses[j]
     for start in range(0, matrix.shape[1], _BLOCK):
         for at in range(_list_affected(matrix, near, line, start, listed)):
             i = as_index(listed[0, at])
@@ -192,7 +194,7 @@ def assign_rows(matrix: np.ndarray, medoids: Medoids, k: int) -> float:
     for last in range(len(medoids.lines) - 1, k - 1, -1):
         label = last
         for j in range(last):
-            if medoids.losses[j] < medoids.losses[label]:
+            if medoids.removal_losses[j] < medoids.removal_losses[label]:
                 label = j
         _replace(matrix, medoids, last, label, medoids.lines[last])
         cost = _cost_and_losses(medoids)
@@ -211,7 +213,7 @@ def swap_eagerly(
     changes: np.ndarray,
     scores: np.ndarray,
 ) -> tuple[float, int, int]:
-    """Try the lines in `order`, round and round, from turn `start` until `stop` or a whole round without a swap.
+    """Try the lines in `order`, cyclically, from turn `start` until `stop` or a whole round without a swap.
 
     The first round may also make `n_neutral` swaps that change nothing, and so cross the plateaus that ties make.
     Returns the cost, the turn of the last swap, and the number of swaps. `changes` has a value for each medoid, and

@@ -12,7 +12,7 @@ from covey.centres.driver import Solver
 from covey.centres.scoring import problem_of
 from covey.core.sampling import draw_indices, scattered_rows
 from covey.jit.threads import CALL_WORK
-from covey.kmedoids.distances import Distances, assigned
+from covey.kmedoids.distances import Distances, assign_to_medoids
 from covey.kmedoids.kernels import FIRST, Medoids, swap_eagerly
 from covey.search.model import Problem, Solution
 
@@ -24,14 +24,14 @@ _MIN_PARALLEL_WORK = 100_000  # in a round of swaps
 @dataclass(frozen=True)
 class MedoidSolution(Solution):
     rows: np.ndarray = field(kw_only=True)  # the medoids
-    runners_up: np.ndarray = field(kw_only=True)  # their lines, and those that came nearest to being swapped in
+    shortlist: np.ndarray = field(kw_only=True)  # their lines, and those of the best swaps that were not made
 
 
 class _Swaps(NamedTuple):
     cost: float
     work: float
     n_rounds: int
-    runners_up: np.ndarray
+    shortlist: np.ndarray
 
 
 def distinct(*lists: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def scan_work(n_rows: int, k: int) -> float:
 
 
 class MedoidModel:
-    """See `Model`. `pool` holds the candidates' row indices, ascending.
+    """The operators of `search.model.Model`. `pool` holds the candidates' row indices, ascending.
 
     Searches that move or pair up centres need coordinates, which a matrix lacks. A candidate's are its distances to a
     few landmark rows, and any other centre stands for the candidate that is nearest to it.
@@ -59,9 +59,9 @@ class MedoidModel:
         self._matrix, self._lines = distances.lines(pool, solver.plan.n_threads)
         self._scan_work = scan_work(len(weights), k)
         self.n_parallel = solver.plan.n_threads if len(pool) * self._scan_work > _MIN_PARALLEL_WORK else 1
-        self._n_runners_up = 20 + 2 * k + len(pool) // 20  # of a solution's best swaps, which its children try
+        self._shortlist_size = 20 + 2 * k + len(pool) // 20  # of a solution's best swaps, which its children try
         self._landmarks = pool[scattered_rows(len(pool), _LANDMARKS)]
-        self.first_parents: list[MedoidSolution] = []  # fresh solutions count as their children, and so are cheap
+        self.default_parents: list[MedoidSolution] = []  # if any, a new solution tries only their shortlists first
 
     def _coordinates(self, lines: np.ndarray) -> np.ndarray:
         return self._matrix[lines[:, None], self._landmarks]
@@ -81,44 +81,43 @@ class MedoidModel:
 
     def problem(self) -> Problem:
         def cost(centres: np.ndarray) -> float:
-            return assigned(self._matrix, self._lines_at(centres), self._weights, self.k)[1]
+            return assign_to_medoids(self._matrix, self._lines_at(centres), self._weights, self.k)[1]
 
         return problem_of(cost, self._all_coordinates, self.k, self._solver.out_of_time)
 
     def initialise(self, rng: np.random.Generator) -> MedoidSolution:
-        return self.descend(
-            rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False), rng, self.first_parents
-        )
+        rows = rng.choice(self.pool, min(2 * self.k, len(self.pool)), replace=False)
+        return self.local_search(rows, rng, self.default_parents)
 
     def refine(self, centres: np.ndarray) -> MedoidSolution:
-        return self.descend(self._rows_of(self._lines_at(centres)), np.random.default_rng(0))
+        return self.local_search(self._rows_of(self._lines_at(centres)), np.random.default_rng(0))
 
     def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> MedoidSolution:
-        """Pool the parents' medoids, and drop those whose removal costs least."""
+        """Join the parents' medoids, and drop those whose removal costs least."""
         assert isinstance(mother, MedoidSolution)
         assert isinstance(father, MedoidSolution)
         rows = _perturbed(distinct(mother.rows, father.rows), mother, int(rng.integers(2)), rng)
-        return self.descend(rows, rng, [mother, father])
+        return self.local_search(rows, rng, [mother, father])
 
     def mutate(self, parent: Solution, rng: np.random.Generator) -> MedoidSolution:
         assert isinstance(parent, MedoidSolution)
         count = 1 + int(rng.random() ** 2 * (2 + self.k / 3))
-        return self.descend(_perturbed(parent.rows, parent, count, rng), rng, [parent])
+        return self.local_search(_perturbed(parent.rows, parent, count, rng), rng, [parent])
 
-    def descend(
+    def local_search(
         self, rows: np.ndarray, rng: np.random.Generator, parents: Sequence[MedoidSolution] = ()
     ) -> MedoidSolution:
         """Keep the best k of these rows of the pool, and swap until no candidate lowers the cost.
 
-        A child tries its parents' runners-up and a few other candidates, and the rest only if it then beats them.
+        A child tries its parents' shortlists and a few other candidates, and the rest only if it then beats them.
         """
-        medoids, cost = assigned(self._matrix, self._lines_of(rows), self._weights, self.k)
+        medoids, cost = assign_to_medoids(self._matrix, self._lines_of(rows), self._weights, self.k)
         work = 15 * CALL_WORK + len(self._weights) * (8 * (len(rows) - self.k) + 0.2 * len(rows))
         n_neutral = 0 if self._solver.plan.search is None else self.k
         order = rng.permutation(self._lines)
         swaps = None
-        if parents and 3 * self._n_runners_up < 2 * len(order):
-            few = distinct(order[: self._n_runners_up // 3], *(parent.runners_up for parent in parents))
+        if parents and 3 * self._shortlist_size < 2 * len(order):
+            few = distinct(order[: self._shortlist_size // 3], *(parent.shortlist for parent in parents))
             swaps = self._swap(medoids, cost, work, rng.permutation(few), n_neutral)
         if swaps is None:
             swaps = self._swap(medoids, cost, work, order, n_neutral)
@@ -134,9 +133,9 @@ class MedoidModel:
             n_iter=swaps.n_rounds,
             candidates=self.pool[draw_indices(self._weights[self.pool], distances, 16 + self.k, rng)],
             rows=self._rows_of(lines),
-            runners_up=swaps.runners_up,
+            shortlist=swaps.shortlist,
         )
-        self._solver.note(solution)
+        self._solver.keep_best(solution)
         return solution
 
     def _swap(self, medoids: Medoids, cost: float, work: float, order: np.ndarray, n_neutral: int) -> _Swaps:
@@ -154,9 +153,9 @@ class MedoidModel:
             )
             turn = min(stop, last_swap + size + 1)
             work += 8 * len(self._weights) * n_swaps
-        count = min(self._n_runners_up, size - 1)
-        runners_up = order[scores <= np.partition(scores, count)[count]][: 2 * count]
-        return _Swaps(cost=cost, work=work + turn * self._scan_work, n_rounds=-(-turn // size), runners_up=runners_up)
+        count = min(self._shortlist_size, size - 1)
+        shortlist = order[scores <= np.partition(scores, count)[count]][: 2 * count]
+        return _Swaps(cost=cost, work=work + turn * self._scan_work, n_rounds=-(-turn // size), shortlist=shortlist)
 
 
 def _perturbed(rows: np.ndarray, parent: Solution, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -67,8 +67,8 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
         self.gamma_ = self._find_gamma(X, weights)
         return fit_prototypes(X, weights, self.gamma_, plan)
 
-    def _keep(self, fit: Fit) -> None:
-        super()._keep(fit)
+    def _set_attributes(self, fit: Fit) -> None:
+        super()._set_attributes(fit)
         self.encoded_centers_ = fit.centres
         self.cost_ = self.inertia_
         n_numbers = self.n_features_in_ - len(self.categories_)
@@ -94,7 +94,7 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
         require("encoded_centers_", not np.isinf(centres).any() and are_within(centres[:, n_numbers:], 0, 2**31))
 
     def _check_contents(self) -> None:
-        """Its `cluster_centers_` are only for reading."""
+        """Predictions never read `cluster_centers_`, so there is nothing more to check."""
 
     def _source(self, X: Any) -> MixedSource:
         self._check_fitted()

@@ -127,7 +127,7 @@ class PrototypeModel(PoolingModel):
         n_iter = 0 if is_done else lloyd(run, self.plan.max_iter, self.plan.tol * self.source.spread, self.out_of_time)
         candidates = None if self.plan.search is None else self.candidates(run.distances, rng)
         work += run.work + 4 * CALL_WORK + len(self.weights)
-        return self.note(Solution(run.centres, run.measure(), work, n_iter, candidates=candidates), run)
+        return self.keep_best(Solution(run.centres, run.measure(), work, n_iter, candidates=candidates), run)
 
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
         """Number the loosest cluster first. Mismatches often tie, and a far row more likely belongs to a loose one."""

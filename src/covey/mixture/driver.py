@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -15,10 +15,10 @@ from covey.core.rows import largest_magnitude
 from covey.jit.deadline import attempt
 from covey.kmeans.driver import fit_kmeans
 from covey.lloyd.memory import MemorySource
-from covey.mixture.em import RANGES, EMRun, SingularCovariance, posterior_of, work_per_row
+from covey.mixture.em import FLOAT32_RANGE, EMRun, SingularCovariance, posterior_of, work_per_row
 from covey.mixture.kernels import Mixture
 from covey.mixture.model import AUTO_REG_COVAR, MixtureData, MixtureModel, MixtureSolution, column_scales
-from covey.mixture.parameters import check_size, n_parameters
+from covey.mixture.parameters import GivenStart, check_size, n_parameters
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Solution
 
@@ -34,17 +34,15 @@ _SHARE_FOR_BIC = 0.7  # of a time limit
 
 
 @dataclass(frozen=True)
-class Settings:
+class MixtureSettings:
     """What a `Plan` does not say. The plan's `init` is `init_params`, and its `max_evaluations` counts the EM runs."""
 
     covariance_type: str
     reg_covar: float | str
     chooses_k: bool = False
     ks: list[int] | None = None  # to choose from
-    weights: np.ndarray | None = None  # these three replace their part of the start
-    means: np.ndarray | None = None
-    factors: np.ndarray | None = None
-    earlier: float = -math.inf  # the mean log likelihood that a warm start continues from
+    given: GivenStart = field(default_factory=GivenStart)
+    last_likelihood: float = -math.inf  # the mean log likelihood that a warm start continues from
 
 
 class MixtureFit(NamedTuple):
@@ -53,7 +51,7 @@ class MixtureFit(NamedTuple):
     bics: dict[int, float]  # of each number of components that was tried
 
 
-def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: Settings) -> MixtureFit:
+def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: MixtureSettings) -> MixtureFit:
     data = _checked_data(X, weights, plan.k, settings)
 
     def fit(may_sample: bool) -> MixtureFit:
@@ -66,25 +64,25 @@ def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings:
 
         return drive(solver, result)
 
-    if plan.time_limit is not None and settings.means is None:
+    if plan.time_limit is not None and settings.given.means is None:
         with suppress(SingularCovariance):  # with reg_covar=0, all rows may serve where a sample does not
             return fit(may_sample=True)
     return fit(may_sample=False)
 
 
-def _checked_data(X: np.ndarray, weights: np.ndarray | None, k: int, settings: Settings) -> MixtureData:
+def _checked_data(X: np.ndarray, weights: np.ndarray | None, k: int, settings: MixtureSettings) -> MixtureData:
     """The rows in a precision that holds their squares."""
     magnitude = largest_magnitude(X)
     X, weights = weighted_rows(X, weights, k, "n_components")
     check_size(k, X.shape[1], settings.covariance_type)
-    if magnitude > RANGES[8][1]:
+    if magnitude > 1e140:
         raise ValueError(f"Input X contains {magnitude:.3g} in magnitude. Covariances overflow above 1e140.")
     scales = column_scales(X)
-    if scales.min() < RANGES[8][0]:
+    if scales.min() < 1e-140:
         raise ValueError(f"Column {scales.argmin()} of X varies by under 1e-140, so its variance vanishes. Rescale it.")
     is_relative = isinstance(settings.reg_covar, str)
     reg_covar = AUTO_REG_COVAR * scales**2 if is_relative else np.full(len(scales), settings.reg_covar)
-    min_scale, max_value = RANGES[4]
+    min_scale, max_value = FLOAT32_RANGE
     if scales.min() < min_scale or magnitude > max_value or 0 < reg_covar.min() < AUTO_REG_COVAR * min_scale**2:
         X = X.astype(np.float64, copy=False)
     n_rows = max(float(weights.sum()), len(X))
@@ -96,7 +94,7 @@ def _subset(data: MixtureData, rows: np.ndarray, weights: np.ndarray) -> Mixture
 
 
 class MixtureSolver(Solver):
-    def __init__(self, data: MixtureData, plan: Plan, settings: Settings, may_sample: bool = False) -> None:
+    def __init__(self, data: MixtureData, plan: Plan, settings: MixtureSettings, may_sample: bool = False) -> None:
         super().__init__(plan)
         self.data = data
         self.bics: dict[int, float] = {}
@@ -121,13 +119,13 @@ class MixtureSolver(Solver):
         return self.out_of_time()
 
     def solve(self) -> list[Solution]:
-        """Begin again for as long as `reg_covar="firm"` must rise."""
+        """Choose k if asked, and find the best EM run. Start again whenever `reg_covar="firm"` has to rise."""
         while True:
             if self._settings.chooses_k:
-                self.bics = _bics(self.data, self.plan.within(_SHARE_FOR_BIC), self._settings)
+                self.bics = _bic_of_each_k(self.data, self.plan.within(_SHARE_FOR_BIC), self._settings)
                 self.plan = replace(self.plan, k=min(self.bics, key=self.bics.__getitem__))
-            model = MixtureModel(self.data, self.plan, self.note, self._should_stop)
-            best = model.converge(self._search(model))
+            model = MixtureModel(self.data, self.plan, self.keep_best, self._should_stop)
+            best = model.converge(self._best_run(model))
             if (firmer := self._firmer_reg_covar(model, best)) is None:
                 return [best]
             self.data = replace(self.data, reg_covar=firmer)
@@ -137,30 +135,32 @@ class MixtureSolver(Solver):
     def _firmer_reg_covar(self, model: MixtureModel, solution: MixtureSolution) -> np.ndarray | None:
         return model.firmer_reg_covar(solution.run.mixture) if self._settings.reg_covar == "firm" else None
 
-    def _search(self, model: MixtureModel) -> MixtureSolution:
+    def _best_run(self, model: MixtureModel) -> MixtureSolution:
+        """Make a first EM run, and then the others of a search or of plain restarts."""
         plan = self.plan
         search = None if plan.k == 1 or plan.max_iter == 0 else plan.search
         if search is not None and plan.max_evaluations is None and plan.time_limit is None:
             model.tol = max(plan.tol, _ROUGH_TOLERANCE)
 
-        def restart() -> MixtureSolution:
-            self.evaluated(solution := model.run_from(_start(model, self._settings), self._settings.earlier))
+        def run_from_start() -> MixtureSolution:
+            solution = model.run_from(_start(model, self._settings), self._settings.last_likelihood)
+            self.evaluated(solution)
             return solution
 
-        first = restart()
+        first = run_from_start()
         if self._firmer_reg_covar(model, first) is not None:
             return first
         if search is not None:
             self.limit_work(min(_SEARCH_RUNS * first.work, _MAX_SEARCH_WORK))
             with suppress(SingularCovariance):  # with reg_covar=0, one failed run must not cost the good ones
                 search.run(model, self.budget, plan.rng, [first])
-        elif plan.max_evaluations and self._settings.means is None:
+        elif plan.max_evaluations and self._settings.given.means is None:
             while not self.budget.exhausted:
-                attempt(restart, self.out_of_time)
-        # Unless more runs were asked for, a gain that one component's parameters would make by chance is no gain.
-        chance = n_parameters(1, self.data.X.shape[1], self.data.covariance_type) / self.data.n_rows
+                attempt(run_from_start, self.out_of_time)
+        # Unless `n_init` asked for more runs, another must beat the first by one component's AIC penalty.
+        penalty = n_parameters(1, self.data.X.shape[1], self.data.covariance_type) / self.data.n_rows
         best = cast(MixtureSolution, self.best)
-        return best if best.cost < first.cost - chance * (plan.max_evaluations is None) else first
+        return best if best.cost < first.cost - penalty * (plan.max_evaluations is None) else first
 
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
         """Continue a sample's EM run on all rows, if there is time."""
@@ -168,19 +168,17 @@ class MixtureSolver(Solver):
         if searched is self or self.out_of_time():
             return solutions[0]
         data = replace(self.data, reg_covar=searched.data.reg_covar)
-        model = MixtureModel(data, replace(self.plan, k=searched.plan.k), self.note, self._should_stop)
+        model = MixtureModel(data, replace(self.plan, k=searched.plan.k), self.keep_best, self._should_stop)
         return model.run_from(cast(MixtureSolution, solutions[0]).run.mixture)
 
 
-def _start(model: MixtureModel, settings: Settings) -> Mixture:
+def _start(model: MixtureModel, settings: MixtureSettings) -> Mixture:
     """The start that `init_params` names, with the parts that the user gave."""
-    weights = settings.weights
-    means = settings.means
-    factors = settings.factors
+    weights, means, factors = settings.given
     if weights is not None and means is not None and factors is not None:
         start = Mixture(weights=weights, means=means, covariances=np.empty_like(factors), factors=factors)
     else:
-        start = _named_start(model) if means is None else model.around(means)._replace(means=means)
+        start = _named_start(model) if means is None else model.from_centres(means)._replace(means=means)
     if weights is not None:
         start = start._replace(weights=weights)
     if factors is not None:
@@ -195,23 +193,23 @@ def _named_start(model: MixtureModel) -> Mixture:
     X = model.data.X
     if plan.init == "random" or plan.k == 1:
         labels = plan.rng.permutation(len(X)) % plan.k
-        rough = model.passes.from_labels(labels, X[:1])
-        return model.passes.from_labels(labels, rough.means)  # now about the means, and so exact
+        rough = model.steps.from_labels(labels, X[:1])
+        return model.steps.from_labels(labels, rough.means)  # now about the means, and so exact
     if plan.init == "kmeans":
         effort = min(plan.k / 12, 1)  # a few centres are soon found
         kmeans = Plan(k=plan.k, rng=plan.rng, search=MemeticSearch(), effort=effort, n_threads=plan.n_threads)
         if fit := attempt(partial(fit_kmeans, X, model.data.weights, kmeans), plan.within(0.5).out_of_time):
-            return model.passes.from_labels(fit.labels, fit.centres)
+            return model.steps.from_labels(fit.labels, fit.centres)
     source = MemorySource(X, model.data.weights, n_threads=plan.n_threads)
     plan = plan if plan.has_default_init else replace(plan, init="random")
     seeds = starting_centres(
         plan, lambda name: source.seeds(plan.k, plan.rng)[0], partial(source.draw, plan.k, plan.rng)
     )
-    return model.around(seeds)._replace(means=seeds.astype(np.float64))
+    return model.from_centres(seeds)._replace(means=seeds.astype(np.float64))
 
 
-def _bics(data: MixtureData, plan: Plan, settings: Settings) -> dict[int, float]:
-    """The BIC (Schwarz, 1978) of each k tried. With no `ks`, k rises ever faster, and the best's neighbours follow."""
+def _bic_of_each_k(data: MixtureData, plan: Plan, settings: MixtureSettings) -> dict[int, float]:
+    """The BIC (Schwarz, 1978). With no `ks`, k grows until the BIC stops falling, and then bisects around the best."""
     if len(data.X) > _ROWS_FOR_BIC:
         rows = plan.rng.choice(len(data.X), _ROWS_FOR_BIC, replace=False)
         data = _subset(data, rows, data.weights[rows])
@@ -225,6 +223,7 @@ def _bics(data: MixtureData, plan: Plan, settings: Settings) -> dict[int, float]
         return 2 * data.n_rows * model.run_from(_named_start(model)).cost + penalty
 
     def best_after(ks: list[int]) -> int:
+        """Try these too, and return the best k so far."""
         for k in (k for k in ks if k not in bics):
             if not bics:
                 bics[k] = bic(k)
@@ -236,7 +235,9 @@ def _bics(data: MixtureData, plan: Plan, settings: Settings) -> dict[int, float]
         best_after([k for k in settings.ks if k <= n])
         return bics
     k = 1
-    while k <= min(_MAX_CHOSEN_K, max(n // 4, 1)) and sorted([*bics, k])[-_PATIENCE:][0] <= best_after([k]):
+    while k <= min(_MAX_CHOSEN_K, max(n // 4, 1)):
+        if best_after([k]) not in sorted({*bics, k})[-_PATIENCE:]:
+            break
         k += 1 + k // 5
     while True:
         tried = sorted(bics)

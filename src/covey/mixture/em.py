@@ -19,14 +19,14 @@ from covey.mixture.kernels import (
     Mixture,
     Posterior,
     Workspace,
-    arrange,
     e_step,
     factorise,
     m_step,
+    pack_components,
 )
 from covey.mixture.parameters import has_matrices
 
-RANGES = {4: (1e-12, 1e15), 8: (1e-140, 1e140)}  # by item size: the least scale and largest value whose squares fit
+FLOAT32_RANGE = 1e-12, 1e15  # the least scale and the largest value whose squares fit
 _MAX_CHUNKS = 64
 _MIN_CHUNK_ROWS = 1024
 _CHUNK_BYTES = 2**28
@@ -45,6 +45,7 @@ class SingularCovariance(ValueError):
 
 
 def work_per_row(X: np.ndarray, k: int, covariance_type: str) -> float:
+    """Estimated nanoseconds in one step."""
     d = X.shape[1]
     return 2 + 0.2 * d + k * X.itemsize * (0.12 + d * (0.008 + 0.0016 * d * has_matrices(covariance_type)))
 
@@ -53,8 +54,8 @@ def _zeros(dtype: np.dtype | type, *shape: int) -> np.ndarray:
     return aligned_zeros(math.prod(shape[:-1]), shape[-1], dtype).reshape(shape)
 
 
-class Passes:
-    """The memory for EM steps of k components over these rows. Weights are at most 1.
+class EMSteps:
+    """Takes EM steps for k components on these rows, and holds the memory for them. Weights are at most 1.
 
     The rows are divided into chunks that depend on the data alone. Each has its own sums, which are added in order.
     """
@@ -89,7 +90,7 @@ class Passes:
         self._sums = np.empty((n_chunks, 0, 1 + depth, width))
         length = round_up(-(-n // n_chunks), TILE)
         step = round_up(int(_MAX_CALL_WORK / row_work) + 1, TILE)
-        self._rounds = [  # each round takes a range of rows from every chunk
+        self._rounds = [  # a round takes one range of rows from every chunk, and Ctrl-C waits for a round
             [(min(top + at, n), min(top + min(at + step, length), n)) for top in range(0, n_chunks * length, length)]
             for at in range(0, length, step)
         ]
@@ -117,7 +118,7 @@ class Passes:
     def _e_step(self, labels: np.ndarray, posterior: Posterior) -> float:
         """Return the mean log likelihood."""
         on_rows = partial(e_step, self._X, self._weights, self._components, labels)
-        if len(self._sizes) == 1:
+        if len(self._sizes) == 1:  # one chunk
             return on_rows(self._spaces[0], 0, len(self._X), self._sizes[0], self._sums[0], posterior) / self._total
         likelihoods = [0.0] * len(self._sizes)
 
@@ -135,28 +136,28 @@ class Passes:
         """Each row's likeliest component and log density, and if asked its responsibilities."""
         posterior = self._new_posterior(len(self._X), with_responsibilities)
         self._sizes = self._sizes[:, :0].copy()
-        arrange(mixture, self._components)
+        pack_components(mixture, self._components)
         self._e_step(_NO_LABELS, posterior)
         return posterior
 
-    def _estimate(self, labels: np.ndarray, mixture: Mixture) -> float:
+    def _e_and_m_step(self, labels: np.ndarray, mixture: Mixture) -> float:
         if not self._sizes.size:
             self._sizes = np.zeros(self._sums_shape[:2])
             self._sums = _zeros(np.float64, *self._sums_shape)
         likelihood = self._e_step(labels, self._no_posterior)
         m_step(self._sizes, self._sums, self._components.anchors, self.reg_covar, self._pooled, mixture)
-        self.factorise(mixture, may_lift=bool(self.reg_covar[0]))
+        self.factorise(mixture, may_jitter=bool(self.reg_covar[0]))
         return likelihood
 
-    def factorise(self, mixture: Mixture, may_lift: bool = True) -> None:
+    def factorise(self, mixture: Mixture, may_jitter: bool = True) -> None:
         """Set the mixture's factors from its covariances."""
         k, depth, d = self._shape
         rounding = 2e-7 if self._X.itemsize == 4 else 1e-14
         if depth * depth * d < 20 * WORTH_A_THREAD / k:
-            succeeded = factorise(mixture, rounding, may_lift, 0, k)
+            succeeded = factorise(mixture, rounding, may_jitter, 0, k)
         else:
-            each = map_in_threads(lambda j: factorise(mixture, rounding, may_lift, j, j + 1), range(k), self._n_threads)
-            succeeded = all(each)
+            factorise_range = partial(factorise, mixture, rounding, may_jitter)
+            succeeded = all(map_in_threads(lambda j: factorise_range(j, j + 1), range(k), self._n_threads))
         if not succeeded:
             raise SingularCovariance(_SINGULAR)
 
@@ -166,13 +167,13 @@ class Passes:
         covariances, factors = np.zeros((2, *self._shape))
         mixture = Mixture(weights=np.empty(k), means=np.empty((k, d)), covariances=covariances, factors=factors)
         self._components.anchors[:, :d] = centres
-        self._estimate(labels.astype(np.int32, copy=False), mixture)
+        self._e_and_m_step(labels.astype(np.int32, copy=False), mixture)
         return mixture
 
     def step(self, mixture: Mixture) -> float:
         """Improve the mixture in place, and return the mean log likelihood that it had before."""
-        arrange(mixture, self._components)
-        return self._estimate(_NO_LABELS, mixture)
+        pack_components(mixture, self._components)
+        return self._e_and_m_step(_NO_LABELS, mixture)
 
 
 def copy_of(mixture: Mixture) -> Mixture:
@@ -186,18 +187,23 @@ class EMRun(NamedTuple):
 
 
 def run_em(
-    passes: Passes, start: Mixture, max_iter: int, tol: float, should_stop: Callable[[int], bool], earlier: float
+    steps: EMSteps,
+    start: Mixture,
+    max_iter: int,
+    tol: float,
+    should_stop: Callable[[int], bool],
+    last_likelihood: float,
 ) -> EMRun:
-    """Step until the mean log likelihood changes by less than `tol`. It was `earlier` a step before the start."""
+    """Step until the mean log likelihood changes by less than `tol`. A continued run gives its `last_likelihood`."""
     mixture = copy_of(start)
     likelihoods = []
     for n_iter in range(1, max_iter + 1):
-        likelihoods.append(passes.step(mixture))
-        if abs(likelihoods[-1] - earlier) < tol:
+        likelihoods.append(steps.step(mixture))
+        if abs(likelihoods[-1] - last_likelihood) < tol:
             return EMRun(mixture, likelihoods, converged=True)
         if should_stop(n_iter):
             break
-        earlier = likelihoods[-1]
+        last_likelihood = likelihoods[-1]
     return EMRun(mixture, likelihoods, converged=False)
 
 
@@ -207,10 +213,10 @@ def posterior_of(
     """The posterior in the rows' own dtype, unless its range is too small for them or for the mixture."""
 
     def in_dtype_of(rows: np.ndarray) -> Posterior:
-        passes = Passes(rows, np.ones(len(rows)), len(mixture.weights), covariance_type, n_threads)
-        return passes.posterior(mixture, with_responsibilities)
+        steps = EMSteps(rows, np.ones(len(rows)), len(mixture.weights), covariance_type, n_threads)
+        return steps.posterior(mixture, with_responsibilities)
 
-    min_scale, max_value = RANGES[4]
+    min_scale, max_value = FLOAT32_RANGE
     fits_float32 = np.abs(mixture.means).max() < max_value and np.abs(mixture.factors).max() < 1e3 / min_scale
     if X.itemsize == 8 or fits_float32:
         posterior = in_dtype_of(X)

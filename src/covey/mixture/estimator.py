@@ -1,7 +1,6 @@
 """The GaussianMixture estimator."""
 
 import math
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,16 +15,17 @@ from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, interrupt_after_fitting, require
 from covey.core.messages import Progress, progress_bar, warn
 from covey.evaluation.choose_k import check_k_range
-from covey.mixture.driver import MixtureFit, Settings, fit_mixture
+from covey.mixture.driver import MixtureFit, MixtureSettings, fit_mixture
 from covey.mixture.em import posterior_of
 from covey.mixture.kernels import Posterior
 from covey.mixture.parameters import (
     COVARIANCE_TYPES,
-    checked,
+    GivenStart,
+    as_in_sklearn,
+    checked_array,
     checked_covariances,
     draw_rows,
     fitted_mixture,
-    folded,
     given_start,
     has_matrices,
     n_parameters,
@@ -51,15 +51,15 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         An EM run ends when a step changes the mean log likelihood by less.
     reg_covar : "auto", "firm" or float, default="auto"
         Added to each variance. "auto" is a millionth of each column's squared scale, so that units change nothing.
-        "firm" also blurs any column on one value of which a component collapses, and fits again: flags and categories
-        then cannot capture the components.
+        With "firm", if a component collapses onto one value of a column, that column gets more and the fit starts
+        again. Flags and categories then cannot capture the components.
     max_iter : int, default=300
         The most steps in each EM run.
     n_init : "auto" or int, default="auto"
         How many EM runs. After a "kmeans" start the memetic search chooses where the others begin, and "auto" is as
         many as `effort` allows. Other starts are drawn afresh, and "auto" is 1.
     init_params : "kmeans", "k-means++", "random" or "random_from_data", default="kmeans"
-        Start from the clusters of `KMeans`, round k-means++ seeds, from a random partition, or round random rows.
+        Start from the clusters of `KMeans`, from k-means++ seeds, from a random partition, or from random rows.
     weights_init, means_init, precisions_init : array-like or None, default=None
         Replace that part of the start. They are shaped as the attributes.
     random_state : int, Generator, RandomState or None, default=None
@@ -71,7 +71,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     verbose_interval : int, default=10
         Accepted and ignored.
     effort : float, default=1
-        Multiplies the search's budget of work: about four rough EM runs, or 0.2 s if that is less.
+        Multiplies the search's budget: about four EM runs at a loose tolerance, or 0.2 s if that is less.
     time_limit : float or None, default=None
         Fit for up to this many seconds instead, as in `KMeans`. It also ends the EM runs that `n_init` asks for.
     k_range : (least, most), range, list of int or None, default=None
@@ -171,9 +171,9 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
                 fit = fit_mixture(X, weights, self._plan(k or (ks or [1])[0], settings, progress), settings)
         except Interrupted as interruption:
-            self._keep(interruption.fit)
+            self._set_attributes(interruption.fit)
             raise interrupt_after_fitting(self) from None
-        self._keep(fit)
+        self._set_attributes(fit)
         if n_empty := np.count_nonzero(self.weights_ < _WEIGHTLESS):
             cause = f"X has only {self.n_components_ - n_empty} distinct rows, or the start was far from the data"
             warn(f"{n_empty} of the components have no weight: {cause}.", ConvergenceWarning)
@@ -200,7 +200,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             raise ValueError("X has one row (n_samples=1), but a covariance needs at least two.")
         return k, ks
 
-    def _settings(self, k: int | None, ks: list[int] | None, d: int, is_warm: bool) -> Settings:
+    def _settings(self, k: int | None, ks: list[int] | None, d: int, is_warm: bool) -> MixtureSettings:
         kind = check.check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         reg_covar = self.reg_covar
         if isinstance(reg_covar, str):
@@ -210,19 +210,18 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         if k is None:
             if not (self.weights_init is None and self.means_init is None and self.precisions_init is None):
                 raise ValueError("n_components='auto' makes its own start. Give a number, or leave out the *_init.")
-            return Settings(kind, reg_covar, chooses_k=True, ks=ks)
+            return MixtureSettings(kind, reg_covar, chooses_k=True, ks=ks)
         if is_warm:
             if k != len(self.weights_):
                 raise ValueError(f"warm_start continues {len(self.weights_)} components, but n_components is now {k}.")
             last = fitted_mixture(self, k, d)
-            start = Settings(kind, reg_covar, weights=last.weights, means=last.means, factors=last.factors)
-            return replace(start, earlier=self.lower_bound_)
-        weights, means, factors = given_start(self, k, d)
-        return Settings(kind, reg_covar, weights=weights, means=means, factors=factors)
+            given = GivenStart(weights=last.weights, means=last.means, factors=last.factors)
+            return MixtureSettings(kind, reg_covar, given=given, last_likelihood=self.lower_bound_)
+        return MixtureSettings(kind, reg_covar, given=given_start(self, k, d))
 
-    def _plan(self, k: int, settings: Settings, progress: Progress | None) -> Plan:
+    def _plan(self, k: int, settings: MixtureSettings, progress: Progress | None) -> Plan:
         init = check.check_choice("init_params", self.init_params, _STARTS)
-        is_given = not (settings.weights is None and settings.means is None and settings.factors is None)
+        is_given = any(part is not None for part in settings.given)
         n_init = check.check_auto_or(check.check_integer, "n_init", self.n_init, 1)
         return Plan(
             k=k,
@@ -238,14 +237,14 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             max_evaluations=n_init,
         )
 
-    def _keep(self, fit: MixtureFit) -> None:
+    def _set_attributes(self, fit: MixtureFit) -> None:
         mixture, self.lower_bounds_, self.converged_ = fit.run
         self.weights_ = mixture.weights
         self.means_ = mixture.means
         self.n_components_ = len(mixture.weights)
         self.labels_ = fit.labels
-        self.covariances_ = folded(mixture.covariances, self.covariance_type).copy()
-        factors = folded(mixture.factors, self.covariance_type)
+        self.covariances_ = as_in_sklearn(mixture.covariances, self.covariance_type).copy()
+        factors = as_in_sklearn(mixture.factors, self.covariance_type)
         if has_matrices(self.covariance_type):
             self.precisions_cholesky_ = np.ascontiguousarray(factors.mT)
             self.precisions_ = factors.mT @ factors
@@ -253,7 +252,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             self.precisions_cholesky_ = factors.copy()
             self.precisions_ = factors**2
         self.n_iter_ = len(self.lower_bounds_)
-        self.lower_bound_ = [-math.inf, *self.lower_bounds_][-1]
+        self.lower_bound_ = self.lower_bounds_[-1] if self.n_iter_ else -math.inf
         self.__dict__.pop("k_candidates_", None)
         if fit.bics:
             self.k_candidates_ = [{"k": k, "bic": fit.bics[k]} for k in sorted(fit.bics, key=fit.bics.__getitem__)]
@@ -286,26 +285,26 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         """Return the log density at each row."""
         return self._posterior(X).log_densities
 
-    def _mean_and_count(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+    def _mean_score_and_count(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         densities = self.score_samples(X)
         weights = check.check_weights(sample_weight, len(densities))
         return float(np.average(densities, weights=weights)), len(densities) if weights is None else weights.sum()
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log density of the rows."""
-        return self._mean_and_count(X, sample_weight)[0]
+        return self._mean_score_and_count(X, sample_weight)[0]
 
     def _n_parameters(self) -> int:
         return n_parameters(len(self.means_), len(self.means_[0]), self.covariance_type)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion. Lower is better."""
-        mean, count = self._mean_and_count(X, sample_weight)
+        mean, count = self._mean_score_and_count(X, sample_weight)
         return float(self._n_parameters() * math.log(count) - 2 * mean * count)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's information criterion. Lower is better."""
-        mean, count = self._mean_and_count(X, sample_weight)
+        mean, count = self._mean_score_and_count(X, sample_weight)
         return float(2 * self._n_parameters() - 2 * mean * count)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -326,9 +325,8 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         self._check_state()
         rng = check.random_generator(self.random_state)
         k, d = np.shape(self.means_)
-        weights = checked("weights_", self.weights_, k)
-        means = checked("means_", self.means_, k, d)
+        weights = checked_array("weights_", self.weights_, k)
+        means = checked_array("means_", self.means_, k, d)
         counts = rng.multinomial(check.check_integer("n_samples", n_samples, 1), weights / weights.sum())
-        return draw_rows(counts, means, checked_covariances(self, "covariances_", k, d), rng), np.arange(k).repeat(
-            counts
-        )
+        covariances = checked_covariances(self, "covariances_", k, d)
+        return draw_rows(counts, means, covariances, rng), np.arange(k).repeat(counts)

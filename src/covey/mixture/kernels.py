@@ -20,12 +20,19 @@ from covey.jit.machine import as_index, itemsize
 MAX_FEW_FEATURES = 12  # with more, summing only the rows that count beats summing all of them
 _CACHED_FEATURES = 64
 _MIN_SIZE = 1e-30  # beside a heaviest row of 1: a component without rows stays where it is
-_FIRST_LIFT = 1e-12
+_FIRST_JITTER = 1e-12
 _WIDE = 2 * LANES
 
 
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    factors: np.ndarray  # the transposes of scikit-learn's `precisions_cholesky_`, shaped as the covariances
+
+
 class Components(NamedTuple):
-    """A mixture in the dtype of the rows. Features are padded with zeros."""
+    """A mixture as `e_step` reads it, in the dtype of the rows. Features are padded with zeros."""
 
     anchors: np.ndarray  # (k, features): the means, rounded
     factors: np.ndarray  # (k, features or 1, features): they whiten a difference; lower triangles, or diagonals
@@ -53,7 +60,7 @@ class Posterior(NamedTuple):
 
 
 @inlined
-def _combine(lines: np.ndarray, factors: np.ndarray, first: int, count: int) -> tuple[Any, Any, Any, Any]:
+def _four_products(lines: np.ndarray, factors: np.ndarray, first: int, count: int) -> tuple[Any, Any, Any, Any]:
     """The first `count` lines, summed with each of four rows of factors."""
     a = b = c = d = simd.splat(0, lines.dtype, TILE)
     first = as_index(first)
@@ -68,37 +75,39 @@ def _combine(lines: np.ndarray, factors: np.ndarray, first: int, count: int) -> 
 
 @helper
 def _score_full(
-    tile: np.ndarray, d: int, parts: Components, lines: np.ndarray, scores: np.ndarray, offset: int
+    tile: np.ndarray, d: int, components: Components, lines: np.ndarray, scores: np.ndarray, offset: int
 ) -> None:
-    """Store the rows' squared, whitened distances."""
+    """Store the squared Mahalanobis distances of a tile's rows."""
     for j in range(len(scores)):
         for f in range(d):
-            simd.store(lines, (f, 0), simd.load(tile, (f, 0), TILE) - parts.anchors[j, f])
+            simd.store(lines, (f, 0), simd.load(tile, (f, 0), TILE) - components.anchors[j, f])
         total = simd.splat(0, tile.dtype, TILE)
         for first in range(0, d, QUAD):
-            whitened = _combine(lines, parts.factors[j], first, min(first + QUAD, d))
+            whitened = _four_products(lines, components.factors[j], first, min(first + QUAD, d))
             for at in range(QUAD):
-                line = whitened[at] - parts.remainders[j, as_index(first + at)]
+                line = whitened[at] - components.remainders[j, as_index(first + at)]
                 total = simd.fma(line, line, total)
         simd.store(scores, (j, offset), total)
 
 
 @inlined
-def _add_square(tile: np.ndarray, parts: Components, j: int, f: int, total: Any) -> Any:
+def _add_square(tile: np.ndarray, components: Components, j: int, f: int, total: Any) -> Any:
     f = as_index(f)
-    difference = simd.load(tile, (f, 0), TILE) - parts.anchors[j, f]
-    line = simd.fma(difference, parts.factors[j, 0, f], -parts.remainders[j, f])
+    difference = simd.load(tile, (f, 0), TILE) - components.anchors[j, f]
+    line = simd.fma(difference, components.factors[j, 0, f], -components.remainders[j, f])
     return simd.fma(line, line, total)
 
 
 @helper
-def _score_diagonal(tile: np.ndarray, d: int, parts: Components, scores: np.ndarray, offset: int) -> None:
+def _score_diagonal(tile: np.ndarray, d: int, components: Components, scores: np.ndarray, offset: int) -> None:
     zero = simd.splat(0, tile.dtype, TILE)
     for first in range(0, d, _CACHED_FEATURES):
         for j in range(len(scores)):
-            even, odd = simd.load(scores, (j, offset), TILE) if first else zero, zero
+            even = simd.load(scores, (j, offset), TILE) if first else zero
+            odd = zero
             for f in range(first, min(first + _CACHED_FEATURES, d), 2):
-                even, odd = _add_square(tile, parts, j, f, even), _add_square(tile, parts, j, f + 1, odd)
+                even = _add_square(tile, components, j, f, even)
+                odd = _add_square(tile, components, j, f + 1, odd)
             simd.store(scores, (j, offset), even + odd)
 
 
@@ -170,7 +179,7 @@ def _add_line(sums: np.ndarray, row: int, column: int, line: Any) -> None:
 
 @helper
 def _add_rows(block: np.ndarray, anchor: np.ndarray, resp: np.ndarray, space: Workspace, sums: np.ndarray) -> None:
-    """The same for many features. These lie in the lanes, so that rows with no responsibility can be left out."""
+    """One component's sums with a feature in each lane, so that rows with no responsibility can be left out."""
     d = block.shape[1]
     is_full = len(sums) > 2
     n_rows = 0
@@ -195,7 +204,7 @@ def _add_rows(block: np.ndarray, anchor: np.ndarray, resp: np.ndarray, space: Wo
     for first in range(0, d * is_full, QUAD):
         for column in range(0, first + 1, TILE):
             differences = space.differences[column // TILE]
-            products = _combine(differences, space.weighted[first // TILE].T, first % TILE, n_rows)
+            products = _four_products(differences, space.weighted[first // TILE].T, first % TILE, n_rows)
             for at in range(QUAD):
                 _add_line(sums, 1 + first + at, column, products[at])
 
@@ -204,7 +213,7 @@ def _add_rows(block: np.ndarray, anchor: np.ndarray, resp: np.ndarray, space: Wo
 def e_step(
     values: np.ndarray,
     weights: np.ndarray,
-    parts: Components,
+    components: Components,
     given_labels: np.ndarray,
     space: Workspace,
     start: int,
@@ -215,8 +224,9 @@ def e_step(
 ) -> float:
     """Return the weighted log likelihood of a range of rows that ends at the last row or after whole tiles.
 
-    Unless `sizes` is empty, add the responsibilities to it, the weighted differences from anchor j to `sums[j, 0]`, and
-    their products (the lower triangle, or the diagonal) to `sums[j, 1:]`. Any `given_labels` replace the posterior.
+    Unless `sizes` is empty, also gather the sufficient statistics for `m_step`. Add the responsibilities to `sizes`,
+    the weighted differences from anchor j to `sums[j, 0]`, and their products (the lower triangle, or the diagonal) to
+    `sums[j, 1:]`. Any `given_labels` are taken as hard responsibilities.
     """
     d = values.shape[1]
     resp = space.resp
@@ -236,11 +246,11 @@ def e_step(
                 for i in range(first, min(first + TILE, stop)):
                     resp[given_labels[i], i - top] = weights[i]
                 continue
-            if parts.factors.shape[1] > 1:
-                _score_full(tile, d, parts, space.differences[0], resp, offset)
+            if components.factors.shape[1] > 1:
+                _score_full(tile, d, components, space.differences[0], resp, offset)
             else:
-                _score_diagonal(tile, d, parts, resp, offset)
-            likelihood += _normalise(parts.log_peaks, resp, offset, weights, first, posterior)
+                _score_diagonal(tile, d, components, resp, offset)
+            likelihood += _normalise(components.log_peaks, resp, offset, weights, first, posterior)
         for j in range(len(sizes)):
             total = simd.splat(0, resp.dtype, TILE)
             for t in range(n_tiles):
@@ -248,26 +258,19 @@ def e_step(
             size = simd.sum_of(total)
             sizes[j] += size
             if size > 0 and has_few_features:
-                _add_tiles(d, n_tiles, parts.anchors[j], resp[j], space, sums[j])
+                _add_tiles(d, n_tiles, components.anchors[j], resp[j], space, sums[j])
             elif size > 0:
-                _add_rows(values[top:end], parts.anchors[j], resp[j], space, sums[j])
+                _add_rows(values[top:end], components.anchors[j], resp[j], space, sums[j])
     return likelihood
-
-
-class Mixture(NamedTuple):
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray
-    factors: np.ndarray  # shaped as the covariances: the inverses of their lower Cholesky factors
 
 
 @kernel
 def m_step(
     sizes: np.ndarray, sums: np.ndarray, anchors: np.ndarray, reg_covar: np.ndarray, pooled: bool, mixture: Mixture
 ) -> None:
-    """Set all but the factors from each chunk's sizes and sums, and clear those.
+    """Set the weights, means and covariances from each chunk's sufficient statistics, and clear those.
 
-    `pooled` averages matrices over the components, and diagonals over the features. Variances get `reg_covar`.
+    `pooled` makes matrices "tied" and diagonals "spherical". `reg_covar` is added to the variances.
     """
     weights, means, covariances, _ = mixture
     k, depth, d = covariances.shape
@@ -358,16 +361,16 @@ def _invert(lower: np.ndarray) -> None:
 
 
 @kernel
-def factorise(mixture: Mixture, rounding: float, may_lift: bool, start: int, stop: int) -> bool:
-    """Set a range of factors, or return False.
+def factorise(mixture: Mixture, rounding: float, may_jitter: bool, start: int, stop: int) -> bool:
+    """Set the factors of the components from `start` to `stop`. Return False if a covariance is singular.
 
-    With `may_lift`, a matrix that is singular to within `rounding` has its variances raised until it is not.
+    With `may_jitter`, a matrix that is singular to within `rounding` has its variances raised until it is not.
     """
     _, depth, d = mixture.covariances.shape
     for j in range(start, stop):
         covariance = mixture.covariances[j]
         factor = mixture.factors[j]
-        lift = _FIRST_LIFT
+        jitter = _FIRST_JITTER
         if depth == 1:
             for a in range(d):
                 if not covariance[0, a] > 0:
@@ -375,30 +378,30 @@ def factorise(mixture: Mixture, rounding: float, may_lift: bool, start: int, sto
                 factor[0, a] = 1 / math.sqrt(covariance[0, a])
             continue
         while not cholesky(covariance, factor, rounding):
-            lift = 4 * max(lift, rounding)
-            if not may_lift or lift > 4:
+            jitter = 4 * max(jitter, rounding)
+            if not may_jitter or jitter > 4:
                 return False
             for a in range(d):
-                covariance[a, a] *= 1 + lift
+                covariance[a, a] *= 1 + jitter
         _invert(factor)
     return True
 
 
 @kernel
-def arrange(mixture: Mixture, parts: Components) -> None:
+def pack_components(mixture: Mixture, components: Components) -> None:
     """Lay a mixture out for `e_step`."""
     k, depth, d = mixture.factors.shape
     unit = math.sqrt(LOG2_E / 2)
     for j in range(k):
         log_peak = math.log2(mixture.weights[j]) - d * math.log2(2 * math.pi) / 2
         for a in range(d):
-            parts.anchors[j, a] = mixture.means[j, a]
+            components.anchors[j, a] = mixture.means[j, a]
             row = a if depth > 1 else 0
             remainder = 0.0
             for b in range(a - row, a + 1):
                 factor = mixture.factors[j, row, b] * unit
-                parts.factors[j, row, b] = factor
-                remainder += factor * (mixture.means[j, b] - parts.anchors[j, b])
-            parts.remainders[j, a] = remainder
+                components.factors[j, row, b] = factor
+                remainder += factor * (mixture.means[j, b] - components.anchors[j, b])
+            components.remainders[j, a] = remainder
             log_peak += math.log2(mixture.factors[j, row, a])
-        parts.log_peaks[j] = log_peak
+        components.log_peaks[j] = log_peak

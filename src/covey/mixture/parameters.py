@@ -1,6 +1,6 @@
 """A mixture's parameters: their number, scikit-learn's shapes for them, and checks of those that a user gives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array
@@ -30,11 +30,11 @@ def check_size(k: int, d: int, covariance_type: str) -> None:
         )
 
 
-def folded_shape(k: int, d: int, covariance_type: str) -> tuple[int, ...]:
+def _sklearn_shape(k: int, d: int, covariance_type: str) -> tuple[int, ...]:
     return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[covariance_type]
 
 
-def unfolded(values: np.ndarray, k: int, d: int, covariance_type: str) -> np.ndarray:
+def per_component(values: np.ndarray, k: int, d: int, covariance_type: str) -> np.ndarray:
     """From scikit-learn's shapes to a matrix, or a row of variances, for each component."""
     is_full = has_matrices(covariance_type)
     each = np.empty((k, d if is_full else 1, d))
@@ -42,12 +42,12 @@ def unfolded(values: np.ndarray, k: int, d: int, covariance_type: str) -> np.nda
     return each
 
 
-def folded(values: np.ndarray, covariance_type: str) -> np.ndarray:
-    """The reverse of `unfolded`, as a view."""
+def as_in_sklearn(values: np.ndarray, covariance_type: str) -> np.ndarray:
+    """The reverse of `per_component`, as a view."""
     return {"full": values, "tied": values[0], "diag": values[:, 0], "spherical": values[:, 0, 0]}[covariance_type]
 
 
-def factors_of(precisions: np.ndarray) -> np.ndarray | None:
+def _cholesky_factors(precisions: np.ndarray) -> np.ndarray | None:
     """Lower triangles L whose L'L are these matrices, or the roots of diagonals. None unless all are positive."""
     if precisions.shape[1] == 1:
         return np.sqrt(precisions) if precisions.min() > 0 else None
@@ -59,7 +59,7 @@ def factors_of(precisions: np.ndarray) -> np.ndarray | None:
 
 
 def draw_rows(counts: np.ndarray, means: np.ndarray, covariances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """So many rows from each component in turn. The covariances are unfolded."""
+    """Draw `counts[j]` rows from each component j in turn."""
     blocks = []
     for count, mean, covariance in zip(counts, means, covariances, strict=True):
         noise = rng.standard_normal((count, len(mean)))
@@ -68,7 +68,7 @@ def draw_rows(counts: np.ndarray, means: np.ndarray, covariances: np.ndarray, rn
     return np.concatenate(blocks)
 
 
-def checked(name: str, values: Any, *shape: int) -> np.ndarray:
+def checked_array(name: str, values: Any, *shape: int) -> np.ndarray:
     """A float64 copy."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isfinite(values).all()):
         check_frame(values)
@@ -81,40 +81,47 @@ def checked(name: str, values: Any, *shape: int) -> np.ndarray:
 
 
 def checked_covariances(model: Any, name: str, k: int, d: int) -> np.ndarray:
-    """The model's covariances, precisions or factors of this name, unfolded."""
-    values = checked(name, getattr(model, name), *folded_shape(k, d, model.covariance_type))
-    return unfolded(values, k, d, model.covariance_type)
+    """The model's covariances, precisions or factors of this name, as `per_component` lays them out."""
+    values = checked_array(name, getattr(model, name), *_sklearn_shape(k, d, model.covariance_type))
+    return per_component(values, k, d, model.covariance_type)
 
 
-def given_start(model: Any, k: int, d: int) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]:
-    """The weights, means and factors that the model's parameters give."""
+class GivenStart(NamedTuple):
+    """The parts of a `Mixture` that the user gave, or that a warm start continues from."""
+
+    weights: np.ndarray | None = None
+    means: np.ndarray | None = None
+    factors: np.ndarray | None = None
+
+
+def given_start(model: Any, k: int, d: int) -> GivenStart:
     weights = means = factors = None
     if model.weights_init is not None:
-        weights = checked("weights_init", model.weights_init, k)
+        weights = checked_array("weights_init", model.weights_init, k)
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
             given = f"{weights.min():g} and a sum of {weights.sum():g}"
             raise ValueError(f"weights_init must be 0 or more and sum to 1, got {given}.")
     if model.means_init is not None:
-        means = checked("means_init", model.means_init, k, d)
+        means = checked_array("means_init", model.means_init, k, d)
     if model.precisions_init is not None:
-        factors = _factors("precisions_init", checked_covariances(model, "precisions_init", k, d))
-    return weights, means, factors
+        factors = _checked_factors("precisions_init", checked_covariances(model, "precisions_init", k, d))
+    return GivenStart(weights, means, factors)
 
 
 def fitted_mixture(model: Any, k: int, d: int) -> Mixture:
-    """From the model's attributes. No pass reads a mixture's covariances, so the factors fill their place."""
-    weights = checked("weights_", model.weights_, k)
-    means = checked("means_", model.means_, k, d)
+    """The mixture in the model's attributes. The E-step reads no covariances, so the factors fill their place."""
+    weights = checked_array("weights_", model.weights_, k)
+    means = checked_array("means_", model.means_, k, d)
     require("weights_", weights.min() >= 0 and weights.any())
     factors = checked_covariances(model, "precisions_cholesky_", k, d)
     if factors.shape[1] > 1:  # a fit leaves upper triangles, but a user may give any root
         is_upper = not factors.any(where=np.tri(d, k=-1, dtype=bool))
-        factors = factors.mT.copy() if is_upper else _factors("precisions_cholesky_", factors @ factors.mT)
+        factors = factors.mT.copy() if is_upper else _checked_factors("precisions_cholesky_", factors @ factors.mT)
     return Mixture(weights=weights, means=means, covariances=factors, factors=factors)
 
 
-def _factors(name: str, precisions: np.ndarray) -> np.ndarray:
+def _checked_factors(name: str, precisions: np.ndarray) -> np.ndarray:
     is_symmetric = precisions.shape[1] == 1 or np.abs(precisions - precisions.mT).max() <= 1e-4 * precisions.max()
-    if not is_symmetric or (factors := factors_of(precisions)) is None:
+    if not is_symmetric or (factors := _cholesky_factors(precisions)) is None:
         raise ValueError(f"{name} must give positive precisions, or symmetric and positive-definite ones.")
     return factors
