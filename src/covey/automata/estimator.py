@@ -11,7 +11,6 @@ from covey.constructive.driver import SEEDINGS, coreset_of, coreset_size, fit_on
 from covey.constructive.estimator import SearchlessClusterer
 from covey.core import validation as check
 from covey.core.rows import Matrix
-from covey.evaluation.choose_k import AutomaticK
 from covey.evaluation.choosing import choose
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
@@ -20,7 +19,7 @@ _REFINING_STEPS = 300
 _REFINING_TOLERANCE = 1e-6
 
 
-class AutomataClustering(AutomaticK, SearchlessClusterer):
+class AutomataClustering(SearchlessClusterer):
     """Clusters are peeled off one at a time, each by a collective of learning automata, one for each row.
 
     An automaton holds one of two alternatives: its row is in the cluster, or among the rest. Each iteration finds every
@@ -77,6 +76,7 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
     """
 
     _seedings = SEEDINGS
+    _takes_auto_k = True
 
     def __init__(
         self,
@@ -130,7 +130,7 @@ class AutomataClustering(AutomaticK, SearchlessClusterer):
         init = plan.init
         rng = plan.rng
         if self.n_clusters is None or isinstance(self.n_clusters, str):
-            k = choose(X, weights, None, False, rng, plan.n_threads, None).k
+            k = choose(X, weights, rng, plan.n_threads).k
 
         def build(source: MemorySource) -> tuple[np.ndarray, int]:
             rows = coreset_of(source, coreset_size(k), rng) if self.refine else source

@@ -41,6 +41,7 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
 
     _fitted_attribute = "cluster_centers_"
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
+    _takes_auto_k: ClassVar[bool] = False  # if so, `_fit_centres` chooses the number when `n_clusters="auto"`
     _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
     _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
 
@@ -151,6 +152,12 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
             )
 
     def _check_k(self) -> int:
+        """1 stands for a number that is yet to be chosen."""
+        if self._takes_auto_k and isinstance(self.n_clusters, str):
+            check.check_choice("n_clusters, unless it is an integer,", self.n_clusters, ("auto",))
+            if not isinstance(self.init, str):
+                raise ValueError("n_clusters='auto' makes its own starting centres. Give a number, or leave out init.")
+            return 1
         return check.check_integer("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
 
     def _plan(self, X: Matrix, progress: Progress | None, is_whole: bool = True) -> Plan:

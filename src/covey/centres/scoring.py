@@ -7,7 +7,7 @@ import numpy as np
 from covey.centres.kernels import LANES, population_costs
 from covey.core.rows import Matrix, read_only
 from covey.jit.machine import aligned_zeros
-from covey.jit.threads import WORTH_A_THREAD, map_ranges
+from covey.jit.threads import map_ranges
 from covey.search.model import Problem, one_by_one
 
 
@@ -33,20 +33,15 @@ def costs_in_lanes(
     X = read_only(X)
     weights = read_only(weights)
     n_genes = k * X.shape[1]
-    own_lanes = aligned_zeros(n_genes, LANES, np.float64)
-
-    def over_range(population: np.ndarray, start: int, stop: int) -> np.ndarray:
-        totals = np.empty(len(population))
-        lanes = aligned_zeros(n_genes, LANES, np.float64)
-        population_costs(X[start:stop], weights[start:stop], population, manhattan, lanes, totals)
-        return totals
 
     def costs(population: np.ndarray) -> np.ndarray:
-        work_per_row = 0.03 * n_genes * max(len(population), 16)
-        if work_per_row * len(X) >= 2 * WORTH_A_THREAD:
-            return np.sum(map_ranges(lambda *rows: over_range(population, *rows), len(X), work_per_row, n_threads), 0)
-        totals = np.empty(len(population))
-        population_costs(X, weights, population, manhattan, own_lanes, totals)
-        return totals
+        def over_range(start: int, stop: int) -> np.ndarray:
+            totals = np.empty(len(population))
+            lanes = aligned_zeros(n_genes, LANES, np.float64)
+            population_costs(X[start:stop], weights[start:stop], population, manhattan, lanes, totals)
+            return totals
+
+        parts = map_ranges(over_range, len(X), 0.03 * n_genes * max(len(population), 16), n_threads)
+        return sum(parts[1:], parts[0])
 
     return costs

@@ -95,6 +95,11 @@ def largest_magnitude(X: Matrix) -> float:
     return largest
 
 
+def exact_scale(X: Matrix, exponent: int = 0) -> float:
+    """A power of two, which rounds nothing, that brings the largest absolute value just below 2 ** exponent."""
+    return 2.0 ** min(exponent - math.frexp(largest_magnitude(X))[1], 1000)
+
+
 def not_finite(values: Any, row: Any) -> ValueError:
     """The error for a row that holds these values."""
     cause = "NaN" if np.isnan(values).any() else "infinity"

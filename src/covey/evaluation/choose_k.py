@@ -1,22 +1,12 @@
-"""`choose_k`, and its use for `n_clusters="auto"`."""
+"""The public `choose_k`, which checks its arguments for `choosing.choose`."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
-from covey.centres.estimator import CentreClusterer
-from covey.centres.plan import Plan
 from covey.core import validation as check
 from covey.core.messages import progress_bar
-from covey.core.rows import Matrix
 from covey.evaluation.choosing import MAX_K, KChoice, choose
-from covey.jit.deadline import attempt
-
-_SHARE_FOR_CHOOSING = 0.6  # of a time limit. Past that, k is chosen on a small sample
-_FALLBACK_ROWS = 500
 
 
 def check_k_range(k_range: Any) -> list[int] | None:
@@ -78,28 +68,4 @@ def choose_k(
     ks = check_k_range(k_range)
     cosine = check.check_choice("metric", metric, ("euclidean", "cosine")) == "cosine"
     with progress_bar("Choosing k", bool(verbose)) as progress:
-        return choose(X, weights, ks, cosine, check.random_generator(random_state), check.check_jobs(n_jobs), progress)
-
-
-class AutomaticK(CentreClusterer):
-    """A centre model that takes `n_clusters="auto"` and `k_range`. Its `_fit_centres` calls `_with_chosen_k`."""
-
-    k_range: Any
-
-    def _check_k(self) -> int:
-        if not isinstance(self.n_clusters, str):
-            return super()._check_k()
-        check.check_choice("n_clusters, unless it is an integer,", self.n_clusters, ("auto",))
-        if not isinstance(self.init, str):
-            raise ValueError("n_clusters='auto' makes its own starting centres. Give a number, or leave out init.")
-        return 1
-
-    def _with_chosen_k(self, X: Matrix, weights: np.ndarray | None, plan: Plan, cosine: bool) -> Plan:
-        if not isinstance(self.n_clusters, str):
-            self.__dict__.pop("k_candidates_", None)
-            return plan
-        ks = check_k_range(self.k_range)
-        choose_on = partial(choose, X, weights, ks, cosine, plan.rng, plan.n_threads, plan.progress)
-        choice = attempt(choose_on, plan.within(_SHARE_FOR_CHOOSING).out_of_time) or choose_on(_FALLBACK_ROWS)
-        self.k_candidates_ = choice.candidates
-        return replace(plan, k=choice.k, init=choice.centres_for(choice.k), n_restarts=1)
+        return choose(X, weights, check.random_generator(random_state), check.check_jobs(n_jobs), ks, cosine, progress)

@@ -132,10 +132,10 @@ def _skip_outlier_cuts(candidates: list[dict[str, Any]], cuts: dict[int, Cut]) -
 def choose(
     X: Matrix,
     weights: np.ndarray | None,
-    ks: Sequence[int] | None,
-    cosine: bool,
     rng: np.random.Generator,
     n_threads: int,
+    ks: Sequence[int] | None = None,
+    cosine: bool = False,
     progress: Progress | None = None,
     n_sampled: int | None = None,
 ) -> KChoice:

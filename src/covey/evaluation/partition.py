@@ -1,11 +1,9 @@
 """Rows divided into clusters, and the sums over them that every index needs."""
 
-import math
-
 import numpy as np
 import scipy.sparse as sp
 
-from covey.core.rows import Matrix, largest_magnitude
+from covey.core.rows import Matrix, exact_scale
 
 
 def _renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,14 +35,9 @@ class Partition:
         return self.sums(X) / self.sizes[:, None]
 
 
-def standard_scale(X: Matrix) -> float:
-    """A power of two that brings all values below 1. Raises if any is not finite."""
-    return 2.0 ** min(-math.frexp(largest_magnitude(X))[1], 1000)
-
-
-def standard_frame(X: Matrix) -> Matrix:
+def rescaled(X: Matrix) -> Matrix:
     """A float64 copy, moved to the origin if dense and scaled so that no square overflows. No index sees a change."""
-    scale = standard_scale(X)
+    scale = exact_scale(X)
     X = X.astype(np.float64)
     X *= scale
     if isinstance(X, np.ndarray):

@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state, column_or_1d
 
 from covey.core import validation as check
 from covey.core.row_kernels import LANES
-from covey.core.rows import Matrix, largest_magnitude, read_only
+from covey.core.rows import Matrix, exact_scale, largest_magnitude, read_only
 from covey.distances.metric import Metric, check_metric
 from covey.distances.precomputed import check_diagonal, check_graph, check_precomputed
 from covey.evaluation import silhouette
 from covey.evaluation.kernels import fill_squares, sum_offsets
-from covey.evaluation.partition import Partition, standard_frame, standard_scale, variance_ratio
+from covey.evaluation.partition import Partition, rescaled, variance_ratio
 from covey.jit.machine import aligned_zeros, round_up
 
 _BLOCK = 2048
@@ -122,13 +122,13 @@ def silhouette_score(
 def _means_and_squares(X: Matrix, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's mean, and each row's squared distance to its own, after some shift and scaling of the rows."""
     if not isinstance(X, np.ndarray):
-        X = standard_frame(X)
+        X = rescaled(X)
         means = partition.means(X)
         X.data *= X.data - 2 * means[partition.labels.repeat(np.diff(X.indptr)), X.indices]
         return means, np.maximum(X.sum(axis=1) + np.square(means).sum(axis=1)[partition.labels], 0)
     n, d = X.shape
     k = partition.k
-    scale = standard_scale(X)
+    scale = exact_scale(X)
     origins, means = aligned_zeros(2 * k, round_up(d, LANES), np.float64).reshape(2, k, -1)
     members = np.empty(k, np.intp)
     squares = np.empty(n)

@@ -12,11 +12,10 @@ from covey.distances.blocks import without_empty_columns
 from covey.distances.kernels import SPARSE_TILE
 from covey.distances.metric import Metric
 from covey.evaluation.kernels import EUCLIDEAN, MANHATTAN, silhouette_terms, sparse_silhouette_terms
-from covey.evaluation.partition import Partition, standard_frame
+from covey.evaluation.partition import Partition, rescaled
 from covey.jit.machine import aligned_zeros
 from covey.jit.threads import map_in_threads, map_ranges
 
-TILED_METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN}
 _BLOCK_VALUES = 2**21  # distances or sums that a thread holds at once
 
 
@@ -26,18 +25,18 @@ def silhouettes(X: Matrix, partition: Partition, metric: Metric, n_threads: int)
     if name in ("cosine", "pearson"):
         return cosine_silhouettes(X, partition)
     if name in ("euclidean", "manhattan") and not metric.is_sparse:
-        return tiled_silhouettes(X, partition, str(name), n_threads)
+        return tiled_silhouettes(X, partition, EUCLIDEAN if name == "euclidean" else MANHATTAN, n_threads)
     if name == "euclidean":
         return sparse_silhouettes(X, partition, n_threads)
 
-    def distances(rows: slice) -> np.ndarray:
+    def sums(rows: slice) -> np.ndarray:
         if metric.is_precomputed:
-            return X[rows].T.astype(float) if sp.issparse(X) else X[:, rows].astype(float, order="C")
+            return partition.sums(X[rows].T.astype(float) if sp.issparse(X) else X[:, rows].astype(float, order="C"))
         block = metric.between(X, X[rows])
         np.fill_diagonal(block[rows], 0)
-        return block
+        return partition.sums(block)
 
-    return blocked_silhouettes(distances, partition, metric.usable_threads(n_threads))
+    return _from_sums(sums, partition, len(partition.labels), metric.usable_threads(n_threads))
 
 
 def _widths(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np.ndarray:
@@ -48,8 +47,8 @@ def _widths(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np
     return np.divide(nearest - own, larger, out=np.zeros(len(own)), where=larger > 0)
 
 
-def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_threads: int) -> np.ndarray:
-    """For dense rows and one of `TILED_METRICS`. No distance is stored."""
+def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: int, n_threads: int) -> np.ndarray:
+    """For dense rows and the metric EUCLIDEAN or MANHATTAN. No distance is stored."""
     padded = -(-partition.counts // PANEL) * PANEL
     bounds = np.r_[0, padded.cumsum()]
     order = np.argsort(partition.labels, kind="stable")
@@ -60,18 +59,17 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
     weights = np.zeros(bounds[-1])
     indices[positions] = np.arange(len(X))
     weights[positions] = partition.weights
-    points = read_only(standard_frame(X)[indices])
+    points = read_only(rescaled(X)[indices])
     n, d = points.shape
     labels = partition.labels[indices].astype(np.float64)
     norms = np.einsum("ij,ij->i", points, points)
     sizes = partition.sizes
     no_shift = np.zeros(d + QUAD)
-    code = TILED_METRICS[metric]
     terms = np.empty((2, n))
 
     def fill(start: int, stop: int) -> None:
         tiles = aligned_zeros(2 * (d + QUAD), TILE, np.float64).reshape(2, -1, TILE)
-        silhouette_terms(points, norms, weights, bounds, sizes, labels, code, no_shift, tiles, start, stop, terms)
+        silhouette_terms(points, norms, weights, bounds, sizes, labels, metric, no_shift, tiles, start, stop, terms)
 
     map_ranges(fill, n, n * (0.8 + 0.03 * d), n_threads)
     return _widths(terms[0, positions], terms[1, positions], partition)
@@ -80,7 +78,7 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: str, n_thread
 def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.ndarray:
     """For sparse rows and Euclidean distances."""
     order = np.argsort(partition.labels, kind="stable")
-    (X,) = without_empty_columns(standard_frame(X)[order])
+    (X,) = without_empty_columns(rescaled(X)[order])
     rows: Any = wrap_rows(X, partition.weights[order], None, 1.0)
     bounds = np.r_[0, partition.counts.cumsum()]
     labels = partition.labels[order].astype(np.float64)
@@ -113,11 +111,6 @@ def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width:
 
     map_in_threads(fill, range(0, n, size), n_threads)
     return _widths(inside, nearest, partition)
-
-
-def blocked_silhouettes(distances: Callable[[slice], np.ndarray], partition: Partition, n_threads: int) -> np.ndarray:
-    """For any metric. `distances(rows)` gives the matrix from all rows to those, with 0 from a row to itself."""
-    return _from_sums(lambda rows: partition.sums(distances(rows)), partition, len(partition.labels), n_threads)
 
 
 def stored_silhouettes(distances: np.ndarray, partition: Partition) -> np.ndarray:

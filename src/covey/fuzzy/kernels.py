@@ -160,6 +160,7 @@ def _sum_range(
 
 @helper
 def _move(centres: np.ndarray, sums: np.ndarray, origin: np.ndarray, k: int) -> float:
+    """Move each centre that has any mass to its mean, and return the sum of the squared shifts."""
     shift = 0.0
     cost = 0.0
     for j in range(k):
@@ -174,10 +175,7 @@ def _move(centres: np.ndarray, sums: np.ndarray, origin: np.ndarray, k: int) -> 
     return shift
 
 
-@kernel
-def move_centres(centres: np.ndarray, sums: np.ndarray, origin: np.ndarray, k: int) -> float:
-    """Move each centre that has any mass to its mean, and return the sum of the squared shifts."""
-    return _move(centres, sums, origin, k)
+move_centres = kernel(_move)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,22 +14,27 @@ from covey.backends.device import gpu_for, on_host
 from covey.backends.inputs import open_backend
 from covey.backends.interface import Backend
 from covey.backends.local import MemoryBackend
+from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.constructive.driver import CONSTRUCTIONS, SEEDINGS
 from covey.core import validation as check
 from covey.core.base import Transformer, all_or_nothing, are_within, is_array, require
 from covey.core.messages import warn
 from covey.core.rows import Matrix
-from covey.evaluation.choose_k import AutomaticK
+from covey.evaluation.choose_k import check_k_range
+from covey.evaluation.choosing import choose
+from covey.jit.deadline import attempt
 from covey.kmeans.batches import Batches
 from covey.kmeans.driver import fit_kmeans, fit_source
 from covey.kmeans.exact import UNPROVEN, fit_exact
 from covey.lloyd import nearest, sharded
 
 _ROWS_TO_CHOOSE_K = 20_000
+_SHARE_TO_CHOOSE_K = 0.6  # of a time limit. Past that, k is chosen on a small sample
+_FALLBACK_ROWS = 500
 
 
-class KMeans(Transformer, AutomaticK):
+class KMeans(Transformer, CentreClusterer):
     """K-means clustering, by a search that escapes the local optima of Lloyd's algorithm.
 
     It takes scikit-learn's parameters and has its attributes and methods.
@@ -36,7 +42,7 @@ class KMeans(Transformer, AutomaticK):
     Parameters
     ----------
     n_clusters : int or "auto", default=8
-        "auto" asks `choose_k`, which answers 1 when there are no clear clusters. The search then starts from its cut.
+        "auto" asks `choose_k`, which answers 1 when there are no clear clusters. The search starts from its centres.
     init : "k-means++", "random", array of shape (n_clusters, n_features) or callable, default="k-means++"
         The starting centres: greedy k-means++, random rows, these centres, or `init(X, n_clusters, random_state)`.
         "threshold", "maximin", "farthest-pair" and "forel" name the constructive methods, such as `Forel`.
@@ -102,6 +108,7 @@ class KMeans(Transformer, AutomaticK):
     """
 
     _seedings = SEEDINGS
+    _takes_auto_k = True
     _driver_searches = ("exact",)
 
     def __init__(
@@ -178,8 +185,18 @@ class KMeans(Transformer, AutomaticK):
                 raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
             return self._run_driver(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
 
+    def _with_chosen_k(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Plan:
+        if not check.is_auto(self.n_clusters):
+            self.__dict__.pop("k_candidates_", None)
+            return plan
+        ks = check_k_range(self.k_range)
+        choose_on = partial(choose, X, weights, plan.rng, plan.n_threads, ks, self._cosine, plan.progress)
+        choice = attempt(choose_on, plan.within(_SHARE_TO_CHOOSE_K).out_of_time) or choose_on(n_sampled=_FALLBACK_ROWS)
+        self.k_candidates_ = choice.candidates
+        return replace(plan, k=choice.k, init=choice.centres_for(choice.k), n_restarts=1)
+
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
-        plan = self._with_chosen_k(X, weights, plan, self._cosine)
+        plan = self._with_chosen_k(X, weights, plan)
         if self.search != "exact":
             return fit_kmeans(X, weights, plan, self._cosine)
         check.check_choice("metric, with search='exact',", self.metric, ("euclidean",))
@@ -193,7 +210,7 @@ class KMeans(Transformer, AutomaticK):
         sample = None
         if check.is_auto(self.n_clusters):
             sample = source.draw(min(source.shape[0], _ROWS_TO_CHOOSE_K), plan.rng)
-        plan = self._with_chosen_k(sample, None, plan, self._cosine)
+        plan = self._with_chosen_k(sample, None, plan)
 
         def labelled(fit: Fit) -> Fit:
             labels = sharded.predict(rows, fit.centres, self._cosine) if fit.labels is None else fit.labels

@@ -9,7 +9,6 @@ More dimensions take repetitive branch and bound (Brusco, 2006). The last row is
 and so on. A partition of some first rows, with the known optimum of the rest, bounds every partition that extends it.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -20,7 +19,7 @@ import numpy as np
 from covey.centres.driver import Interrupted, affordable_work
 from covey.centres.plan import Fit, Plan
 from covey.centres.rows import label_means
-from covey.core.rows import Matrix, fetch_rows, largest_magnitude
+from covey.core.rows import Matrix, exact_scale, fetch_rows, largest_magnitude
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
 from covey.kmeans.driver import fit_kmeans
@@ -47,11 +46,6 @@ _BATCH_WORK = 30_000_000
 _ROOT_WORK = 60_000
 
 
-def _scale_to(exponent: int, values: np.ndarray) -> float:
-    """A power of two that brings the largest value to about 2 ** exponent, and so rounds nothing."""
-    return 2.0 ** min(exponent - math.frexp(largest_magnitude(values))[1], 1000)
-
-
 def _fit_from(X: Matrix, weights: np.ndarray | None, plan: Plan, centres: np.ndarray) -> Fit:
     """Label and measure all rows. The one Lloyd step leaves an optimum where it is."""
     centres = np.resize(centres, (plan.k, X.shape[1])).astype(X.dtype)
@@ -70,11 +64,11 @@ def _fit_line(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, b
         values, masses = (column, np.ones(len(column))) if rising else np.unique(column, return_counts=True)
     else:
         values, inverse = np.unique(column[weights > 0], return_inverse=True)
-        unit = _scale_to(0, weights)
+        unit = exact_scale(weights)
         masses = np.bincount(inverse, weights[weights > 0] * unit)
     if len(values) <= plan.k:
         return _fit_from(X, weights, plan, values), True
-    scale = _scale_to(_SAFE_EXPONENT, values)
+    scale = exact_scale(values, _SAFE_EXPONENT)
     masses = masses.astype(np.float64, copy=False)
     n = len(values)
     values = np.multiply(values, scale, dtype=np.float64)
@@ -102,7 +96,7 @@ def _distinct_rows(
     max_rows = min(MAX_ROWS, MAX_VALUES // X.shape[1])
     indices = np.empty(0, np.intp)
     masses: np.ndarray = np.empty(0)
-    weights = np.ones(X.shape[0]) if weights is None else weights * _scale_to(0, weights)
+    weights = np.ones(X.shape[0]) if weights is None else weights * exact_scale(weights)
     kept = np.flatnonzero(weights)
     for start in range(0, len(kept), max_rows + 1):
         block = kept[start : start + max_rows + 1]
@@ -137,7 +131,7 @@ def _prove(X: Matrix, weights: np.ndarray | None, plan: Plan) -> tuple[Fit, bool
     if (fit := attempt(lambda: fit_kmeans(X, weights, first), out_of_half)) is None:
         return fit_kmeans(X, weights, plan), False
     fit = better(fit, fit)
-    scale = _scale_to(_SAFE_EXPONENT, rows)
+    scale = exact_scale(rows, _SAFE_EXPONENT)
     origin = np.median(rows * scale, axis=0)
     rows = rows * scale - origin
     try:

@@ -16,16 +16,16 @@ from covey.search.model import Search
 
 
 class _PrototypeClusterer(Transformer, CentreClusterer):
-    """A subclass says which columns are categories, and what a mismatch costs."""
+    """Every column is a category and a mismatch costs 1, unless a subclass says otherwise."""
 
     _fitted_attribute = "encoded_centers_"
     _seedings = ("k-means++", "cao", "random")
 
     def _find_categorical(self, columns: Columns) -> np.ndarray:
-        raise NotImplementedError
+        return np.ones(len(columns.cells), bool)
 
     def _find_gamma(self, table: MixedTable, weights: np.ndarray | None) -> float:
-        raise NotImplementedError
+        return 1.0
 
     def _check_rows(self, X: Any, reset: bool) -> MixedTable:
         columns = split_columns(X, None if reset else self.columns_)
@@ -229,36 +229,3 @@ class KModes(_PrototypeClusterer):
     >>> covey.KModes(2, random_state=0).fit([list("aax"), list("aax"), list("aay"), list("bbz")]).cost_
     1.0
     """
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 0.0,
-        search: Any = "auto",
-        effort: float = 1.0,
-        time_limit: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.search = search
-        self.effort = effort
-        self.time_limit = time_limit
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _find_categorical(self, columns: Columns) -> np.ndarray:
-        return np.ones(len(columns.cells), bool)
-
-    def _find_gamma(self, table: MixedTable, weights: np.ndarray | None) -> float:
-        return 1.0

@@ -89,30 +89,6 @@ def nearest_labels(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray
     return _in_slabs(label, X, centres, np.int32, n_threads)
 
 
-def nearest_squared_distances(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
-    """Each row's squared distance to its nearest centre, in float64."""
-
-    def measure(rows: Matrix, n_threads: int) -> np.ndarray:
-        run = _labelled(rows, centres, np.ones(rows.shape[0]), n_threads)
-        run.measure()
-        return run.labels_and_distances()[1]
-
-    return _in_slabs(measure, X, centres, np.float64, n_threads)
-
-
-def distances_to(X: Matrix, centres: np.ndarray, n_threads: int) -> np.ndarray:
-    """The (rows, centres) matrix of Euclidean distances, in the dtype of the rows."""
-    check_points(centres, X.shape[1])
-    dtype = X.dtype
-    X, centres = common_dtype(X, centres)
-    rows = MemorySource(X, n_threads=n_threads, far_points=centres).rows
-    distances = squared_distances(rows, centres, n_threads)
-    np.sqrt(distances, out=distances)
-    if rows.scale != 1:
-        distances /= rows.scale
-    return distances.T.astype(dtype, copy=False)
-
-
 def labels_of(X: Matrix, centres: np.ndarray, cosine: bool, n_threads: int) -> np.ndarray:
     X = unit_rows(X) if cosine else X
     labels = few_labels(X, centres)
@@ -129,15 +105,28 @@ def block_labels(block: Block, centres: np.ndarray, cosine: bool) -> np.ndarray:
 
 
 def block_distances(block: Block, centres: np.ndarray, cosine: bool) -> np.ndarray:
-    if not cosine:
-        return distances_to(block.X, centres, block.n_threads)
-    X = unit_rows(block.X)
-    distances = distances_to(X, centres, block.n_threads) ** 2 / 2
-    distances[~has_direction(X)] = 1
+    """The (rows, centres) matrix of Euclidean distances or of 1 - cosine, in the dtype of the rows."""
+    check_points(centres, block.X.shape[1])
+    X = unit_rows(block.X) if cosine else block.X
+    widened, centres = common_dtype(X, centres)
+    rows = MemorySource(widened, n_threads=block.n_threads, far_points=centres).rows
+    distances = squared_distances(rows, centres, block.n_threads)
+    np.sqrt(distances, out=distances)
+    if rows.scale != 1:
+        distances /= rows.scale
+    distances = distances.T.astype(X.dtype, copy=False)
+    if cosine:
+        distances = distances**2 / 2
+        distances[~has_direction(X)] = 1
     return distances
 
 
 def block_cost(block: Block, centres: np.ndarray, cosine: bool) -> float:
+    def measure(rows: Matrix, n_threads: int) -> np.ndarray:
+        run = _labelled(rows, centres, np.ones(rows.shape[0]), n_threads)
+        run.measure()
+        return run.labels_and_distances()[1]
+
     X = unit_rows(block.X) if cosine else block.X
-    costs = nearest_squared_distances(X, centres, block.n_threads)
+    costs = _in_slabs(measure, X, centres, np.float64, block.n_threads)
     return total_cost(np.where(has_direction(X), costs / 2, 1) if cosine else costs, block.weights)

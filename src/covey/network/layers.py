@@ -120,20 +120,14 @@ class Examples:
         self.classes = classes.astype(np.int32)
         self.all_rows = np.arange(len(X))
         self.shape = shape
-        self._idle_spaces: list[Workspace] = []
 
     def errors(self, networks: np.ndarray, indices: np.ndarray, n_threads: int) -> np.ndarray:
         """Each network's mean squared error over the listed rows. `networks` has a row of weights for each."""
         weights = np.ascontiguousarray(networks, np.float32)
 
         def total_over(start: int, stop: int) -> np.ndarray:
-            try:
-                space = self._idle_spaces.pop()
-            except IndexError:
-                space = self.shape.workspace()
             totals = np.zeros(len(weights))
-            squared_errors(self.rows, self.classes, indices[start:stop], weights, space, totals)
-            self._idle_spaces.append(space)
+            squared_errors(self.rows, self.classes, indices[start:stop], weights, self.shape.workspace(), totals)
             return totals
 
         parts = map_ranges(total_over, len(indices), self.shape.work_per_row * len(weights), n_threads)

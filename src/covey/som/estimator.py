@@ -257,7 +257,7 @@ class SelfOrganizingMap(Transformer, ClusterMixin, CheckedEstimator):
         if self.n_clusters is None:
             return None
         sample, weights = rows.sample(_CHOOSING_ROWS)
-        return min(choose(sample, weights, None, False, rng, rows.n_threads, None).k, int(np.count_nonzero(self.hits_)))
+        return min(choose(sample, weights, rng, rows.n_threads).k, int(np.count_nonzero(self.hits_)))
 
     def _wrap(self, X: np.ndarray, weights: np.ndarray | None, points: np.ndarray | None) -> tuple[MapRows, MapRows]:
         """All the rows, and those of weight above zero."""
