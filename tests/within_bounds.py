@@ -19,7 +19,7 @@ import covey
 from covey.core import distance_kernels as distances
 from covey.core.tile import PANEL, QUAD, TILE
 from covey.graph.adjacency import check_adjacency
-from covey.lloyd import exact_kernels
+from covey.lloyd import cluster_kernels
 from covey.methods import METHODS, build_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -58,7 +58,7 @@ def exercise(model, X, new_rows=None, **options):
 def test_checking_is_on_for_indices_and_for_tiles():
     X = np.arange(TILE * QUAD, dtype=float).reshape(TILE, QUAD)
     with pytest.raises(IndexError):
-        exact_kernels.label_few_rows(X, X, np.empty(TILE, np.int32)[:1])
+        cluster_kernels.label_few_rows(X, X, np.empty(TILE, np.int32)[:1])
     room = np.zeros((2 * QUAD, TILE))
     arguments = X, 1.0, np.zeros(2 * QUAD), np.zeros((PANEL, QUAD))
     distances.dense_distances(*arguments, room, 0, TILE, np.empty((PANEL, TILE)))

@@ -19,7 +19,7 @@ from covey.lloyd.memory import MemoryRun, MemorySource
 _SURE_SHARE = 0.9  # of a starting cluster's weight lies above the upper threshold
 _KEPT_SHARE = 0.9  # the least overlap of a cluster with its start, under derived thresholds
 _PEELED_SHARE = 1 / 10  # of the clusters still wanted, between one start and the next
-_FLICKER = 0.005  # between the thresholds, up to this share of a large cluster never stops changing sides
+_UNSETTLED_SHARE = 0.005  # between the thresholds, up to this share of a large cluster never stops changing sides
 _START_STEPS = 10
 _FRESH_STARTS = 3
 _SAME_COST = 1e-4  # divisions this near in cost are taken for one
@@ -70,7 +70,7 @@ def adapt(source: MemorySource, members: np.ndarray, rules: Rules, rng: np.rando
     stream = new_stream(rng)
     n_iter = 0
     n_still = 0
-    few = _FLICKER * np.count_nonzero(members)
+    few = _UNSETTLED_SHARE * np.count_nonzero(members)
     while n_iter < rules.max_iter and n_still <= rules.depth:
         n_iter += 1
         heat = max(1 - n_iter / (_HOT_SHARE * rules.max_iter), 0.0) if rules.annealing else 0.0
@@ -84,18 +84,18 @@ def adapt(source: MemorySource, members: np.ndarray, rules: Rules, rng: np.rando
     return revised if rules.thresholds or overlap >= _KEPT_SHARE else members, n_iter
 
 
-def _settled(source: MemorySource, centres: np.ndarray) -> tuple[float, MemoryRun]:
+def _refined(source: MemorySource, centres: np.ndarray) -> tuple[float, MemoryRun]:
     run = source.open(centres)
     lloyd(run, _START_STEPS, 0.0)
     return run.measure(), run
 
 
 def _cheapest(source: MemorySource, starts: list[np.ndarray]) -> tuple[MemoryRun, bool]:
-    """The best of these divisions once settled, and whether there were several and all of one cost."""
-    best_cost, best = _settled(source, starts[0])
+    """The best of these divisions after a few Lloyd steps, and whether there were several and all of one cost."""
+    best_cost, best = _refined(source, starts[0])
     worst_cost = -math.inf
     for centres in starts[1:]:
-        cost, run = _settled(source, centres)
+        cost, run = _refined(source, centres)
         worst_cost = max(worst_cost, best_cost, cost)
         if cost < best_cost:
             best_cost = cost
@@ -138,8 +138,8 @@ def peel(
             sample = coreset_of(rest, coreset_size(len(start)), rng)
             starts += [construct(sample, min(len(start), sample.shape[0])) for _ in range(_FRESH_STARTS)]
             starts = [centres for centres in starts if len(centres) == len(start)]
-        run, do_agree = _cheapest(rest, starts)
-        n_chosen = len(start) - 1 if do_agree else math.ceil(_PEELED_SHARE * len(start))
+        run, all_agree = _cheapest(rest, starts)
+        n_chosen = len(start) - 1 if all_agree else math.ceil(_PEELED_SHARE * len(start))
         labels = run.labels
         chosen = _best_separated_first(rest, run)[:n_chosen]
         for cluster in chosen:

@@ -131,7 +131,7 @@ class CentreModel(Solver):
 
 
 class PoolingModel(CentreModel):
-    """A model with stronger operators: each pools more than k centres, reduces them to k, and refines those."""
+    """A model with stronger operators: each gathers a pool of more than k centres, reduces it to k, and refines."""
 
     n_spare = 0  # centres that a pool gets beyond its usual number
     mutation_size = 1.0  # a mutation adds up to this many candidate centres for each cluster

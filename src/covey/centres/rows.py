@@ -40,7 +40,7 @@ def merged_rows(X: np.ndarray, weights: np.ndarray | None, k: int) -> tuple[np.n
     return X[rows], weights
 
 
-def measured(source: MemorySource, centres: np.ndarray) -> MemoryRun:
+def assigned_run(source: MemorySource, centres: np.ndarray) -> MemoryRun:
     """A run that holds each row's nearest centre and its squared distance."""
     run = source.open(centres, keep_bounds=False)
     run.label_only()

@@ -11,7 +11,7 @@ import numpy as np
 from covey.centres.driver import Workload, drive
 from covey.centres.model import CentreModel, Rng
 from covey.centres.plan import Fit, Plan
-from covey.centres.rows import label_means, measured, merged_rows
+from covey.centres.rows import assigned_run, label_means, merged_rows
 from covey.centres.scoring import data_range
 from covey.core.rows import read_only
 from covey.jit.deadline import attempt
@@ -81,7 +81,7 @@ class WeberModel(CentreModel):
         return self._source.true_cost(self._source.rows.scale) * np.sqrt(run.squared_distances)
 
     def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        run = measured(self._source, centres)
+        run = assigned_run(self._source, centres)
         return run.labels, self._distances(run)
 
     def seeds(self, count: int, rng: Rng) -> np.ndarray:
@@ -100,7 +100,7 @@ class WeberModel(CentreModel):
         return run.centres + np.divide(forces - holds, forces, np.zeros(self.k), where=forces > holds)[:, None] * steps
 
     def refine(self, centres: np.ndarray) -> Solution:
-        run = measured(self._source, centres)
+        run = assigned_run(self._source, centres)
         n_iter = 0
         before = math.inf
         while (cost := float(np.einsum("i,i", self.weights, self._distances(run)))) < before * (1 - self._tol):
@@ -110,7 +110,7 @@ class WeberModel(CentreModel):
             if len(empty := np.flatnonzero(np.bincount(run.labels, minlength=self.k) == 0)):
                 far_rows = run.farthest(len(empty))
                 moved[empty[: len(far_rows)]] = far_rows
-            run = measured(self._source, moved)
+            run = assigned_run(self._source, moved)
             n_iter += 1
             before = cost
         return self.keep_best(Solution(run.centres, cost, work=(n_iter + 2) * self._step_work, n_iter=n_iter))
@@ -203,7 +203,7 @@ class OwnCostModel(WeberModel):
         run = None
         moves = [self._means, self._medians, self._towards_medians]
         while moves and n_iter < self.plan.max_iter and not self.out_of_time():
-            run = run or measured(self._source, centres)
+            run = run or assigned_run(self._source, centres)
             if (moved := attempt(partial(moves[0], run), self.out_of_time)) is None:
                 break
             n_iter += 1

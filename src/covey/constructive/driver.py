@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from covey.centres.plan import Fit
-from covey.centres.rows import measured
+from covey.centres.rows import assigned_run
 from covey.constructive.kernels import grow_chains, shift_sphere
 from covey.core.row_kernels import LANES
 from covey.core.rows import Matrix, active_rows, check_enough, fetch_rows, unit_rows
@@ -58,7 +58,7 @@ def coreset_of(source: MemorySource, size: int, rng: Rng) -> MemorySource:
         return source
 
     def distances_to(pilots: np.ndarray) -> np.ndarray:
-        return measured(source, fetch_rows(source.X, pilots)).squared_distances
+        return assigned_run(source, fetch_rows(source.X, pilots)).squared_distances
 
     rows, weights = coreset(distances_to, source.rows.weights, size, rng or np.random.default_rng(0))
     return source.subset(source.X[rows], weights)
@@ -83,7 +83,7 @@ def with_k_centres(source: MemorySource, centres: np.ndarray, k: int | None) -> 
         run = source.open(centres, keep_bounds=False)
         run.step(1, 0.0)
         return merge_down(source.rows, run.centres, run.sizes, k, source.n_threads).astype(source.X.dtype)
-    nearest = measured(source, centres).squared_distances
+    nearest = assigned_run(source, centres).squared_distances
     added = []
     for _ in range(k - len(centres)):
         check_deadline()

@@ -176,7 +176,7 @@ def choose(
     silhouettes = _silhouettes(source, [cuts[k] for k in ks], rng) if ks else []
     for k, cost, silhouette in zip(ks, costs[1:].tolist(), silhouettes, strict=True):
         elbow = _elbow(cuts, k)
-        left = cuts[k].cost / cuts[1].cost
+        unexplained = cuts[k].cost / cuts[1].cost
         candidates.append(
             {
                 "k": k,
@@ -184,8 +184,8 @@ def choose(
                 "silhouette": silhouette,
                 "elbow": elbow,
                 "cost": cost,
-                "explained": 1 - left,
-                "calinski_harabasz": variance_ratio(1 - left, left, n, k),
+                "explained": 1 - unexplained,
+                "calinski_harabasz": variance_ratio(1 - unexplained, unexplained, n, k),
                 "valley": None,
                 "clear": None,
             }

@@ -39,7 +39,7 @@ def silhouettes(X: Matrix, partition: Partition, metric: Metric, n_threads: int)
     return _from_sums(sums, partition, len(partition.labels), metric.usable_threads(n_threads))
 
 
-def _widths(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np.ndarray:
+def _from_terms(inside: np.ndarray, nearest: np.ndarray, partition: Partition) -> np.ndarray:
     """A row that is alone in its cluster, or no distance from both clusters, scores 0."""
     others = partition.sizes[partition.labels] - partition.weights
     own = np.divide(inside, others, out=nearest.astype(np.float64), where=others > 0)
@@ -72,7 +72,7 @@ def tiled_silhouettes(X: np.ndarray, partition: Partition, metric: int, n_thread
         silhouette_terms(points, norms, weights, bounds, sizes, labels, metric, no_shift, tiles, start, stop, terms)
 
     map_ranges(fill, n, n * (0.8 + 0.03 * d), n_threads)
-    return _widths(terms[0, positions], terms[1, positions], partition)
+    return _from_terms(terms[0, positions], terms[1, positions], partition)
 
 
 def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.ndarray:
@@ -91,7 +91,7 @@ def sparse_silhouettes(X: Matrix, partition: Partition, n_threads: int) -> np.nd
 
     map_ranges(fill, len(order), len(order) + 0.1 * X.nnz, n_threads)
     inside, nearest = terms[:, order.argsort()]
-    return _widths(inside, nearest, partition)
+    return _from_terms(inside, nearest, partition)
 
 
 def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width: int, n_threads: int) -> np.ndarray:
@@ -110,7 +110,7 @@ def _from_sums(sums: Callable[[slice], np.ndarray], partition: Partition, width:
         nearest[rows] = means.min(axis=0)
 
     map_in_threads(fill, range(0, n, size), n_threads)
-    return _widths(inside, nearest, partition)
+    return _from_terms(inside, nearest, partition)
 
 
 def stored_silhouettes(distances: np.ndarray, partition: Partition) -> np.ndarray:

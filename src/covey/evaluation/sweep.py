@@ -26,6 +26,8 @@ _KNEE = 2.2  # over two such steps, a centre's gain falls by at most 1.1 ** 6 in
 
 
 class Cut(NamedTuple):
+    """One k-means clustering of the rows."""
+
     centres: np.ndarray
     sizes: np.ndarray
     cost: float
@@ -44,8 +46,8 @@ def _refine(source: MemorySource, centres: np.ndarray, rng: np.random.Generator,
     return Cut(centres=run.centres, sizes=run.sizes.copy(), cost=cost, candidates=candidates, labels=run.labels)
 
 
-def _reduce(source: MemorySource, surplus: np.ndarray, k: int, rng: np.random.Generator) -> Cut:
-    run = source.open(surplus, keep_bounds=False)
+def _reduce(source: MemorySource, pool: np.ndarray, k: int, rng: np.random.Generator) -> Cut:
+    run = source.open(pool, keep_bounds=False)
     run.step(2, 0.0)
     return _refine(source, merge_down(source.rows, run.centres, run.sizes, k, source.n_threads), rng)
 
@@ -75,8 +77,8 @@ def last_knee(source: MemorySource, max_k: int, min_k: int, rng: np.random.Gener
         run = summary.open(merge_down(source.rows, fine, sizes, k, source.n_threads), keep_bounds=False)
         run.label_only()
         costs.append(run.measure())
-    worth = np.diff(costs) / -np.diff(ks)
-    knees = np.flatnonzero(worth[2:] > _KNEE * worth[:-2])
+    gains = np.diff(costs) / -np.diff(ks)
+    knees = np.flatnonzero(gains[2:] > _KNEE * gains[:-2])
     return ks[knees[0] + 1] if len(knees) else 0
 
 

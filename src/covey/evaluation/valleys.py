@@ -74,10 +74,10 @@ def _depth(near: np.ndarray, far: np.ndarray, length: float, a: int, b: int, par
     inside = across <= radius
     along = along[inside]
     weights = weights[inside]
-    return max(_thinning(along, weights, reach) for reach in _REACHES)
+    return max(_valley_z_score(along, weights, reach) for reach in _REACHES)
 
 
-def _thinning(along: np.ndarray, weights: np.ndarray, reach: float) -> float:
+def _valley_z_score(along: np.ndarray, weights: np.ndarray, reach: float) -> float:
     """Compare the rows within `reach` of the emptier end (0 or 1) with those between: a likelihood ratio, as a z score.
 
     In one cloud the middle is at least as dense as that end.

@@ -110,11 +110,11 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row's greatest membership."""
-        return self._open(X).describe().labels
+        return self._open(X).assign().labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's membership of each cluster."""
-        return self._open(X).describe(with_memberships=True).memberships
+        return self._open(X).assign(with_memberships=True).memberships
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the memberships, as features for a later step."""

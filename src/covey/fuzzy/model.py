@@ -36,7 +36,7 @@ _ROUNDING = 1e-24  # of the centres' squares
 _MIN_ACCELERATED_PASS = 30_000  # below this work, plain steps in one call are quicker than SQUAREM
 
 
-class Softness(NamedTuple):
+class Fuzziness(NamedTuple):
     m: float
     partition_coefficient: float
     n_collapsed: int  # centres that all but coincide with another
@@ -48,7 +48,7 @@ class FuzzySolution(Solution):
 
 
 def fit_fuzzy(X: np.ndarray, weights: np.ndarray | None, plan: Plan, m: float | None) -> Fit:
-    """The fit's details are its `Softness`. With no `m`, one is chosen, and lowered if centres collapse after all."""
+    """The fit's details are its `Fuzziness`. With no `m`, one is chosen, and lowered if centres collapse after all."""
     is_plain = plan.given_centres is not None and (weights is None or weights.all())
     rows, row_weights = (X, weights) if is_plain else merged_rows(X, weights, plan.k)
     source = MemorySource(rows, row_weights, n_threads=plan.n_threads, far_points=plan.given_centres)
@@ -60,14 +60,14 @@ def fit_fuzzy(X: np.ndarray, weights: np.ndarray | None, plan: Plan, m: float | 
 
     def result(best: Solution) -> Fit:
         assert isinstance(best, FuzzySolution)
-        described = open_run(X, None, best.centres, model.m, plan.n_threads).describe()
-        softness = Softness(
+        assignment = open_run(X, None, best.centres, model.m, plan.n_threads).assign()
+        fuzziness = Fuzziness(
             m=model.m,
-            partition_coefficient=float(np.average(described.crispness, weights=weights)),
+            partition_coefficient=float(np.average(assignment.squared_memberships, weights=weights)),
             n_collapsed=int((_gaps(best.centres, source) < _COLLAPSED * best.radii).sum()) if best.cost else 0,
         )
-        fit = model.fit_of(best, described.labels, 0 if best.cost else count_empty(described.labels, weights, plan.k))
-        return fit.converted(source.true_cost)._replace(details=softness)
+        fit = model.fit_of(best, assignment.labels, 0 if best.cost else count_empty(assignment.labels, weights, plan.k))
+        return fit.converted(source.true_cost)._replace(details=fuzziness)
 
     while True:
         model.plan = plan
@@ -92,9 +92,8 @@ def _choose_exponent(whole: "FuzzyModel") -> tuple[float, np.ndarray | None]:
     source = sample.coreset_source
     out_of_time = sample.plan.within(_SHARE_FOR_EXPONENT).out_of_time
     trial = Plan(k=whole.k, rng=np.random.default_rng(0), search=None, max_iter=_TRIAL_STEPS)
-    if (
-        crisp := attempt(partial(FuzzyModel(source, _EXPONENTS[-1], trial).initialise, trial.rng), out_of_time)
-    ) is None:
+    crisp = attempt(partial(FuzzyModel(source, _EXPONENTS[-1], trial).initialise, trial.rng), out_of_time)
+    if crisp is None:
         return _EXPONENTS[-1], None
     min_gaps = _KEPT_SHARE * _gaps(crisp.centres, source)
     for m in _EXPONENTS[:-1]:
@@ -160,7 +159,7 @@ class FuzzyModel(PoolingModel):
         return FuzzyRun(self._source.rows, centres, self.m, self._source.n_threads)
 
     def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.open(centres).describe()[:2]
+        return self.open(centres).assign()[:2]
 
     def distances_to(self, rows: np.ndarray) -> np.ndarray:
         between = partial(Metric("euclidean", self._source.rows.scale).between, self.X[rows])
@@ -241,7 +240,7 @@ class FuzzyModel(PoolingModel):
         scale = self._source.rows.scale
         if 0 < cost < _ROUNDING * run.masses.sum() * np.square(run.centres * scale).max():
             cost = self._snap_to_rows(run)
-        candidates = None if self.plan.search is None else self.candidates(run.describe().distances, rng)
+        candidates = None if self.plan.search is None else self.candidates(run.assign().distances, rng)
         work += 20 * CALL_WORK + run.n_passes * (run.pass_work + is_accelerated * 2 * CALL_WORK)
         radii = np.sqrt(run.costs / np.maximum(run.masses, 1e-300)) / scale
         return self.keep_best(FuzzySolution(run.centres, cost, work, n_iter, candidates=candidates, radii=radii))

@@ -16,10 +16,10 @@ _MAX_PARTS = 32  # unless a part would then hold up Ctrl-C
 _WORK_IN_A_CALL = 2e7
 
 
-class Description(NamedTuple):
+class Assignment(NamedTuple):
     labels: np.ndarray
     distances: np.ndarray  # squared, to the nearest centre
-    crispness: np.ndarray  # each row's sum of squared memberships
+    squared_memberships: np.ndarray  # summed for each row
     memberships: np.ndarray
 
 
@@ -105,24 +105,22 @@ class FuzzyRun:
         self.n_passes += n_steps
         return n_steps, shift <= tolerance
 
-    def describe(self, with_memberships: bool = False) -> Description:
+    def assign(self, with_memberships: bool = False) -> Assignment:
         n = self._starts.stop
         self.n_passes += 1
         per_row = np.empty((3, n))
         memberships = np.empty((n * with_memberships, self._k))
 
-        def describe_part(start: int) -> None:
+        def assign_part(start: int) -> None:
             describe_rows(*self._arguments(), start, self._stop(start), per_row, memberships)
 
-        map_in_threads(describe_part, self._starts, self._n_threads)
-        return Description(
-            per_row[0].astype(np.int32), distances=per_row[1], crispness=per_row[2], memberships=memberships
-        )
+        map_in_threads(assign_part, self._starts, self._n_threads)
+        labels = per_row[0].astype(np.int32)
+        return Assignment(labels, distances=per_row[1], squared_memberships=per_row[2], memberships=memberships)
 
 
 def open_run(X: np.ndarray, weights: np.ndarray | None, centres: np.ndarray, m: float, n_threads: int) -> FuzzyRun:
     """A run for measuring any rows against fitted centres."""
     magnitude = max(largest_magnitude(X), largest_magnitude(centres))
-    return FuzzyRun(
-        wrap_rows(X, np.ones(len(X)) if weights is None else weights, None, magnitude), centres, m, n_threads
-    )
+    rows = wrap_rows(X, np.ones(len(X)) if weights is None else weights, None, magnitude)
+    return FuzzyRun(rows, centres, m, n_threads)

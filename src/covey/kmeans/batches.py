@@ -45,7 +45,7 @@ class Batches:
             self.centres = centres
             self._sums = centres * sizes[:, None]
             self._sizes = sizes
-            self._keep(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
+            self._add_to_sample(centres[sizes > 0], sizes[sizes > 0], np.zeros(np.count_nonzero(sizes)))
 
     def copy(self) -> Self:
         """One that can take a batch while this stays as it is. Arrays are shared, as none is ever edited."""
@@ -94,7 +94,7 @@ class Batches:
             self._mean_cost = cost / weight
         if plan.search is not None or is_first:
             weights = np.ones(source.shape[0]) if rows.weights is None else rows.weights.copy()
-            self._keep(rows.X.copy(), weights, run.labels_and_distances()[1])
+            self._add_to_sample(rows.X.copy(), weights, run.labels_and_distances()[1])
             self._shrink_sample(plan)
         self._excess = max(self._excess + cost - (1 + _SURPRISE) * self._mean_cost * sizes.sum(), 0)
         is_due = weight >= _GROWTH * self._weight_searched or self._excess > _SURPRISE * self._mean_cost * weight
@@ -104,7 +104,7 @@ class Batches:
         run.relabel()
         return run
 
-    def _keep(self, X: Matrix, weights: np.ndarray, distances: np.ndarray) -> None:
+    def _add_to_sample(self, X: Matrix, weights: np.ndarray, distances: np.ndarray) -> None:
         self._sample.append((X, weights, distances))
         self._n_sampled += len(weights)
 

@@ -26,11 +26,11 @@ from covey.search.memetic import MemeticSearch
 from covey.search.model import Solution
 
 _BATCH_SHARE = 0.01  # of a time limit, between two checks of the clock
-_N_PROMOTED = 3  # solutions for the summary that are refined on all rows
+_N_FROM_SUMMARY = 3  # solutions for the summary that are refined on all rows
 _SUMMARY_EFFORT = 3
 _QUICK_PASS = 20_000  # below this work, packed rows need no summary
-_CLEAR_STEPS = 4  # a promoted solution that settles this soon leaves little to find,
-_CLEAR_SHARE = 0.15  # so the search keeps only this share of its budget
+_EASY_STEPS = 4  # a solution from the summary that settles this soon leaves little to find,
+_EASY_SHARE = 0.15  # so the search keeps only this share of its budget
 _WORTH_THREADS = 1e7  # a smaller budget is spent in calls so short that handing them over costs more than it saves
 _UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
 _SAMPLE_BYTES = 256 * 2**20
@@ -203,33 +203,34 @@ class SearchSolver(LloydSolver):
         if self.plan.search is None:
             self._packed = None  # Ctrl-C may have stopped its first solution
             return super().finish(solutions, searched)
-        return self._search([searched.centres_of(solution) for solution in solutions[:_N_PROMOTED]])[0]
+        return self._search([searched.centres_of(solution) for solution in solutions[:_N_FROM_SUMMARY]])[0]
 
-    def _search(self, promoted: list[np.ndarray]) -> list[Solution]:
+    def _search(self, from_summary: list[np.ndarray]) -> list[Solution]:
         """Search in float32 if the rows are few, and with exact steps if not, or if float32 cannot resolve them."""
         plan = self.plan
         given = [] if plan.has_default_init else [self._start()]
         if self._can_pack:
             self._packed = PackedModel(self.source, plan, self.keep_best)
-            if (solutions := self._run(self._packed, given, promoted))[0].cost:
+            if (solutions := self._run(self._packed, given, from_summary))[0].cost:
                 return solutions
             self.forget()
             self._packed = None
             self.budget.work_limit += plan.effort * _UNPACKED_WORK
         seed_source, work = rows_to_seed_from(self.source, plan.k, plan.rng)
         self.budget.spend(work)
-        return self._run(KMeansModel(self.source, plan, self.keep_best, self.out_of_time, seed_source), given, promoted)
+        model = KMeansModel(self.source, plan, self.keep_best, self.out_of_time, seed_source)
+        return self._run(model, given, from_summary)
 
-    def _run(self, model: KMeansModel | PackedModel, given: list[Any], promoted: list[Any]) -> list[Solution]:
-        """Search from the given centres, the best promoted ones, and as many of the others as the budget allows."""
+    def _run(self, model: KMeansModel | PackedModel, given: list[Any], from_summary: list[Any]) -> list[Solution]:
+        """Search from the given centres, the best from the summary, and as many of the others as the budget allows."""
         budget = self.budget
         starts: list[Solution] = []
-        for centres in given + promoted:
+        for centres in given + from_summary:
             if len(starts) > len(given) and budget.share_spent + starts[-1].work / budget.work_limit > 1:
                 break
             starts.append(self.evaluated(model.refine(centres)))
-            if len(starts) == len(given) + 1 and starts[-1].n_iter <= _CLEAR_STEPS:
-                budget.work_limit *= _CLEAR_SHARE
+            if len(starts) == len(given) + 1 and starts[-1].n_iter <= _EASY_STEPS:
+                budget.work_limit *= _EASY_SHARE
         assert self.plan.search is not None
         return self.plan.search.run(model, budget, self.plan.rng, starts)
 

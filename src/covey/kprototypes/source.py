@@ -51,7 +51,7 @@ class MixedSource:
         self.rows = MixedRows(numbers, codes, n_known=n_known, weights=weights, offsets=offsets, gamma=float(gamma))
 
     @cached_property
-    def middle(self) -> np.ndarray:
+    def overall_centre(self) -> np.ndarray:
         """The centre of all rows. It fills the missing cells of a row that becomes a centre."""
         run = MixedRun(self, np.array([[0.0] * len(self.table.numbers) + [1.0] * len(self.table.codes)]))
         run.step(1, 0.0)
@@ -87,7 +87,7 @@ class MixedSource:
         return Tallies(np.zeros((k, n_codes)), sums=sums, known=known, sizes=np.zeros(k), n_rows=np.zeros(k, np.int64))
 
     def filled(self, centres: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(centres), self.middle, centres)
+        return np.where(np.isnan(centres), self.overall_centre, centres)
 
     def fetch(self, indices: np.ndarray) -> np.ndarray:
         """These rows as centres."""

@@ -2,5 +2,6 @@
 
 `loop.lloyd` is the algorithm, written against the `Source` and `Run` of `protocol`. These are implemented in `memory`,
 in `sharded` for any back end, and in `gpu`. In memory the path is `MemoryRun.step`, `step_kernels.run_steps`, and then
-`assign` in the Hamerly, Elkan or sparse kernels, as `bounds` chooses. `nearest` applies centres that are fitted.
+`assign` in the Hamerly, Elkan or sparse kernels, as `bounds` chooses. Their fast arithmetic is only a filter:
+when it cannot tell two centres apart, float64 decides. `nearest` applies centres that are fitted.
 """

@@ -17,7 +17,7 @@ from covey.core.tile import TILE
 from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.machine import as_index, lowest_bit
-from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
+from covey.lloyd.cluster_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
 
 _FLOAT32_UP, _FLOAT32_DOWN = 1 + 2.0**-21, 1 - 2.0**-21
 _MAX_SQUARED_NORM = 1e36  # beyond this a float32 score may overflow

@@ -15,7 +15,7 @@ from covey.core.tile import PANEL, SQUARED_DIFFERENCE, TILE, pack_tile, score_pa
 from covey.jit import simd
 from covey.jit.compiler import inlined
 from covey.jit.machine import as_index, atomic_raise, prefetch, stack_matrix
-from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
+from covey.lloyd.cluster_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel, two_nearest_exactly
 from covey.lloyd.pruning_kernels import Pruning, candidate_centres, sort_by_cluster
 
 MAX_FEATURES = 32

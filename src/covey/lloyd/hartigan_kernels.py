@@ -11,7 +11,7 @@ import numpy as np
 from covey.core.row_kernels import Rows, row_products, squared_norm_of
 from covey.jit.compiler import inlined, kernel
 from covey.jit.machine import as_index
-from covey.lloyd.exact_kernels import Clusters, Members, transfer
+from covey.lloyd.cluster_kernels import Clusters, Members, transfer
 
 _NOISE = 1e-11  # a gain this small beside the row's squared norm may be rounding
 MAX_SWEEPS = 30

@@ -13,7 +13,7 @@ from covey.core.tile import PANEL, TILE
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import BATCH_WORK, CALL_WORK, WORTH_A_THREAD, map_ranges, run_together
 from covey.lloyd import bounds, step_kernels
-from covey.lloyd.exact_kernels import TALLY, Clusters, Members, measure_rows
+from covey.lloyd.cluster_kernels import TALLY, Clusters, Members, measure_rows
 from covey.lloyd.hamerly_kernels import HamerlyBounds
 from covey.lloyd.hartigan_kernels import move_rows
 from covey.lloyd.protocol import Steps

@@ -19,7 +19,7 @@ from covey.core.rows import (
 )
 from covey.core.squared_distances import squared_distances
 from covey.jit.threads import map_in_threads
-from covey.lloyd.exact_kernels import label_few_rows
+from covey.lloyd.cluster_kernels import label_few_rows
 from covey.lloyd.memory import MemoryRun, MemorySource
 
 _SLAB = 2**16  # rows that one thread labels at once, so that their working arrays stay in its cache

@@ -80,7 +80,7 @@ def _active_rows(block: Block, spherical: bool) -> ActiveRows:
 def _labelled_run(block: Block, centres: np.ndarray, spherical: bool) -> ResidentRun:
     """A block with a cache keeps its run, whose bounds let later passes skip most rows."""
     cache = {} if block.cache is None else block.cache
-    run, max_magnitude = cache.pop("run", (None, 0.0))  # if this pass fails, the next one starts from_scratch
+    run, max_magnitude = cache.pop("run", (None, 0.0))  # if this pass fails, the next one starts afresh
     magnitude = largest_magnitude(centres)
     if run is None or run.centres.shape != centres.shape or magnitude > max_magnitude:
         run = _open(block, centres, spherical, keep_bounds=block.cache is not None)

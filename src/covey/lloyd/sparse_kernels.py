@@ -11,7 +11,7 @@ import numpy as np
 from covey.core.row_kernels import FLOAT32_ERROR, UNDERFLOW, SparseRows
 from covey.jit import simd
 from covey.jit.machine import as_index
-from covey.lloyd.exact_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel
+from covey.lloyd.cluster_kernels import ROUND_DOWN, ROUND_UP, Clusters, Members, relabel
 from covey.lloyd.hamerly_kernels import assign_exactly, list_stale
 
 LANES = 16

@@ -24,8 +24,8 @@ from covey.jit.machine import (
     stack_matrix,
 )
 from covey.lloyd import elkan_kernels, hamerly_kernels, sparse_kernels
+from covey.lloyd.cluster_kernels import Clusters, Members, transfer
 from covey.lloyd.elkan_kernels import ElkanBounds
-from covey.lloyd.exact_kernels import Clusters, Members, transfer
 from covey.lloyd.hamerly_kernels import HamerlyBounds
 from covey.lloyd.sparse_kernels import SparseBounds
 

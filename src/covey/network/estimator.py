@@ -136,7 +136,8 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
             raise ValueError("Training diverged. Lower learning_rate or alpha.")
 
         self.classes_ = names
-        self.mean_, self.scale_ = (mean, scale)
+        self.mean_ = mean
+        self.scale_ = scale
         self.coefs_, self.intercepts_ = shape.layers(weights)
         self.search_errors_ = np.array([(step.evaluations, step.cost) for step in record.history]).reshape(-1, 2)
         self.training_errors_ = np.array(curves.training)
@@ -188,8 +189,8 @@ class NetworkClassifier(ClassifierMixin, CheckedEstimator):
             raise ValueError(f"validation_fraction must be below 1, not {self.validation_fraction!r}.")
         size = self.batch_size
         patience = self.n_iter_no_change
-        size = training.usual_batch_size(n_rows) if size is None else check.check_integer("batch_size", size, 1)
-        patience = training.usual_patience(n_rows / size) if patience is None else patience
+        size = training.default_batch_size(n_rows) if size is None else check.check_integer("batch_size", size, 1)
+        patience = training.default_patience(n_rows / size) if patience is None else patience
         return training.Schedule(
             learning_rate=check.check_number("learning_rate", self.learning_rate),
             alpha=check.check_number("alpha", self.alpha, allow_zero=True),

@@ -41,11 +41,11 @@ class Schedule:
     patience: int
 
 
-def usual_batch_size(n_rows: int) -> int:
+def default_batch_size(n_rows: int) -> int:
     return BLOCK * min(max(1, n_rows // (100 * BLOCK)), 16)
 
 
-def usual_patience(batches_per_epoch: float) -> int:
+def default_patience(batches_per_epoch: float) -> int:
     """Epochs enough for some hundreds of steps, which is what crossing a plateau takes."""
     return min(max(10, int(800 / batches_per_epoch)), 50)
 
@@ -60,7 +60,7 @@ class Curves:
     best_epoch: int = 0
 
 
-class Descent:
+class Adam:
     """Adam (Kingma and Ba, 2015) on the cross-entropy. Its result is a running average of the weights."""
 
     def __init__(self, examples: Examples, weights: np.ndarray, schedule: Schedule) -> None:
@@ -133,12 +133,12 @@ def fit(
 
     If rows were held out, train again from the same start on all rows, for the number of epochs that proved best.
     """
-    descent = Descent(examples, start, schedule)
+    adam = Adam(examples, start, schedule)
     curves = Curves()
     least = math.inf
     last_gain = 0
     while (done := len(curves.training)) < (end := min(last_gain + schedule.patience, schedule.max_iter)):
-        errors, networks = descent.epochs(learning, end - done, rng)
+        errors, networks = adam.epochs(learning, end - done, rng)
         curves.training += errors.tolist()
         if len(held_out):
             curves.validation += (errors := examples.errors(networks, held_out, n_threads)).tolist()
@@ -149,9 +149,9 @@ def fit(
                 least = error
                 last_gain = epoch
     curves.best_epoch = int(np.argmin(curves.validation)) + 1 if len(held_out) else done
-    descent = Descent(examples, start, schedule)
+    adam = Adam(examples, start, schedule)
     left = curves.best_epoch if len(held_out) else 0
     while left:
-        networks = descent.epochs(examples.all_rows, left, rng)[1]
+        networks = adam.epochs(examples.all_rows, left, rng)[1]
         left -= len(networks)
     return networks[-1], curves
