@@ -89,6 +89,8 @@ nav:
       - som.md
       - hierarchy.md
       - density.md
+      - spectral.md
+      - umap.md
       - automata.md
       - constructive.md
       - distances.md

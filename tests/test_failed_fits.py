@@ -11,7 +11,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from storage.old_files import CLASSES, ESTIMATORS, POINTS, fitted_on_points
+from storage.old_files import CLASSES, ESTIMATORS, POINTS, answers, fitted_on_points
 from storage.same_state import assert_same
 
 import covey
@@ -56,14 +56,14 @@ def count_calls(model, method, *arguments):
 def test_a_failure_at_any_stage_changes_nothing(name, method):
     model = fitted_on_points(name).set_params(n_jobs=1)
     rows = POINTS[::-1] * 3 if method == "partial_fit" else WIDER
-    labels = model.predict(POINTS)
+    labels = answers(model, POINTS)
     before = copy.deepcopy(model)
     n_calls = count_calls(model, method, rows, CLASSES)
     for share in 0.02, 0.3, 0.6, 0.95:
         with pytest.raises(MemoryError), failing_at(int(share * n_calls), MemoryError):
             getattr(model, method)(rows, CLASSES)
         assert_same(model, before)
-    np.testing.assert_array_equal(model.predict(POINTS), labels)
+    np.testing.assert_array_equal(answers(model, POINTS), labels)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

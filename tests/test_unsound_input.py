@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
-from storage.old_files import CLASSES, ESTIMATORS, POINTS, fitted_on_points
+from storage.old_files import CLASSES, ESTIMATORS, POINTS, answers, fitted_on_points
 
 import covey
 
@@ -20,6 +20,8 @@ NEEDED = {
     "KMedoids": "_medoids",
     "NetworkClassifier": "mean_",
     "SelfOrganizingMap": "codebook_",
+    "SpectralClustering": "_points",
+    "UMAP": "embedding_",
 }
 """What `predict` measures against, where that is not `cluster_centers_`."""
 CHANGES = {
@@ -40,7 +42,7 @@ def test_an_assigned_array_that_does_not_fit_is_named(name, tmp_path):
         model = copy.copy(fitted)
         setattr(model, attribute, change(getattr(fitted, attribute)))
         with pytest.raises(ValueError, match=f"{attribute}|weights_|precisions_"):
-            pickle.loads(pickle.dumps(model)).predict(POINTS)
+            answers(pickle.loads(pickle.dumps(model)), POINTS)
         with pytest.raises(ValueError, match="Cannot save"):
             covey.save(model, tmp_path / "model.covey")
 

@@ -192,6 +192,14 @@ def test_graphs():
         assert check_adjacency(covey.DBSCAN(), sparse_rows(n, n) ** 2).shape == (n, n)
 
 
+def test_graph_embeddings():
+    for n, d, k in [*SHAPES, (1201, 3, 5)]:
+        X = rows(n, d)
+        for model in covey.UMAP(n_components=k, n_epochs=7), covey.UMAP(2, n_epochs=4):
+            assert np.isfinite(model.fit(X).transform(X[:33] + 0.1)).all()
+        exercise(covey.SpectralClustering(k, gamma=0.1 / d, eigen_tol=1e-6), X)
+
+
 def test_every_kernel_has_run():
     names = [module.name for module in pkgutil.walk_packages(covey.__path__, "covey.")]
     modules = [

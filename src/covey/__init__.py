@@ -17,6 +17,7 @@ _HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "Segmenter": "segments.segmenter",
     "SwarmSearch": "search.swarm",
     "TableClassifier": "classification.classifier",
+    "UMAP": "umap.estimator",
     "calinski_harabasz_score": "evaluation.scores",
     "choose_k": "evaluation.choose_k",
     "compare": "comparison.comparing",

@@ -41,9 +41,11 @@ from covey.search.objective import minimize as minimize
 from covey.search.swarm import SwarmSearch as SwarmSearch
 from covey.segments.segmenter import Segmenter as Segmenter
 from covey.som.estimator import SelfOrganizingMap as SelfOrganizingMap
+from covey.spectral.estimator import SpectralClustering as SpectralClustering
 from covey.storage.model_file import load as load
 from covey.storage.model_file import save as save
 from covey.tables.io.reading import read_table as read_table
+from covey.umap.estimator import UMAP as UMAP
 
 __version__: str
 __all__: list[str]

@@ -189,6 +189,11 @@ METHODS = {
         count_parameter=None,
         has_noise=True,
     ),
+    "spectral": Method(
+        "spectral.estimator.SpectralClustering",
+        "groups of any shape, with few neighbours between them",
+        defaults={"affinity": "nearest_neighbors"},
+    ),
 }
 DEFAULT_METHOD = "kmeans"
 

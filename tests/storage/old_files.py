@@ -31,10 +31,16 @@ def fitted_on_points(name):
     return model.set_params(**{key: wanted[key] for key in model.get_params() if key in wanted}).fit(POINTS, CLASSES)
 
 
+def answers(model, rows):
+    """Labels, or for an estimator that has none its transform."""
+    return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
+
+
 def cases():
     """A name, a fitted model and new rows."""
     for name in ESTIMATORS:
-        yield name, fitted_on_points(name), POINTS[:12].round(1).tolist()
+        rows = POINTS[:12] if name == "UMAP" else POINTS[:12].round(1)  # where it puts new rows depends on rounding
+        yield name, fitted_on_points(name), rows.tolist()
     table = example_table(400)
     later = json.loads(example_table(12, seed=1).write_json())
     yield "Segmenter-customers", covey.Segmenter(k_range=range(3, 6)).fit(table), later
@@ -106,5 +112,5 @@ if __name__ == "__main__":
         path = HERE / f"version_{VERSION}" / f"{name}.covey"
         if not (path.exists() if "--release" in sys.argv else any(HERE.glob(f"version_*/{path.name}"))):
             covey.save(model, path)
-            expected = {"rows": rows, "labels": model.predict(as_input(rows)).tolist()}
+            expected = {"rows": rows, "labels": answers(model, as_input(rows)).tolist()}
             path.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")

@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from storage.edits import rewrite
-from storage.old_files import ESTIMATORS, HERE
+from storage.old_files import ESTIMATORS, HERE, answers
 from storage.same_state import assert_same
 
 import covey
@@ -127,7 +127,7 @@ def test_sizes_are_not_taken_on_trust(path, content):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_matrix_of_the_wrong_width_never_reaches_a_kernel(name, path):
     """Each is refused, or else plays no part in predicting."""
-    original = HERE / "version_1" / f"{name}.covey"
+    original = min(HERE.glob(f"version_*/{name}.covey"))
     expected = json.loads(original.with_suffix(".json").read_text())
     with np.load(original) as members:
         arrays = {key: members[key] for key in members if key.startswith("arrays/")}
@@ -138,4 +138,4 @@ def test_a_matrix_of_the_wrong_width_never_reaches_a_kernel(name, path):
             path.write_bytes(original.read_bytes())
             rewrite(path, arrays={f"{key}.npy": stream.getvalue()})
             with contextlib.suppress(ValueError, IndexError):
-                assert covey.load(path).predict(expected["rows"]).tolist() == expected["labels"], key
+                assert answers(covey.load(path), expected["rows"]).tolist() == expected["labels"], key

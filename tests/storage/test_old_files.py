@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from storage.old_files import ESTIMATORS, HERE, as_input
+from storage.old_files import ESTIMATORS, HERE, answers, as_input
 
 import covey
 from covey.methods import METHODS
@@ -12,7 +12,7 @@ FILES = sorted(HERE.glob("version_*/*.covey"))
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_an_old_file_gives_its_old_labels(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    assert covey.load(path).predict(as_input(expected["rows"])).tolist() == expected["labels"]
+    assert answers(covey.load(path), as_input(expected["rows"])).tolist() == expected["labels"]
 
 
 def test_every_estimator_and_method_has_one():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from sklearn.pipeline import make_pipeline
-from storage.old_files import CLASSES, ESTIMATORS, HERE, POINTS
+from storage.old_files import CLASSES, ESTIMATORS, HERE, POINTS, answers
 from storage.same_state import assert_same
 
 import covey
@@ -40,7 +40,7 @@ def test_every_estimator(name, path):
     assert_same(again(model, path), model)
     model.fit(POINTS, CLASSES)
     loaded = again(model, path)
-    np.testing.assert_array_equal(loaded.predict(POINTS + 0.3), model.predict(POINTS + 0.3))
+    np.testing.assert_array_equal(answers(loaded, POINTS + 0.3), answers(model, POINTS + 0.3))
     if name != "Segmenter":
         assert_same(loaded, model)
 
