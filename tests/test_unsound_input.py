@@ -18,6 +18,7 @@ NEEDED = {
     "GaussianMixture": "means_",
     "HDBSCAN": "_points",
     "KMedoids": "_medoids",
+    "Leiden": "_points",
     "NetworkClassifier": "mean_",
     "SelfOrganizingMap": "codebook_",
     "SpectralClustering": "_points",

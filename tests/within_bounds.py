@@ -18,7 +18,6 @@ from sklearn.neighbors import kneighbors_graph
 import covey
 from covey.core import distance_kernels as distances
 from covey.core.tile import PANEL, QUAD, TILE
-from covey.graph.adjacency import check_adjacency
 from covey.lloyd import cluster_kernels
 from covey.methods import METHODS, build_estimator
 
@@ -189,7 +188,10 @@ def test_scores_and_the_network(dtype):
 
 def test_graphs():
     for n, _, _ in SHAPES:
-        assert check_adjacency(covey.DBSCAN(), sparse_rows(n, n) ** 2).shape == (n, n)
+        graph = sparse_rows(n, n) ** 2
+        exercise(covey.Leiden(affinity="precomputed", effort=3), graph)
+        exercise(covey.Leiden(n // 2, affinity="precomputed", effort=3), graph)
+        exercise(covey.Leiden(affinity="precomputed", effort=3), np.ones((n, n)) - np.eye(n))
 
 
 def test_graph_embeddings():

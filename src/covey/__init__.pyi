@@ -30,6 +30,7 @@ from covey.kmedians.estimator import KMedians as KMedians
 from covey.kmedoids.estimator import KMedoids as KMedoids
 from covey.kprototypes.estimator import KModes as KModes
 from covey.kprototypes.estimator import KPrototypes as KPrototypes
+from covey.leiden.estimator import Leiden as Leiden
 from covey.mixture.estimator import GaussianMixture as GaussianMixture
 from covey.neighbours.graph import kneighbors as kneighbors
 from covey.network.estimator import NetworkClassifier as NetworkClassifier

@@ -21,6 +21,8 @@ class Method(NamedTuple):
     """The parameter that takes k, or None if the method finds the number of clusters itself."""
     count_setting: str | None = None
     """A parameter that decides the number of clusters instead, if it is given."""
+    finds_count: bool = False
+    """Whether it finds the number of clusters itself unless it is given one."""
     takes: Literal["numbers", "categories", "mixed"] = "numbers"
     """A matrix of numbers, a frame of categories, or a frame of both."""
     has_noise: bool = False
@@ -188,6 +190,11 @@ METHODS = {
         "dense cells joined to their neighbours",
         count_parameter=None,
         has_noise=True,
+    ),
+    "leiden": Method(
+        "leiden.estimator.Leiden",
+        "communities in a graph, or among the rows' neighbours",
+        finds_count=True,
     ),
     "spectral": Method(
         "spectral.estimator.SpectralClustering",

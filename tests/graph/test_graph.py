@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from sklearn.base import BaseEstimator
 
+import covey
 from covey.graph.adjacency import check_adjacency, check_edges
 from covey.graph.parts import components, contracted
 from covey.graph.voting import label_by_neighbours, vote
-from covey.graph.weights import memberships, neighbour_graph
+from covey.graph.weights import balanced_graph, memberships, neighbour_graph
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 seeds = st.integers(0, 2**32)
@@ -114,3 +115,14 @@ def test_the_heaviest_label_wins():
 def test_a_copy_takes_its_rows_label():
     distances = np.array([[0, 1, 1], [0.99, 1, 1]])
     assert label_by_neighbours(distances, np.array([[0, 1, 2]] * 2), np.array([0, 1, 1]))[0] == 0
+
+
+def test_the_balanced_graph_counts_copies_in_edges_and_loops():
+    rng = np.random.default_rng(0)
+    distances, indices = covey.kneighbors(rng.random((9, 2)), 4)
+    union = neighbour_graph(indices, memberships(distances), "union").toarray()
+    plain = union / np.sqrt(np.outer(union.sum(axis=1), union.sum(axis=1)))
+    assert_is_graph(balanced_graph(distances, indices), plain)
+    copies = rng.integers(1, 4, size=9)
+    expected = plain * np.minimum.outer(copies, copies) + np.diag((copies - 1) * plain.sum(axis=1))
+    assert_is_graph(balanced_graph(distances, indices, copies), expected)

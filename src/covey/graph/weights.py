@@ -43,6 +43,23 @@ def memberships(distances: np.ndarray, total: float | None = None) -> np.ndarray
     return weights
 
 
+def balanced_graph(distances: np.ndarray, indices: np.ndarray, copies: np.ndarray | None = None) -> sp.csr_array:
+    """The graph in which to find clusters: UMAP's, with each edge divided by the root of its ends' degrees.
+
+    A row may stand for several `copies`. An edge then counts once for each pair of them that it can match, and each
+    further copy adds the row's degree to its loop. So a row with many copies weighs more, and draws no others to it.
+    """
+    graph = neighbour_graph(indices, memberships(distances), "union")
+    counts = np.diff(graph.indptr)
+    scales = np.maximum(graph.sum(axis=1), 1) ** -0.5
+    graph.data *= scales.repeat(counts) * scales[graph.indices]
+    if copies is not None and copies.max() > 1:
+        loops = sp.diags_array((copies - 1) * graph.sum(axis=1))
+        graph.data *= np.minimum(copies.repeat(counts), copies[graph.indices])
+        graph = graph + loops
+    return as_graph(graph)
+
+
 def directed_graph(indices: np.ndarray, weights: np.ndarray | None, n_columns: int) -> sp.csr_array:
     """A matrix whose row i holds `weights[i]`, or ones, in the columns `indices[i]`."""
     n, k = indices.shape

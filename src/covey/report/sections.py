@@ -38,7 +38,8 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     """Whether the `k` segments are natural groups. `choice` is the evidence for a bare estimator, if it has none."""
     model = findings.model
     candidates = candidates_of(choice or findings.model)
-    if findings.is_raw and findings.method.count_parameter is None:
+    has_own_count = findings.method.finds_count and getattr(model, "n_clusters", 0) is None
+    if findings.is_raw and (has_own_count or findings.method.count_parameter is None):
         return Verdict("unjudged", f"The method found {counted(k, 'segment')} by itself.", [])
     if not findings.is_raw:
         is_clear = model.choice_.is_clear

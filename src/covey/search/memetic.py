@@ -3,12 +3,16 @@
 After Fränti (Genetic algorithm with deterministic crossover for vector quantization, 2000) and Gribel and Vidal
 (HG-means, 2019). Departures: the population is sized to the budget, and a population that stalls is first mixed
 with an archive of earlier populations' best, and then replaced. A search that only ever meets one optimum ends early.
+
+Where solutions can be compared, a child replaces the member most like it among those that are worse (Biedermann,
+Henzinger, Schulz and Schuster, Memetic graph clustering, 2018). Otherwise it replaces the worst.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Generic
 
 import numpy as np
 
@@ -16,7 +20,7 @@ from covey.core.validation import check_integer
 from covey.jit.deadline import attempt
 from covey.jit.threads import map_in_threads
 from covey.search.budget import Budget
-from covey.search.model import Model, Solution, are_clones, fittest
+from covey.search.model import Breeder, Member, are_clones, fittest
 
 _MAX_DEFAULT_SIZE = 24
 _MAX_SIZE = 100_000  # that a user may ask for
@@ -28,8 +32,17 @@ _HEAVY_SOLUTION = 2e7  # work enough to keep every thread busy by itself
 
 
 @dataclass(frozen=True)
+class Habits(Generic[Member]):
+    """How a kind of solution is best bred. The defaults suit centres."""
+
+    max_size: int = _MAX_DEFAULT_SIZE
+    heavy_work: float = _HEAVY_SOLUTION
+    difference: Callable[[Member, Member], float] | None = None
+
+
+@dataclass(frozen=True)
 class MemeticSearch:
-    """The default search of the centre models.
+    """The default search of the centre models, and that of `Leiden`.
 
     Parameters
     ----------
@@ -43,16 +56,24 @@ class MemeticSearch:
         if self.population_size is not None:
             check_integer("population_size", self.population_size, 2, _MAX_SIZE)
 
-    def run(self, model: Model, budget: Budget, rng: np.random.Generator, starts: list[Solution]) -> list[Solution]:
+    def run(
+        self,
+        model: Breeder[Member],
+        budget: Budget,
+        rng: np.random.Generator,
+        starts: list[Member],
+        habits: Habits[Member] | None = None,
+    ) -> list[Member]:
+        habits = habits or Habits()
         spent_before = budget.share_spent
         members = starts or _evaluate([partial(model.initialise, rng)], model, budget)
         share_each = (budget.share_spent - (0 if starts else spent_before)) / len(members)
-        size = self.population_size or _suitable_size((1 - budget.share_spent) / max(share_each, 1e-9))
-        batch_size = 1 if members[0].work > _HEAVY_SOLUTION else max(2, size // 8 * 2)
+        size = self.population_size or _suitable_size((1 - budget.share_spent) / max(share_each, 1e-9), habits.max_size)
+        batch_size = 1 if members[0].work > habits.heavy_work else max(2, size // 8 * 2)
         streams = rng.spawn(batch_size)
 
         population = fittest(members, size)
-        archive = list[Solution]()
+        archive = list[Member]()
         n_made = len(members)
         n_stalled = 0
         met_archive = True
@@ -68,7 +89,7 @@ class MemeticSearch:
             ]
             if (children := attempt(partial(_evaluate, offspring, model, budget), budget.out_of_time)) is None:
                 break
-            population = fittest([*population, *children], size)
+            population = _survivors(population, children, size, habits)
             n_made += batch_size
             n_stalled = n_stalled + batch_size if leader and leader[0] is population[0] else 0
             share_each = (budget.share_spent - spent_before) / batch_size
@@ -81,12 +102,24 @@ class MemeticSearch:
         return fittest([*archive, *population], size)
 
 
-def _suitable_size(n_affordable: float) -> int:
+def _suitable_size(n_affordable: float, max_size: int) -> int:
     """A population that has just about converged when the budget ends."""
-    return min(max(2, int(1.2 * math.sqrt(max(n_affordable, 0)))), _MAX_DEFAULT_SIZE)
+    return min(max(2, int(1.2 * math.sqrt(max(n_affordable, 0)))), max_size)
 
 
-def _plan_child(model: Model, population: list[Solution], rng: np.random.Generator) -> Callable[[], Solution]:
+def _survivors(population: list[Member], children: list[Member], size: int, habits: Habits[Member]) -> list[Member]:
+    if habits.difference is None:
+        return fittest([*population, *children], size)
+    for child in children:
+        population = fittest([*population, child], size + 1)
+        if len(population) > size:
+            worse = [at for at, member in enumerate(population) if member.cost > child.cost]
+            differences = [habits.difference(child, population[at]) for at in worse]
+            del population[worse[differences.index(min(differences))] if worse else -1]
+    return population
+
+
+def _plan_child(model: Breeder[Member], population: list[Member], rng: np.random.Generator) -> Callable[[], Member]:
     mutation, first, second = rng.random(3)
     mother = int(len(population) * first**2)  # as the better of two drawn at random, roughly
     if len(population) == 1 or mutation < _MUTATION_RATE:
@@ -95,7 +128,7 @@ def _plan_child(model: Model, population: list[Solution], rng: np.random.Generat
     return partial(model.recombine, population[mother], population[father + (father >= mother)], rng)
 
 
-def _evaluate(offspring: list[Callable[[], Solution]], model: Model, budget: Budget) -> list[Solution]:
+def _evaluate(offspring: list[Callable[[], Member]], model: Breeder[Member], budget: Budget) -> list[Member]:
     children = map_in_threads(lambda make: make(), offspring, model.n_parallel)
     budget.spend(sum(child.work for child in children), len(children), min(child.cost for child in children))
     return children

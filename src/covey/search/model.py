@@ -1,9 +1,9 @@
-"""What a search works on: a `Problem` in a box, or a `Model` whose cost depends on a set of centres."""
+"""What a search works on: a `Problem` in a box, a `Model` of centres, or a `Breeder` of any kind of solution."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -47,41 +47,58 @@ class Solution:
     candidates: np.ndarray | None = None  # candidate centres for its children: rows that it fits poorly
 
 
-def cost_of(solution: Solution) -> float:
+class Scored(Protocol):
+    """What the memetic search knows of a solution."""
+
+    @property
+    def cost(self) -> float: ...
+
+    @property
+    def work(self) -> float: ...
+
+
+Member = TypeVar("Member", bound=Scored)
+
+
+def cost_of(solution: Scored) -> float:
     return solution.cost
 
 
-def are_clones(one: Solution, other: Solution) -> bool:
+def are_clones(one: Scored, other: Scored) -> bool:
     return math.isclose(one.cost, other.cost, rel_tol=_SAME_COST)
 
 
-def fittest(solutions: list[Solution], size: int) -> list[Solution]:
+def fittest(solutions: list[Member], size: int) -> list[Member]:
     """The best `size` solutions, without clones."""
-    kept: list[Solution] = []
+    kept: list[Member] = []
     for solution in sorted(solutions, key=cost_of):
         if not kept or not are_clones(solution, kept[-1]):
             kept.append(solution)
     return kept[:size]
 
 
-class Model(Protocol):
+class Breeder(Protocol[Member]):
     """Every method returns a locally refined solution, draws only on the `rng` it is given, and is thread-safe."""
 
     @property
     def n_parallel(self) -> int:
         """How many solutions are worth building at once. It never changes a result."""
 
-    def initialise(self, rng: np.random.Generator) -> Solution:
+    def initialise(self, rng: np.random.Generator) -> Member:
         """Build a solution from fresh seeds."""
+
+    def recombine(self, mother: Member, father: Member, rng: np.random.Generator) -> Member:
+        """Build a solution from the good parts of two."""
+
+    def mutate(self, parent: Member, rng: np.random.Generator) -> Member:
+        """Build a solution that differs from its parent in a few places."""
+
+
+class Model(Breeder[Solution], Protocol):
+    """A breeder whose cost depends on a set of centres."""
 
     def refine(self, centres: np.ndarray) -> Solution:
         """Descend from these centres to a local optimum."""
-
-    def recombine(self, mother: Solution, father: Solution, rng: np.random.Generator) -> Solution:
-        """Build a solution from the good parts of two."""
-
-    def mutate(self, parent: Solution, rng: np.random.Generator) -> Solution:
-        """Build a solution that differs from its parent in a few places."""
 
 
 @runtime_checkable

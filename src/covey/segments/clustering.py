@@ -119,11 +119,12 @@ def with_own_count(method: str, parameters: Mapping[str, Any] | None, has_count:
 
     `has_count` is whether the user gave a number or a range, which then outranks a radius and the like.
     """
-    name = find_method(method).count_parameter
+    row = find_method(method)
+    name = row.count_parameter
     given = dict(parameters or {})
     if name is None or name in given:
         return given
-    is_decided = not has_count and given.get(str(find_method(method).count_setting)) is not None
+    is_decided = not has_count and (row.finds_count or given.get(str(row.count_setting)) is not None)
     return given | {name: None} if is_decided else None
 
 
