@@ -55,12 +55,14 @@ def test_small_steps_follow_the_papers_gradient(n, d, min_dist, repulsion, seed)
     a, b, *_ = options.forces(n)
     offsets = start[None] - start[:, None]
     squares = np.square(offsets).sum(axis=2, keepdims=True) + 1e-12
-    pulls = (2 * a * b * squares ** (b - 1) / (1 + a * squares**b) * offsets).clip(-4, 4)
-    pushes = (2 * b * repulsion / ((1e-3 + squares) * (1 + a * squares**b)) * offsets).clip(-4, 4)
+    pulls = 2 * a * b * squares ** (b - 1) / (1 + a * squares**b) * offsets
+    push = 2 * b * repulsion / ((1e-3 + squares) * (1 + a * squares**b)) * offsets
+    left = np.arange(200, 0, -1) / 200
+    pushes = sum(share**3 * (push * (1 + share)).clip(-4, 4) for share in left[::10]) / np.sum(left[::10] ** 3)
     weights = graph.toarray()[..., None]
     gradient = 2 * (weights * pulls).sum(axis=1) - 40 * weights.sum(axis=1) * pushes.mean(axis=1)
     moved = embed(graph, d, options, start=start) - start
-    assert np.linalg.norm(moved / (100 * 2e-6) - gradient) < 0.07 * np.linalg.norm(gradient)
+    assert np.linalg.norm(moved / (2.5 * 2e-6 * np.sum(left**3)) - gradient) < 0.07 * np.linalg.norm(gradient)
 
 
 def test_neighbours_stay_together(fitted):

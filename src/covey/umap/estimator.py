@@ -12,8 +12,8 @@ from covey.core.messages import progress_bar
 from covey.distances.metric import check_metric, set_input_tags
 from covey.graph.distinct import KeepsDistinctRows
 from covey.neighbours.graph import DEFAULT_RECALL, check_recall, nearest_neighbours
-from covey.umap.layout import Settings, embed, fuzzy_graph, place
-from covey.umap.start import SIDE, in_unit_box, principal_scores
+from covey.umap.layout import START_SIDE, Settings, embed, fuzzy_graph, place
+from covey.umap.start import in_unit_box, principal_scores
 
 _MAX_COUNT = 10**6  # of epochs, components or negative samples
 _MAX_FACTOR = 1e6  # keeps every float32 of the descent finite
@@ -39,7 +39,7 @@ class UMAP(Transformer, KeepsDistinctRows):
     n_epochs : int or None, default=None
         None is 500 for up to 10,000 distinct rows, and 200 for more.
     learning_rate : float, default=1.0
-        That of the first epoch. It falls evenly to 0.
+        Scales every step.
     init : "spectral", "pca", "random" or array of shape (n_rows, n_components), default="spectral"
         The first positions. "auto" means "spectral".
     min_dist : float, default=0.1
@@ -174,12 +174,12 @@ class UMAP(Transformer, KeepsDistinctRows):
             return given[firsts] + jitter
         init = check.check_choice("init, unless it is an array,", self.init, ("auto", "spectral", "pca", "random"))
         if init == "random":
-            return SIDE * rng.random((len(firsts), shape[1]))
+            return START_SIDE * rng.random((len(firsts), shape[1]))
         if init != "pca":
             return None
         if self._points is None:
             raise ValueError("init='pca' needs rows, which metric='precomputed' does not have.")
-        return SIDE * in_unit_box(principal_scores(self._points, shape[1], rng), rng)
+        return START_SIDE * in_unit_box(principal_scores(self._points, shape[1], rng), rng)
 
     @all_or_nothing
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:

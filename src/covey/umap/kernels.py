@@ -3,6 +3,10 @@
 In an epoch a vertex moves only itself, and sees the others where the last epoch left them. So any thread may take any
 vertices, and the result is the same. A group is LANES vertices, and its k-th slot holds the k-th heaviest edge of each.
 A slot is visited as often as its heaviest edge would be, and the lighter edges take shorter steps.
+
+Three things depart from the paper, and each keeps more neighbours together. The rate falls as a cube, so that more
+epochs go to the fine structure. Repulsion starts doubled, and falls to the paper's. A pull is limited so that it never
+leaves a vertex farther from its neighbour than it was.
 """
 
 import math
@@ -17,6 +21,7 @@ from covey.jit.random_numbers import draw
 
 LANES = 32
 CLAIMED, DONE = 0, 8  # counters of tasks, on two cache lines
+_FIRST_RATE = 2.5  # times the learning rate
 _MAX_IDLE = 1_000_000  # nanoseconds before an idle thread leaves the rest to the others
 _MAX_SHIFT = 64  # places that sorting moves an edge, so that a hub costs linear time
 _MAX_GRADIENT = 4.0
@@ -121,21 +126,22 @@ def _attract(own: np.ndarray, near: np.ndarray, steps: Any, forces: Forces) -> N
         offsets = simd.load(near, (c, 0), LANES) - simd.load(own, (c, 0), LANES)
         squares = simd.fma(offsets, offsets, squares)
     powers = _power(squares, forces.b) * forces.a
-    pulls = powers * (2 * forces.b) / simd.fma(powers, squares, squares)
+    pulls = simd.minimum(powers * (2 * forces.b) / simd.fma(powers, squares, squares) * steps, 2.0)
     for c in range(len(own)):
         here = simd.load(own, (c, 0), LANES)
-        gradient = _clipped(pulls * (simd.load(near, (c, 0), LANES) - here))
-        simd.store(own, (c, 0), simd.fma(gradient, steps, here))
+        simd.store(own, (c, 0), simd.fma(simd.load(near, (c, 0), LANES) - here, pulls, here))
 
 
 @inlined
-def _repel(own: np.ndarray, repellers: np.ndarray, column: int, forces: Forces, gradients: np.ndarray) -> None:
+def _repel(
+    own: np.ndarray, repellers: np.ndarray, column: int, weight: float, forces: Forces, gradients: np.ndarray
+) -> None:
     squares = simd.splat(0, np.float32, LANES)
     for c in range(len(own)):
         offsets = simd.load(own, (c, 0), LANES) - simd.load(repellers, (c, column), LANES)
         squares = simd.fma(offsets, offsets, squares)
     divisors = simd.fma(_power(squares, forces.b), forces.a, 1) * (squares + _SOFTENING)
-    pushes = simd.splat(2 * forces.repulsion * forces.b, np.float32, LANES) / divisors
+    pushes = simd.splat(2 * weight * forces.b, np.float32, LANES) / divisors
     for c in range(len(own)):
         offsets = simd.load(own, (c, 0), LANES) - simd.load(repellers, (c, column), LANES)
         simd.store(gradients, (c, 0), simd.load(gradients, (c, 0), LANES) + _clipped(pushes * offsets))
@@ -153,7 +159,9 @@ def _move_group(
     repellers = field.repellers[turn]
     for c in range(len(own)):
         simd.store(own, (c, 0), simd.load(field.positions, (epoch & 1, c, group * LANES), LANES))
-    rate = forces.learning_rate * (1 - epoch / forces.n_epochs)
+    left = 1 - epoch / forces.n_epochs
+    rate = _FIRST_RATE * forces.learning_rate * left * left * left
+    repulsion = forces.repulsion * (1 if field.is_fixed else 1 + left)
     stream = 0 if field.is_fixed else group
     itself = -1 if field.is_fixed else group * LANES % field.n_windows
     counter = seed + np.uint64((epoch << 32) + stream) * _STREAM_STRIDE
@@ -166,16 +174,15 @@ def _move_group(
             for lane in range(LANES):
                 near[c, lane] = anchors[c, as_index(slots.ends[slot, lane])]
         steps = simd.load(slots.shares, (slot, 0), LANES) * rate
-        for _ in range(1 if field.is_fixed else 2):  # once for each direction of the edge
-            _attract(own, near, steps, forces)
+        _attract(own, near, steps * (1 if field.is_fixed else 2), forces)  # both directions of an edge pull
         for _ in range(forces.n_negatives):
             share, _, counter = draw(counter)
             column = int(share * field.n_windows) * field.stride
             if column != itself:
-                _repel(own, repellers, column, forces, gradients)
+                _repel(own, repellers, column, repulsion, forces, gradients)
         for c in range(len(own)):
-            moved = simd.fma(simd.load(gradients, (c, 0), LANES), steps, simd.load(own, (c, 0), LANES))
-            simd.store(own, (c, 0), moved)
+            move = _clipped(simd.load(gradients, (c, 0), LANES) * steps)  # or a crowded start would explode
+            simd.store(own, (c, 0), simd.load(own, (c, 0), LANES) + move)
     for c in range(len(own)):
         simd.store(field.positions, (1 - (epoch & 1), c, group * LANES), simd.load(own, (c, 0), LANES))
 

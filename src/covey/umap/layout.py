@@ -18,12 +18,13 @@ from covey.spectral.levels import edges_of, per_vertex
 from covey.umap.kernels import DONE, LANES, Field, Forces, Slots, descend, fill_slots
 from covey.umap.start import spectral_start
 
+START_SIDE = 10.0  # of the box that a start fills
 _FEW_ROWS = 10_000
 _TASK_WORK = 10_000
 _MAX_TASKS = 512  # in an epoch
 _N_REPELLERS = 4096  # fitted rows from which new rows draw their negative samples
 _NEW_ROWS_EPOCHS = 60
-_NEW_ROWS_RATE = 0.25  # of the learning rate
+_NEW_ROWS_RATE = 0.1  # of the learning rate
 
 
 class Settings(NamedTuple):
@@ -86,7 +87,7 @@ def embed(
     n = graph.shape[0]
     rng = rng or np.random.default_rng(0)
     if start is None:
-        start = spectral_start(graph, n_components, points, rng, n_threads)
+        start = START_SIDE * spectral_start(graph, n_components, points, rng, n_threads)
     slots, order, places = _slots_of(graph, rng, n_threads)
     positions = _in_turns(start.take(order, axis=0))
     field = Field(positions, anchors=positions, repellers=positions, n_windows=n, stride=1, is_fixed=False)

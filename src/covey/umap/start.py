@@ -1,4 +1,4 @@
-"""The positions from which a layout starts."""
+"""The positions from which a layout starts, in a box of side 1."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,6 @@ from covey.graph.parts import components
 from covey.spectral.blas import one_blas_thread
 from covey.spectral.eigenvectors import first_eigenvectors
 
-SIDE = 10.0  # of the box that a start fills
 _JITTER = 1e-4
 _MARGIN = 0.1  # of a part's box, on each side
 _MIN_SPECTRAL_VERTICES = 50  # the descent untangles fewer by itself
@@ -26,7 +25,7 @@ def spectral_start(
     """The graph's Laplacian eigenmap. Each connected part has a box of its own, near the parts with like `points`."""
     n_parts, parts = components(graph)
     if n_parts == 1:
-        return SIDE * _eigenmap(graph, n_components, rng, n_threads)
+        return _eigenmap(graph, n_components, rng, n_threads)
     sizes = np.bincount(parts)
     members = np.split(parts.argsort(kind="stable"), sizes.cumsum()[:-1])
     centres = rng.random((n_parts, n_components))
@@ -50,7 +49,7 @@ def _eigenmap(graph: sp.csr_array, n_components: int, rng: np.random.Generator, 
 
 def _boxes(centres: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Each part with the corner and the sides of its box. The longest side is cut, in proportion to the sizes."""
-    waiting = [(np.arange(len(sizes)), np.zeros(centres.shape[1]), np.full(centres.shape[1], SIDE))]
+    waiting = [(np.arange(len(sizes)), np.zeros(centres.shape[1]), np.ones(centres.shape[1]))]
     while waiting:
         parts, corner, sides = waiting.pop()
         if len(parts) == 1:
