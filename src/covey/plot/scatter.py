@@ -1,9 +1,10 @@
-"""The rows on a plane, seen from the side that best shows their segments."""
+"""The rows on a plane, seen from the side that best shows their segments, or as a UMAP if every side hides them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
 from covey.core.pca import randomized_axes
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
@@ -16,6 +17,10 @@ __all__ = ["segment_map"]
 
 _WITHIN = 0.3  # Spread within segments only picks a direction where their means give none.
 _MAX_BADGES = 40
+_NEIGHBOURS = 14
+_MIN_UMAP_ROWS = 200
+_UMAP_EPOCHS = 200
+_MIN_GAIN = 0.2  # in the share of neighbours in a row's own segment: less is not worth the axes' meaning
 
 
 class View(NamedTuple):
@@ -23,7 +28,8 @@ class View(NamedTuple):
     titles: list[str]
     """Of the two axes."""
     kept: float | None
-    """The share of the rows' variance that a projection keeps; None where the axes are the features themselves."""
+    """The share of the rows' variance that a projection keeps; None for the features themselves, or a UMAP."""
+    is_umap: bool = False
 
 
 def view_of(findings: Findings) -> View:
@@ -37,13 +43,33 @@ def view_of(findings: Findings) -> View:
     offsets = features / (np.abs(features).max() or 1)
     offsets -= offsets.mean(axis=0)
     offsets /= np.abs(offsets).max() or 1
-    means = own_means(offsets, findings.labels[findings.places])
+    labels = findings.labels[findings.places]
+    means = own_means(offsets, labels)
     directions = randomized_axes(means + _WITHIN * (offsets - means), 2)[0]
     points = offsets @ directions.T
+    if (unfolded := _unfolded(offsets, labels, points)) is not None:
+        return View(unfolded, ["UMAP 1", "UMAP 2"], None, is_umap=True)
     total = np.square(offsets).sum()
     is_text = not findings.is_raw and findings.model.space_.vocabulary is not None
     titles = ["" if is_text else _title(direction, findings) for direction in directions]
     return View(points, titles, float(np.square(points).sum() / total) if total else 1.0)
+
+
+def _unfolded(features: np.ndarray, labels: np.ndarray, plane: np.ndarray) -> np.ndarray | None:
+    """A UMAP of the rows, if it keeps the segments apart much better than the plane. It never sees the labels."""
+    if np.count_nonzero(labels >= 0) < _MIN_UMAP_ROWS or (needed := _purity(plane, labels) + _MIN_GAIN) > 1:
+        return None
+    from covey.umap.estimator import UMAP
+
+    points = UMAP(_NEIGHBOURS + 1, n_epochs=_UMAP_EPOCHS, random_state=0).fit(features).embedding_.astype(np.float64)
+    return points if _purity(points, labels) >= needed else None
+
+
+def _purity(points: np.ndarray, labels: np.ndarray) -> float:
+    """The share of a row's neighbours in a picture that are in its own segment."""
+    rows = np.flatnonzero(labels >= 0)
+    neighbours = KDTree(points).query(points[rows], _NEIGHBOURS + 1)[1][:, 1:]
+    return float(np.mean(labels[neighbours] == labels[rows, None]))
 
 
 def _title(direction: np.ndarray, findings: Findings) -> str:
@@ -79,7 +105,8 @@ def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
     crosses = points[np.isin(findings.places, findings.outliers) & (labels >= 0) & shows_rows]
     if not shows_rows:
         points, labels = grouped(points, labels)
-    has_units = findings.is_raw and view.kept is None and set(findings.feature_names) == {*findings.preparation.names}
+    has_units = findings.is_raw and view.kept is None and not view.is_umap
+    has_units &= set(findings.feature_names) == {*findings.preparation.names}
     has_units &= findings.method.takes == "numbers" and getattr(findings.model, "metric", None) != "cosine"
     figure, axes = new_axes(7.2, 5.0, (0.95, 0.6, 0.1, 0.25) if has_units else (0.35, 0.35, 0.05, 0.05))
     axes.set(xlabel=literal(view.titles[0], 90), ylabel=literal(view.titles[1], 90))
@@ -108,7 +135,8 @@ def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
 def segment_map(model: Any, X: Any) -> Figure:
     """Draw about 3,000 rows on a plane, coloured by segment. Noise is grey, and a Segmenter's outliers are crossed.
 
-    More than two features are projected onto the plane in which the segments' means lie farthest apart.
+    More than two features are projected onto the plane in which the segments' means lie farthest apart. If that mixes
+    segments which a UMAP keeps apart, the UMAP is drawn.
 
     Parameters
     ----------
