@@ -123,15 +123,18 @@ def _search(
 
 def _make_starts(model: GraphModel, n_rounds: int, rng: np.random.Generator, add: Callable[[Partition], None]) -> None:
     """Cross a few starts if about `n_rounds` pay for that, and otherwise make one."""
-    length = 2 if len(model.network.degrees) < _FEW_VERTICES else 3
-    n_starts = min((n_rounds - _LAST_ROUNDS // 2) // length, length)
+    n_starts, length = (2, 1) if len(model.network.degrees) < _FEW_VERTICES else (3, 3)
+    n_starts = min((n_rounds - _LAST_ROUNDS // 2) // length, n_starts)
     if n_starts < 2:
         add(model.descend(None, _schedule(n_rounds), rng))
         return
-    n_threads = model.n_parallel if model.work > WORTH_A_THREAD else 1
-    starts = map_in_threads(partial(model.descend, None, _schedule(length)), rng.spawn(n_starts), n_threads)
-    for start in starts:
-        add(start)
+    start = partial(model.descend, None, _schedule(length))
+    if model.work > WORTH_A_THREAD:
+        starts = map_in_threads(start, rng.spawn(n_starts), model.n_parallel)
+    else:
+        starts = [start(rng) for _ in range(n_starts)]
+    for partition in starts:
+        add(partition)
     add(model.cross(starts, min(n_rounds - n_starts * length, _LAST_ROUNDS), rng))
 
 
