@@ -35,6 +35,7 @@ SUITES = [
     "lebedev",
     "lu_jiang",
     "density",
+    "leiden",
     "tables",
     "commands",
     "files",

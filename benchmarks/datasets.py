@@ -61,6 +61,12 @@ def fashion() -> np.ndarray:
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
 
 
+def fashion_classes() -> np.ndarray:
+    """From the file of labels beside that of the images."""
+    path = Path(os.environ.get("FASHION_MNIST", _FASHION)).with_name("train-labels-idx1-ubyte.gz")
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=8)
+
+
 @functools.cache
 def fashion_components(count: int = 50) -> np.ndarray:
     """The images' leading principal components."""
