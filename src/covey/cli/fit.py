@@ -36,6 +36,9 @@ def fit(
     ] = "auto",
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")] = Path("covey-out"),
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
+    edges: Annotated[
+        bool, Option("--edges", help="Each row is an edge: two vertices, and perhaps a weight. Cluster the vertices.")
+    ] = False,
     format: Annotated[
         Format, Option(case_sensitive=False, metavar="NAME", help="For the labels: csv, parquet or xlsx.")
     ] = Format.csv,
@@ -79,6 +82,7 @@ def fit(
       covey fit customers.xlsx -k 4-8 --ignore region --format xlsx
       covey fit march.csv --previous february/model.covey --out march
       covey fit tickets.jsonl --text message
+      covey fit friendships.csv --edges
       covey fit points.csv -k 26 --raw --out out
       covey fit embeddings.npy -k 256 --metric cosine --labels-only
       covey fit vectors/ -k 1024 --raw --labels-only --scheduler tcp://HOST:8786
@@ -89,7 +93,11 @@ def fit(
     from covey.tables.io.outputs import check_outputs
     from covey.tables.io.writing import check_capacity
 
+    method = "leiden" if edges and method == DEFAULT_METHOD else method
     streams = find_method(method).streams
+    is_leiden = find_method(method) is METHODS["leiden"]
+    if edges and not is_leiden:
+        raise ValueError(f"--edges clusters a graph with the method leiden, not {method}.")
     labels_path = out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
@@ -102,7 +110,18 @@ def fit(
     earlier = None if previous is None else covey.load(previous)
 
     hints = Hints(sheet, header, separator, encoding, decimal, day_first)
-    with open_source(file, hints, quiet, streams or not raw, scheduler) as source:
+    shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
+    with open_source(file, hints, quiet, streams or not (raw or edges), scheduler) as source:
+        if edges or (is_leiden and not raw and options.names_edges(source.table.columns)):
+            from covey.cli.communities import fit_edges
+            from covey.cli.edge_list import read_edges
+
+            if k_range or previous or metric or categorical or numeric or text or weight:
+                raise ValueError(
+                    "An edge list takes no range for -k, --previous, --metric or column option but --ignore."
+                )
+            graph = read_edges(source, file, hints, ignore, quiet)
+            return fit_edges(graph, n_clusters, parameters, shared, file, labels_path, labels_only, quiet)
         from covey.cli.fitting import fit_raw, fit_segments, write_results
 
         n_rows = source.table.height
@@ -111,7 +130,6 @@ def fit(
         with step("Clustering", quiet, has_own_bar=raw) as progress:
             began = time.perf_counter()
             if raw:
-                shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
                 table = source.raw_table(options.named_columns(ignore, present), quiet)
                 fitted = fit_raw(source, table, n_clusters, k_range, method, parameters, shared)
             else:

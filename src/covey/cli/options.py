@@ -11,6 +11,8 @@ import covey
 MODEL = "model.covey"
 REPORT = "report.html"
 SUMMARY = "summary.json"
+EDGE_ENDS = [("source", "target"), ("from", "to"), ("src", "dst")]
+EDGE_WEIGHT = "weight"
 
 
 def _reading(*names: str, help: str, **settings: Any) -> Any:
@@ -53,6 +55,11 @@ def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
     if raw and any(column_options):
         raise ValueError("--raw, the default for .npy files, takes no column option but --ignore.")
     return raw
+
+
+def names_edges(columns: list[str]) -> bool:
+    """Whether the header leaves no doubt that the table is an edge list."""
+    return {name.casefold() for name in columns} - {EDGE_WEIGHT} in map(set, EDGE_ENDS)
 
 
 def check_device(device: str | None) -> None:

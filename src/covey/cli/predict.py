@@ -65,6 +65,11 @@ def predict(
         options.check_device(device)
     hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
     with damage_as_value_error(fitted), open_source(file, hints, quiet) as source:
+        if hasattr(fitted, "vertex_names_"):
+            from covey.cli.communities import predict_edges
+            from covey.cli.edge_list import read_edges
+
+            return predict_edges(fitted, read_edges(source, file, hints, ignore, quiet), out, [model, file], quiet)
         n_rows = source.table.height
         present = source.table.columns
         check_capacity(out, n_rows, 4 + len(present) * (not labels_only))

@@ -104,7 +104,7 @@ def _printable(value: object) -> object:
 
 
 @cache
-def template() -> Template:
+def template(name: str = "page.html") -> Template:
     environment = Environment(
         loader=PackageLoader("covey.report"),
         autoescape=True,
@@ -115,7 +115,7 @@ def template() -> Template:
     )
     environment.globals.update(style=style, say=sections, as_address=as_address)
     environment.filters.update(short=style.shortened, percent=sections.percent, counted=sections.counted)
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def as_address(figure: Figure) -> Markup:
