@@ -10,7 +10,7 @@ from sklearn.datasets import make_moons
 from sklearn.neighbors import kneighbors_graph
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from covey.spectral.blas import one_blas_thread
+from covey.jit.blas import one_blas_thread
 from covey.spectral.eigenvectors import first_eigenvectors
 
 

@@ -11,7 +11,7 @@ from covey.core.rows import Matrix
 from covey.distances.metric import Metric
 from covey.graph.adjacency import as_graph
 from covey.graph.weights import directed_graph, neighbour_graph
-from covey.spectral.blas import one_blas_thread
+from covey.jit.blas import one_blas_thread
 
 _BYTES_PER_PAIR = 44  # the matrix, its graph, and the solver's copies
 

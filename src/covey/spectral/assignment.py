@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import qr
 
-from covey.spectral.blas import one_blas_thread
+from covey.jit.blas import one_blas_thread
 from covey.spectral.kernels import Cuts, move_vertices
 from covey.spectral.levels import edges_of, per_vertex
 

@@ -15,9 +15,9 @@ import scipy.sparse as sp
 from scipy.linalg import eigh
 
 from covey.graph.parts import components
+from covey.jit.blas import one_blas_thread
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import map_ranges
-from covey.spectral.blas import one_blas_thread
 from covey.spectral.kernels import LANES, recur
 from covey.spectral.levels import Level, coarser, per_vertex, walk_of, without_loops
 

@@ -9,7 +9,7 @@ from covey.core.pca import randomized_axes
 from covey.core.rows import Matrix
 from covey.core.sampling import scattered_rows
 from covey.graph.parts import components
-from covey.spectral.blas import one_blas_thread
+from covey.jit.blas import one_blas_thread
 from covey.spectral.eigenvectors import first_eigenvectors
 
 _JITTER = 1e-4
