@@ -187,6 +187,6 @@ def test_bad_input(arguments, message):
 def test_a_sort_and_a_table_of_all_colours_give_the_same_painting(monkeypatch):
     pixels = np.random.default_rng(0).integers(256, size=(30, 40, 4), dtype=np.uint8) & 0xE1
     by_sorting = covey.reduce_colours(pixels, 5)
-    monkeypatch.setattr("covey.images.colours._MOST_SORTED", 0)
+    monkeypatch.setattr("covey.images.colours._MAX_SORTED", 0)
     for ours, theirs in zip(covey.reduce_colours(pixels, 5), by_sorting, strict=True):
         np.testing.assert_array_equal(ours, theirs)
