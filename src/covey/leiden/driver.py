@@ -114,6 +114,8 @@ def _search(
     elif budget.time_limit < math.inf:
         add(model.descend(None, (1.0,), rng))  # so that there is an answer, however soon the time is up
     model.rounds.should_stop = budget.out_of_time
+    if members and budget.time_limit < math.inf:
+        add(model.descend(members[0].labels, (1.0, 1.0), rng))  # these two rounds gain the most for their time
     _make_starts(model, max(round(min(effort, 1) * _DEFAULT_ROUNDS), 1), rng, add)
     if effort > 1 and len(model.network.ends) and not budget.exhausted:
         habits = Habits(_MAX_POPULATION, math.inf, model.difference)
