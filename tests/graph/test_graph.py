@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 import covey
 from covey.graph.adjacency import check_adjacency, check_edges
 from covey.graph.parts import components, contracted
-from covey.graph.voting import label_by_neighbours, vote
+from covey.graph.voting import label_by_neighbours, spread, vote
 from covey.graph.weights import balanced_graph, memberships, neighbour_graph
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -126,3 +126,17 @@ def test_the_balanced_graph_counts_copies_in_edges_and_loops():
     copies = rng.integers(1, 4, size=9)
     expected = plain * np.minimum.outer(copies, copies) + np.diag((copies - 1) * plain.sum(axis=1))
     assert_is_graph(balanced_graph(distances, indices, copies), expected)
+
+
+@seeded
+@given(seeds)
+def test_labels_spread_a_step_at_a_time(seed):
+    rng = np.random.default_rng(seed)
+    dense = np.triu(rng.random((20, 20)) * (rng.random((20, 20)) < 0.12))
+    dense += dense.T
+    expected = np.where(rng.random(20) < 0.2, rng.integers(3, size=20), -1)
+    found = spread(sp.csr_array(dense), expected)
+    for _ in range(20):
+        votes = dense @ (expected[:, None] == np.arange(3))
+        expected = np.where((expected < 0) & votes.any(axis=1), votes.argmax(axis=1), expected)
+    assert np.array_equal(found, expected)
