@@ -94,6 +94,12 @@ def test_a_faint_vertex_lies_with_its_neighbour_at_any_scale():
         assert_allclose(np.abs(vectors[:-1]), np.abs(first_eigenvectors(path(29), 3).vectors), atol=1e-9)
 
 
+def test_a_large_graph_is_renumbered_unseen(monkeypatch):
+    monkeypatch.setattr("covey.spectral.eigenvectors._CACHED_ENTRIES", 0)
+    check(path(600), 5)
+    check(neighbours(600, 2), 5)
+
+
 def test_threads_change_nothing():
     graph = neighbours(20_000, 3)
     with threadpool_limits(1):

@@ -5,8 +5,8 @@ import scipy.sparse as sp
 from scipy.linalg import qr
 
 from covey.jit.blas import one_blas_thread
-from covey.spectral.kernels import Cuts, move_vertices
-from covey.spectral.levels import edges_of, per_vertex
+from covey.spectral.kernels import Cuts, measure_cuts, move_vertices
+from covey.spectral.levels import edges_of
 
 _MAX_ROTATIONS = 30
 _MAX_SWEEPS = 50
@@ -46,10 +46,11 @@ def by_rotation(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _cuts_of(graph: sp.csr_array, labels: np.ndarray) -> tuple[Cuts, np.ndarray]:
     """The clusters' sums, and whether each vertex has an edge to another cluster. The graph has no loops."""
-    is_cut = labels.take(graph.indices) != labels.repeat(np.diff(graph.indptr))
-    leaving = per_vertex(np.add, sp.csr_array((graph.data * is_cut, graph.indices, graph.indptr), graph.shape))
-    volumes = np.bincount(labels, per_vertex(np.add, graph))
-    return Cuts(np.bincount(labels), volumes, np.bincount(labels, leaving)), leaving > 0
+    k = int(labels.max()) + 1
+    clusters = Cuts(np.zeros(k, np.int64), np.zeros(k), np.zeros(k))
+    is_on_border = np.empty(len(labels), bool)
+    measure_cuts(edges_of(graph), labels.astype(np.int32), clusters, is_on_border)
+    return clusters, is_on_border
 
 
 def normalised_cut(graph: sp.csr_array, labels: np.ndarray) -> float:

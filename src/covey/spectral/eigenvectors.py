@@ -19,7 +19,7 @@ from covey.jit.blas import one_blas_thread
 from covey.jit.machine import aligned_zeros, round_up
 from covey.jit.threads import map_ranges
 from covey.spectral.kernels import LANES, recur
-from covey.spectral.levels import Level, coarser, per_vertex, walk_of, without_loops
+from covey.spectral.levels import Level, coarser, per_vertex, renumbered, walk_of, without_loops
 
 _FAINT = 1e-20  # of the greatest degree: rounding would decide the entries of a vertex with less
 _DIRECT_VERTICES = 160
@@ -32,6 +32,7 @@ _MAX_DEGREE = 200
 _HIGH_DEGREE = 50  # from here on the spectrum is so wide that rough errors always make most of the residual
 _MAX_GAIN = 4.0  # in a residual's logarithm in a round, after which the values are known better
 _MAX_ROUNDS = 30
+_CACHED_ENTRIES = 2**21
 _GRAM_ROWS = 2048
 
 
@@ -73,7 +74,7 @@ def first_eigenvectors(
     else:
         solver = _Solver(count, tolerance, rng or np.random.default_rng(0), n_threads, progress or (lambda share: None))
         with one_blas_thread():
-            values, block, has_converged = solver.solve(level)
+            values, block, has_converged = solver.solve(level)[0]
         found = Spectrum(values[:count].clip(0), block[:, :count].astype(np.float64), has_converged)
         _put_first(indicators, found, level.masses)
     vectors = found.vectors
@@ -133,24 +134,29 @@ class _Solver:
         self.n_threads = n_threads
         self.progress = progress
 
-    def solve(self, level: Level, is_finest: bool = True) -> Spectrum:
+    def solve(self, level: Level, is_finest: bool = True) -> tuple[Spectrum, np.ndarray]:
+        """The block, and an order of the vertices in which the members of every coarser group are together."""
         n = len(level.masses)
         if n <= max(_DIRECT_VERTICES, 2 * self.width):
-            return _solve_directly(level, min(n, self.width))
-        return self._improve(level, self._start(level), is_finest)
-
-    def _start(self, level: Level) -> np.ndarray:
-        """The coarser level's vectors, and random ones where it has too few."""
-        n = len(level.masses)
+            return _solve_directly(level, min(n, self.width)), np.arange(n)
         coarse, groups = coarser(level)
         known = np.zeros((len(coarse.masses), 0))
+        order = np.arange(n)
         if _LEAST_SHRINKING * len(coarse.masses) <= n:
-            known = self.solve(coarse, is_finest=False).vectors
-        block = aligned_zeros(n, self.width, self.dtype)
+            (_, known, _), coarse_order = self.solve(coarse, is_finest=False)
+            order = coarse_order.argsort()[groups].argsort(kind="stable")
+        if n * self.width <= _CACHED_ENTRIES:
+            return self._improve(level, self._start(known, groups), is_finest), order
+        level, numbers = renumbered(level, order)  # a vertex's neighbours are then in the cache
+        found = self._improve(level, self._start(known, groups[order]), is_finest)
+        return found._replace(vectors=found.vectors.take(numbers, axis=0)), order
+
+    def _start(self, known: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The coarser level's vectors, and random ones where it has too few."""
+        block = aligned_zeros(len(groups), self.width, self.dtype)
         n_known = known.shape[1]
         block[:, :n_known] = known.astype(self.dtype, copy=False).take(groups, axis=0)
-        if n_known < self.width:
-            block[:, n_known:] = self.rng.standard_normal((n, self.width - n_known))
+        block[:, n_known:] = self.rng.standard_normal((len(groups), self.width - n_known))
         return block
 
     def _improve(self, level: Level, block: np.ndarray, is_finest: bool) -> Spectrum:

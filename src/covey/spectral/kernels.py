@@ -84,6 +84,22 @@ class Cuts(NamedTuple):
 
 
 @kernel
+def measure_cuts(edges: Edges, labels: np.ndarray, clusters: Cuts, is_on_border: np.ndarray) -> None:
+    """Add each vertex to its cluster's sums, and say whether it has an edge to another cluster."""
+    for v in range(len(labels)):
+        degree = 0.0
+        leaving = 0.0
+        for at in range(as_index(edges.starts[v]), as_index(edges.starts[v + 1])):
+            degree += edges.weights[at]
+            leaving += edges.weights[at] * (labels[as_index(edges.ends[at])] != labels[v])
+        own = as_index(labels[v])
+        clusters.sizes[own] += 1
+        clusters.volumes[own] += degree
+        clusters.cuts[own] += leaving
+        is_on_border[v] = leaving > 0
+
+
+@kernel
 def move_vertices(edges: Edges, clusters: Cuts, labels: np.ndarray, is_due: np.ndarray, links: np.ndarray) -> int:
     """Move each vertex that is due to the neighbouring cluster that lowers the normalised cut most. Count the moves.
 
@@ -106,8 +122,9 @@ def move_vertices(edges: Edges, clusters: Cuts, labels: np.ndarray, is_due: np.n
         can_leave = sizes[own] > 1 and volumes[own] > (1 + 1e-9) * degree
         least_rise = cuts[own] / volumes[own] - cut_left / (volumes[own] - degree) - _LEAST_GAIN
         best_cut = 0.0
-        for at in range(first, last):
-            other = as_index(labels[as_index(ends[at])])
+        is_hub = last - first > len(links)  # it is then quicker to try every cluster
+        for j in range(len(links) if is_hub else last - first):
+            other = as_index(j if is_hub else labels[as_index(ends[as_index(first + j)])])
             if can_leave and other != own and links[other] > 0:
                 cut = cuts[other] + degree - 2 * links[other]
                 rise = cut / (volumes[other] + degree) - cuts[other] / volumes[other]

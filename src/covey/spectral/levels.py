@@ -52,6 +52,15 @@ def walk_of(level: Level, dtype: type) -> Edges:
     return edges_of(level.graph, weights.astype(dtype, copy=False))
 
 
+def renumbered(level: Level, order: np.ndarray) -> tuple[Level, np.ndarray]:
+    """The level with its vertices in this order, and each one's new number."""
+    numbers = np.empty(len(order), np.int32)
+    numbers[order] = np.arange(len(order))
+    rows = level.graph[order]
+    graph = sp.csr_array((rows.data, numbers.take(rows.indices), rows.indptr), rows.shape)
+    return Level(graph, level.masses[order]), numbers
+
+
 def coarser(level: Level) -> tuple[Level, np.ndarray]:
     """The level whose vertices are groups of this one's, and each vertex's group."""
     graph, masses = level
