@@ -16,10 +16,10 @@ import numpy as np
 
 from covey.jit import simd
 from covey.jit.compiler import helper, inlined, kernel
-from covey.jit.machine import as_index, atomic_add, atomic_claim, atomic_read, nanoseconds, pause
+from covey.jit.machine import VECTOR_BYTES, as_index, atomic_add, atomic_claim, atomic_read, nanoseconds, pause
 from covey.jit.random_numbers import draw
 
-LANES = 32
+LANES = VECTOR_BYTES  # four registers of float32, which hide each other's latency
 CLAIMED, DONE = 0, 8  # counters of tasks, on two cache lines
 _FIRST_RATE = 2.5  # times the learning rate
 _MAX_IDLE = 1_000_000  # nanoseconds before an idle thread leaves the rest to the others
