@@ -5,6 +5,7 @@ import functools
 import gzip
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -129,6 +130,28 @@ def documents(n: int, n_words: int = 30_000, n_topics: int = 80, length: int = 1
     places = np.arange(n, dtype=np.int32).repeat(length), words.ravel().astype(np.int32)
     counts = sp.csr_matrix((np.ones(words.size, np.float32), places), (n, n_words))
     return TfidfTransformer().fit_transform(counts)
+
+
+def curved_groups(n: int, d: int = 128, k: int = 10, n_factors: int = 12) -> tuple[np.ndarray, np.ndarray]:
+    """Rows from k groups that touch, on a curved surface of a few dimensions with some noise, and their groups."""
+    rng = np.random.default_rng(3)
+    classes = rng.integers(k, size=n)
+    factors = (
+        rng.standard_normal((n, n_factors), np.float32) + 1.5 * rng.standard_normal((k, n_factors), np.float32)[classes]
+    )
+    X = np.tanh(factors @ rng.standard_normal((n_factors, d), np.float32) / 6)
+    X += 0.03 * rng.standard_normal((n, d), np.float32)
+    return X, classes
+
+
+def many_features(data: Path, quick: bool) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Named sets of rows with their classes, the largest last."""
+    for name in "banking77", "agnews":
+        yield f"{name} sentences", sentence_embeddings(data, name), labelled_texts(data, name)[1]
+    yield "Fashion-MNIST components", fashion_components(), fashion_classes()
+    if not quick:
+        yield "Fashion-MNIST", fashion(), fashion_classes()
+        yield "generated", *curved_groups(1_000_000)
 
 
 def describe(name: str, X: Any) -> str:
