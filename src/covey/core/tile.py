@@ -14,17 +14,29 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from covey.jit import simd
-from covey.jit.machine import HAS_AVX2, HAS_AVX512, I32, I64, VECTOR_BYTES, call_llvm, check_extent, keep_rolled
+from covey.jit.machine import (
+    FEATURES,
+    HAS_AVX2,
+    HAS_AVX512,
+    I32,
+    I64,
+    VECTOR_BYTES,
+    call_llvm,
+    check_extent,
+    keep_rolled,
+)
 
 TILE = 32 if HAS_AVX512 else 16  # points in a tile
 PANEL = 8 if HAS_AVX512 else 4  # points scored against it at once
 QUAD = 4  # features packed at once
 
-PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE, MISMATCH = range(4)
+PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE, MISMATCH, BYTE_PRODUCT = range(5)
 
 # On x86 an int32 word holds two int16 features, whose products come at twice the rate of float32.
 HAS_PAIRED_PRODUCT = HAS_AVX2
 WORD = np.int32 if HAS_PAIRED_PRODUCT else np.float32
+# With VNNI it can hold four bytes, at twice that rate again. The tile's are unsigned, and the panel's signed.
+HAS_BYTE_PRODUCT = HAS_AVX2 and ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in FEATURES
 
 
 def _paired_product(builder: Any, points: Any, other: Any, total: Any) -> Any:
@@ -38,6 +50,8 @@ def _add_term(builder: Any, operation: int, points: Any, other: Any, total: Any)
     if operation == PRODUCT:
         product = _paired_product if total.type.element == I32 else simd.multiply_add
         return product(builder, points, other, total)
+    if operation == BYTE_PRODUCT:
+        return call_llvm(builder, f"x86.avx512.vpdpbusd.{8 * VECTOR_BYTES}", total.type, [total, points, other])
     if operation == MISMATCH:  # NaN marks a missing value, which matches everything
         return builder.fadd(total, builder.uitofp(builder.fcmp_ordered("!=", points, other), total.type))
     difference = builder.fsub(points, other)

@@ -238,6 +238,8 @@ class Metric(NamedTuple):
         return _checked(self._by_library(these, those))
 
     def _by_library(self, these: Matrix, those: Matrix) -> np.ndarray:
+        if sp.issparse(these):  # scikit-learn's Manhattan distance takes only int32 indices
+            these, those = (sp.csr_matrix((X.data, X.indices, X.indptr), X.shape) for X in (these, those))
         if self.is_sparse or self.name in _FROM_SCIKIT_LEARN:
             return pairwise_distances(these, those, metric=self.name, **(self.params or {}))
         name = "correlation" if self.name == "pearson" else self.name

@@ -1,5 +1,6 @@
 """The neighbour graph: `kneighbors` for users, and `nearest_neighbours` for the methods, whose rows are checked."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,15 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from covey.core import validation as check
+from covey.core.capacity import require_memory
+from covey.core.duplicates import many_copies
 from covey.core.rows import Matrix, largest_magnitude
 from covey.distances.metric import Metric, check_metric, is_small_when_dense
 from covey.distances.precomputed import check_precomputed
-from covey.neighbours.index import build_index
+from covey.neighbours.space import Space
 
 DEFAULT_RECALL = 0.99
+_DENSE_SHARE = 1 / 8  # of a sparse matrix's cells: if more are stored, it is searched as a dense one
 
 
 class _Features(BaseEstimator):
@@ -74,8 +78,11 @@ def kneighbors(
     rng = check.random_generator(random_state)
     n_threads = check.check_jobs(n_jobs)
     features = _Features()
-    fitted, points = fit_points(features, X, check_metric(metric, metric_params), n_threads)
+    wanted = check_metric(metric, metric_params)
+    is_cosine = wanted == Metric("cosine")  # the search takes such rows as they are, which saves a copy
+    fitted, points = fit_points(features, X, Metric("euclidean") if is_cosine else wanted, n_threads)
     queries = None if queries is None else new_points(features, queries, fitted)
+    fitted = fitted._replace(name="cosine", scale=1.0) if is_cosine else fitted
     return nearest_neighbours(fitted, points, k, queries, recall=recall, rng=rng, n_threads=n_threads)
 
 
@@ -90,7 +97,7 @@ def fit_points(estimator: Any, X: Any, metric: Metric, n_threads: int) -> tuple[
     if not sp.issparse(X):
         return metric.fit_transform(estimator, X)
     fitted, rows = metric.fit(estimator, X, accept_sparse=True)
-    if not fitted.is_sparse or is_small_when_dense(rows):
+    if not fitted.is_sparse or is_small_when_dense(rows) or rows.nnz >= _DENSE_SHARE * math.prod(rows.shape):
         return metric.fit_transform(estimator, rows.toarray() if fitted.is_sparse else rows)
     largest_magnitude(rows)
     return fitted, rows
@@ -117,18 +124,36 @@ def nearest_neighbours(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`kneighbors` for the results of `fit_points` and `new_points`. Without `rng` the seed is 0.
 
-    Any finite, C-ordered float array will do as points under ``Metric("euclidean")``.
+    Any finite, C-ordered float array will do as points under ``Metric("euclidean")`` or ``Metric("cosine")``.
     """
     n = points.shape[0]
-    index = build_index(metric, points, n_threads)
-    if queries is not None:
-        return index.nearest(queries, min(k, n))
-    return _without_own(*index.nearest(points, min(k + 1, n)))
+    k = min(k, n - (queries is None))
+    n_queries = n if queries is None else queries.shape[0]
+    require_memory(24 * n_queries * k, f"Finding {k:,} neighbours for each of {n_queries:,} rows", "Ask for fewer.")
+    space = Space(metric, points, queries, n_threads)
+    if not space.suits_products(k):
+        return space.nearest_by_index(k)
+    if (kept := _without_spare_copies(points, k + 1)) is None:
+        return space.nearest(k, recall, rng or np.random.default_rng(0))
+    rows, places = kept
+    distances, indices = nearest_neighbours(
+        metric, points[rows], k, queries, recall=recall, rng=rng, n_threads=n_threads
+    )
+    return (distances[places], rows[indices][places]) if queries is None else (distances, rows[indices])
 
 
-def _without_own(distances: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop each row from its own list, or the list's last if copies of the row have crowded it out."""
-    n, k = indices.shape
-    is_other = indices != np.arange(n)[:, None]
-    is_other[is_other.all(axis=1), -1] = False
-    return distances[is_other].reshape(n, k - 1), indices[is_other].reshape(n, k - 1)
+def _without_spare_copies(points: Matrix, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows that are left if each keeps `most` copies, and where among them each row or its first copy is.
+
+    None if that leaves them all. No cell can split copies, so they would all have to meet.
+    """
+    if sp.issparse(points) or (copies := many_copies(points)) is None:
+        return None
+    numbers, firsts = copies
+    counts = np.bincount(numbers)
+    if counts.max() <= most:
+        return None
+    is_kept = np.empty(len(numbers), bool)
+    is_kept[numbers.argsort(kind="stable")] = np.arange(len(numbers)) - (counts.cumsum() - counts).repeat(counts) < most
+    places = is_kept.cumsum() - 1
+    return np.flatnonzero(is_kept).astype(np.int32), np.where(is_kept, places, places[firsts[numbers]])

@@ -25,6 +25,8 @@ from covey.neighbours.spanning_kernels import Edges
 _BLOCK_CELLS = 2**21
 _MIN_BLOCK_ROWS = 256  # each block pays for a library's checks and a pass over the other rows
 _PAIRS_WORTH_A_TREE = 10**7  # of queries and rows, with many features
+_QUERIES_WORTH_A_TREE = 64
+FEW_PAIRS = 5000**2  # NumPy picks the nearest among these in less time than a search takes to compile
 _PREDICT_CACHE: WeakKeyDictionary[Any, tuple[tuple[Any, ...], Any]] = WeakKeyDictionary()
 
 
@@ -269,7 +271,9 @@ class KDTreeIndex(NeighbourIndex):
         return self._row_finder(queries)[0]
 
     def nearest(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
-        if brute_force.are_few(*self.points.shape):
+        is_small = len(queries) <= _QUERIES_WORTH_A_TREE or 20 * k > self.n
+        is_wide = queries.shape[1] > kdtree.MAX_DIRECT_FEATURES and len(queries) * self.n <= FEW_PAIRS
+        if is_small or is_wide or brute_force.are_few(*self.points.shape):
             return super().nearest(queries, k)
         lists = self._search.nearest(1, k, queries)[1]
         return self._distances(lists.weights), self._search.tree.order.take(lists.points)
