@@ -10,6 +10,7 @@ import pkgutil
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from neighbours.ways import cells_for_few_rows  # noqa: F401
 from numba.core.dispatcher import Dispatcher
 from scipy.spatial.distance import cdist, pdist
 from sklearn.base import clone
@@ -184,6 +185,16 @@ def test_scores_and_the_network(dtype):
     exercise(
         covey.DBSCAN(0.5, metric="cosine"), sp.random_array((67, 70_001), density=0.001, rng=0, dtype=dtype).tocsr()
     )
+
+
+@pytest.mark.usefixtures("cells_for_few_rows")
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_neighbours(dtype):
+    for n, d, k in (385, 1, 1), (512, 16, 16), (777, 67, 33), (1025, 97, 15), (1024, 128, 31):
+        for X in rows(n, d, dtype), sp.random_array((n, 2**14), density=d / 2**14, rng=0, dtype=dtype):
+            for recall in 0.5, 0.995, 1:
+                assert covey.kneighbors(X, k, recall=recall)[1].shape == (n, k)
+                assert covey.kneighbors(X, k, queries=X * 2, metric="cosine", recall=recall)[1].min() >= 0
 
 
 def test_graphs():
