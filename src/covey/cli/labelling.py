@@ -15,7 +15,7 @@ from covey.core.chunks import naming_bad_rows
 from covey.methods import method_of
 from covey.tables.columns.changes import AsOf
 from covey.tables.columns.preparation import Preparation
-from covey.tables.encoders import CategoryEncoder
+from covey.tables.encoders import CategoryEncoder, Encoder, OptionEncoder
 from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.io.chunks import table_numbers
 from covey.tables.io.formats import are_unnamed, place_names
@@ -96,11 +96,17 @@ def _of_table_model(model: Any, source: Source, names: dict[str, str], accept_ch
 def _better_as_given(preparation: Preparation, cells: pl.DataFrame, table: pl.DataFrame) -> set[str]:
     """A category such as 1, 2, 3, "more" can pass for numbers in a new file. It is read as the model knows it best."""
     found = set()
-    for encoder, name in zip(preparation.encoders, match_columns(preparation.names, table.columns), strict=True):
-        if isinstance(encoder, CategoryEncoder) and name is not None and cells[name].dtype != table[name].dtype:
-            given, parsed = (np.count_nonzero(encoder.read(each[name]) < len(encoder.keys)) for each in (cells, table))
-            found |= {name} if given > parsed else set()
+    for encoder, name in zip(preparation.encoders, match_columns(preparation.sources, table.columns), strict=True):
+        if name is not None and not encoder.is_parsed and cells[name].dtype != table[name].dtype:
+            given, parsed = (_n_known(encoder, each[name]) for each in (cells, table))
+            found |= {name} if given > parsed or isinstance(encoder, OptionEncoder) else set()
     return found
+
+
+def _n_known(encoder: Encoder, cells: pl.Series) -> int:
+    return int(
+        np.count_nonzero(encoder.read(cells) < (len(encoder.keys) if isinstance(encoder, CategoryEncoder) else np.inf))
+    )
 
 
 def _of_mixed_model(model: Any, source: Source, names: dict[str, str]) -> Parts:

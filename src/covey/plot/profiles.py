@@ -19,7 +19,7 @@ _MAX_COLUMNS = 12
 
 def telling_columns(findings: Findings) -> list[int]:
     """Places among a segment's profiles: first the columns that count, by how much the segments differ in them."""
-    weights = {column.name: column.weight for column in findings.preparation.columns}
+    weights = dict(zip(findings.preparation.names, findings.preparation.weights, strict=True))
     is_left_out = [not weights[profile.column] for profile in findings.segments[0].profiles]
     contrasts = np.array([[profile.contrast for profile in segment.profiles] for segment in findings.segments])
     return np.lexsort((-np.square(contrasts).sum(axis=0), is_left_out)).tolist()

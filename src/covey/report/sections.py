@@ -79,7 +79,7 @@ def overall(profile: Profile) -> str:
 
 
 def middle_half(quartiles: tuple[float, ...], kind: str) -> str:
-    if kind in ("category", "date") or not quartiles[0] < quartiles[2]:
+    if kind in ("category", "date", "ordinal") or not quartiles[0] < quartiles[2]:
         return ""
     encoder = next(each("") for each in ENCODERS if issubclass(each, NumberEncoder) and each.kind == kind)
     return f"{encoder.show(quartiles[0])} to {encoder.show(quartiles[2])}"

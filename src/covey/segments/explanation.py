@@ -73,7 +73,8 @@ def explain(
     names = distinct_names(naming, 2 if space.vocabulary is None else 3)
 
     sizes = np.bincount(labels[labels >= 0], minlength=max(numbers, default=0) + 1)
-    order = {column.name: place for place, column in enumerate(preparation.columns)}
+    places = {column.name: place for place, column in enumerate(preparation.columns)}
+    order = {encoder.name: places[encoder.source] for encoder in preparation.encoders}
     n_gaps = np.isnan(values).sum(axis=1)
     central = np.lexsort((sample.places, distances, n_gaps > np.median(n_gaps)))
     return tuple(

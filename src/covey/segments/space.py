@@ -11,7 +11,7 @@ from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, joined_
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.relevance import Relevance
-from covey.tables.columns.roles import CATEGORY_ROLES, NUMBER_ROLES, Column, GivenRole, infer_roles
+from covey.tables.columns.roles import ENCODED_ROLES, Column, GivenRole, infer_roles
 from covey.tables.frames import shuffled_rows
 
 MIN_DOCUMENT_WORDS = 8
@@ -124,7 +124,7 @@ def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mappin
     texts = tuple(column.name for column in columns if column.role == "free text")
     if asked := tuple(name for name in texts if name in given):
         return asked
-    n_others = sum(column.role in NUMBER_ROLES + CATEGORY_ROLES for column in columns)
+    n_others = sum(column.role in ENCODED_ROLES for column in columns)
     if not texts or n_others == 0:
         return texts
     if n_others > MAX_COLUMNS_BESIDE_DOCUMENTS or any(each.role != "ignored" for each in given.values()):
@@ -151,7 +151,7 @@ def draw_sample(
     order = space.shuffled(table, values, rng)[: max(MAX_VALUES // max(space.n_features, 1), MIN_ROWS)]
     rows = space.place(table[order], values[order])
     n_drawn = len(order)
-    if np.count_nonzero(is_kept := ~rows.is_outlier) >= min_rows:
+    if np.count_nonzero(is_kept := ~rows.is_outlier | space.preparation.are_skipping(rows.values)) >= min_rows:
         order = order[is_kept]
         rows = rows.take(is_kept)
     return Sample(table[order], places[order], rows, n_drawn)

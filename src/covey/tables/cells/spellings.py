@@ -255,6 +255,8 @@ def _number_readings(
     if not _is_enough(most, len(sample)) and (other := _other_unit(affixes, unit, len(sample))):
         doubt = f"Column {cells.name!r} mixes amounts in {unit.name} and in {other}; convert them, or `ignore` it."
         return [Spelling(doubt=doubt)]
+    if not force and sample.n_unique() <= MAX_SCALE_POINTS and unit.name and len(unread) >= 3:
+        return []  # In "1. Never" and "2. Often", the commonest word is no unit.
     is_plain = not has_marks and unit == NO_UNIT
     if is_plain and not force and unread.filter(unread.str.contains(_LONG_CODE)).n_unique() >= FEW_CELLS:
         return []  # Invoice numbers, of which a few have a letter.

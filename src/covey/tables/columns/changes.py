@@ -56,7 +56,7 @@ def find_offsets(preparation: Preparation, sample: np.ndarray, accept_changes: b
         sample = sample - offsets
         for place in np.flatnonzero(preparation.weights).tolist():
             if change := _change(preparation, sample, place):
-                name = preparation.names[place]
+                name = preparation.sources[place]
                 raise ChangedColumnError(
                     f"Column {name!r} seems to have changed its units or meaning since the fit: {change}."
                 )
@@ -116,7 +116,7 @@ def _change(preparation: Preparation, sample: np.ndarray, place: int) -> str:
     cells = sample[:, place]
     is_present = ~np.isnan(cells)
     present = cells[is_present]
-    missing_before = next(each.missing_share for each in preparation.columns if each.name == preparation.names[place])
+    missing_before = float(preparation.missing_shares[place])
     n_missing = len(cells) - len(present)
     if 2 * len(present) < len(cells) * (1 - missing_before) and _is_unlikely(n_missing, len(cells), missing_before):
         return f"{n_missing / len(cells):.0%} of its cells have no readable value, and {missing_before:.0%} had none"
@@ -165,7 +165,7 @@ def _number_change(preparation: Preparation, sample: np.ndarray, place: int) -> 
     encoder = preparation.numbers[place]
     values = sample[:, place]
     is_telling = np.isfinite(values) & ((values != 0) | (not encoder.has_true_zero))
-    if np.count_nonzero(is_telling) < 2:
+    if np.count_nonzero(is_telling) < 2 or not encoder.is_parsed:  # Words have no units to change.
         return ""
     shift, has_left = _drift(encoder, values)
     now = float(np.median(values[is_telling]))

@@ -10,9 +10,9 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.columns.people import Disclosure, judge_levels
 
 MAX_LEVELS = 50
-ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "ja", "oui", "si", "sí"], "yes") | dict.fromkeys(
-    ["no", "n", "false", "f", "0", "nein", "non"], "no"
-)
+_YES = "yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "checked", "selected"
+_NO = "no", "n", "false", "f", "0", "nein", "non", "unchecked", "not selected"
+ANSWERS = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
 # A spreadsheet turns 007 into 7, and a column with gaps turns 7 into 7.0.
 _KEY = (
     TIDY.str.to_lowercase()

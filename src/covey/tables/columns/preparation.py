@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling, infer_spellings, parse_columns, unreadable_rows
+from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.covariance import Symmetric, estimate_missing, precision_of
 from covey.tables.columns.relevance import Relevance, judge_columns
-from covey.tables.columns.roles import CATEGORY_ROLES, NUMBER_ROLES, Column
-from covey.tables.encoders import Encoder, NumberEncoder, fit_encoder
+from covey.tables.columns.roles import CATEGORY_ROLES, ENCODED_ROLES, NUMBER_ROLES, Column
+from covey.tables.encoders import Encoder, NumberEncoder
+from covey.tables.encoders.fitting import fit_encoders
 from covey.tables.frames import certain_spellings, shuffled_rows
 from covey.tables.io.long_table import LongTable
 from covey.tables.names import find_columns, match_columns
@@ -25,6 +27,12 @@ MAX_FEATURES = 8192
 JUDGING_ROWS = 10_000
 JUDGING_CELLS = 10_000_000
 CHUNK_CELLS = 500_000
+BLANK_SHARE = 0.4
+"""A row is nearly blank if it has under this share of the values that the average row has."""
+FEW_GAPS = 3
+"""In a narrow table, a row that has a value must also lack more than this."""
+MIN_SKIPPING = 0.1
+"""If this share of the rows are nearly blank, they are a group: those whom a questionnaire sent past its questions."""
 
 
 def row_chunks(n_rows: int, n_features: int) -> list[slice]:
@@ -70,6 +78,21 @@ class Preparation:
         return [encoder.name for encoder in self.encoders]
 
     @cached_property
+    def sources(self) -> list[str]:
+        """The column that each encoder reads. The options of a multi-select column share one."""
+        return [encoder.source for encoder in self.encoders]
+
+    @cached_property
+    def missing_shares(self) -> np.ndarray:
+        shares = {column.name: column.missing_share for column in self.columns}
+        return np.array([shares[source] for source in self.sources])
+
+    @cached_property
+    def parsed(self) -> list[NumberEncoder]:
+        """The encoders that take their column's text as numbers or dates."""
+        return [encoder for encoder in self.numbers.values() if encoder.is_parsed]
+
+    @cached_property
     def numbers(self) -> dict[int, NumberEncoder]:
         """The encoders whose values lie on a line, by their places."""
         return {place: each for place, each in enumerate(self.encoders) if isinstance(each, NumberEncoder)}
@@ -90,20 +113,20 @@ class Preparation:
 
     def read(self, table: pl.DataFrame) -> np.ndarray:
         """Find the columns by name and parse them. One that has no weight may be absent."""
-        find_columns(compress(self.names, self.weights), table.columns)
+        find_columns(compress(self.sources, self.weights), table.columns)
         blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
-        matches = zip(self.names, match_columns(self.names, table.columns), strict=True)
+        matches = zip(self.sources, match_columns(self.sources, table.columns), strict=True)
         found = {name: (blank if match is None else table[match]).alias(name) for name, match in matches}
-        cells = pl.DataFrame([found[encoder.name] for encoder in self.numbers.values()])
+        cells = pl.DataFrame([found[encoder.name] for encoder in self.parsed])
         spellings = infer_spellings(cells, force=True, learned=self.spellings)
-        for encoder in self.numbers.values():
+        for encoder in self.parsed:
             if encoder.name in spellings and spellings[encoder.name].doubt:
                 spellings[encoder.name] = _by_size(encoder, cells[encoder.name], spellings[encoder.name])
         found |= parse_columns(cells, spellings).to_dict()
         values = np.empty((table.height, len(self.encoders)), order="F")
 
         def fill(place: int) -> None:
-            values[:, place] = self.encoders[place].read(found[self.names[place]])
+            values[:, place] = self.encoders[place].read(found[self.sources[place]])
 
         map_columns(fill, range(len(self.encoders)), table.height)
         return values
@@ -114,15 +137,15 @@ class Preparation:
         `names` says what the table's columns will be called by then.
         """
         names = names or {name: name for name in table.columns}
-        numbers = match_columns(compress(self.names, self.is_number), list(names.values()))
+        numbers = match_columns([encoder.name for encoder in self.parsed], list(names.values()))
         return table.with_numbers(name for name, own in names.items() if own in numbers)
 
     def encode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' features, and which rows are outliers: they have an extreme value, or no value that counts."""
+        """The rows' features, and which rows are outliers: they have an extreme value, or are nearly blank."""
         features = self._centred(values)
         estimate_missing(features, self.precision)
         features *= self.weights[self.owners]
-        is_outlier = self.are_extreme(values) | np.isnan(values)[:, self.weights > 0].all(axis=1)
+        is_outlier = self.are_extreme(values) | self.are_blank(values)
         return features if self.mixing is None else features @ self.mixing, is_outlier
 
     def are_extreme(self, values: np.ndarray) -> np.ndarray:
@@ -130,6 +153,21 @@ class Preparation:
         for place, encoder in self.numbers.items():
             is_extreme |= encoder.are_extreme(values[:, place])
         return is_extreme
+
+    def are_blank(self, values: np.ndarray) -> np.ndarray:
+        """Whether each row has hardly any of the values that count. An empty tick box is no sign either way."""
+        counted = np.flatnonzero(self.weights).tolist()
+        places = list({self.sources[place]: place for place in counted if self.encoders[place].has_gaps}.values())
+        n_present = np.zeros(len(values), np.int32)
+        for place in places:
+            n_present += ~np.isnan(values[:, place])
+        usual = np.sum(1 - self.missing_shares[places])
+        return n_present < min(BLANK_SHARE * usual, max(usual - FEW_GAPS, 1))
+
+    def are_skipping(self, sample: np.ndarray) -> np.ndarray:
+        """The nearly blank rows, if they are many. Left out of the fit, they would swamp the nearest segment."""
+        is_blank = self.are_blank(sample)
+        return is_blank & (is_blank.sum() >= max(MIN_SKIPPING * len(sample), 4 * GROUP_ROWS))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """The values with each number as its standard score."""
@@ -142,10 +180,11 @@ class Preparation:
         """The same preparation with new weights for some columns. `values` are sample rows, but no outliers."""
         pairs = zip(self.names, self.weights, strict=True)
         weights = np.array([judged[name].weight if name in judged else weight for name, weight in pairs])
-        encoders = dict(zip(self.names, self.encoders, strict=True))
+        # A column is described by the weightiest of its encoders.
+        leading = {self.sources[place]: self.encoders[place] for place in np.argsort(weights, kind="stable")}
+        described = {source: (each, judged[each.name]) for source, each in leading.items() if each.name in judged}
         columns = tuple(
-            _described(each, encoders[each.name], judged[each.name]) if each.name in judged else each
-            for each in self.columns
+            _described(each, *described[each.name]) if each.name in described else each for each in self.columns
         )
         changed = replace(self, columns=columns, weights=weights, mixing=None)
         return replace(changed, precision=precision_of(changed._centred(values)))
@@ -201,9 +240,12 @@ def fit_preparation(
     """
     draft, parsed = _draft(sample, columns, spellings)
     values = draft.read(parsed)
-    is_extreme = draft.are_extreme(values)
+    missing = dict(zip(draft.sources, np.isnan(values).mean(axis=0).tolist(), strict=True))
+    described = tuple(each._replace(missing_share=missing.get(each.name, each.missing_share)) for each in columns)
+    draft = replace(draft, columns=described)
+    is_outlier = draft.are_extreme(values) | draft.are_blank(values)
     rows = shuffled_rows(values, np.random.default_rng(0))
-    rows = rows[~is_extreme[rows]] if is_extreme.mean() < 0.5 else rows
+    rows = rows[~is_outlier[rows]] if is_outlier.mean() < 0.5 else rows
     rows = rows[: min(JUDGING_ROWS, JUDGING_CELLS // max(len(draft.owners), 1))]
     judged = dict.fromkeys(draft.names, Relevance(1.0, ""))
     blocks = draft.blocks
@@ -211,24 +253,22 @@ def fit_preparation(
         verdicts, blocks = judge_columns(draft.names, draft.scores(values[rows]), draft.is_number)
         judged = dict(zip(draft.names, verdicts, strict=True))
     for name, weight in zip(find_columns(weights or {}, sample.columns), (weights or {}).values(), strict=True):
-        if name not in judged:
+        if name not in draft.sources:
             raise ValueError(f"Column {name!r} cannot have a weight, because it is not a number or a category.")
         if isinstance(weight, str) or not 0 <= weight < np.inf:
             raise ValueError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
-        judged[name] = Relevance(float(weight), "weighted as you asked")
+        asked = Relevance(float(weight), "weighted as you asked")
+        judged |= {encoder.name: asked for encoder in draft.encoders if encoder.source == name}
     unusable = Relevance(0.0, "no value is common and impersonal")
     judged |= {encoder.name: unusable for encoder in draft.encoders if not encoder.feature_names}
-
-    missing = dict(zip(draft.names, np.isnan(values).mean(axis=0).tolist(), strict=True))
-    described = tuple(each._replace(missing_share=missing.get(each.name, each.missing_share)) for each in columns)
-    return replace(draft, columns=described, blocks=blocks).reweighted(judged, values[rows])
+    return replace(draft, blocks=blocks).reweighted(judged, values[rows])
 
 
 def _draft(
     sample: pl.DataFrame, columns: list[Column], spellings: Mapping[str, Spelling]
 ) -> tuple[Preparation, pl.DataFrame]:
     """A preparation that has only its encoders, and the sample with its numbers parsed."""
-    used = [column for column in columns if column.role in NUMBER_ROLES + CATEGORY_ROLES]
+    used = [column for column in columns if column.role in ENCODED_ROLES]
     used.sort(key=lambda column: (column.role in CATEGORY_ROLES, column.name.lower()))
     cells = pl.DataFrame([sample[column.name] for column in used if column.role in NUMBER_ROLES])
     own = certain_spellings(cells, force=True)
@@ -242,9 +282,9 @@ def _draft(
 
     encoders = []
     n_features = 0
-    for column in used:
-        encoders.append(fit_encoder(sample[column.name], column.role, spellings.get(column.name), column.is_named))
-        if (n_features := n_features + len(encoders[-1].feature_names)) > MAX_FEATURES:
+    for encoder in fit_encoders(sample, used, spellings):
+        encoders.append(encoder)
+        if (n_features := n_features + len(encoder.feature_names)) > MAX_FEATURES:
             raise ValueError(
                 f"The table makes over {MAX_FEATURES:,} features, one for each number and for each common value of a "
                 "category; leave out some columns."
@@ -252,9 +292,9 @@ def _draft(
     draft = Preparation(
         columns=tuple(columns),
         encoders=tuple(encoders),
-        weights=np.ones(len(used)),
+        weights=np.ones(len(encoders)),
         precision=np.empty((0, 0)),
-        blocks=np.zeros(len(used), int),
+        blocks=np.zeros(len(encoders), int),
         spellings={column.name: spellings[column.name] for column in used if column.name in spellings},
     )
     return draft, sample

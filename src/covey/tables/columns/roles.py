@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -9,21 +10,42 @@ import numpy as np
 import polars as pl
 
 from covey.tables.columns.aggregates import GROUP_ROWS
+from covey.tables.columns.choices import find_options, tick_boxes
 from covey.tables.columns.levels import MAX_LEVELS, Level, common_levels, count_levels, impersonal_levels, is_yes_no
+from covey.tables.columns.scales import find_scale
 from covey.tables.encoders.date import are_compact_dates
 from covey.tables.frames import parse_text
 from covey.tables.names import find_columns, words_of
 
-Role = Literal["number", "category", "yes/no", "date", "free text", "identifier", "constant", "ignored"]
+Role = Literal[
+    "number",
+    "date",
+    "ordinal",
+    "category",
+    "yes/no",
+    "tick box",
+    "multi-select",
+    "free text",
+    "identifier",
+    "constant",
+    "ignored",
+]
 Names = Sequence[str] | str | None
 """The columns that an option names."""
 NUMBER_ROLES = ("number", "date")
-CATEGORY_ROLES = ("category", "yes/no")
+"""Their text is parsed."""
+CATEGORY_ROLES = ("category", "yes/no", "tick box", "multi-select")
+ENCODED_ROLES = (*NUMBER_ROLES, "ordinal", *CATEGORY_ROLES)
 LABEL_COLUMNS = ("cluster", "cluster_name", "distance", "outlier")
 """The columns that labelled output adds."""
 MAX_COLUMNS = 8192
 FEW_LEVELS = 12
 TEXT_CELLS = 2000
+MIN_ITEMS = 5
+"""So many columns on one scale are a questionnaire's items."""
+QUESTION_WORDS = 5
+MIN_NEIGHBOURS = 30
+"""Among so many pairs of whole numbers that differ by one, a measure would have some that are equal."""
 NAMED = "as you asked"
 
 _PEOPLE = (
@@ -39,6 +61,8 @@ _PERSONAL_NAME = re.compile(
 )
 _CODE_NAME = re.compile(r"\b(id|key|code|sku|zip|zipcode|postcode|plz|isbn|ean|barcode)( \d)?$|^id\b|^unnamed 0$")
 _SERIAL_NAME = re.compile(r"\b(no|nr|number|ref|reference|index|row|serial)$|^#$")
+_NUMBERED_NAME = re.compile(r"( no|\b(nr|number|ref|reference|serial))$")
+_ROW_NAME = re.compile(r"^row ?(names?|labels?|id|num|number|index)$|^(index )?level 0$")
 _KIND_NAME = re.compile(r"\b(types?|category|class|group|kind|status|region|channel|country|state|department|brand)$")
 _TEXT_NAME = re.compile(
     r"\b(notes?|comments?|remarks?|description|text|message|body|review|feedback|summary|title|subject|headline)\b"
@@ -132,12 +156,32 @@ def infer_roles(sample: pl.DataFrame, given: Mapping[str, GivenRole]) -> list[Co
         else:
             role, reason = _infer(column.drop_nulls())
         columns.append(Column(column.name, role, reason, missing_share=column.null_count() / len(column)))
-    return columns
+    return _with_survey_roles(columns, parsed)
+
+
+def _with_survey_roles(columns: list[Column], table: pl.DataFrame) -> list[Column]:
+    """Tick boxes and ratings show only beside other columns."""
+    constants = [table[each.name] for each in columns if each.role == "constant" and each.missing_share]
+    boxes = tick_boxes(pl.DataFrame([cells.fill_nan(None) if cells.dtype.is_float() else cells for cells in constants]))
+    codes = {each.name for each in columns if each.role == "category" and not each.is_named and " codes" in each.reason}
+    codes = {name for name in codes if table[name].dtype.is_numeric()}
+    numbers = [table[each.name] for each in columns if each.role == "number"] if codes else []
+    ranges = Counter((cells.min(), cells.max()) for cells in numbers)
+    revised = []
+    for column in columns:
+        if column.name in boxes:
+            column = column._replace(role="tick box", reason="one value or a blank")
+        elif column.name in codes and ranges[table[column.name].min(), table[column.name].max()] >= MIN_ITEMS:
+            column = column._replace(role="number", reason="ratings on the scale of other columns")
+        revised.append(column)
+    return revised
 
 
 def _infer(cells: pl.Series) -> tuple[Role, str]:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return "ignored", "its cells are lists or objects"
+    if _ROW_NAME.search(words_of(cells.name)) and 2 * cells.n_unique() > len(cells):
+        return "identifier", "the rows' names"
     is_measured = cells.dtype.is_numeric() or cells.dtype.is_temporal()
     n_distinct = cells.n_unique()
     levels = None if is_measured and n_distinct > 2 else count_levels(cells)
@@ -153,6 +197,8 @@ def _infer(cells: pl.Series) -> tuple[Role, str]:
         role, reason = _number_role(cells.cast(pl.Float64), n_distinct)
     else:
         assert levels is not None
+        if scale := find_scale(levels, len(cells)):
+            return "ordinal", f"{len(scale)} answers in an order"
         role, reason = _text_role(cells.cast(pl.String), [level.size for level in levels])
     if role == "category" and _are_personal(cells.name, levels or count_levels(cells), len(cells)):
         return "identifier", "people's names, contacts or account numbers, to judge by its values"
@@ -185,6 +231,10 @@ def _number_role(values: pl.Series, n_distinct: int) -> tuple[Role, str]:
             or (n >= 10 and (values.sort().diff() == 1).sum() >= 0.8 * n)
         ):
             return "identifier", "a serial number"
+        if n_distinct == n and (values.sort().diff() == 1).sum() >= MIN_NEIGHBOURS and not _TIME_NAME.search(words):
+            return "identifier", "whole numbers that never repeat"
+        if _NUMBERED_NAME.search(words) and n_distinct > MAX_LEVELS:
+            return "identifier", "its name says so"
         if n >= 20 and _are_account_numbers(values, n_distinct) and not _TIME_NAME.search(words):
             return "identifier", "long whole numbers of one length"
         if _KIND_NAME.search(words) and n_distinct <= min(MAX_LEVELS, n / 2):
@@ -218,9 +268,15 @@ def _code_role(n_distinct: int, n_cells: int) -> tuple[Role, str]:
 
 
 def _text_role(cells: pl.Series, counts: list[int]) -> tuple[Role, str]:
-    words = words_of(cells.name)
     n_distinct = len(counts)
     n = sum(counts)
+    words = words_of(cells.name)
+    if not _PERSONAL_NAME.search(words) and (options := find_options(cells)):
+        return "multi-select", f"lists of {len(options.levels)} options"
+    # The answers to a closed question repeat, however long they are. A few may have been written in.
+    is_closed = sum(count for count in counts[:FEW_LEVELS] if count >= GROUP_ROWS) >= 0.8 * n
+    if is_closed and (len(words.split()) >= QUESTION_WORDS or "?" in words):
+        words = ""  # A question may mention email or feedback without holding any.
     if len(cells) > TEXT_CELLS:  # Sorted first, so that the rows' order cannot change the sample.
         cells = cells.sort().gather(np.random.default_rng(0).choice(len(cells), TEXT_CELLS, replace=False))
     lengths = cells.str.count_matches(r"\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}]+|[^\s\p{Han}]+").to_numpy()
@@ -233,6 +289,8 @@ def _text_role(cells: pl.Series, counts: list[int]) -> tuple[Role, str]:
             return "identifier", kinds[0]
     if _CODE_NAME.search(words):
         return _code_role(n_distinct, n)
+    if is_closed and counts[1] >= GROUP_ROWS and not _TEXT_NAME.search(words) and "name" not in words:
+        return "category", f"{n_distinct:,} different values"
     if lengths.mean() >= (8 if is_repetitive and n_distinct <= FEW_LEVELS else 4):
         return "free text", f"about {lengths.mean():.0f} words a cell"
     if _TEXT_NAME.search(words) and not (is_repetitive and (lengths.max() == 1 or "title" in words)):

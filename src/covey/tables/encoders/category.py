@@ -1,6 +1,6 @@
 """A column of categories: an indicator for each common level."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -29,10 +29,13 @@ class CategoryEncoder:
     name: str
     keys: tuple[str, ...]
     labels: tuple[str, ...]
-    shares: np.ndarray
+    shares: np.ndarray = field(default_factory=lambda: np.empty(0))
     """Each level's frequency. They stand in for a missing or unknown level."""
 
     roles: ClassVar[tuple[str, ...]] = ("category", "yes/no")
+    is_parsed: ClassVar[bool] = False
+    has_gaps: ClassVar[bool] = True
+    """Whether a blank cell is a missing value."""
 
     @staticmethod
     def takes(cells: pl.Series, spelling: Spelling | None) -> bool:
@@ -40,11 +43,13 @@ class CategoryEncoder:
 
     @classmethod
     def fit(cls, cells: pl.Series, is_named: bool) -> Self:
-        keys, labels = cls._levels(cells, is_named)
-        draft = cls(name=cells.name, keys=keys, labels=labels, shares=np.empty(0))
-        codes = draft.read(cells)
+        return cls(cells.name, *cls._levels(cells, is_named)).fitted(cells)
+
+    def fitted(self, cells: pl.Series) -> Self:
+        """The same levels, with their shares among these cells."""
+        codes = self.read(cells)
         codes = codes[~np.isnan(codes)].astype(np.intp)
-        return replace(draft, shares=np.bincount(codes, minlength=len(keys) + 1)[:-1] / max(len(codes), 1))
+        return replace(self, shares=np.bincount(codes, minlength=len(self.keys) + 1)[:-1] / max(len(codes), 1))
 
     @staticmethod
     def _levels(cells: pl.Series, is_named: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -52,6 +57,11 @@ class CategoryEncoder:
         levels = common_levels(count_levels(cells), len(cells))
         levels = levels if is_named else impersonal_levels(cells.name, levels)
         return tuple(level.key for level in levels), tuple(level.label for level in levels)
+
+    @property
+    def source(self) -> str:
+        """The table's column that it reads."""
+        return self.name
 
     @property
     def feature_names(self) -> list[str]:

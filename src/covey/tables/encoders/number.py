@@ -62,6 +62,9 @@ class NumberEncoder:
 
     kind: ClassVar[str] = "number"
     roles: ClassVar[tuple[str, ...]] = ("number",)
+    is_parsed: ClassVar[bool] = True
+    """Whether text becomes numbers or dates before it is read."""
+    has_gaps: ClassVar[bool] = True
     has_true_zero: ClassVar[bool] = True
     """Whether ratios of values mean something, so that a logarithm does."""
     may_have_codes: ClassVar[bool] = True
@@ -75,16 +78,20 @@ class NumberEncoder:
 
     @classmethod
     def fit(cls, cells: pl.Series, is_named: bool) -> Self:
-        values = cls(cells.name).read(cells)
+        return cls(cells.name).fitted(cells, is_named)
+
+    def fitted(self, cells: pl.Series, is_named: bool = False) -> Self:
+        """The same way of reading, with the scale of these cells. `is_named` is whether the user gave their role."""
+        values = self.read(cells)
         values = np.sort(values[np.isfinite(values)])
         if len(values) == 0:
             raise ValueError(f"Column {cells.name!r} holds no numbers.")
-        codes = find_missing_codes(values) if cls.may_have_codes and not is_named else ()
+        codes = find_missing_codes(values) if self.may_have_codes and not is_named else self.missing_codes
         if re.search(r"qty|quantit|units", cells.name, re.IGNORECASE):  # A small negative quantity is a return.
             codes = tuple(code for code in codes if not -10 < code < 0)
         values = values[~np.isin(values, codes)] if codes else values
         nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
-        draft = cls(cells.name, knee=_knee(values, nonzero) if cls.has_true_zero else 0.0, missing_codes=codes)
+        draft = replace(self, knee=_knee(values, nonzero) if self.has_true_zero else 0.0, missing_codes=codes)
 
         compressed = draft.compress(values)
         fences = _fences(compressed)
@@ -96,8 +103,8 @@ class NumberEncoder:
         inside = compressed[is_inside]
         ordinary = values[is_inside & (values != 0)]
         ordinary = ordinary if len(ordinary) >= MIN_ROWS_TO_DESCRIBE else nonzero
-        figures = np.r_[smooth_quantiles(ordinary, USUAL_SHARES), cls.limits_of(ordinary)].tolist()
-        low, middle, high, least, greatest = (cls.round(each, figures[2] - figures[0]) for each in figures)
+        figures = np.r_[smooth_quantiles(ordinary, USUAL_SHARES), self.limits_of(ordinary)].tolist()
+        low, middle, high, least, greatest = (self.round(each, figures[2] - figures[0]) for each in figures)
         size = np.abs(inside).max() or 1.0
         deviation = float((inside / size).std() * size) or 1.0
         distinct, counts = np.unique(inside, return_counts=True)
@@ -121,6 +128,11 @@ class NumberEncoder:
     def span(self) -> tuple[float, float]:
         """The `limits`, which a version 1 file lacks."""
         return self.limits or (self.usual[0], self.usual[2])
+
+    @property
+    def source(self) -> str:
+        """The table's column that it reads."""
+        return self.name
 
     @property
     def feature_names(self) -> list[str]:
@@ -159,9 +171,12 @@ class NumberEncoder:
         return f"{grade} {show_column(self.name)}"
 
 
+def _is_rating(ordered: np.ndarray) -> bool:
+    return bool(ordered[-1] <= ordered[0] + MAX_RATING and np.all(ordered == np.floor(ordered)))
+
+
 def _knee(ordered: np.ndarray, nonzero: np.ndarray) -> float:
-    is_rating = np.all(ordered == np.floor(ordered)) and ordered[-1] - ordered[0] <= MAX_RATING
-    if is_rating or _skewness(ordered) <= SKEW_LIMIT:
+    if _is_rating(ordered) or _skewness(ordered) <= SKEW_LIMIT:
         return 0.0
     # A sharp knee would stretch a hump that lies across zero into two.
     is_signed = 0.05 < np.mean(nonzero < 0) < 0.95
@@ -186,7 +201,7 @@ def _skewness(ordered: np.ndarray) -> float:
 
 def _fences(ordered: np.ndarray) -> tuple[float, float]:
     low, high = _without_tails(ordered, TAIL_SHARE)
-    if low == high:
+    if low == high or _is_rating(ordered):  # An answer on the scale is no outlier, however rare.
         low, high = float(ordered[0]), float(ordered[-1])
     # Rounded outwards, or the two values could be worked out from them.
     step = 10.0 ** np.floor(np.log10(high / 20 - low / 20)) if high > low else 0.0
