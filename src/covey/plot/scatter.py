@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from covey.core.pca import randomized_axes
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
+from covey.plot.places import draw_to_scale, map_points
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
 from covey.tables.columns.aggregates import group_means
 from covey.tables.encoders import NumberEncoder
@@ -30,9 +31,17 @@ class View(NamedTuple):
     kept: float | None
     """The share of the rows' variance that a projection keeps; None for the features themselves, or a UMAP."""
     is_umap: bool = False
+    is_map: bool = False
+    """Whether the points are longitudes and latitudes, which some rows may lack."""
+
+    @classmethod
+    def of_map(cls, points: np.ndarray) -> "View":
+        return cls(points, ["", ""], None, is_map=True)
 
 
 def view_of(findings: Findings) -> View:
+    if pair := findings.preparation.only_place:
+        return View.of_map(map_points(findings, pair))
     features = findings.features
     names = [shortened(name, 60) for name in findings.feature_names]
     if features.shape[1] == 1:
@@ -98,16 +107,20 @@ def grouped(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
-    labels = findings.labels[findings.places]
-    # A few far rows would squeeze the rest into a corner.
-    low, high = np.quantile(view.points, [0.005, 0.995], axis=0)
+    # A few far rows would squeeze the rest into a corner. A map drops them, as its edge would misplace them.
+    low, high = np.nanquantile(view.points, [0.005, 0.995], axis=0)
     points = view.points.clip(low - (high - low), high + (high - low))
-    crosses = points[np.isin(findings.places, findings.outliers) & (labels >= 0) & shows_rows]
+    is_drawn = (points == view.points).all(axis=1) | (not view.is_map)
+    points = points[is_drawn]
+    rows = findings.places[is_drawn]
+    labels = findings.labels[rows]
+    crosses = points[np.isin(rows, findings.outliers) & (labels >= 0) & shows_rows]
     if not shows_rows:
         points, labels = grouped(points, labels)
     has_units = findings.is_raw and view.kept is None and not view.is_umap
     has_units &= set(findings.feature_names) == {*findings.preparation.names}
     has_units &= findings.method.takes == "numbers" and getattr(findings.model, "metric", None) != "cosine"
+    has_units |= view.is_map
     figure, axes = new_axes(7.2, 5.0, (0.95, 0.6, 0.1, 0.25) if has_units else (0.35, 0.35, 0.05, 0.05))
     axes.set(xlabel=literal(view.titles[0], 90), ylabel=literal(view.titles[1], 90))
     if not has_units:
@@ -129,6 +142,8 @@ def draw_map(findings: Findings, view: View, shows_rows: bool) -> Figure:
         disc = {"boxstyle": "circle,pad=0.3", "facecolor": segment_colour(number), "edgecolor": "white"}
         style: dict[str, Any] = {"size": 11 if len(numbers) <= 12 else 7, "weight": "bold", "color": "white"}
         axes.text(x, y, str(number), ha="center", va="center_baseline", bbox=disc, **style)
+    if view.is_map:
+        draw_to_scale(axes)
     return figure
 
 
@@ -136,7 +151,7 @@ def segment_map(model: Any, X: Any) -> Figure:
     """Draw about 3,000 rows on a plane, coloured by segment. Noise is grey, and a Segmenter's outliers are crossed.
 
     More than two features are projected onto the plane in which the segments' means lie farthest apart. If that mixes
-    segments which a UMAP keeps apart, the UMAP is drawn.
+    segments which a UMAP keeps apart, the UMAP is drawn. Rows that are grouped by place are drawn on a map, to scale.
 
     Parameters
     ----------

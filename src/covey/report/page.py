@@ -25,6 +25,7 @@ from covey.plot.profiles import telling_columns
 from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
 from covey.report.exhibits import Subject
+from covey.report.places import place_exhibits
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.io.outputs import replacing_file
 
@@ -94,7 +95,8 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
-        exhibits=resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else [],
+        exhibits=place_exhibits(findings)
+        + (resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else []),
     )
 
 

@@ -77,7 +77,7 @@ def choose_segments(
     settings: dict[str, Any] = {"metric": space.metric, "random_state": seed, "n_jobs": n_jobs}
     preparation = space.preparation
     features = rows.features
-    may_adjust = may_adjust and space.vocabulary is None
+    may_adjust = may_adjust and space.vocabulary is None and not preparation.is_in_kilometres
 
     if may_adjust and (smooth := _smooth_blocks(preparation, features, usual, settings)):
         preparation = preparation.reweighted(smooth, rows.values)
@@ -86,7 +86,7 @@ def choose_segments(
     evidence = choose_k(features, tried, **settings)
     if are_unrelated := _are_unrelated_categories(preparation):
         evidence = replace(evidence, k=1, clear=False)
-    if may_adjust and evidence.clear:
+    if may_adjust and evidence.clear and not preparation.is_in_kilometres:
         mixing = _rounding(
             features,
             _labels(features, evidence.centres_for(finest_clear_cut(evidence, features, preparation)), settings),

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from covey.methods import build_estimator, find_method, method_of
 from covey.segments.choice import Choice
 from covey.segments.matching import number_by_size, stability
+from covey.segments.places import with_plain_metric
 from covey.segments.space import Rows, Space
 
 MAX_SEGMENTS = 200
@@ -51,6 +52,7 @@ def run_method(
 ) -> Clustering:
     """`has_count` is whether the user gave a number or a range. If not, some methods do without `usual_k`."""
     row = find_method(method)
+    parameters = with_plain_metric(parameters)
     own_parameters = with_own_count(method, parameters, has_count)
     k = usual_k if own_parameters is None else None
     metric = {"metric": row.text_metric} if space.vocabulary else {}

@@ -19,6 +19,7 @@ from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stabilit
 from covey.segments.explanation import explain, profile_table
 from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
 from covey.segments.matching import number_as_before, number_by_size
+from covey.segments.places import asks_for_places, on_places
 from covey.segments.prototypes import Placement, Prototypes, Regions
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
@@ -225,6 +226,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
         space = fit_space(drawn, given_roles(drawn.columns, **roles), self.weights, seed, spellings)
+        space = on_places(space, drawn) if asks_for_places(self.method_params) else space
         sample = draw_sample(space, drawn, places, max(ks or [2]), rng)
         if ks and ks[0] > len(sample.places):
             raise ValueError(f"There are more segments ({ks[0]}) than rows (n_samples={len(sample.places)}).")

@@ -28,6 +28,8 @@ RECORDS = {
     "Grid": "som.grid:Grid",
     "HybridSearch": "search.hybrid:HybridSearch",
     "KChoice": "evaluation.choosing:KChoice",
+    "LatitudeEncoder": "tables.encoders.place:LatitudeEncoder",
+    "LongitudeEncoder": "tables.encoders.place:LongitudeEncoder",
     "LowRank": "tables.columns.covariance:LowRank",
     "MemeticSearch": "search.memetic:MemeticSearch",
     "Metric": "distances.metric:Metric",

@@ -15,8 +15,9 @@ from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.covariance import Symmetric, estimate_missing, precision_of
 from covey.tables.columns.relevance import Relevance, judge_columns
 from covey.tables.columns.roles import CATEGORY_ROLES, ENCODED_ROLES, NUMBER_ROLES, Column
-from covey.tables.encoders import Encoder, NumberEncoder
+from covey.tables.encoders import Encoder, LatitudeEncoder, NumberEncoder, PlaceEncoder
 from covey.tables.encoders.fitting import fit_encoders
+from covey.tables.encoders.place import are_unknown
 from covey.tables.frames import certain_spellings, shuffled_rows
 from covey.tables.io.long_table import LongTable
 from covey.tables.names import find_columns, match_columns
@@ -27,6 +28,7 @@ MAX_FEATURES = 8192
 JUDGING_ROWS = 10_000
 JUDGING_CELLS = 10_000_000
 CHUNK_CELLS = 500_000
+ASKED = "weighted as you asked"
 BLANK_SHARE = 0.4
 """A row is nearly blank if it has under this share of the values that the average row has."""
 FEW_GAPS = 3
@@ -98,6 +100,25 @@ class Preparation:
         return {place: each for place, each in enumerate(self.encoders) if isinstance(each, NumberEncoder)}
 
     @cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """Where each latitude is among the encoders, and where its longitude is."""
+        latitudes = {place: each for place, each in self.numbers.items() if isinstance(each, LatitudeEncoder)}
+        return [(place, self.names.index(encoder.partner)) for place, encoder in latitudes.items()]
+
+    @cached_property
+    def is_in_kilometres(self) -> bool:
+        """Whether only places count. Their features must then not be stretched."""
+        return bool(self.weights.any()) and all(
+            isinstance(each, PlaceEncoder) for each in compress(self.encoders, self.weights)
+        )
+
+    @property
+    def only_place(self) -> tuple[int, int] | None:
+        """The one of the `places` that counts, if nothing else does."""
+        counted = set(np.flatnonzero(self.weights).tolist())
+        return next((pair for pair in self.places if set(pair) == counted), None)
+
+    @cached_property
     def is_number(self) -> np.ndarray:
         return np.isin(np.arange(len(self.encoders)), list(self.numbers))
 
@@ -129,6 +150,9 @@ class Preparation:
             values[:, place] = self.encoders[place].read(found[self.sources[place]])
 
         map_columns(fill, range(len(self.encoders)), table.height)
+        for north, east in self.places:
+            is_unknown = are_unknown(values[:, north], values[:, east])
+            values[is_unknown, north] = values[is_unknown, east] = np.nan
         return values
 
     def settled(self, table: LongTable, names: Mapping[str, str] | None = None) -> LongTable:
@@ -178,6 +202,7 @@ class Preparation:
 
     def reweighted(self, judged: Mapping[str, Relevance], values: np.ndarray) -> Self:
         """The same preparation with new weights for some columns. `values` are sample rows, but no outliers."""
+        judged = self._paired(judged)
         pairs = zip(self.names, self.weights, strict=True)
         weights = np.array([judged[name].weight if name in judged else weight for name, weight in pairs])
         # A column is described by the weightiest of its encoders.
@@ -187,10 +212,29 @@ class Preparation:
             _described(each, *described[each.name]) if each.name in described else each for each in self.columns
         )
         changed = replace(self, columns=columns, weights=weights, mixing=None)
+        encoders = [
+            each.in_unit(changed.is_in_kilometres) if isinstance(each, PlaceEncoder) else each for each in self.encoders
+        ]
+        changed = replace(changed, encoders=tuple(encoders))
         return replace(changed, precision=precision_of(changed._centred(values)))
 
+    def _paired(self, judged: Mapping[str, Relevance]) -> dict[str, Relevance]:
+        """A place's two columns have one weight: the user's, or else the greater."""
+        paired = dict(judged)
+        for pair in self.places:
+            if verdicts := [judged[self.names[place]] for place in pair if self.names[place] in judged]:
+                verdict = max(verdicts, key=lambda each: (each.reason == ASKED, each.weight))
+                paired |= {self.names[place]: verdict for place in pair}
+        return paired
+
+    def _features(self, values: np.ndarray, place: int) -> np.ndarray:
+        encoder = self.encoders[place]
+        if isinstance(encoder, PlaceEncoder):
+            return encoder.project(*next(values[:, pair].T for pair in self.places if place in pair))
+        return encoder.encode(values[:, place])
+
     def _centred(self, values: np.ndarray) -> np.ndarray:
-        blocks = [self.encoders[place].encode(values[:, place]) for place in np.flatnonzero(self.weights)]
+        blocks = [self._features(values, place) for place in np.flatnonzero(self.weights).tolist()]
         return np.concatenate([values[:, :0], *blocks], axis=1, out=np.empty((len(values), len(self.owners))))
 
     def regress(self, values: np.ndarray, place: int) -> Regression:
@@ -257,7 +301,7 @@ def fit_preparation(
             raise ValueError(f"Column {name!r} cannot have a weight, because it is not a number or a category.")
         if isinstance(weight, str) or not 0 <= weight < np.inf:
             raise ValueError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
-        asked = Relevance(float(weight), "weighted as you asked")
+        asked = Relevance(float(weight), ASKED)
         judged |= {encoder.name: asked for encoder in draft.encoders if encoder.source == name}
     unusable = Relevance(0.0, "no value is common and impersonal")
     judged |= {encoder.name: unusable for encoder in draft.encoders if not encoder.feature_names}

@@ -11,6 +11,7 @@ import polars as pl
 
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.choices import find_options, tick_boxes
+from covey.tables.columns.coordinates import find_coordinates
 from covey.tables.columns.levels import MAX_LEVELS, Level, common_levels, count_levels, impersonal_levels, is_yes_no
 from covey.tables.columns.scales import find_scale
 from covey.tables.encoders.date import are_compact_dates
@@ -20,6 +21,7 @@ from covey.tables.names import find_columns, words_of
 Role = Literal[
     "number",
     "date",
+    "place",
     "ordinal",
     "category",
     "yes/no",
@@ -32,7 +34,7 @@ Role = Literal[
 ]
 Names = Sequence[str] | str | None
 """The columns that an option names."""
-NUMBER_ROLES = ("number", "date")
+NUMBER_ROLES = ("number", "date", "place")
 """Their text is parsed."""
 CATEGORY_ROLES = ("category", "yes/no", "tick box", "multi-select")
 ENCODED_ROLES = (*NUMBER_ROLES, "ordinal", *CATEGORY_ROLES)
@@ -156,6 +158,13 @@ def infer_roles(sample: pl.DataFrame, given: Mapping[str, GivenRole]) -> list[Co
         else:
             role, reason = _infer(column.drop_nulls())
         columns.append(Column(column.name, role, reason, missing_share=column.null_count() / len(column)))
+    angles = find_coordinates(
+        parsed, (each.name for each in columns if each.role == "number" and each.name not in given)
+    )
+    columns = [
+        each._replace(role="place", reason="a latitude or longitude") if each.name in angles else each
+        for each in columns
+    ]
     return _with_survey_roles(columns, parsed)
 
 

@@ -11,6 +11,7 @@ from covey.tables.encoders.date import DateEncoder
 from covey.tables.encoders.duration import DurationEncoder
 from covey.tables.encoders.number import NumberEncoder
 from covey.tables.encoders.ordinal import OrdinalEncoder
+from covey.tables.encoders.place import LatitudeEncoder, LongitudeEncoder, PlaceEncoder
 
 __all__ = [
     "ENCODERS",
@@ -18,14 +19,25 @@ __all__ = [
     "DateEncoder",
     "DurationEncoder",
     "Encoder",
+    "LatitudeEncoder",
+    "LongitudeEncoder",
     "NumberEncoder",
     "OptionEncoder",
     "OrdinalEncoder",
+    "PlaceEncoder",
     "TickEncoder",
     "YesNoEncoder",
 ]
 
 Encoder = NumberEncoder | CategoryEncoder
 
-ENCODERS: tuple[type[Encoder], ...] = (DateEncoder, DurationEncoder, NumberEncoder, YesNoEncoder, CategoryEncoder)
+ENCODERS: tuple[type[Encoder], ...] = (
+    DateEncoder,
+    DurationEncoder,
+    NumberEncoder,
+    YesNoEncoder,
+    CategoryEncoder,
+    LatitudeEncoder,
+    LongitudeEncoder,
+)
 """A number, date or category gets the first that has its role and takes its cells."""

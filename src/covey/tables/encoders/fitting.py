@@ -6,21 +6,27 @@ import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.choices import find_options
+from covey.tables.columns.coordinates import pair_by_name
 from covey.tables.columns.levels import Level, count_levels
 from covey.tables.columns.roles import Column
 from covey.tables.columns.scales import find_scale
 from covey.tables.encoders import ENCODERS, Encoder, OptionEncoder, OrdinalEncoder, TickEncoder
 from covey.tables.encoders.choice import as_list
+from covey.tables.encoders.place import fit_place
 
 
 def fit_encoders(sample: pl.DataFrame, columns: list[Column], spellings: Mapping[str, Spelling]) -> Iterator[Encoder]:
     """One for each column, or for each of its options. `spellings` say how the cells were read from text."""
     scales = _scales([sample[column.name] for column in columns if column.role == "ordinal"])
+    pairs = pair_by_name(column.name for column in columns if column.role == "place")
+    places = {each.name: each for north, east in pairs for each in fit_place(sample[north], sample[east])}
     for column in columns:
         cells = sample[column.name]
         if column.role == "ordinal":
             keys, labels, _ = zip(*scales[column.name], strict=True)
             yield OrdinalEncoder(column.name, keys=keys, labels=tuple(map(str.strip, labels))).fitted(cells)
+        elif column.role == "place":
+            yield places[column.name]
         elif column.role == "tick box":
             yield TickEncoder(column.name).fitted(cells)
         elif column.role == "multi-select":

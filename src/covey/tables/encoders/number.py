@@ -68,6 +68,7 @@ class NumberEncoder:
     has_true_zero: ClassVar[bool] = True
     """Whether ratios of values mean something, so that a logarithm does."""
     may_have_codes: ClassVar[bool] = True
+    may_be_skewed: ClassVar[bool] = True
     relations: ClassVar[tuple[str, str]] = ("at least", "under")
     directions: ClassVar[tuple[str, str]] = ("lower", "higher")
     extremes: ClassVar[tuple[str, str]] = ("far below", "far above")
@@ -91,7 +92,8 @@ class NumberEncoder:
             codes = tuple(code for code in codes if not -10 < code < 0)
         values = values[~np.isin(values, codes)] if codes else values
         nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
-        draft = replace(self, knee=_knee(values, nonzero) if self.has_true_zero else 0.0, missing_codes=codes)
+        knee = _knee(values, nonzero) if self.has_true_zero and self.may_be_skewed else 0.0
+        draft = replace(self, knee=knee, missing_codes=codes)
 
         compressed = draft.compress(values)
         fences = _fences(compressed)
