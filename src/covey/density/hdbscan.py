@@ -13,6 +13,8 @@ from covey.core.rows import stored_values
 from covey.density.base import DensityClusterer, Labeller, numbered_by_first_row, precedence
 from covey.density.hdbscan_kernels import CLUSTER, NOISE, Nodes, condense, fill_owners, mark_excess_of_mass
 from covey.distances.metric import Metric
+from covey.neighbours.graph import check_recall
+from covey.neighbours.graph_tree import spanning_tree_at
 from covey.neighbours.index import build_index, components_of
 from covey.neighbours.spanning import lightest_first, linkage_from_edges
 from covey.neighbours.spanning_kernels import Edges
@@ -52,6 +54,9 @@ class HDBSCAN(DensityClusterer):
     allow_single_cluster : bool, default=False
         Whether the densest rows may be the only cluster.
     store_centers : {None, "centroid", "medoid", "both"}, default=None
+    recall : float, default=1.0
+        Below 1, many rows with many features are linked along the graph of `kneighbors`, which is much quicker. The
+        result may then depend on the order of the rows. Try 0.99.
 
     Attributes
     ----------
@@ -92,6 +97,7 @@ class HDBSCAN(DensityClusterer):
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
         copy: bool = True,
+        recall: float = 1.0,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -107,6 +113,7 @@ class HDBSCAN(DensityClusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.recall = recall
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -124,6 +131,7 @@ class HDBSCAN(DensityClusterer):
         """
         selection = self._selection()
         alpha = self._check_alpha()
+        recall = check_recall(self.recall)
         n_threads = check.check_jobs(self.n_jobs)
         X = self._fit_metric(X, n_threads)
         metric = self._metric
@@ -134,7 +142,7 @@ class HDBSCAN(DensityClusterer):
         labels, finite = _non_finite_labels(X, metric)
         X = X if len(finite) == len(labels) else X[finite]
         min_cluster_size, self._min_samples = self._sizes(len(finite))
-        edges = build_index(metric, self._embed(X), n_threads).spanning_tree(self._min_samples, alpha)[0]
+        edges = spanning_tree_at(build_index(metric, self._embed(X), n_threads), recall, self._min_samples, alpha)
         if metric.is_precomputed and metric.params and "max_distance" in metric.params:
             edges.weights[edges.weights == np.inf] = check.check_number("max_distance", metric.params["max_distance"])
             edges = lightest_first(edges)

@@ -17,6 +17,8 @@ from covey.hierarchy.base import TreeClusterer, read_input, require_means
 from covey.hierarchy.centroids import centroid_linkage, ward_linkage
 from covey.hierarchy.connectivity import bridges, edges_of, linkage_along_edges
 from covey.hierarchy.matrix import matrix_linkage
+from covey.neighbours.graph import check_recall
+from covey.neighbours.graph_tree import spanning_tree_at
 from covey.neighbours.index import NeighbourIndex, build_index
 from covey.neighbours.spanning import linkage_from_edges
 
@@ -38,6 +40,7 @@ def linkage(
     *,
     metric_params: dict[str, Any] | None = None,
     categorical: Any = None,
+    recall: float = 1.0,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """Merge the two closest clusters until one is left, and return the merges as SciPy's `linkage` does.
@@ -47,7 +50,7 @@ def linkage(
     X : array-like or data frame of shape (n_samples, n_features), or of shape (n_samples * (n_samples - 1) / 2,)
         Rows, or condensed distances as from SciPy's `pdist`. A square matrix of distances needs metric="precomputed".
     method : "single", "complete", "average", "weighted", "ward", "centroid" or "median", default="single"
-    metric, metric_params, categorical, n_jobs
+    metric, metric_params, categorical, recall, n_jobs
         See `AgglomerativeClustering`.
 
     Returns
@@ -63,12 +66,13 @@ def linkage(
     [[0.0, 1.0, 2.0, 2.0], [2.0, 3.0, 6.0, 3.0]]
     """
     metric = check_metric(metric, metric_params, categorical=categorical)
+    recall = check_recall(recall)
     n_threads = check.check_jobs(n_jobs)
     if not sp.issparse(X) and len(X.shape if hasattr(X, "shape") else np.shape(X)) == 1:
         metric = check_metric("precomputed")
     _check_linkage("method", method, metric, takes_distances=True)
     index = read_input(BaseEstimator(), X, metric, n_threads)[0]
-    return agglomerate(index.metric, index.source, method, None, n_threads) if index.n > 1 else np.empty((0, 4))
+    return agglomerate(index.metric, index.source, method, None, recall, n_threads) if index.n > 1 else np.empty((0, 4))
 
 
 class AgglomerativeClustering(TreeClusterer):
@@ -98,6 +102,9 @@ class AgglomerativeClustering(TreeClusterer):
         Clusters this far apart, or farther, stay apart. It needs n_clusters=None.
     categorical : list of names or positions, or None, default=None
         For metric="gower". None means the columns that do not hold numbers.
+    recall : float, default=1.0
+        Below 1, single linkage of many rows with many features follows the graph of `kneighbors`, which is much
+        quicker. Try 0.99. The other linkages are always exact.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
@@ -135,6 +142,7 @@ class AgglomerativeClustering(TreeClusterer):
         distance_threshold: float | None = None,
         compute_distances: bool = False,
         categorical: Any = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -147,10 +155,12 @@ class AgglomerativeClustering(TreeClusterer):
         self.distance_threshold = distance_threshold
         self.compute_distances = compute_distances
         self.categorical = categorical
+        self.recall = recall
         self.n_jobs = n_jobs
 
     def _check_parameters(self, metric: Metric) -> None:
         _check_linkage("linkage", self.linkage, metric, takes_distances=self.connectivity is None)
+        check_recall(self.recall)
         self.n_connected_components_ = 1
 
     def _grow(self, X: Any, index: NeighbourIndex) -> np.ndarray:
@@ -158,7 +168,7 @@ class AgglomerativeClustering(TreeClusterer):
         build = agglomerate
         if self.memory is not None:
             build = check_memory(self.memory).cache(agglomerate, ignore=["n_threads"])
-        return build(index.metric, index.source, self.linkage, edges, index.n_threads)
+        return build(index.metric, index.source, self.linkage, edges, self.recall, index.n_threads)
 
     def _edges(self, X: Any, index: NeighbourIndex) -> np.ndarray:
         given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
@@ -183,7 +193,7 @@ class AgglomerativeClustering(TreeClusterer):
 
 
 def agglomerate(
-    metric: Metric, source: np.ndarray, method: str, edges: np.ndarray | None, n_threads: int
+    metric: Metric, source: np.ndarray, method: str, edges: np.ndarray | None, recall: float, n_threads: int
 ) -> np.ndarray:
     """The linkage matrix of points or precomputed distances. Given `edges`, only clusters that they join may merge."""
     by_means = method in BY_MEANS and not metric.is_precomputed
@@ -191,7 +201,7 @@ def agglomerate(
     if edges is not None:
         return linkage_along_edges(index, edges, method, by_means)
     if method == "single":  # the minimum spanning tree, with its edges in order (Gower and Ross, 1969)
-        return linkage_from_edges(index.spanning_tree()[0])
+        return linkage_from_edges(spanning_tree_at(index, recall))
     is_narrow = by_means and source.shape[1] <= _MAX_SCANNED_FEATURES
     if by_means and method == "ward" and (is_narrow or index.n > _FEW_ROWS):
         return ward_linkage(source, metric.scale, n_threads)

@@ -6,4 +6,5 @@
 
 `graph.kneighbors` lets a `space.Space` choose among that index, `exact`, `sparse` and `approximate`. The last probes
 `cells` and measures its `recall` on a sample. The dense searches share one kernel, `join_kernels.join`.
+`graph_tree` makes a spanning tree from the neighbours that they find.
 """

@@ -22,6 +22,7 @@ _MIN_MEASURED = 10  # the misses of fewer neighbours are too rare to count, and 
 _BYTE_FEATURES = range(96, 2**16)  # with fewer, products are not the main cost; with more, they could pass int32
 _ROUNDING_SHARE = 0.2  # of the misses that are allowed
 _BLURS = 2.0 ** np.arange(-10, -3)
+_MIN_PROBES = 3  # with fewer, the borders of cells would cut a few tight groups in two, whatever the recall
 _FIRST_PROBES = 12
 _JOIN_GAIN = 3  # a local join divides the misses by at least this much, unless it has stalled
 # By the misses that the first probes leave, over those allowed: the likely number of joins, and their degree.
@@ -129,7 +130,7 @@ class _Search:
             horizon = 3 * coarse_probes(horizon + 1)
             enough = np.flatnonzero(self._left_after(is_missed, horizon)[: most + 1] <= goal)
             if len(enough):
-                return max(int(enough[0]), 1)
+                return max(int(enough[0]), _MIN_PROBES)
         return None
 
     def _plan(self) -> tuple[int, int, float]:
@@ -140,7 +141,7 @@ class _Search:
             alone = self._probes_for(everything, goal, self.all_work)
             return (alone, 0, alone * self.probe_work) if alone else (0, 0, self.all_work)
         left = self._left_after(everything, _FIRST_PROBES) / self.sample.allowed
-        n_probes = min(max(int(np.count_nonzero(left > _JOIN_GAIN)), 2), _FIRST_PROBES)
+        n_probes = min(max(int(np.count_nonzero(left > _JOIN_GAIN)), _MIN_PROBES), _FIRST_PROBES)
         n_joins, degree = next(joins for most, joins in _JOINS.items() if left[-1] < most)
         work = n_probes * self.probe_work + n_joins * self._join_work(degree)
         alone = self._probes_for(everything, goal, work)

@@ -1,11 +1,13 @@
 """Searches without a kd-tree, for rows too few to repay one, and Prim's algorithm on any distances."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from covey.core.messages import Progress
 from covey.core.rows import check_points, read_only
 from covey.core.tile import TILE
 from covey.distances.blocks import as_tiles
@@ -117,10 +119,17 @@ def prim_on_matrix(distances: np.ndarray, cores: np.ndarray) -> Edges:
     return _prim(lambda newest: lines, cores, _PAIRS_AT_ONCE // n + 1)
 
 
-def prim_by_rows(matrix_row: Callable[[int], np.ndarray], cores: np.ndarray) -> Edges:
+def prim_by_rows(matrix_rows: Callable[[slice], np.ndarray], cores: np.ndarray, progress: Progress | None) -> Edges:
     """As `prim_on_matrix`, in linear memory."""
     starts = np.zeros(len(cores), np.intp)
-    return _prim(lambda newest: Lines(read_only(np.ascontiguousarray(matrix_row(newest))), starts, False), cores, 1)
+    steps = itertools.count()
+
+    def line_of(row: int) -> Lines:
+        if progress:
+            progress(next(steps) / len(cores), math.nan)
+        return Lines(read_only(np.ascontiguousarray(matrix_rows(slice(row, row + 1))[0])), starts, False)
+
+    return _prim(line_of, cores, 1)
 
 
 def _prim(source_for: Callable[[int], Points | Lines], cores: np.ndarray, n_steps: int) -> Edges:

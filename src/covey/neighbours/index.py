@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from covey.core.capacity import is_modest
+from covey.core.messages import Progress
 from covey.core.rows import Matrix, read_only
 from covey.distances.kernels import unfold_rows
 from covey.distances.metric import Metric
@@ -193,7 +194,9 @@ class NeighbourIndex:
         """The distance from each query to its k-th nearest row."""
         return self.map_blocks(lambda block: np.partition(block, k - 1)[:, k - 1].copy(), queries)
 
-    def spanning_tree(self, min_samples: int = 1, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
+    def spanning_tree(
+        self, min_samples: int = 1, alpha: float = 1.0, progress: Progress | None = None
+    ) -> tuple[Edges, np.ndarray]:
         """The minimum spanning tree under mutual reachability, lightest edge first, and each row's core distance.
 
         The core distance is that to the `min_samples`-th nearest row, counting the row itself. An edge weighs the
@@ -205,7 +208,7 @@ class NeighbourIndex:
         if self.points is None and self._is_whole:
             ends, weights = brute_force.prim_on_matrix(self.source, cores * alpha)
         else:
-            ends, weights = brute_force.prim_by_rows(lambda i: self.matrix_rows(slice(i, i + 1))[0], cores * alpha)
+            ends, weights = brute_force.prim_by_rows(self.matrix_rows, cores * alpha, progress)
         # A distance that was measured twice may have rounded both ways, which would split the edges that tie at a core.
         greatest = cores[ends].max(axis=1)
         weights = np.where(weights / alpha <= greatest * (1 + 1e-12), greatest, weights / alpha)
@@ -283,10 +286,12 @@ class KDTreeIndex(NeighbourIndex):
             return self._distances(brute_force.kth_distances(self._scaled, queries, k, self.n_threads))
         return self._distances(self._search.nearest(k, queries=queries)[0])
 
-    def spanning_tree(self, min_samples: int = 1, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
+    def spanning_tree(
+        self, min_samples: int = 1, alpha: float = 1.0, progress: Progress | None = None
+    ) -> tuple[Edges, np.ndarray]:
         if alpha != 1 and self.metric.name != self._norm.name:  # division does not commute with the transform
-            return super().spanning_tree(min_samples, alpha)
-        (ends, weights), cores = spanning.spanning_tree(self._scaled, min_samples, alpha, self.n_threads)
+            return super().spanning_tree(min_samples, alpha, progress)
+        (ends, weights), cores = spanning.spanning_tree(self._scaled, min_samples, alpha, self.n_threads, progress)
         return Edges(ends, self._norm.to_distance(weights)), self._norm.to_distance(cores)
 
 
@@ -328,7 +333,9 @@ class GraphIndex(NeighbourIndex):
         kth[counts >= k] = distances[np.lexsort((distances, these))][(np.cumsum(counts) - counts + k - 1)[counts >= k]]
         return kth
 
-    def spanning_tree(self, min_samples: int = 1, alpha: float = 1.0) -> tuple[Edges, np.ndarray]:
+    def spanning_tree(
+        self, min_samples: int = 1, alpha: float = 1.0, progress: Progress | None = None
+    ) -> tuple[Edges, np.ndarray]:
         """Components that no entry joins are joined by infinite edges."""
         own = _with_zero_diagonal(self.source)[self.rows]
         cores = self.kth_distances(own, min_samples)

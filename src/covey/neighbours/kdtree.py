@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.core.messages import Progress
 from covey.core.product_kernels import ENCODED_AT_ONCE, Scratch, errors
 from covey.core.rows import check_points, largest_magnitude, median_point, read_only, rewrap_rows, wrap_rows
 from covey.core.tile import HAS_PAIRED_PRODUCT, PANEL, TILE, WORD
@@ -98,8 +99,10 @@ def _count_nodes(n_points: int, leaf_size: int) -> int:
 class TreeSearch:
     """A kd-tree over some rows, and the searches on it. Tasks number the points in the tree's order."""
 
-    def __init__(self, rows: Scaled, n_threads: int) -> None:
+    def __init__(self, rows: Scaled, n_threads: int, progress: Progress | None = None) -> None:
         n, d = rows.points.shape
+        self._progress = progress
+        self._n_searched = 0
         self.rows = rows
         self.n_threads = n_threads
         self.tree = tree = build_tree(rows, n_threads)
@@ -155,6 +158,9 @@ class TreeSearch:
             integers = aligned_zeros(n_slots + 1, TILE, np.int32)
             lanes = Lanes(queries=integers[0], tile=floats[:d], values=floats[d:], marks=integers[1:])
             traverse(self.tree, self._scanner(points), task, points, part, lanes)
+            if self._progress:  # the number of searches is not known, but most come in the first pass over the points
+                self._n_searched += len(part)
+                self._progress(1 - 0.5 ** (self._n_searched / n), math.nan)
 
         n_visited = min(n, (64 + 4 * n_slots) * math.pow(1.7, min(d, 40)))
         work = n_visited * (0.2 + 0.005 * d if self.prefilters else 0.2 + 0.04 * d) + 10 * n_slots

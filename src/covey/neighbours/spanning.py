@@ -5,10 +5,9 @@ all its others, so a round searches only from the points whose bound is below th
 """
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from covey.core.duplicates import many_copies
+from covey.core.messages import Progress
 from covey.core.rows import read_only
 from covey.jit.threads import map_ranges
 from covey.neighbours import spanning_kernels as kernels
@@ -21,30 +20,35 @@ from covey.neighbours.spanning_kernels import BestEdges, Edges
 _MAX_LISTED = 12
 
 
-def spanning_tree(rows: Scaled, min_samples: int, alpha: float, n_threads: int) -> tuple[Edges, np.ndarray]:
+def spanning_tree(
+    rows: Scaled, min_samples: int, alpha: float, n_threads: int, progress: Progress | None
+) -> tuple[Edges, np.ndarray]:
     """`NeighbourIndex.spanning_tree` under the rows' norm. Mutual reachability is from Campello and others (2013)."""
     if min_samples == 1 and not are_few(*rows.points.shape) and (copies := many_copies(rows.points)) is not None:
         numbers, firsts = copies
         distinct = rows._replace(points=read_only(rows.points.take(firsts, axis=0)))
-        ends, weights = _span(distinct, 1, alpha, n_threads)[0]
+        ends, weights = _span(distinct, 1, alpha, n_threads, progress)[0]
         repeats = np.flatnonzero(firsts[numbers] != np.arange(len(numbers))).astype(np.int32)
         ends = np.concatenate([np.column_stack([firsts[numbers[repeats]], repeats]), firsts[ends]])
         return Edges(ends, np.concatenate([np.zeros(len(repeats)), weights])), np.zeros(len(numbers))
-    return _span(rows, min_samples, alpha, n_threads)
+    return _span(rows, min_samples, alpha, n_threads, progress)
 
 
-def _span(rows: Scaled, min_samples: int, alpha: float, n_threads: int) -> tuple[Edges, np.ndarray]:
+def _span(
+    rows: Scaled, min_samples: int, alpha: float, n_threads: int, progress: Progress | None
+) -> tuple[Edges, np.ndarray]:
     core_factor = alpha**2 if rows.norm == EUCLIDEAN else alpha
-    algorithm = prim_on_points if are_few(*rows.points.shape) else _boruvka
-    edges, cores = algorithm(rows, min_samples, core_factor, n_threads)
+    if are_few(*rows.points.shape):
+        edges, cores = prim_on_points(rows, min_samples, core_factor, n_threads)
+    else:
+        edges, cores = _boruvka(TreeSearch(rows, n_threads, progress), min_samples, core_factor)
     ends, weights = lightest_first(edges)
     return Edges(ends, rows.lengths(weights) / alpha), rows.lengths(cores)
 
 
-def _boruvka(rows: Scaled, min_samples: int, core_factor: float, n_threads: int) -> tuple[Edges, np.ndarray]:
+def _boruvka(search: TreeSearch, min_samples: int, core_factor: float) -> tuple[Edges, np.ndarray]:
     """As `prim_on_points`."""
-    search = TreeSearch(rows, n_threads)
-    n = count = len(rows.points)
+    n = count = len(search.all_points)
     # With many features a search costs more, so the lists are longer at first and when they are refilled.
     n_listed, n_relisted, slack = (6, 4, 1.5) if search.prefilters else (4, 1, 2.0)
     core_distances, lists = search.nearest(min_samples, min(max(n_listed, min_samples + 1), _MAX_LISTED))
@@ -61,7 +65,7 @@ def _boruvka(rows: Scaled, min_samples: int, core_factor: float, n_threads: int)
         def update(start: int, stop: int) -> None:
             kernels.update_best_edges(lists, cores, components, picks[start:stop], best)
 
-        map_ranges(update, len(picks), 8, n_threads)
+        map_ranges(update, len(picks), 8, search.n_threads)
         kernels.offer_best_edges(best, components, picks, lightest)
 
     while count > 1:
@@ -90,11 +94,14 @@ def _boruvka(rows: Scaled, min_samples: int, core_factor: float, n_threads: int)
 
 def spanning_forest(n: int, edges: Edges) -> Edges:
     """The minimum spanning forest of a graph on n vertices. Edges are given, and returned, lightest first."""
-    ends, weights = edges
-    # SciPy takes a weight of 0 for no edge, so it gets ranks. Up to 1.17.0 it refuses indices wider than int32.
-    ranks = sp.csr_array((np.arange(1.0, len(weights) + 1), tuple(ends.T.astype(np.int32))), (n, n))
-    chosen = minimum_spanning_tree(ranks).data.astype(np.intp) - 1
-    return lightest_first(Edges(ends[chosen], weights[chosen]), stable=True)
+    ends, weights = for_kernels(edges)
+    chosen = np.empty(n - 1, np.intp)
+    chosen = chosen[: kernels.choose_forest(ends, np.arange(n, dtype=np.int32), chosen)]
+    return Edges(ends[chosen], weights[chosen])
+
+
+def for_kernels(edges: Edges) -> Edges:
+    return Edges(np.ascontiguousarray(edges.ends, np.int32), np.ascontiguousarray(edges.weights, np.float64))
 
 
 def lightest_first(edges: Edges, stable: bool = False) -> Edges:
@@ -108,7 +115,7 @@ def lightest_first(edges: Edges, stable: bool = False) -> Edges:
 def linkage_from_edges(edges: Edges) -> np.ndarray:
     """SciPy's linkage matrix, for merges in the order of the edges. An edge names any one row of each side."""
     n = len(edges.weights) + 1
-    edges = Edges(np.ascontiguousarray(edges.ends, np.int32), np.ascontiguousarray(edges.weights, np.float64))
+    edges = for_kernels(edges)
     matrix = np.empty((n - 1, 4))
     if not kernels.fill_linkage(edges, np.arange(n, dtype=np.int32), np.arange(n), np.ones(n, np.int32), matrix):
         raise ValueError("The edges form a cycle, so they are not a tree.")

@@ -119,6 +119,19 @@ def join_components(
 
 
 @kernel
+def choose_forest(ends: np.ndarray, parents: np.ndarray, chosen: np.ndarray) -> int:
+    """List the edges that close no cycle with those before them, as Kruskal (1956) does, and count them."""
+    count = 0
+    for edge in range(len(ends)):
+        a, b = find_root(parents, ends[edge, 0]), find_root(parents, ends[edge, 1])
+        if a != b:
+            parents[as_index(max(a, b))] = min(a, b)
+            chosen[as_index(count)] = edge
+            count += 1
+    return count
+
+
+@kernel
 def fill_linkage(edges: Edges, parents: np.ndarray, clusters: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> bool:
     """Merge along each edge in turn, and say whether they form a tree. A root knows its cluster's number and size."""
     for step in range(len(out)):
