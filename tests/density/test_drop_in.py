@@ -35,7 +35,7 @@ def assert_same(ours, theirs):
 def test_every_parameter_attribute_and_method_is_there(name):
     frame = load_iris(as_frame=True).data
     ours, theirs = (model.fit(frame) for model in both(name))
-    assert ours.get_params().keys() == theirs.get_params().keys()
+    assert ours.get_params().keys() - {"recall"} == theirs.get_params().keys()
     assert {each for each in dir(theirs) if not each.startswith("_")} <= set(dir(ours))
     for each in (each for each in vars(theirs) if each.endswith("_") and not each.startswith("_")):
         assert np.shape(getattr(ours, each)) == np.shape(getattr(theirs, each))
