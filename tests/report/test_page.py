@@ -13,6 +13,7 @@ import covey
 from covey.methods import METHODS, build_estimator
 from covey.report import write_report
 from covey.report.page import render
+from covey.segments.profiles import show_share
 from covey.tables.example import example_table
 
 PICTURE = r"data:image/svg\+xml;base64,([\w+/=]+)"
@@ -31,7 +32,7 @@ def test_the_page_explains_each_segment_in_order(fitted):
     assert re.findall(r'<section id="(\w+)"', page) == sections
     for segment in model.segments_:
         assert f"{segment.name} {segment.size} rows ({segment.share:.0%}) stable, {segment.stability:.2f}" in text
-        assert f"{segment.rule.text} Right for" in text
+        assert f"{segment.rule.text} It finds {show_share(segment.rule.recall)} of this segment" in text
         assert ", ".join(f"row {typical.row + 1}" for typical in segment.typical_rows) in text
     assert all(f"{column.name} {column.role}" in text for column in model.columns_)
     assert f"yearly_spend is far above the rest {(table['yearly_spend'] > 1e6).sum()}" in text

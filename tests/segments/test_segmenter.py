@@ -225,10 +225,14 @@ def test_documents_are_named_by_their_terms():
     assert agreement(truth[2:], model.labels_[2:]) == 1
     assert model.outliers_.tolist()[:3] == [False, True, False]
     for segment in model.segments_:
-        assert set(segment.name.lower().split(", ")) < set(topics[truth[segment.typical_rows[0].row]])
+        assert (
+            set()
+            < set(segment.name.replace("”", "“").split("“")[1::2])
+            < set(topics[truth[segment.typical_rows[0].row]])
+        )
         assert segment.rule.accuracy > 0.9
     assert model.predict({"message": ["Locked out, no password"]})[0] == model.labels_[2:][truth[2:] == 2][0]
-    assert not [word for word in [b"refund", b"quillon"] if word in pickle.dumps(model).lower()]
+    assert not [word for word in [b"please", b"quillon"] if word in pickle.dumps(model).lower()]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from covey.plot.evidence import certainty as certainty
 from covey.plot.evidence import k_evidence as k_evidence
+from covey.plot.levels import segment_levels as segment_levels
 from covey.plot.profiles import segment_profiles as segment_profiles
 from covey.plot.profiles import segment_sizes as segment_sizes
 from covey.plot.scatter import segment_map as segment_map

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from covey.plot.findings import Findings, findings_of
 from covey.plot.style import HIGH, LOW, literal, new_axes, segment_colours
 from covey.segments.explanation import Segment
+from covey.tables.columns.preparation import Preparation
 
 __all__ = ["segment_profiles", "segment_sizes"]
 
@@ -17,11 +18,13 @@ _MAX_SEGMENTS = 40
 _MAX_COLUMNS = 12
 
 
-def telling_columns(findings: Findings) -> list[int]:
+def telling_columns(segments: Sequence[Segment], preparation: Preparation) -> list[int]:
     """Places among a segment's profiles: first the columns that count, by how much the segments differ in them."""
-    weights = dict(zip(findings.preparation.names, findings.preparation.weights, strict=True))
-    is_left_out = [not weights[profile.column] for profile in findings.segments[0].profiles]
-    contrasts = np.array([[profile.contrast for profile in segment.profiles] for segment in findings.segments])
+    if not segments:
+        return []
+    weights = dict(zip(preparation.names, preparation.weights, strict=True))
+    is_left_out = [not weights[profile.column] for profile in segments[0].profiles]
+    contrasts = np.array([[profile.contrast for profile in segment.profiles] for segment in segments])
     return np.lexsort((-np.square(contrasts).sum(axis=0), is_left_out)).tolist()
 
 
@@ -55,7 +58,7 @@ def segment_profiles(model: Any, X: Any) -> Figure:
     """
     findings = findings_of(model, X)
     segments = _largest(findings)
-    places = telling_columns(findings)[:_MAX_COLUMNS]
+    places = telling_columns(findings.segments, findings.preparation)[:_MAX_COLUMNS]
     if not places:
         raise ValueError("There is nothing to draw: the table has no number, date or category.")
     grid = [[segment.profiles[place] for place in places] for segment in segments]

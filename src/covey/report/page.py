@@ -21,11 +21,12 @@ from covey.evaluation.choosing import KChoice
 from covey.plot import style
 from covey.plot.evidence import k_evidence
 from covey.plot.findings import findings_of, names_of_columns
-from covey.plot.profiles import telling_columns
 from covey.plot.scatter import draw_map, view_of
 from covey.report import sections
+from covey.report.cards import Cards
 from covey.report.exhibits import Subject
 from covey.report.places import place_exhibits
+from covey.segments.profiles import show_share
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.io.outputs import replacing_file
 
@@ -41,7 +42,8 @@ def write_report(
 ) -> None:
     """Write one self-contained HTML page that explains a fitted model's segments.
 
-    The page describes groups, and shows no row's cells. It replaces `path` only once it is whole.
+    The page describes groups, and shows no row's cells but those that the model was told to `show`. It replaces
+    `path` only once it is whole.
 
     Parameters
     ----------
@@ -87,17 +89,22 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         n_rows=len(findings.labels),
         column_names=names_of_columns(findings.data) if findings.is_raw else [],
         verdict=verdict,
-        typical=sections.typical_values(findings),
+        cards=Cards(findings.segments, findings.preparation, () if findings.is_raw else getattr(model, "levels_", ())),
         group_rows=GROUP_ROWS,
         view=view,
         map=as_address(draw_map(findings, view, shows_rows=False)),
-        telling=telling_columns(findings) if findings.segments else [],
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
         exhibits=place_exhibits(findings)
         + (resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else []),
     )
+
+
+def render_cards(model: Any) -> str:
+    """A fitted Segmenter's segments as HTML for a notebook. It needs no rows, and its styles reach nothing else."""
+    cards = Cards(model.segments_, model.space_.preparation, getattr(model, "levels_", ()))
+    return template("notebook.html").render(cards=cards, k=model.n_clusters_, verdict=model.choice_.verdict)
 
 
 def _printable(value: object) -> object:
@@ -116,7 +123,7 @@ def template(name: str = "page.html") -> Template:
         lstrip_blocks=True,
     )
     environment.globals.update(style=style, say=sections, as_address=as_address)
-    environment.filters.update(short=style.shortened, percent=sections.percent, counted=sections.counted)
+    environment.filters.update(short=style.shortened, percent=show_share, counted=sections.counted)
     return environment.get_template(name)
 
 

@@ -7,14 +7,8 @@ import numpy as np
 from covey.evaluation.choosing import KChoice
 from covey.plot.evidence import candidates_of
 from covey.plot.findings import Findings
-from covey.plot.profiles import telling_columns
 from covey.report.exhibits import Table
-from covey.segments.explanation import Segment
-from covey.segments.profiles import Profile
-from covey.tables.encoders import ENCODERS, NumberEncoder
-from covey.tables.names import show_column
 
-N_TYPICAL_COLUMNS = 6
 N_REASONS = 10
 MAX_OUTLIERS_READ = 5000
 
@@ -27,11 +21,6 @@ class Verdict(NamedTuple):
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
-def percent(share: float) -> str:
-    """Never 0% for some, nor 100% for most."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
@@ -56,52 +45,6 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     if k == 1 or not (is_clear or candidates):
         return Verdict("unjudged", text, candidates)
     return Verdict("natural" if is_clear else "continuum", text, candidates)
-
-
-def comparison(profile: Profile) -> str:
-    """A trait's figures, beside those of all rows."""
-    if profile.kind != "category":
-        own = profile.shown
-        usual = profile.shown_overall
-        if own == usual:  # The difference is in the spread.
-            own = middle_half(profile.quartiles, profile.kind) or own
-            usual = middle_half(profile.overall_quartiles, profile.kind) or usual
-        return f"typically {own}, against {usual} overall"
-    top = np.argmax(profile.shares)
-    return f"{percent(profile.shares[top])} of them, against {percent(profile.overall_shares[top])} overall"
-
-
-def overall(profile: Profile) -> str:
-    if profile.kind != "category":
-        return profile.shown_overall
-    top = np.argmax(profile.overall_shares)
-    return f"{profile.levels[top]} ({profile.overall_shares[top]:.0%})"
-
-
-def middle_half(quartiles: tuple[float, ...], kind: str) -> str:
-    if kind in ("category", "date", "ordinal") or not quartiles[0] < quartiles[2]:
-        return ""
-    encoder = next(each("") for each in ENCODERS if issubclass(each, NumberEncoder) and each.kind == kind)
-    return f"{encoder.show(quartiles[0])} to {encoder.show(quartiles[2])}"
-
-
-def traits_of(segment: Segment) -> list[tuple[str, Profile | None]]:
-    """Each trait with the profile behind it. A text's top term has none."""
-    profiles = {profile.trait: profile for profile in segment.profiles}
-    return [(trait, profiles.get(trait)) for trait in segment.traits]
-
-
-def typical_values(findings: Findings) -> dict[int, Table]:
-    """For each segment, its median or commonest value in the columns that tell most about it."""
-    telling = telling_columns(findings) if findings.segments else []
-    tables = {}
-    for segment in findings.segments:
-        profiles = [profile for _, profile in traits_of(segment) if profile]
-        profiles += [segment.profiles[place] for place in telling[:N_TYPICAL_COLUMNS]]
-        shown = list({each.column: each for each in profiles if each.shown != "missing"}.values())[:N_TYPICAL_COLUMNS]
-        lines = [[show_column(each.column), each.shown, overall(each)] for each in shown]
-        tables[segment.number] = Table(["", "here", "all rows"], lines)
-    return tables
 
 
 def outliers_of(findings: Findings) -> Table:

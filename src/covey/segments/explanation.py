@@ -1,26 +1,26 @@
 """Everything that is said about a segment."""
 
 import math
-from collections import Counter
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from covey.segments.documents import top_terms
+from covey.segments.description import describe
+from covey.segments.outcomes import Outcome, measure_outcomes
 from covey.segments.profiles import Profile, profile_segments
-from covey.segments.rules import Rule, find_rules, word_rules
+from covey.segments.rules import Rule
 from covey.segments.space import Sample, Space
-from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.segments.traits import Trait
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders.date import show_day
 from covey.tables.io.formats import column_names
+from covey.tables.io.long_table import LongTable
+from covey.tables.names import find_columns
 
 N_TYPICAL = 3
-LIKENESS_ROWS = 5000
-MIN_STRENGTH = 0.2
-MAX_TRAITS = 4
+N_NAMED = 6
+LONGEST_ROW_NAME = 100
 if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
 
@@ -30,6 +30,8 @@ class TypicalRow(NamedTuple):
     """Its place among the table's rows, from 0."""
     cells: dict[str, str | None] | None = None
     """Only a model that was saved by covey 0.1.0 has these. Nothing shows them."""
+    name: str | None = None
+    """Its cell in the column that was asked for with `show`."""
 
 
 class Segment(NamedTuple):
@@ -45,68 +47,102 @@ class Segment(NamedTuple):
     stability: float
     """From 0 to 1: its overlap with its best match when part of the rows are clustered afresh. Over 0.75 is stable."""
     typical_rows: tuple[TypicalRow, ...]
+    evidence: tuple[str, ...] = ()
+    """For each trait, how many of its rows have it."""
+    outcomes: tuple[Outcome, ...] = ()
 
 
 def explain(
-    space: Space, sample: Sample, labels: np.ndarray, distances: np.ndarray, stabilities: dict[int, float]
+    space: Space,
+    sample: Sample,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    stabilities: dict[int, float],
+    show: str | None = None,
 ) -> tuple[Segment, ...]:
     """Describe the segments that are the keys of `stabilities`.
 
     `labels` are those of the whole table, and `distances` are from the sample's rows to their segments' means.
+    The column `show` names the typical rows.
     """
     preparation = space.preparation
     values = sample.rows.values
     own = labels[sample.places]
     numbers = sorted(stabilities)
     profiles = profile_segments(preparation, values, own, numbers)
-    if space.vocabulary is None:
-        likeness = _likeness(preparation, values)
-        counted = np.sqrt(np.minimum(preparation.weights / preparation.weights.max(), 0.5) / 0.5)
-        traits = [leading_traits(each, counted, likeness) for each in profiles]
-        rules = find_rules(preparation, values, own, numbers)
-    else:
-        terms, words = top_terms(space.vocabulary, sample.table, own, preparation.columns)
-        traits = [list(terms.get(number, ())) for number in numbers]
-        rules = word_rules(space.vocabulary.columns, words, traits, own, numbers)
-    is_small = [len(numbers) > 1 and np.count_nonzero(own == number) < MIN_ROWS_TO_DESCRIBE for number in numbers]
-    naming = [["too few rows to describe"] if small else each for small, each in zip(is_small, traits, strict=True)]
-    names = distinct_names(naming, 2 if space.vocabulary is None else 3)
-
     sizes = np.bincount(labels[labels >= 0], minlength=max(numbers, default=0) + 1)
     places = {column.name: place for place, column in enumerate(preparation.columns)}
     order = {encoder.name: places[encoder.source] for encoder in preparation.encoders}
     n_gaps = np.isnan(values).sum(axis=1)
     central = np.lexsort((sample.places, distances, n_gaps > np.median(n_gaps)))
-    return tuple(
-        Segment(
+    segments = []
+    for number, description, own_profiles in zip(numbers, describe(space, sample, own, numbers), profiles, strict=True):
+        traits = {trait.column: trait for trait in description.traits}
+        own_profiles.sort(key=lambda profile: order[profile.column])
+        segment = Segment(
             number=number,
-            name=names[place],
+            name=description.name,
             size=int(sizes[number]),
             share=int(sizes[number]) / len(labels),
-            traits=tuple(traits[place]),
-            profiles=tuple(sorted(profiles[place], key=lambda profile: order[profile.column])),
-            rule=rules[place],
+            traits=tuple(trait.text for trait in description.traits),
+            profiles=tuple(_with_trait(profile, traits.get(profile.column)) for profile in own_profiles),
+            rule=description.rule,
             stability=stabilities[number],
-            typical_rows=tuple(map(TypicalRow, sample.places[central[own[central] == number][:N_TYPICAL]].tolist())),
+            typical_rows=_typical_rows(sample, central[own[central] == number], show),
+            evidence=description.evidence,
         )
-        for place, number in enumerate(numbers)
-    )
+        segments.append(segment)
+    return tuple(segments)
 
 
-def _likeness(preparation: Preparation, values: np.ndarray) -> Callable[[int], np.ndarray]:
-    """A function that gives a column's squared correlation with each. Only numbers have any."""
-    scores = np.nan_to_num(preparation.scores(values[:LIKENESS_ROWS])) * preparation.is_number
-    scores /= np.maximum(np.linalg.norm(scores, axis=0), 1e-6)
-    return lambda place: (scores[:, place] @ scores) ** 2
+def _with_trait(profile: Profile, trait: Trait | None) -> Profile:
+    return profile if trait is None else profile._replace(trait=trait.text, strength=trait.strength)
+
+
+def _typical_rows(sample: Sample, rows: np.ndarray, show: str | None) -> tuple[TypicalRow, ...]:
+    """The first of these rows of the sample. With `show`, the first that have a name of their own, if any has."""
+    if show is not None:
+        cells = sample.table[show].gather(rows)
+        names = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0") if cells.dtype.is_float() else cells
+        names = names.cast(pl.String).str.strip_chars().str.head(LONGEST_ROW_NAME).replace("", None)
+        firsts = (names.is_first_distinct() & names.is_not_null()).arg_true().head(N_NAMED)
+        if len(firsts):
+            return tuple(TypicalRow(int(sample.places[rows[place]]), name=names[place]) for place in firsts)
+    return tuple(map(TypicalRow, sample.places[rows[:N_TYPICAL]].tolist()))
+
+
+def shown_column(show: Any, sample: pl.DataFrame) -> str | None:
+    """The table's name for the column that is to name typical rows."""
+    if show is None:
+        return None
+    if not isinstance(show, str):
+        raise ValueError(f"`show` takes one column's name, not {show!r}.")
+    (name,) = find_columns([show], sample.columns)
+    if sample[name].dtype.is_nested() or sample[name].dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise ValueError(f"Column {name!r} cannot name rows: it holds {sample[name].dtype}.")
+    return name
+
+
+def with_outcomes(
+    segments: tuple[Segment, ...], outcomes: Preparation | None, table: pl.DataFrame | LongTable, labels: np.ndarray
+) -> tuple[Segment, ...]:
+    """`outcomes` comes from `fit_outcomes`, and `labels` are those of the whole table."""
+    if outcomes is None or not segments:
+        return segments
+    measured = measure_outcomes(outcomes, table, labels, [segment.number for segment in segments])
+    return tuple(segment._replace(outcomes=own) for segment, own in zip(segments, measured, strict=True))
 
 
 def profile_table(segments: tuple[Segment, ...]) -> pl.DataFrame:
-    """A row for each segment: its number, name and size, then each column's median or commonest level."""
+    """A row for each segment: its number, name, size and outcomes, then each column's median or commonest level."""
     columns = {
         "cluster": pl.Series([segment.number for segment in segments]),
         "cluster_name": pl.Series([segment.name for segment in segments]),
         "cluster_size": pl.Series([segment.size for segment in segments]),
     }
+    titles = column_names([*columns, *(outcome.title for outcome in segments[0].outcomes)])[len(columns) :]
+    for place, title in enumerate(titles):
+        columns[title] = pl.Series([segment.outcomes[place].mean for segment in segments]).fill_nan(None)
     own = [[segment.profiles[place] for segment in segments] for place in range(len(segments[0].profiles))]
     names = column_names([*columns, *(profiles[0].column for profiles in own)])[len(columns) :]
     for name, profiles in zip(names, own, strict=True):
@@ -119,39 +155,6 @@ def profile_table(segments: tuple[Segment, ...]) -> pl.DataFrame:
             medians = pl.Series([each.quartiles[1] for each in profiles]).fill_nan(None)
             columns[name] = medians.floor().cast(pl.Int32).cast(pl.Date) if profiles[0].kind == "date" else medians
     return pl.DataFrame(columns)
-
-
-def leading_traits(profiles: list[Profile], counted: np.ndarray, likeness: Callable[[int], np.ndarray]) -> list[str]:
-    """The strongest traits among the columns that count, passing over those that repeat an earlier one.
-
-    `likeness` gives a column's squared correlation with each.
-    """
-    strengths = np.array([profile.strength for profile in profiles]) * counted
-    least = max(MIN_STRENGTH, 0.4 * strengths.max(initial=0))
-    scores = strengths * (strengths >= least)
-    traits: list[str] = []
-    while len(traits) < MAX_TRAITS and scores.any():
-        best = int(scores.argmax())
-        traits.append(profiles[best].trait)
-        scores *= np.interp(likeness(best), [0.4, 0.7], [1, 0.4])
-        scores[best] = 0
-    return traits
-
-
-def distinct_names(traits: list[list[str]], length: int) -> list[str]:
-    """Each name takes `length` traits, and more while another segment has the same ones."""
-    lengths = [length] * len(traits)
-    for _ in range(max(map(len, traits), default=0)):
-        chosen = [frozenset(each[:count]) for each, count in zip(traits, lengths, strict=True)]
-        uses = Counter(chosen)
-        lengths = [count + (uses[each] > 1) for each, count in zip(chosen, lengths, strict=True)]
-    names = []
-    seen = Counter[str]()
-    for each, count in zip(traits, lengths, strict=True):
-        name = ", ".join(each[:count]) or ("near the average" if len(traits) > 1 else "all rows")
-        seen[name] += 1
-        names.append(name[0].upper() + name[1:] + (f" ({seen[name]})" if seen[name] > 1 else ""))
-    return names
 
 
 def summarise(model: "Segmenter") -> dict[str, Any]:
@@ -173,12 +176,22 @@ def summarise(model: "Segmenter") -> dict[str, Any]:
                 "traits": list(segment.traits),
                 "rule": {name: getattr(segment.rule, name) for name in ("text", "precision", "recall", "accuracy")},
                 "profile": {profile.column: _profile(profile) for profile in segment.profiles},
-                "typical_rows": [{"row": typical.row} for typical in segment.typical_rows],
+                "outcomes": [_known(outcome._asdict()) for outcome in segment.outcomes],
+                "typical_rows": [
+                    {"row": typical.row} | ({"name": typical.name} if typical.name else {})
+                    for typical in segment.typical_rows
+                ],
             }
             for segment in model.segments_
         ],
         "columns": [column._asdict() for column in model.columns_],
         "candidates": [] if evidence is None else evidence.candidates,
+    }
+
+
+def _known(figures: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: None if isinstance(each, float) and not math.isfinite(each) else each for name, each in figures.items()
     }
 
 

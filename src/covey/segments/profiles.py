@@ -1,5 +1,6 @@
 """What each column is like within a segment, in the column's own units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, smooth_quantil
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder, NumberEncoder
 from covey.tables.encoders.category import OTHER
-from covey.tables.encoders.number import Grade
-from covey.tables.names import show_column
+
+MOSTLY_BLANK = "mostly blank"
 
 
 class Profile(NamedTuple):
@@ -19,13 +20,13 @@ class Profile(NamedTuple):
     kind: str
     """"number", "date" (values are days since 1970), "duration" (seconds) or "category"."""
     shown: str
-    """The median, or the level that stands out and its share, ready to print."""
+    """The median, the commonest level and its share, or the share of "yes", ready to print."""
     shown_overall: str
     contrast: float
     """From -1, every row lower than all others, to 1. For a category, the level's share less its share elsewhere."""
-    trait: str
-    """What sets the segment apart, such as "high spend" or "plan: basic"."""
-    strength: float
+    trait: str = ""
+    """The segment's trait in this column, if it has one, such as "high spend" or "plan: basic"."""
+    strength: float = 0.0
     """How well the trait tells the segment from the rest, from 0 to 1."""
     quartiles: tuple[float, ...] = ()
     """Of a number or date: the lower quartile, the median and the upper quartile."""
@@ -34,26 +35,47 @@ class Profile(NamedTuple):
     """Of a category: its levels, with their `shares` in the segment and `overall_shares` in the table."""
     shares: tuple[float, ...] = ()
     overall_shares: tuple[float, ...] = ()
+    missing_share: float = 0.0
+    """Of the segment's rows. The other figures are of the rest."""
 
 
 def profile_segments(
     preparation: Preparation, values: np.ndarray, labels: np.ndarray, numbers: list[int]
 ) -> list[list[Profile]]:
     """For each of the segments `numbers`, a profile of every number, date and category."""
-    by_column = [
-        _number_profiles(encoder, column, labels, numbers)
-        if isinstance(encoder, NumberEncoder)
-        else _level_profiles(encoder, column, labels, numbers)
-        for encoder, column in zip(preparation.encoders, values.T, strict=True)
-    ]
+    groups = as_groups(labels, numbers)
+    sizes = np.bincount(groups, minlength=len(numbers) + 1)[:-1]
+    by_column = []
+    for encoder, column in zip(preparation.encoders, values.T, strict=True):
+        gaps = np.bincount(groups[np.isnan(column)], minlength=len(numbers) + 1)[:-1] / np.maximum(sizes, 1)
+        if isinstance(encoder, NumberEncoder):
+            profiles = _number_profiles(encoder, column, labels, numbers)
+        else:
+            profiles = _level_profiles(encoder, column, labels, numbers)
+        by_column.append([_with_gaps(*each) for each in zip(profiles, gaps.tolist(), strict=True)])
     return [[profiles[place] for profiles in by_column] for place in range(len(numbers))]
 
 
-def _quartiles(ordered: np.ndarray, encoder: NumberEncoder, is_whole: bool) -> tuple[float, ...]:
+def as_groups(labels: np.ndarray, numbers: list[int]) -> np.ndarray:
+    """Each label's place among the `numbers`. Any other label, and noise, gets the place after the last."""
+    places = np.full(max(labels.max(initial=0), *numbers, 0) + 2, len(numbers))
+    places[numbers] = np.arange(len(numbers))
+    return places[labels]
+
+
+def _with_gaps(profile: Profile, share: float) -> Profile:
+    """The few who answered do not speak for a segment."""
+    if share > 0.5 and profile.shown != "missing":
+        profile = profile._replace(shown=MOSTLY_BLANK, contrast=0.0)
+    return profile._replace(missing_share=share)
+
+
+def quartiles_of(ordered: np.ndarray, encoder: NumberEncoder) -> tuple[float, ...]:
     """Smoothed and rounded, so that none is a row's own value."""
     if len(ordered) < MIN_ROWS_TO_DESCRIBE:
         return (np.nan,) * 3
     quartiles = smooth_quantiles(ordered, [0.25, 0.5, 0.75])
+    is_whole = (ordered == ordered.round()).all()
     spread = encoder.usual[2] - encoder.usual[0]
     return tuple(encoder.round(each, spread) for each in (quartiles.round() if is_whole else quartiles).tolist())
 
@@ -67,29 +89,19 @@ def _number_profiles(
     labels = labels[order]
     _, starts, counts = np.unique(values, return_index=True, return_counts=True)
     ranks = np.repeat(starts + counts / 2, counts) / max(len(values), 1)
-    is_whole = bool((values == values.round()).all())
-    overall = _quartiles(values, encoder, is_whole)
+    overall = quartiles_of(values, encoder)
     profiles = []
     for number in numbers:
         is_inside = labels == number
         inside = values[is_inside]
         n_outside = np.count_nonzero(~is_inside)
-        quartiles = _quartiles(inside, encoder, is_whole)
-        contrast = strength = 0.0
-        trait = ""
+        quartiles = quartiles_of(inside, encoder)
+        contrast = 0.0
         if len(inside) >= MIN_ROWS_TO_DESCRIBE and n_outside:
             contrast = float(2 * (ranks[is_inside].mean() - 0.5) * len(values) / n_outside)
-            low, high = inside[len(inside) // 10], inside[-1 - len(inside) // 10]
-            is_near = (values >= low) & (values <= high)
-            # A segment can also stand out by keeping to the middle, though that makes a weaker name.
-            focus = 0.6 * float(is_near[is_inside].mean() - is_near[~is_inside].mean())
-            strength = max(abs(contrast), focus)
-            grade: Grade = "medium" if focus > abs(contrast) else "high" if contrast > 0 else "low"
-            trait = encoder.trait("no" if low == high == values[0] == 0 else grade)
         shown, shown_overall = (encoder.show(each[1]) for each in (quartiles, overall))
-        profiles.append(
-            Profile(encoder.name, encoder.kind, shown, shown_overall, contrast, trait, strength, quartiles, overall)
-        )
+        profile = Profile(encoder.name, encoder.kind, shown, shown_overall, contrast)
+        profiles.append(profile._replace(quartiles=quartiles, overall_quartiles=overall))
     return profiles
 
 
@@ -100,7 +112,6 @@ def _level_profiles(
     codes = codes[~np.isnan(codes)].astype(np.intp)
     totals = np.bincount(codes, minlength=max(len(encoder.labels), 1))
     names = (*encoder.labels, OTHER)[: len(totals)]
-    words = show_column(encoder.name)
     overall = totals / max(len(codes), 1)
     profiles = []
     for number in numbers:
@@ -109,14 +120,31 @@ def _level_profiles(
         shares = counts / max(counts.sum(), 1)
         lifts = shares - (totals - counts) / max(len(codes) - counts.sum(), 1)
         lifts *= 0 < counts.sum() < len(codes)
-        # A level names a segment only if most of the segment has it.
-        top = int(np.argmax(shares))
-        strength = max(float(lifts[top]), 0.0) if shares[top] > 0.5 and top < len(encoder.labels) else 0.0
-        trait = f"{words}: {names[top]}"
-        shown, shown_overall = (f"{names[top]} ({each[top]:.0%})" for each in (shares, overall))
+        top = level_shown(names, shares)
+        shown, shown_overall = (show_level(names, each, top) for each in (shares, overall))
         shown = shown if counts.any() else "missing"
-        profile = Profile(encoder.name, "category", shown, shown_overall, float(lifts[top]), trait, strength)
+        profile = Profile(encoder.name, "category", shown, shown_overall, float(lifts[top]))
         profiles.append(
             profile._replace(levels=names, shares=tuple(shares.tolist()), overall_shares=tuple(overall.tolist()))
         )
     return profiles
+
+
+def yes_among(levels: Sequence[str]) -> int | None:
+    """The place of "yes", if the levels are yes and no."""
+    return levels.index("yes") if {"yes", "no"} == set(levels) - {OTHER} else None
+
+
+def level_shown(levels: Sequence[str], shares: Sequence[float] | np.ndarray) -> int:
+    """The level that stands for a category: yes, or else the commonest."""
+    return int(np.argmax(shares)) if (yes := yes_among(levels)) is None else yes
+
+
+def show_level(levels: Sequence[str], shares: Sequence[float] | np.ndarray, place: int) -> str:
+    share = show_share(shares[place])
+    return f"{levels[place]} ({share})" if yes_among(levels) is None else f"{share} yes"
+
+
+def show_share(share: float) -> str:
+    """Never 0% for some, nor 100% for most."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

@@ -1,21 +1,21 @@
 """For each segment, a few plain conditions that pick out most of its rows and few others."""
 
-from functools import cache
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from covey.tables.columns.aggregates import MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
-from covey.tables.columns.preparation import Preparation
-from covey.tables.encoders import Encoder, NumberEncoder
-from covey.tables.names import listed, rounded
+from covey.segments.bins import Bins, sides
+from covey.segments.titles import LONG
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.encoders import NumberEncoder
+from covey.tables.names import listed
 
 MAX_CONDITIONS = 3
 MAX_LEVELS_NAMED = 3
 MAX_WORDS_NAMED = 5
-MIN_GAIN = 0.015
-N_THRESHOLDS = 32
+MIN_GAIN = 0.02
+"""A condition must add this much to the rule's F1, and put a few rows right."""
 SEARCH_ROWS = 4000
 SEARCH_COLUMNS = 40
 
@@ -41,156 +41,130 @@ class Rule(NamedTuple):
     accuracy: float
     """The share of all rows that the rule puts on the right side."""
 
+    @property
+    def f1(self) -> float:
+        return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
+
 
 class _Test(NamedTuple):
     place: int
     passes: np.ndarray
-    """For each of the column's bins, and last for a missing cell."""
+    """For each of the column's bins."""
 
 
-def find_rules(preparation: Preparation, values: np.ndarray, labels: np.ndarray, numbers: list[int]) -> list[Rule]:
-    """A rule for each of the segments `numbers`, grown and then revised one condition at a time for the best F1.
-
-    The rows are in a random order.
-    """
-    places = [place for place in np.argsort(-preparation.weights, kind="stable") if preparation.weights[place]]
-    search = slice(max(SEARCH_ROWS, 100 * len(numbers)))
-    bins = {}
-    thresholds = {}
-    for place in places[:SEARCH_COLUMNS]:
-        encoder = preparation.encoders[place]
-        codes = column = values[:, place]
-        if isinstance(encoder, NumberEncoder):
-            thresholds[place] = _thresholds(column[search], encoder)
-            size = len(thresholds[place]) + 1
-            codes = np.searchsorted(thresholds[place], column, side="right")
-        else:
-            size = len(encoder.keys)
-        bins[place] = np.where(np.isnan(column), size, codes).astype(np.intp), size
-    searched = {place: (np.ascontiguousarray(codes[search]), size) for place, (codes, size) in bins.items()}
-
-    rules = []
-    for number in numbers:
-        is_inside = labels == number
-        tests = (
-            _grow(searched, is_inside[search], preparation.is_number) if is_inside.sum() >= MIN_ROWS_TO_DESCRIBE else []
-        )
-        conditions = tuple(
-            _describe(preparation.encoders[test.place], test, thresholds.get(test.place, np.empty(0))) for test in tests
-        )
-        rules.append(_measured(conditions, _meeting(tests, bins, len(labels)), is_inside))
-    return rules
+def find_rule(columns: list[Bins], is_inside: np.ndarray, n_segments: int) -> Rule:
+    """Grown, revised and pruned one condition at a time for the best F1. The rows are in a random order."""
+    search = slice(max(SEARCH_ROWS, 100 * n_segments))
+    searched = [replace(bins, codes=bins.codes[search]) for bins in columns[:SEARCH_COLUMNS]]
+    tests = _grow(searched, is_inside[search]) if is_inside.sum() >= MIN_ROWS_TO_DESCRIBE else []
+    merged: dict[int, np.ndarray] = {}
+    for place, passes in tests:
+        merged[place] = merged.get(place, True) & passes
+    described = [_describe(columns[place], passes) for place, passes in merged.items()]
+    conditions = tuple(condition for own, _ in described for condition in own)
+    texts = [text for _, text in described]
+    text = (", and " if any(" or " in each or " but " in each for each in texts[:-1]) else " and ").join(texts)
+    return _measured(conditions, text, _meeting(tests, columns, len(is_inside)), is_inside)
 
 
-def word_rules(
-    columns: tuple[str, ...], words: pl.DataFrame, terms: list[list[str]], labels: np.ndarray, numbers: list[int]
-) -> list[Rule]:
-    """For each segment of texts, the rule that they mention any of its first few top terms."""
-    rules = []
-    for number, own in zip(numbers, terms, strict=True):
-        meets = np.zeros(len(labels), bool)
-        options = []
-        for count, term in enumerate(own[:MAX_WORDS_NAMED], 1):
-            meets[words.filter(pl.col("word") == term)["row"].to_numpy()] = True
-            text = f"{listed(list(columns), 'or')} mentions {listed(own[:count], 'or')}"
-            options.append(
-                _measured((Condition(columns[0], "has", tuple(own[:count]), text),), meets, labels == number)
-            )
-        anything = _measured((), np.ones(len(labels), bool), labels == number)
-        rules.append(max(options, key=lambda rule: rule.precision * rule.recall, default=anything))
-    return rules
-
-
-def _measured(conditions: tuple[Condition, ...], meets: np.ndarray, is_inside: np.ndarray) -> Rule:
-    n_right = np.count_nonzero(meets & is_inside)
-    shares = n_right / max(meets.sum(), 1), n_right / max(is_inside.sum(), 1), np.mean(meets == is_inside)
-    parts: dict[str, str] = {}
-    for each in sorted(conditions, key=lambda each: each.operator == "<"):
-        is_second = each.column in parts  # The other end of a range.
-        parts[each.column] = f"{parts[each.column]} but {each.text[len(each.column) + 4 :]}" if is_second else each.text
-    return Rule(conditions, " and ".join(parts.values()) or "any row", *map(float, shares))
-
-
-def _thresholds(values: np.ndarray, encoder: NumberEncoder) -> np.ndarray:
-    """Round values near the quantiles. They get more digits only where fewer would merge them."""
-    values = values[np.isfinite(values)]
-    if len(values) == 0:
-        return values
-    distinct, counts = np.unique(values, return_counts=True)
-    quantiles = smooth_quantiles(np.sort(values), np.linspace(0.01, 0.99, N_THRESHOLDS))
-    if not encoder.has_true_zero or (distinct == distinct.round()).all():
-        quantiles = np.ceil(quantiles)
-    steps = slice(None) if len(distinct) <= N_THRESHOLDS else slice(1, 2)
-    exact = np.union1d(quantiles, distinct[steps][counts[steps] >= MIN_ROWS_TO_DESCRIBE])
-    if not encoder.has_true_zero:
-        return np.unique(np.floor(exact))
-    for digits in range(2, MAX_DIGITS + 1):
-        near = np.unique([rounded(value, digits) for value in exact])
-        if len(near) >= 0.8 * len(exact):
+def word_rule(columns: tuple[str, ...], mentions: dict[str, np.ndarray], is_inside: np.ndarray) -> Rule:
+    """That the text has any of a few of these terms, each given with the rows that mention it."""
+    meets = np.zeros(len(is_inside), bool)
+    terms: list[str] = []
+    while len(terms) < min(MAX_WORDS_NAMED, len(mentions)):
+        term = max(mentions, key=lambda term: _f1(meets | mentions[term], is_inside))
+        if _f1(meets | mentions[term], is_inside) < _f1(meets, is_inside) + MIN_GAIN:
             break
-    return near
+        meets |= mentions[term]
+        terms.append(term)
+    if not terms:
+        return no_rule(is_inside)
+    text = f"{listed(list(columns), 'or')} mentions {listed(terms, 'or')}"
+    return _measured((Condition(columns[0], "has", tuple(terms), text),), text, meets, is_inside)
 
 
-def _meeting(tests: list[_Test], bins: dict[int, tuple[np.ndarray, int]], n_rows: int) -> np.ndarray:
+def no_rule(is_inside: np.ndarray) -> Rule:
+    return _measured((), "", np.ones(len(is_inside), bool), is_inside)
+
+
+def _measured(conditions: tuple[Condition, ...], text: str, meets: np.ndarray, is_inside: np.ndarray) -> Rule:
+    n_right, n_met, n_inside = (int(np.count_nonzero(each)) for each in (meets & is_inside, meets, is_inside))
+    shares = n_right / max(n_met, 1), n_right / max(n_inside, 1), np.mean(meets == is_inside)
+    return Rule(conditions, text or "any row", *map(float, shares))
+
+
+def _f1(meets: np.ndarray, is_inside: np.ndarray) -> float:
+    return float(2 * np.count_nonzero(meets & is_inside) / (np.count_nonzero(meets) + np.count_nonzero(is_inside) or 1))
+
+
+def _meeting(tests: list[_Test], columns: list[Bins], n_rows: int) -> np.ndarray:
     meets = np.ones(n_rows, bool)
     for test in tests:
-        meets &= test.passes[bins[test.place][0]]
+        meets &= columns[test.place].holds(test.passes)
     return meets
 
 
-def _grow(bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_number: np.ndarray) -> list[_Test]:
+def _grow(columns: list[Bins], is_inside: np.ndarray) -> list[_Test]:
+    def score(tests: list[_Test]) -> float:
+        return _f1(_meeting(tests, columns, len(is_inside)), is_inside)
+
+    # One more row on the right side adds about 1 / 2n.
+    least = max(MIN_GAIN, (MIN_ROWS_TO_DESCRIBE - 0.5) / (2 * max(int(is_inside.sum()), 1)))
     tests: list[_Test] = []
-    score = 2 * is_inside.sum() / (is_inside.sum() + len(is_inside))
-    while len(tests) < MAX_CONDITIONS:
-        new_score, test = _best_test(tests, bins, is_inside, is_number)
-        if test is None:
-            break
+    while len(tests) < MAX_CONDITIONS and (test := _best_test(tests, columns, is_inside)):
         trial = [*tests, test]
         for _ in tests:  # The new condition lets the earlier ones loosen.
-            new_score, test = _best_test(trial[1:], bins, is_inside, is_number)
-            trial = [*trial[1:], test or trial[0]]
-        if new_score < score + (MIN_GAIN if tests else 1e-9):
+            trial = [*trial[1:], _best_test(trial[1:], columns, is_inside) or trial[0]]
+        if score(trial) < score(tests) + (least if tests else 1e-9):
             break
         tests = [*trial[1:], trial[0]]
-        score = new_score
+    while len(tests) > 1:  # Later conditions can make an earlier one idle.
+        shorter = max(([*tests[:place], *tests[place + 1 :]] for place in range(len(tests))), key=score)
+        if score(shorter) + least <= score(tests):
+            break
+        tests = shorter
     return tests
 
 
-def _best_test(
-    others: list[_Test], bins: dict[int, tuple[np.ndarray, int]], is_inside: np.ndarray, is_number: np.ndarray
-) -> tuple[float, _Test | None]:
-    rows = np.flatnonzero(_meeting(others, bins, len(is_inside)))
+def _best_test(others: list[_Test], columns: list[Bins], is_inside: np.ndarray) -> _Test | None:
+    rows = np.flatnonzero(_meeting(others, columns, len(is_inside)))
     inside = rows[is_inside[rows]]
     n_inside = max(np.count_nonzero(is_inside), 1)
     best_score = 0.0
     best = None
-    for place, (codes, size) in bins.items():
-        hits, counts = (np.bincount(codes[each], minlength=size + 1)[:size] for each in (inside, rows))
-        if is_number[place]:
-            choices = _sides(size)
+    for place, bins in enumerate(columns):
+        size = bins.size
+        hits, counts = (np.bincount(bins.codes[each], minlength=size + 1)[:size] for each in (inside, rows))
+        if bins.is_number:
+            choices = sides(size)
         else:
-            ranks = np.argsort(np.argsort(-hits / (counts + 1), kind="stable"))
-            choices = ranks <= np.arange(min(MAX_LEVELS_NAMED, max(size - 1, 0)))[:, None]
+            ranks = np.argsort(np.argsort(-hits[:-1] / (counts[:-1] + 1), kind="stable"))
+            choices = np.append(ranks, size) <= np.arange(min(MAX_LEVELS_NAMED, max(size - 2, 0)))[:, None]
         scores = 2 * (choices @ hits) / (choices @ counts + n_inside)
-        if scores.max(initial=0) > best_score:
-            best_score = float(scores.max())
-            best = _Test(place, np.append(choices[scores.argmax()], False))
-    return best_score, best
+        if scores.max(initial=0) <= best_score:
+            continue
+        passes = choices[scores.argmax()]
+        # Of conditions that pick the same rows, the shortest says it most directly.
+        length = len(bins.title + bins.words(passes)) + 100 * bins.says_yes_or_no(passes)
+        if (score := float(scores.max()) - 1e-9 * length) > best_score:
+            best_score = score
+            best = _Test(place, passes)
+    return best
 
 
-@cache
-def _sides(n_bins: int) -> np.ndarray:
-    """The bins below each threshold, then those above each."""
-    below = np.tri(n_bins - 1, n_bins, dtype=bool)
-    return np.vstack([below, ~below])
-
-
-def _describe(encoder: Encoder, test: _Test, thresholds: np.ndarray) -> Condition:
+def _describe(bins: Bins, passes: np.ndarray) -> tuple[list[Condition], str]:
+    """A column's conditions, of which a range has two, and the words for them all."""
+    encoder = bins.encoder
     name = encoder.name
+    subject = f"“{bins.title}”" if len(name) > LONG or name.endswith("?") else name
+    text = f"{subject} is {bins.words(passes)}"
     if not isinstance(encoder, NumberEncoder):
-        chosen = [encoder.labels[code] for code in np.flatnonzero(test.passes)]
-        return Condition(name, "in", tuple(chosen), f"{name} is {listed(chosen, 'or')}")
-    is_below = bool(test.passes[0])
-    value = float(thresholds[np.argmax(test.passes != is_below) - 1])
-    text = f"{name} is {encoder.relations[is_below]} {encoder.show(value, MAX_DIGITS)}"
-    return Condition(name, "<" if is_below else ">=", value, text)
+        return [Condition(name, "in", tuple(encoder.labels[code] for code in np.flatnonzero(passes)), text)], text
+    low, high = bins.bounds(passes)
+    places = np.flatnonzero(passes)
+    ends = [(">=", low, np.arange(bins.size) >= places[0]), ("<", high, np.arange(bins.size) <= places[-1])]
+    return [
+        Condition(name, operator, value, f"{subject} is {bins.words(side)}")
+        for operator, value, side in ends
+        if np.isfinite(value)
+    ], text

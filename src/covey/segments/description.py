@@ -1,0 +1,104 @@
+"""A name, traits and a rule for each of some groups of a sample's rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.segments.bins import bin_columns
+from covey.segments.naming import choose_traits, distinct_names
+from covey.segments.profiles import as_groups, quartiles_of, show_share
+from covey.segments.rules import Rule, find_rule, no_rule, word_rule
+from covey.segments.space import Sample, Space
+from covey.segments.terms import Mentions, term_traits, top_terms, without_forms
+from covey.segments.traits import MOST, Trait, find_traits
+from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.names import listed
+
+TOO_FEW = "too few rows to describe"
+
+
+class Description(NamedTuple):
+    name: str
+    traits: tuple[Trait, ...]
+    """Those of columns, and then the top terms of texts, which have no `column`."""
+    evidence: tuple[str, ...]
+    rule: Rule
+
+
+def describe(
+    space: Space, sample: Sample, labels: np.ndarray, numbers: list[int], taken: Sequence[str] = ()
+) -> list[Description]:
+    """One for each of the `numbers` among the sample's `labels`. The names differ, also from those `taken`."""
+    preparation = space.preparation
+    groups = as_groups(labels, numbers)
+    columns = bin_columns(preparation, sample.rows.values)
+    candidates = find_traits(columns, groups, len(numbers))
+    texts = () if space.vocabulary is None else space.vocabulary.columns
+    terms = top_terms(sample.table, texts, preparation.columns, groups, len(numbers)) if texts else [{}] * len(numbers)
+
+    parts = []
+    traits: list[list[Trait]] = []
+    rules = []
+    for group, mentions in enumerate(terms):
+        is_inside = groups == group
+        if np.count_nonzero(is_inside) < MIN_ROWS_TO_DESCRIBE and len(numbers) > 1:
+            parts.append([TOO_FEW])
+            traits.append([])
+            rules.append(no_rule(is_inside))
+            continue
+        options = candidates[group] + term_traits(mentions, is_inside)
+        chosen, n_named = choose_traits(options, groups, group)
+        parts.append([each.text for each in chosen[:n_named]] or [_plain_name(sample, is_inside, mentions, numbers)])
+        traits.append(chosen)
+        found = find_rule(columns, is_inside, len(numbers)), word_rule(texts, mentions, is_inside)
+        rules.append(max(found, key=lambda rule: (bool(rule.conditions), rule.f1)))
+
+    def remark(group: int, place: int) -> str:
+        """What tells apart two segments that have the same traits."""
+        column = traits[group][place].column if place < len(traits[group]) else ""
+        if not column:
+            unsaid = [term for term in without_forms(list(terms[group])) if term not in " ".join(parts[group])]
+            return f"some also “{unsaid[0]}”" if unsaid else ""
+        if (encoder := preparation.numbers.get(own := preparation.names.index(column))) is None:
+            return ""
+        values = sample.rows.values[groups == group, own]
+        known = np.sort(values[np.isfinite(values)])
+        return f"typically {encoder.show(quartiles_of(known, encoder)[1])}" if 2 * len(known) > len(values) else ""
+
+    names = distinct_names(parts, remark, taken)
+    return [
+        _description(names[group], traits[group], terms[group], _unless_repeated(rules, group, groups), groups == group)
+        for group in range(len(numbers))
+    ]
+
+
+def _plain_name(sample: Sample, is_inside: np.ndarray, mentions: Mentions, numbers: list[int]) -> str:
+    """For a segment that has no trait, such as one of two rings."""
+    if len(numbers) == 1:
+        return "all rows" if is_inside.all() else "most rows" if is_inside.mean() > 0.5 else "the one dense group"
+    if mentions:
+        return f"mixed texts (some mention {listed([f'“{term}”' for term in without_forms(list(mentions))[:2]], 'or')})"
+    features = sample.rows.features
+    offsets = np.square(features - features.mean(axis=0)).sum(axis=1)
+    nearer = np.mean(offsets[is_inside] < np.median(offsets[~is_inside]))
+    return "near the average" if nearer >= MOST else "far from the average" if nearer <= 1 - MOST else "a mixed group"
+
+
+def _unless_repeated(rules: list[Rule], group: int, groups: np.ndarray) -> Rule:
+    """Of segments that come out with the same rule, the one that it fits best keeps it."""
+    own = set(rules[group].conditions)
+    best = max((place for place, rule in enumerate(rules) if set(rule.conditions) == own), key=lambda at: rules[at].f1)
+    return rules[group] if best == group else no_rule(groups == group)
+
+
+def _description(name: str, traits: list[Trait], mentions: Mentions, rule: Rule, is_inside: np.ndarray) -> Description:
+    traits = [trait for trait in traits if trait.column]
+    evidence = []
+    for trait in traits:
+        own, overall = show_share(trait.holds[is_inside].mean()), show_share(trait.holds.mean())
+        evidence.append(f"{trait.values + ' for ' if trait.values else ''}{own} of them, against {overall} of all rows")
+    for term, holds in mentions.items():
+        traits.append(Trait(term, "", 0.0, holds))
+        evidence.append(show_share(holds[is_inside].mean()))
+    return Description(name, tuple(traits), tuple(evidence), rule)

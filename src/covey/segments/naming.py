@@ -1,0 +1,100 @@
+"""From a segment's traits to a name that is true of most of its rows, and of few others."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from covey.segments.terms import OPENING
+from covey.segments.traits import Trait
+
+MAX_TRAITS = 4
+MAX_NAME_TRAITS = 3
+MIN_SHARE_OF_BEST = 0.4
+LONG_NAME = 70
+_SAME_ROWS = 0.9
+
+
+def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tuple[list[Trait], int]:
+    """The traits to show, and how many of the first make the name. Most of the group's rows have all of those.
+
+    A name has two traits. It gets a third only to stop being true of another group.
+    """
+    sizes = np.bincount(groups)
+
+    def n_rivals(holds: np.ndarray) -> int:
+        return int(np.count_nonzero(2 * np.bincount(groups[holds], minlength=len(sizes)) > sizes)) - 1
+
+    # Of traits that say the same, the shortest says it most directly.
+    scores = np.array([trait.strength - 1e-3 * len(trait.text) for trait in candidates]).clip(1e-3)
+    is_strong = scores >= MIN_SHARE_OF_BEST * scores.max(initial=0)
+    is_inside = groups == group
+    chosen: list[Trait] = []
+    meets = np.ones(len(groups), bool)
+
+    def take(place: int) -> None:
+        chosen.append(candidates[place])
+        for other, trait in enumerate(candidates):
+            likeness = _likeness(trait.holds, chosen[-1].holds)
+            scores[other] *= np.interp(likeness, [0.2, 0.55], [1, 0.4]) * (likeness < _SAME_ROWS and other != place)
+
+    while len(chosen) < MAX_NAME_TRAITS:
+        before = n_rivals(meets)
+        n_wrong = np.count_nonzero(meets & ~is_inside)
+        length = sum(len(trait.text) for trait in chosen)
+        worth = np.zeros(len(candidates))
+        for place in np.flatnonzero(scores):
+            both = meets & candidates[place].holds
+            if 2 * np.count_nonzero(both & is_inside) <= sizes[group]:
+                continue
+            parts = bool(chosen) and n_rivals(both) < before
+            adds = len(chosen) == 1 and is_strong[place] and length + len(candidates[place].text) <= LONG_NAME
+            cleared = 1 - np.count_nonzero(both & ~is_inside) / n_wrong if chosen and n_wrong else 0
+            worth[place] = scores[place] * (not chosen or parts or adds) * (1 + cleared + parts)
+        if not worth.any():
+            break
+        take(int(worth.argmax()))
+        meets &= chosen[-1].holds
+    n_named = len(chosen)
+    while len(chosen) < MAX_TRAITS and (scores * is_strong).any():
+        take(int((scores * is_strong).argmax()))
+    return chosen, n_named
+
+
+def _likeness(a: np.ndarray, b: np.ndarray) -> float:
+    """The squared correlation of two traits."""
+    share_a, share_b, share_both = (np.count_nonzero(each) / len(each) for each in (a, b, a & b))
+    return (share_both - share_a * share_b) ** 2 / max(share_a * (1 - share_a) * share_b * (1 - share_b), 1e-12)
+
+
+def distinct_names(parts: list[list[str]], remark: Callable[[int, int], str], taken: Sequence[str] = ()) -> list[str]:
+    """Join each name's parts. Names with the same parts get a remark, and failing that a count.
+
+    `remark` gives one for a name's place and a part's, or "". No name is one of those `taken`.
+    """
+
+    def key(name: str) -> frozenset[str]:
+        return frozenset(re.split(", |(?<=”) and ", name.lower().replace(OPENING, "")))
+
+    parts = [list(each) for each in parts]
+    used = set(map(key, taken))
+    for place in range(max(map(len, parts), default=0)):
+        alike = defaultdict(list)
+        for number, each in enumerate(parts):
+            alike[key(", ".join(each))].append(number)
+        for own, numbers in alike.items():
+            values = {number: remark(number, place) for number in numbers if place < len(parts[number])}
+            if len(set(values.values())) > 1 or own in used:
+                for number in filter(values.get, values):
+                    parts[number][place] += f" ({values[number]})"
+    names = []
+    for each in parts:
+        plain = name = ", ".join(each).replace(f"”, {OPENING}", "” and ")
+        count = 1
+        while key(name) in used:
+            count += 1
+            name = f"{plain} ({count})"
+        used.add(key(name))
+        names.append(name[0].upper() + name[1:] if name[1:2] == name[1:2].lower() else name)
+    return names
