@@ -6,7 +6,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from itertools import chain, islice
 from pathlib import Path
@@ -18,6 +18,9 @@ from covey.tables.io.formats import column_names
 from covey.tables.parallel import map_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
+LABELS_SHEET = "labels"
+NAME_COLUMN = "cluster_name"
+"""It stays text, even if each segment is named after a year."""
 SHEET_ROWS = 1_048_575
 SHEET_COLUMNS = 16_384
 SHEET_CELL_LENGTH = 32_767
@@ -54,14 +57,14 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
     write_parts([table], path)
 
 
-def write_parts(parts: Iterable[pl.DataFrame], path: Path) -> None:
-    """As `write_table`, for a table that comes a stretch at a time. Only a workbook is held whole."""
+def write_parts(parts: Iterable[pl.DataFrame], path: Path, sheets: Mapping[str, pl.DataFrame] | None = None) -> None:
+    """As `write_table`, for a table that comes a stretch at a time. Only a workbook is held whole, or gets `sheets`."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         _write_parquet(parts, path)
     elif suffix == ".xlsx":
         table = pl.DataFrame(map(_flat, pl.concat(parts)))
-        _write_workbook(pl.DataFrame(map(_for_sheet, table.cast(_number_types(table, table.columns)))), path)
+        _write_workbook({LABELS_SHEET: table.cast(_number_types(table, table.columns)), **(sheets or {})}, path)
     else:
         _write_text(parts, path, "\t" if suffix == ".tsv" else ",")
 
@@ -164,7 +167,7 @@ def _inert(column: pl.Series) -> pl.Series:
 def _number_types(table: pl.DataFrame, names: list[str]) -> dict[Any, Any]:
     """Text becomes numbers only where that loses nothing: no leading zero, no digit, no difference between cells."""
     types = {}
-    for column in (table[name] for name in names):
+    for column in (table[name] for name in names if name != NAME_COLUMN):
         if column.dtype == pl.String and column.count() and _are_plain(column.head(100)) and _are_plain(column):
             kind = pl.Float64 if column.str.contains(".", literal=True).any() else pl.Int64
             if column.cast(kind).n_unique() == column.n_unique():
@@ -176,10 +179,11 @@ def _are_plain(cells: pl.Series) -> bool:
     return (cells.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$") & (cells.str.len_bytes() <= 15)).all()
 
 
-def _write_workbook(table: pl.DataFrame, path: Path) -> None:
+def _write_workbook(sheets: Mapping[str, pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
-    for column in table.select(pl.col(pl.String)):
+    sheets = {name: pl.DataFrame(map(_for_sheet, table)) for name, table in sheets.items()}
+    for column in chain.from_iterable(table.select(pl.col(pl.String)) for table in sheets.values()):
         if (column.str.len_chars() > SHEET_CELL_LENGTH).any():
             raise ValueError(f"Column {column.name!r} has text too long for a worksheet; write CSV or Parquet.")
     # Its working copies of the rows go beside the file, and not where a failure would leave them.
@@ -188,7 +192,8 @@ def _write_workbook(table: pl.DataFrame, path: Path) -> None:
         packed = io.BytesIO()  # An archive that meets a full disk complains again when it is collected.
         book = xlsxwriter.Workbook(packed, options)
         try:
-            _fill_sheet(book, book.add_worksheet("labels"), table)
+            for name, table in sheets.items():
+                _fill_sheet(book, book.add_worksheet(name), table)
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
@@ -204,7 +209,8 @@ def _fill_sheet(book: Any, sheet: Any, table: pl.DataFrame) -> None:
     for place, (name, dtype) in enumerate(table.schema.items()):
         # General shows a whole number of 12 digits as 1.2E+11.
         pattern = "0" if dtype.is_integer() else patterns.get(dtype.base_type(), "General")
-        width = max(19 if dtype == pl.Datetime else 16 if dtype.is_integer() else 12, min(len(name) + 2, 40))
+        longest = max(map(len, [name, *table[name].head(200).drop_nulls()] if dtype == pl.String else [name]))
+        width = max(19 if dtype == pl.Datetime else 16 if dtype.is_integer() else 12, min(longest + 2, 60))
         sheet.set_column(place, place, width, book.add_format({"num_format": pattern}))
     sheet.freeze_panes(1, 0)
     sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
