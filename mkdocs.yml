@@ -69,6 +69,7 @@ nav:
       - commands.md
       - command-reference.md
       - files.md
+      - databases.md
       - cells.md
       - tables.md
       - report.md

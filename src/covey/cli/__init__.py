@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli import classify, compare, example, fit, image, predict
+from covey.cli import classify, compare, example, fit, image, predict, sql
 from covey.cli.console import reporting_bad_input
+from covey.cli.database import reading_databases
 from covey.cli.help import Command, Group
 from covey.jit import first_run
 
@@ -21,6 +22,7 @@ app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_
 COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     predict.predict,
+    sql.sql,
     compare.compare,
     classify.classify,
     image.image,
@@ -39,7 +41,7 @@ def _heeding_quiet(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for command in COMMANDS:
-    app.command(cls=Command, no_args_is_help=True)(reporting_bad_input(_heeding_quiet(command)))
+    app.command(cls=Command, no_args_is_help=True)(reporting_bad_input(_heeding_quiet(reading_databases(command))))
 
 
 def _show_version(wanted: bool) -> None:

@@ -17,6 +17,16 @@ class Group(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types_of_flags(super().get_params(ctx))
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "format_message"):  # A usage error quotes the argument that it could not place.
+                from covey.tables.io.databases import without_urls
+
+                vars(error)["message"] = without_urls(vars(error)["message"])
+            raise
+
 
 def _without_types_of_flags(parameters: list[Any]) -> list[Any]:
     for parameter in parameters:

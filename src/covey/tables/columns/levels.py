@@ -10,6 +10,9 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.columns.people import Disclosure, judge_levels
 
 MAX_LEVELS = 50
+MASK = "X#"
+DIGEST_MODULUS = 1_048_573
+DIGEST_FACTORS = [pow(654_321, place + 1, DIGEST_MODULUS) for place in range(48)]
 _YES = "yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "checked", "selected"
 _NO = "no", "n", "false", "f", "0", "nein", "non", "unchecked", "not selected"
 ANSWERS = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
@@ -53,7 +56,16 @@ def common_levels(levels: list[Level], n_rows: int) -> list[Level]:
 
 
 def digest_of(key: str) -> str:
-    """What stands for a masked level. No key has capitals. It is short, so that countless words share it."""
+    """What stands for a masked level. No key has capitals. It is short, so that countless words share it.
+
+    It takes only arithmetic, so that a query can work it out in any database.
+    """
+    total = len(key) + sum(factor * ord(letter) for factor, letter in zip(DIGEST_FACTORS, key, strict=False))
+    return f"{MASK}{total % DIGEST_MODULUS}"
+
+
+def old_digest_of(key: str) -> str:
+    """The same, in a model from 0.1.0."""
     return "X" + blake2b(key.encode(), digest_size=3).hexdigest()[:5]
 
 

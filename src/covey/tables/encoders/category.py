@@ -9,12 +9,14 @@ import polars as pl
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.levels import (
     ANSWERS,
+    MASK,
     common_levels,
     count_levels,
     digest_of,
     impersonal_levels,
     is_yes_no,
     level_keys,
+    old_digest_of,
 )
 
 LEVEL_SIZE = 0.5
@@ -93,7 +95,8 @@ class CategoryEncoder:
         distinct = cells.drop_nulls().unique()
         keys = level_keys(distinct.fill_nan(None) if distinct.dtype.is_float() else distinct)
         if self._has_masks:
-            keys = pl.Series([key and (key if key in self.keys else digest_of(key)) for key in keys], dtype=pl.String)
+            digest = digest_of if any(key.startswith(MASK) for key in self.keys) else old_digest_of
+            keys = pl.Series([key and (key if key in self.keys else digest(key)) for key in keys], dtype=pl.String)
         codes = keys.replace_strict(self._codes(), default=len(self.keys), return_dtype=pl.Float64)
         codes = codes.set(keys.is_null(), None)
         texts = cells.cast(pl.String)
