@@ -89,6 +89,7 @@ nav:
       - mixture.md
       - som.md
       - hierarchy.md
+      - genie.md
       - density.md
       - spectral.md
       - umap.md

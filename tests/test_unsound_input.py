@@ -13,7 +13,7 @@ import covey
 
 NEEDED = {
     **dict.fromkeys(["KModes", "KPrototypes"], "encoded_centers_"),
-    **dict.fromkeys(["AgglomerativeClustering", "DivisiveClustering"], "rows_"),
+    **dict.fromkeys(["AgglomerativeClustering", "DivisiveClustering", "Genie"], "rows_"),
     "DBSCAN": "components_",
     "GaussianMixture": "means_",
     "HDBSCAN": "_points",

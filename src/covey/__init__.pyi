@@ -20,6 +20,7 @@ from covey.evaluation.scores import davies_bouldin_score as davies_bouldin_score
 from covey.evaluation.scores import silhouette_samples as silhouette_samples
 from covey.evaluation.scores import silhouette_score as silhouette_score
 from covey.fuzzy.estimator import FuzzyCMeans as FuzzyCMeans
+from covey.genie.estimator import Genie as Genie
 from covey.hierarchy.agglomerative import AgglomerativeClustering as AgglomerativeClustering
 from covey.hierarchy.agglomerative import linkage as linkage
 from covey.hierarchy.divisive import DivisiveClustering as DivisiveClustering

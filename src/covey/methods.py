@@ -142,6 +142,13 @@ METHODS = {
         is_tree=True,
         count_setting="distance_threshold",
     ),
+    "genie": Method(
+        "genie.estimator.Genie",
+        "a tree of groups of any shape, none of them tiny",
+        exhibits="report.exhibits.tree_exhibits",
+        is_tree=True,
+        count_setting="distance_threshold",
+    ),
     "threshold": Method(
         "constructive.estimator.ThresholdClustering",
         "a new group for each row far from all before",

@@ -37,6 +37,7 @@ _HEIGHTS = {
     "median": "the distance between the two groups' midpoints",
     "diana": "the greatest distance within the joined group",
     "bisecting": "the spread within the joined group",
+    "genie": "the least gap between any two groups at that stage",
 }
 _PAIRS_SHOWN = 10
 _VALUES_AT_ONCE = 2**22
@@ -206,7 +207,7 @@ def tree_exhibits(subject: Subject) -> list[Exhibit]:
     model = subject.estimator
     if model.n_leaves_ < 2:
         return []
-    height = _HEIGHTS[model.method_ if hasattr(model, "method_") else model.linkage]
+    height = _HEIGHTS[model.method_ if hasattr(model, "method_") else getattr(model, "linkage", "genie")]
     text = (
         f"The {model.n_leaves_:,} rows that were clustered join into ever larger groups from the bottom up. A join's "
         f"height is {height}, so a long upright line marks a group that stands well apart."
