@@ -17,8 +17,9 @@ from rich.table import Table
 
 BAD_INPUT = 2
 SLOW_STEP_SECONDS = 2
-_PARAMETERS = "sheet separator encoding decimal ignore numeric categorical text as_of"
+_PARAMETERS = "sheet separator encoding decimal ignore numeric categorical text show as_of"
 _OPTIONS = {name: f"--{name.replace('_', '-')}" for name in _PARAMETERS.split()} | {
+    "outcomes": "--outcome",
     "header=True": "--header",
     "header=False": "--no-header",
     "day_first": "--day-first or --month-first",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from covey.tables.columns.roles import Column
 
 MAX_ROWS_SHOWN = 40
+MAX_OUTCOMES_SHOWN = 2
 
 
 def printable(text: object) -> str:
@@ -113,15 +115,17 @@ def print_columns(columns: Iterable["Column"]) -> None:
 
 def print_segments(model: "Segmenter") -> None:
     print_columns(model.columns_)
+    outcomes = [f"{printable(each.title)}>" for each in model.segments_[0].outcomes[:MAX_OUTCOMES_SHOWN]]
     print_table(
-        ["#>", "segment", "rows>", "stability>", "rule (its accuracy)"],
+        ["#>", "segment", "rows>", "stability>", *outcomes, "rule (recall, precision)"],
         (
             (
                 each.number,
                 each.name,
                 f"{each.size:,} ({each.share:.0%})",
                 f"{each.stability:.2f}",
-                f"{each.rule.text} ({each.rule.accuracy:.0%})",
+                *(outcome.show(outcome.mean) for outcome in each.outcomes[:MAX_OUTCOMES_SHOWN]),
+                f"{each.rule.text} ({each.rule.recall:.0%}, {each.rule.precision:.0%})" if each.rule.conditions else "",
             )
             for each in model.segments_
         ),

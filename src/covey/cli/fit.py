@@ -55,6 +55,8 @@ def fit(
     numeric: options.Numeric = None,
     text: options.Text = None,
     weight: options.Weight = None,
+    outcome: options.Outcome = None,
+    show: options.Show = None,
     method: Annotated[str, _method(metavar="NAME", help=_METHODS_HELP)] = DEFAULT_METHOD,
     search: Annotated[str | None, _method(metavar="NAME", help="The search, such as memetic or lloyd.")] = None,
     effort: Annotated[float | None, _method(metavar="X", help="Search this many times as long.")] = None,
@@ -80,6 +82,7 @@ def fit(
     Examples:
       covey fit customers.csv
       covey fit customers.xlsx -k 4-8 --ignore region --format xlsx
+      covey fit customers.csv --outcome churned,revenue
       covey fit march.csv --previous february/model.covey --out march
       covey fit tickets.jsonl --text message
       covey fit friendships.csv --edges
@@ -103,7 +106,7 @@ def fit(
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
     n_clusters, k_range = _counts(k)
-    raw = options.is_raw(raw, file, categorical, numeric, text, weight)
+    raw = options.is_raw(raw, file, categorical, numeric, text, weight, outcome, show)
     if raw and previous:
         raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
     _check_place(streams, scheduler, parameters)
@@ -116,7 +119,7 @@ def fit(
             from covey.cli.communities import fit_edges
             from covey.cli.edge_list import read_edges
 
-            if k_range or previous or metric or categorical or numeric or text or weight:
+            if k_range or previous or metric or categorical or numeric or text or weight or outcome or show:
                 raise ValueError(
                     "An edge list takes no range for -k, --previous, --metric or column option but --ignore."
                 )
@@ -138,6 +141,7 @@ def fit(
                 model.set_params(
                     weights=options.settings(weight, "--weight"), random_state=seed, n_jobs=threads, **roles
                 )
+                model.set_params(outcomes=options.named_columns(outcome, present), show=show)
                 fitted = fit_segments(model, source, earlier, progress)
         summary = about_run(file, seed) | {"method": method}
         summary |= {"n_rows": n_rows, "streamed": source.is_long, "seconds": round(time.perf_counter() - began, 3)}

@@ -43,10 +43,12 @@ Ignore = Annotated[list[str] | None, _columns("Leave these out.")]
 Categorical = Annotated[list[str] | None, _columns("Treat these as categories; 'all' for all the rest.")]
 Numeric = Annotated[list[str] | None, _columns("Treat these as numbers.")]
 Text = Annotated[list[str] | None, _columns("Group rows by the words in these.")]
+Outcome = Annotated[list[str] | None, _columns("Measure these for each segment, and do not group by them.")]
+Show = Annotated[str | None, _columns("Name typical rows by this. The report then holds those cells.", "COLUMN")]
 Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a full share.", "COLUMN=W")]
 
 
-def is_raw(raw: bool, file: Path, *column_options: list[str] | None) -> bool:
+def is_raw(raw: bool, file: Path, *column_options: list[str] | str | None) -> bool:
     """Whether to cluster the numbers as given, which rules out the options that prepare columns."""
     from covey.tables.io.folders import list_members
     from covey.tables.io.formats import format_of

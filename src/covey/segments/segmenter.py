@@ -1,11 +1,14 @@
 """The Segmenter estimator."""
 
 from collections.abc import Callable, Iterable, Mapping
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from sklearn import get_config
 from sklearn.base import ClusterMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from covey.core import validation as check
@@ -16,9 +19,11 @@ from covey.jit.threads import thread_count
 from covey.methods import DEFAULT_METHOD, build_estimator, find_method
 from covey.segments.choice import Choice, choose_segments, with_valleys
 from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stability, final_choice, run_method
-from covey.segments.explanation import explain, profile_table
+from covey.segments.explanation import explain, profile_table, shown_column, with_outcomes
 from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
+from covey.segments.levels import Level
 from covey.segments.matching import number_as_before, number_by_size
+from covey.segments.outcomes import fit_outcomes, outcome_roles
 from covey.segments.places import asks_for_places, on_places
 from covey.segments.prototypes import Placement, Prototypes, Regions
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
@@ -58,6 +63,12 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         Override the inferred roles. With `text`, rows are grouped by the words in those columns.
     weights : dict or None, default=None
         Override some columns' weights: 0 leaves a column out, and 1 is a full share.
+    outcomes : list of column names, a name or None, default=None
+        Columns to measure for each segment, such as churn or revenue. They play no part in finding the segments,
+        and `predict` does not need them.
+    show : str or None, default=None
+        A column whose cells name each segment's typical rows, for a table of countries or products. The model and
+        the report then hold those cells.
     random_state : int, Generator, RandomState or None, default=0
     n_jobs : int or None, default=None
         Threads. None means every usable core.
@@ -74,10 +85,12 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         From each row to its segment's mean, in the prepared space.
     n_clusters_ : int
     segments_ : tuple of Segment
-        Each segment's number, name, size, traits, profiles, rule, stability and typical rows.
+        Each segment's number, name, size, traits, profiles, rule, stability, typical rows and outcomes.
+    levels_ : tuple of Level
+        A coarser and a finer segmentation, where the automatic choice found them, and how they nest.
     names_ : dict of int to str
     profiles_ : polars.DataFrame
-        A row for each segment: its size, then each column's median or commonest level.
+        A row for each segment: its size and outcomes, then each column's median or commonest level.
     columns_ : tuple of Column
         Each column's role with the reason, its weight and what was done to it.
     choice_ : Choice
@@ -101,6 +114,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     reaches_: np.ndarray
     numbering_: np.ndarray
     prototypes_: Prototypes | None = None
+    levels_: tuple[Level, ...] = ()
 
     _fitted_attribute = "segments_"
 
@@ -116,6 +130,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         numeric: Names = None,
         text: Names = None,
         weights: Mapping[str, float] | None = None,
+        outcomes: Names = None,
+        show: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -128,6 +144,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.numeric = numeric
         self.text = text
         self.weights = weights
+        self.outcomes = outcomes
+        self.show = show
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -166,6 +184,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
 
         report(0.0, "Preparing the columns")
         space, sample = self._prepare(table, spellings, ks, seed, rng)
+        outcomes = fit_outcomes(sample.table, self.outcomes, self.numeric, self.categorical, spellings)
+        show = shown_column(self.show, sample.table)
         report(0.2, "Choosing the number of segments")
         space, sample, choice = self._choose(space, sample, ks, seed)
         report(0.4, "Clustering")
@@ -183,7 +203,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         report(0.8, "Explaining the segments")
         steadiness = cluster_stability(clustering, space, sample.rows, found, rng)
         stabilities = {int(numbering[label]): float(steadiness[label]) for label in np.unique(found[found >= 0])}
-        segments = explain(space, sample, labels, placement.distances[sample.places], stabilities)
+        segments = explain(space, sample, labels, placement.distances[sample.places], stabilities, show)
+        segments = with_outcomes(segments, outcomes, table, labels)
         choice = final_choice(choice, self.method, clustering.k, found, clustering.n_found, steadiness)
 
         self.space_ = space
@@ -225,7 +246,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         places = sample_places(table, rng)
         drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
-        space = fit_space(drawn, given_roles(drawn.columns, **roles), self.weights, seed, spellings)
+        given = given_roles(drawn.columns, **roles) | outcome_roles(self.outcomes, drawn.columns, self.weights)
+        space = fit_space(drawn, given, self.weights, seed, spellings)
         space = on_places(space, drawn) if asks_for_places(self.method_params) else space
         sample = draw_sample(space, drawn, places, max(ks or [2]), rng)
         if ks and ks[0] > len(sample.places):
@@ -358,6 +380,17 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     def profiles_(self) -> pl.DataFrame:
         require_polars()
         return profile_table(self.segments_)
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the report's cards. They are drawn a layer above this one."""
+        if get_config()["display"] != "diagram":
+            return None
+        show = resolve_name("covey.report.page:render_cards") if hasattr(self, "segments_") else estimator_html_repr
+        return show(self)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        html = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
 
     def _check_contents(self) -> None:
         check_preparation("space_", self.space_.preparation)

@@ -12,6 +12,7 @@ from covey.tables.encoders.duration import DurationEncoder
 from covey.tables.encoders.number import NumberEncoder
 from covey.tables.encoders.ordinal import OrdinalEncoder
 from covey.tables.encoders.place import LatitudeEncoder, LongitudeEncoder, PlaceEncoder
+from covey.tables.encoders.year import YearEncoder
 
 __all__ = [
     "ENCODERS",
@@ -34,6 +35,7 @@ Encoder = NumberEncoder | CategoryEncoder
 ENCODERS: tuple[type[Encoder], ...] = (
     DateEncoder,
     DurationEncoder,
+    YearEncoder,
     NumberEncoder,
     YesNoEncoder,
     CategoryEncoder,

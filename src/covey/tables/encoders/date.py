@@ -1,7 +1,6 @@
 """A column of dates, counted in days since 1970."""
 
 import math
-import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import ClassVar
@@ -11,8 +10,7 @@ import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.aggregates import smooth_quantiles
-from covey.tables.encoders.number import Grade, NumberEncoder, as_floats
-from covey.tables.names import show_column
+from covey.tables.encoders.number import NumberEncoder, as_floats
 
 EPOCH = date(1970, 1, 1)
 FIRST_COMPACT_DATE = 190_001
@@ -54,7 +52,6 @@ class DateEncoder(NumberEncoder):
     roles: ClassVar = ("date", "number")
     has_true_zero: ClassVar = False
     may_have_codes: ClassVar = False
-    relations: ClassVar = ("on or after", "before")
     directions: ClassVar = ("earlier", "later")
     extremes: ClassVar = ("long before", "long after")
 
@@ -85,9 +82,3 @@ class DateEncoder(NumberEncoder):
 
     def show(self, value: float, digits: int = 3) -> str:
         return show_day(value)
-
-    def trait(self, grade: Grade) -> str:
-        words = show_column(self.name)
-        if grade != "medium" and (event := re.fullmatch(r"(.*ed)( at| on)?", words)):
-            return f"{event[1]} {'recently' if grade == 'high' else 'early'}"
-        return f"{'mid-range' if grade == 'medium' else 'recent' if grade == 'high' else 'early'} {words}"

@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, round_figure, smooth_quantiles
-from covey.tables.names import listed, show_column, show_number
+from covey.tables.names import listed, show_number
 
 SKEW_LIMIT = 0.7
 TAIL_SHARE = 0.02
@@ -18,7 +18,6 @@ MAX_SCORE = 6.0
 USUAL_SHARES = (0.005, 0.5, 0.995)
 SECONDS_A_DAY = 86_400
 
-Grade = Literal["no", "low", "medium", "high"]
 _CODE = re.compile(r"-\d|[789]|-?(9+[4-9]|77+|88+|66+|9+\.9+)")
 MAX_CODES = 5
 MAX_SCALE_POINTS = 12
@@ -69,7 +68,6 @@ class NumberEncoder:
     """Whether ratios of values mean something, so that a logarithm does."""
     may_have_codes: ClassVar[bool] = True
     may_be_skewed: ClassVar[bool] = True
-    relations: ClassVar[tuple[str, str]] = ("at least", "under")
     directions: ClassVar[tuple[str, str]] = ("lower", "higher")
     extremes: ClassVar[tuple[str, str]] = ("far below", "far above")
 
@@ -167,10 +165,6 @@ class NumberEncoder:
 
     def show(self, value: float, digits: int = 3) -> str:
         return show_number(value, digits)
-
-    def trait(self, grade: Grade) -> str:
-        """Words for a segment whose values are like this."""
-        return f"{grade} {show_column(self.name)}"
 
 
 def _is_rating(ordered: np.ndarray) -> bool:
