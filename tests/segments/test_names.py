@@ -66,7 +66,7 @@ def test_names_differ_and_are_true_of_most_rows(table):
         for trait, evidence in zip(segment.traits, segment.evidence, strict=True):
             name = next(name for name in columns if name in trait)
             values, own = re.match(r"(?:(.*) for )?>?(\d+)% of them", evidence).groups()
-            if trait.endswith("left blank"):
+            if trait.endswith("missing"):
                 holds = np.array([cell is None or cell != cell for cell in columns[name]])
             else:
                 holds = meeting(values or trait.partition(": ")[2] or "0", columns[name])
@@ -121,9 +121,9 @@ def test_the_few_who_answered_do_not_name_a_segment():
         "visits": rng.normal(size=300) + 2 * HALVES,
     }
     segment = explained(columns, HALVES)[0]
-    assert set(segment.traits) <= {"low visits", "score left blank", "plan left blank"}
-    assert segment.name.startswith("Low visits")
-    assert [profile.shown for profile in segment.profiles[:2]] == ["mostly blank"] * 2
+    assert set(segment.traits) <= {"low visits", "score: missing", "plan: missing"}
+    assert segment.name == "Low visits"
+    assert [profile.shown for profile in segment.profiles[:2]] == ["mostly missing"] * 2
 
 
 def test_a_column_that_restates_another_is_said_once():
@@ -153,6 +153,13 @@ def test_words_for_zeros_counts_dates_and_ranks():
     assert names({"NumOrders": rng.integers(1, 20, 300) + 40 * HALVES}, HALVES) == ["Few orders", "Many orders"]
     assert names({"joined": [date(2020, 1, 1) + timedelta(day) for day in days]}, HALVES)[1] == "Joined recently"
     assert names({"price rank": rng.integers(1, 4, 300) + 3 * HALVES}, HALVES)[0] == "Price rank: 1 to 3"
+
+
+def test_answers_in_words():
+    scale = ["Very unhappy", "Somewhat unhappy", "Neither happy nor unhappy (neutral)", "Somewhat happy", "Very happy"]
+    mood = np.array(scale)[np.where(HALVES, RNG(0).integers(3, 5, 300), RNG(0).integers(3, size=300))]
+    assert names({"mood": mood}, HALVES) == ["Mood: neutral or below", "Mood: somewhat or very happy"]
+    assert names({"Own or rent": np.array(["own", "rent"])[HALVES]}, HALVES) == ["Own", "Rent"]
 
 
 def test_places_are_named_by_the_compass():

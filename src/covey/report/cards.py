@@ -14,7 +14,7 @@ from covey.segments.description import TOO_FEW
 from covey.segments.explanation import Segment
 from covey.segments.levels import Group, Level
 from covey.segments.outcomes import Outcome
-from covey.segments.profiles import MOSTLY_BLANK, Profile, level_shown, show_level, show_share
+from covey.segments.profiles import MOSTLY_MISSING, Profile, level_shown, show_level, show_share
 from covey.segments.rules import Rule
 from covey.segments.titles import LONG, column_titles
 from covey.tables.columns.preparation import Preparation
@@ -102,7 +102,7 @@ class Cards:
 
     def middle_half(self, profile: Profile, overall: bool = False) -> str:
         quartiles = profile.overall_quartiles if overall else profile.quartiles
-        if profile.kind in ("category", "date", "ordinal") or (profile.shown == MOSTLY_BLANK and not overall):
+        if profile.kind in ("category", "date", "ordinal") or (profile.shown == MOSTLY_MISSING and not overall):
             return ""
         encoder = self.preparation.numbers[self.preparation.names.index(profile.column)]
         low, high = encoder.show(quartiles[0]), encoder.show(quartiles[2])

@@ -89,7 +89,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         n_rows=len(findings.labels),
         column_names=names_of_columns(findings.data) if findings.is_raw else [],
         verdict=verdict,
-        cards=Cards(findings.segments, findings.preparation, () if findings.is_raw else getattr(model, "levels_", ())),
+        cards=Cards(findings.segments, findings.preparation, () if findings.is_raw else model.levels_),
         group_rows=GROUP_ROWS,
         view=view,
         map=as_address(draw_map(findings, view, shows_rows=False)),
@@ -103,7 +103,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
 
 def render_cards(model: Any) -> str:
     """A fitted Segmenter's segments as HTML for a notebook. It needs no rows, and its styles reach nothing else."""
-    cards = Cards(model.segments_, model.space_.preparation, getattr(model, "levels_", ()))
+    cards = Cards(model.segments_, model.space_.preparation, model.levels_)
     return template("notebook.html").render(cards=cards, k=model.n_clusters_, verdict=model.choice_.verdict)
 
 

@@ -6,10 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from covey.segments.titles import column_titles
+from covey.segments.titles import answers_between, column_titles
 from covey.tables.columns.aggregates import GROUP_ROWS, MAX_DIGITS, MIN_ROWS_TO_DESCRIBE, smooth_quantiles
 from covey.tables.columns.preparation import Preparation
-from covey.tables.encoders import Encoder, NumberEncoder
+from covey.tables.encoders import Encoder, NumberEncoder, OrdinalEncoder
 from covey.tables.names import listed, rounded
 
 N_EDGES = 32
@@ -75,12 +75,13 @@ class Bins:
             return encoder.show(value, MAX_DIGITS)
 
         low, high = self.bounds(chosen)
+        if isinstance(encoder, OrdinalEncoder):
+            return answers_between(encoder.labels, int(max(low, 1)) - 1, int(min(high, len(encoder.labels) + 1)) - 1)
         points = self.points[chosen]
         if len(points) == 1 and np.isfinite(points[0]):
             return show(points[0])
-        if encoder.kind == "ordinal" or self.is_scale:  # Such a scale has ends.
-            low = max(low, np.fmin(self.points[0], 1) if encoder.kind == "ordinal" else self.points[0])
-            high = min(high, len(getattr(encoder, "labels", ())) + 1 if encoder.kind == "ordinal" else points[-1] + 1)
+        if self.is_scale:  # It has ends.
+            low, high = points[0], points[-1] + 1
         if self.is_whole and np.isfinite([low, high]).all():
             return show(low) + (f" {'or' if high - low == 2 else 'to'} {show(high - 1)}" if high - low > 1 else "")
         above, below = _SIDES.get(encoder.kind, ("at least {}", "under {}"))

@@ -13,6 +13,8 @@ MAX_TRAITS = 4
 MAX_NAME_TRAITS = 3
 MIN_SHARE_OF_BEST = 0.4
 LONG_NAME = 70
+LONGEST_NAME = 105
+"""The characters that a name may take for a second trait, and to stop being true of another group."""
 _SAME_ROWS = 0.9
 
 
@@ -22,14 +24,15 @@ def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tu
     A name has two traits. It gets a third only to stop being true of another group.
     """
     sizes = np.bincount(groups)
+    is_other = (np.arange(len(sizes)) != group) & (sizes > 0)
 
-    def n_rivals(holds: np.ndarray) -> int:
-        return int(np.count_nonzero(2 * np.bincount(groups[holds], minlength=len(sizes)) > sizes)) - 1
+    def shares(holds: np.ndarray) -> np.ndarray:
+        return np.bincount(groups[holds], minlength=len(sizes)) / np.maximum(sizes, 1)
 
     # Of traits that say the same, the shortest says it most directly.
     scores = np.array([trait.strength - 1e-3 * len(trait.text) for trait in candidates]).clip(1e-3)
     is_strong = scores >= MIN_SHARE_OF_BEST * scores.max(initial=0)
-    is_inside = groups == group
+    only_gaps = all(trait.is_gap for trait in candidates)
     chosen: list[Trait] = []
     meets = np.ones(len(groups), bool)
 
@@ -40,18 +43,19 @@ def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tu
             scores[other] *= np.interp(likeness, [0.2, 0.55], [1, 0.4]) * (likeness < _SAME_ROWS and other != place)
 
     while len(chosen) < MAX_NAME_TRAITS:
-        before = n_rivals(meets)
-        n_wrong = np.count_nonzero(meets & ~is_inside)
+        before = shares(meets)[is_other]
         length = sum(len(trait.text) for trait in chosen)
         worth = np.zeros(len(candidates))
         for place in np.flatnonzero(scores):
-            both = meets & candidates[place].holds
-            if 2 * np.count_nonzero(both & is_inside) <= sizes[group]:
+            trait = candidates[place]
+            after = shares(meets & trait.holds)
+            if after[group] <= 0.5 or (trait.is_gap and not only_gaps):
                 continue
-            parts = bool(chosen) and n_rivals(both) < before
-            adds = len(chosen) == 1 and is_strong[place] and length + len(candidates[place].text) <= LONG_NAME
-            cleared = 1 - np.count_nonzero(both & ~is_inside) / n_wrong if chosen and n_wrong else 0
-            worth[place] = scores[place] * (not chosen or parts or adds) * (1 + cleared + parts)
+            parts = bool(chosen) and np.count_nonzero(after[is_other] > 0.5) < np.count_nonzero(before > 0.5)
+            room = LONGEST_NAME if parts else LONG_NAME if len(chosen) == 1 and is_strong[place] else 0
+            # Each other group counts alike, or the largest would make every name its opposite.
+            cleared = 1 - after[is_other].sum() / before.sum() if before.any() else 0
+            worth[place] = scores[place] * (not chosen or length + len(trait.text) <= room) * (0.4 + cleared + parts)
         if not worth.any():
             break
         take(int(worth.argmax()))

@@ -10,7 +10,7 @@ from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder, NumberEncoder
 from covey.tables.encoders.category import OTHER
 
-MOSTLY_BLANK = "mostly blank"
+MOSTLY_MISSING = "mostly missing"
 
 
 class Profile(NamedTuple):
@@ -66,7 +66,7 @@ def as_groups(labels: np.ndarray, numbers: list[int]) -> np.ndarray:
 def _with_gaps(profile: Profile, share: float) -> Profile:
     """The few who answered do not speak for a segment."""
     if share > 0.5 and profile.shown != "missing":
-        profile = profile._replace(shown=MOSTLY_BLANK, contrast=0.0)
+        profile = profile._replace(shown=MOSTLY_MISSING, contrast=0.0)
     return profile._replace(missing_share=share)
 
 

@@ -52,6 +52,39 @@ def level_titles(labels: Sequence[str]) -> list[str]:
     return titles if len(set(titles)) == len(titles) else list(labels)
 
 
+def lists_levels(title: str, levels: Sequence[str]) -> bool:
+    """Whether a header only offers a choice, as "own or rent" does, so that a level says it all."""
+    parts = re.split(r" - | ?/ ?| or | vs\.? ", title.lower())
+    return len(parts) == len(levels) and any(len(level) > 2 and level.lower() in parts for level in levels)
+
+
+def answers_between(labels: Sequence[str], start: int, stop: int) -> str:
+    """Words for a stretch of ordered answers, such as "somewhat or very happy" and "neutral or below"."""
+    answers = [_answer(label) for label in labels]
+    own = (answers if len(set(answers)) == len(answers) else labels)[start:stop]
+    if len(own) == 1:
+        return own[0]
+    if len(own) == 2:
+        (opening, _, ending), (other, _, other_ending) = (answer.partition(" ") for answer in own)
+        both = f"{opening} or {other} {ending}" if ending.isalpha() and ending == other_ending else " or ".join(own)
+        if len(both) <= LONG or 0 < start < stop < len(labels):
+            return both
+    return (
+        f"{own[-1]} or below"
+        if start == 0
+        else f"{own[0]} or above"
+        if stop == len(labels)
+        else f"{own[0]} to {own[-1]}"
+    )
+
+
+def _answer(label: str) -> str:
+    """A long answer that ends in one word in brackets, such as "(neutral)", goes by that word."""
+    short = re.fullmatch(r".{20,} \(([^\W\d]{4,})\)", label)
+    words = (short[1] if short else label).replace("_", " ")
+    return words.lower() if words[1:2].islower() else words
+
+
 def _in_words(name: str) -> str:
     """NumWebVisits is "number of web visits". Codes and initials, such as N2 and BMI, keep their capitals."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|[A-Z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)

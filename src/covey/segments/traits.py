@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.segments.bins import Bins, middles, sides
-from covey.segments.titles import level_titles
+from covey.segments.titles import level_titles, lists_levels
 from covey.tables.cells.dates import is_birth
 from covey.tables.encoders import NumberEncoder, PlaceEncoder
 
@@ -45,6 +45,8 @@ class Trait(NamedTuple):
     """Whether each row has it."""
     values: str = ""
     """Those that it stands for, such as "at least 2,400", unless the text gives them."""
+    is_gap: bool = False
+    """Whether it only says that the cell is missing."""
 
 
 class _Best(NamedTuple):
@@ -147,13 +149,14 @@ def _trait(bins: Bins, chosen: np.ndarray, grade: int, strength: float) -> Trait
     encoder = bins.encoder
     title = bins.title
     if chosen[-1]:
-        return Trait(f"{title} left blank", encoder.name, float(strength), bins.codes == bins.size)
+        return Trait(f"{title}: missing", encoder.name, float(strength), bins.codes == bins.size, is_gap=True)
     chosen = chosen[:-1]
     if isinstance(encoder, NumberEncoder):
         text, values = _number_words(bins, encoder.kind, chosen, grade)
     else:
         levels = level_titles(encoder.labels)
-        text = f"{title}: {' or '.join(levels[code] for code in np.flatnonzero(chosen))}"
+        text = " or ".join(levels[code] for code in np.flatnonzero(chosen))
+        text = text if lists_levels(title, levels) else f"{title}: {text}"
         values = ""
     return Trait(text, encoder.name, float(strength), bins.holds(chosen), values)
 
@@ -168,8 +171,8 @@ def _number_words(bins: Bins, kind: str, chosen: np.ndarray, grade: int) -> tupl
             return f"no {things}", ""
         if chosen[1:].all() and _is_graded(bins):
             return f"some {things}", values
-    if not _is_graded(bins):
-        return f"{title}: {values}", ""
+    if not _is_graded(bins) or (grade == _MEDIUM and np.isfinite(bins.points[chosen]).all() and chosen.sum() == 1):
+        return f"{things if title.startswith('number of ') else title}: {values}", ""
     if isinstance(bins.encoder, PlaceEncoder):
         place = re.sub(r"\b(lat|lon|lng|long|latitude|longitude)\b", "", title, flags=re.IGNORECASE).strip()
         return f"{place} {_GRADES[kind][grade]}".strip(), values
