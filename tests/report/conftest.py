@@ -3,9 +3,11 @@ import functools
 import numpy as np
 import polars as pl
 import pytest
+from segments.given_labels import sampled
 
 import covey
 from covey.report.page import render
+from covey.segments.levels import describe_levels
 from covey.tables.example import example_table
 
 MARKUP = "<img src=a.png onerror=alert(1)>"
@@ -36,6 +38,22 @@ def awkward_text():
         }
     )
     return covey.Segmenter(3).fit(table), table
+
+
+def everything():
+    """Outcomes, named rows and levels, all with awkward text."""
+    model, table = awkward_text()
+    row = np.arange(300)
+    table = table.with_columns(
+        pl.Series(MARKUP, np.array([MARKUP + "w" * 90, "kept", "kept"])[row // 7 % 3]),
+        pl.Series("r" * 200, (row % 11 - 5.5) * 1e9),
+        product=pl.format("{} {}", pl.lit(MARKUP + "x" * 200), pl.int_range(300)),
+    )
+    model.set_params(outcomes=[MARKUP, "r" * 200], categorical=MARKUP, show="product").fit(table)
+    space, sample = sampled(table[:, :4])
+    places = sample.places
+    model.levels_ = describe_levels(space, sample, model.segments_, model.labels_[places], places % 3 // 2, places % 30)
+    return model, table
 
 
 def documents():

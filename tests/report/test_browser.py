@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = "gpu quic background-networking component-update sync"
-CASES = "customers continuum awkward_text documents one_segment hundred_segments wide raw"
+CASES = "customers continuum awkward_text everything documents one_segment hundred_segments wide raw"
 
 
 @pytest.fixture(scope="module")

@@ -156,9 +156,15 @@ def test_words_for_zeros_counts_dates_and_ranks():
 
 
 def test_answers_in_words():
-    scale = ["Very unhappy", "Somewhat unhappy", "Neither happy nor unhappy (neutral)", "Somewhat happy", "Very happy"]
+    scale = [
+        "Very dissatisfied",
+        "Somewhat dissatisfied",
+        "Neither satisfied nor dissatisfied (neutral)",
+        "Somewhat satisfied",
+        "Very satisfied",
+    ]
     mood = np.array(scale)[np.where(HALVES, RNG(0).integers(3, 5, 300), RNG(0).integers(3, size=300))]
-    assert names({"mood": mood}, HALVES) == ["Mood: neutral or below", "Mood: somewhat or very happy"]
+    assert names({"mood": mood}, HALVES) == ["Mood: neutral or below", "Mood: somewhat or very satisfied"]
     assert names({"Own or rent": np.array(["own", "rent"])[HALVES]}, HALVES) == ["Own", "Rent"]
 
 

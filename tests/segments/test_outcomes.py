@@ -104,6 +104,20 @@ def test_a_tiny_segment_cannot_be_worked_out():
     assert np.isnan([tiny.mean, tiny.low, tiny.high, tiny.share]).all()
 
 
+def test_rates_keep_two_digits_and_nothing_is_nothing():
+    (none,), _ = measured([0.0, 0.37, 0.0, 0.91] * 5, [0, 1] * 10, [0, 1])
+    assert (none.mean, none.low, none.high, none.share) == (0, 0, 0, 0)
+    rate = none._replace(kind="rate")
+    assert list(map(rate.show, [0, 0.0013, 0.01, 0.0999, 0.45, 0.987])) == [
+        "0%",
+        "0.13%",
+        "1.0%",
+        "10%",
+        "45%",
+        "98.7%",
+    ]
+
+
 def test_losses_have_no_share_and_large_numbers_keep_their_spread():
     (loss,), (gain,) = measured([-3.5, 9.5, -1.5, 8.5] * 5, [0, 1] * 10, [0, 1])
     assert np.isnan([loss.share, gain.share]).all()
@@ -157,6 +171,9 @@ def test_the_command_in_memory_and_streamed(model, tmp_path, monkeypatch):
             rows = labelled.filter(cluster=segment["cluster"])
             expected = [(rows["Churn"] == "Yes").mean(), rows["revenue"].mean()]
             assert [each["mean"] for each in segment["outcomes"]] == pytest.approx(expected)
+            assert segment["outcomes"][1]["high"] == pytest.approx(
+                stats.ttest_1samp(rows["revenue"].drop_nulls(), 0).confidence_interval().high
+            )
             assert ("name" in segment["typical_rows"][0]) == (out == "a")
     assert "no column 'lost'" in refused("fit in.csv --outcome lost")
     assert "--numeric" in refused("fit in.csv --outcome email")

@@ -1,5 +1,6 @@
 """Columns that are measured for each segment and play no part in finding it, such as churn or revenue."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -13,14 +14,16 @@ from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.preparation import Preparation, fit_preparation
 from covey.tables.columns.roles import NAMED, GivenRole, Names, given_roles, infer_roles
 from covey.tables.encoders import DurationEncoder, Encoder, NumberEncoder
+from covey.tables.encoders.year import YearEncoder
 from covey.tables.io.long_table import LongTable
-from covey.tables.names import find_columns, show_number
+from covey.tables.names import find_columns
 from covey.tables.parallel import map_ahead
 
 CONFIDENCE = 0.95
 MAX_OUTCOMES = 20
 MAX_LEVELS = 6
 OUTCOME = GivenRole("ignored", "an outcome, which is measured for each segment")
+_SHOWN_BY = {"number": NumberEncoder, "year": YearEncoder, "duration": DurationEncoder}
 _UNMEASURABLE = ("date", "free text", "identifier", "constant", "ignored")
 
 
@@ -29,7 +32,7 @@ class Outcome(NamedTuple):
 
     column: str
     kind: str
-    """"rate", "number" or "duration" (seconds)."""
+    """"rate", "number", "year" or "duration" (seconds)."""
     level: str | None
     """What a rate counts, such as "yes"."""
     n_known: int
@@ -53,9 +56,9 @@ class Outcome(NamedTuple):
         if np.isnan(value):
             return "too few rows"
         if self.kind != "rate":
-            return DurationEncoder("").show(value) if self.kind == "duration" else show_number(value)
+            return _SHOWN_BY[self.kind]("").show(value)
         rarer = min(value, 1 - value)
-        return f"{value:.{0 if rarer >= 0.0995 or rarer == 0 else min(int(-np.log10(rarer)), 4)}%}"
+        return f"{value:.{0 if rarer >= 0.0995 or rarer == 0 else min(math.ceil(-math.log10(rarer / 0.995)) - 1, 4)}%}"
 
 
 def outcome_roles(outcomes: Names, present: list[str], weighted: Iterable[str] | None = None) -> dict[str, GivenRole]:
@@ -110,9 +113,7 @@ def measure_outcomes(
         for own, (place, code) in zip(sums, measures, strict=True):
             is_known = np.isfinite(values[:, place])
             known = values[is_known, place]
-            offsets = known - _origin(preparation.encoders[place]) if code is None else known == code
-            with np.errstate(over="ignore"):
-                own += [np.bincount(groups[is_known], offsets**power, len(numbers) + 1) for power in (0.0, 1.0, 2.0)]
+            _add(own, groups[is_known], known if code is None else (known == code).astype(float))
     found = [_outcomes(preparation.encoders[at], code, own) for own, (at, code) in zip(sums, measures, strict=True)]
     return list(zip(*found, strict=True))
 
@@ -123,12 +124,19 @@ def _codes_measured(encoder: Encoder) -> list[int | None]:
         return [None]
     if (yes := yes_among(encoder.labels)) is not None:
         return [yes]
-    return [1] if len(encoder.labels) == 2 else [*range(min(len(encoder.labels), MAX_LEVELS))]
+    codes = sorted(range(len(encoder.labels)), key=lambda code: encoder.keys[code] != "yes")
+    return [1] if len(codes) == 2 else [*codes[:MAX_LEVELS]]
 
 
-def _origin(encoder: Encoder) -> float:
-    """Squares are summed about a usual value, or large numbers would lose their spread."""
-    return encoder.usual[1] if isinstance(encoder, NumberEncoder) else 0.0
+def _add(sums: np.ndarray, groups: np.ndarray, values: np.ndarray) -> None:
+    """Update each group's count, total and squares about its mean (Chan, Golub and LeVeque 1979)."""
+    n_groups = sums.shape[1]
+    counts = np.bincount(groups, minlength=n_groups)
+    totals = np.bincount(groups, values, n_groups)
+    means = totals / np.maximum(counts, 1)
+    with np.errstate(all="ignore"):
+        gaps = (means - sums[1] / np.maximum(sums[0], 1)) * np.sqrt(counts * sums[0] / np.maximum(counts + sums[0], 1))
+        sums += [counts, totals, np.bincount(groups, (values - means[groups]) ** 2, n_groups) + gaps**2]
 
 
 def _values(preparation: Preparation, table: pl.DataFrame | LongTable) -> Iterator[np.ndarray]:
@@ -139,20 +147,19 @@ def _values(preparation: Preparation, table: pl.DataFrame | LongTable) -> Iterat
 
 
 def _outcomes(encoder: Encoder, code: int | None, sums: np.ndarray) -> list[Outcome]:
-    """`sums` are each group's count, sum and sum of squares. The last group is the rows in no segment."""
+    """`sums` are each group's count, total and squares. The last group is the rows in no segment."""
     # Groups that are too small stay out of the totals too, or subtraction would give them away.
-    counts, offsets, squares = np.where(sums[0] >= GROUP_ROWS, sums, np.nan)
-    totals = offsets + counts * _origin(encoder)
+    counts, totals, squares = np.where(sums[0] >= GROUP_ROWS, sums, np.nan)
     with np.errstate(all="ignore"):
         means = totals / counts
         overall = float(np.nansum(totals) / np.nansum(counts))
         shares = totals / np.nansum(totals) if not (totals < 0).any() else np.full(len(totals), np.nan)
         if isinstance(encoder, NumberEncoder):
-            errors = np.sqrt(np.maximum(squares - offsets**2 / counts, 0) / (counts - 1) / counts)
+            errors = np.sqrt(squares / (counts - 1) / counts)
             margins = stdtrit(counts - 1, (1 + CONFIDENCE) / 2) * errors
             lows = np.maximum(means - margins, np.where((means >= 0) & (encoder.span[0] >= 0), 0, -np.inf))
             highs = means + margins
-            kind = "duration" if encoder.kind == "duration" else "number"
+            kind = encoder.kind if encoder.kind in _SHOWN_BY else "number"
             level = None
         else:
             lows, highs = _wilson(means, counts)
