@@ -72,7 +72,7 @@ def test_names_differ_and_are_true_of_most_rows(table):
                 holds = meeting(values or trait.partition(": ")[2] or "0", columns[name])
             assert holds[is_inside].mean() >= 0.6
             assert holds[is_inside].mean() == pytest.approx(int(own) / 100, abs=0.0101)
-            for grade, most in ("very ", 0.21), ("high ", 0.42), ("low ", 0.42):
+            for grade, most in ("very ", 0.21), ("high ", 0.42), ("low ", 0.42), ("many ", 0.42), ("few ", 0.42):
                 assert not trait.startswith(grade) or holds.sum() <= most * np.isfinite(columns[name]).sum()
             has_name &= holds | (trait not in segment.name.lower())
         assert has_name[is_inside].mean() > 0.5
@@ -152,6 +152,14 @@ def test_words_for_zeros_counts_dates_and_ranks():
     assert explained({"debt": HALVES * rng.uniform(1, 90, 300)}, HALVES)[1].rule.text == "debt is over 0"
     assert names({"NumOrders": rng.integers(1, 20, 300) + 40 * HALVES}, HALVES) == ["Few orders", "Many orders"]
     assert names({"joined": [date(2020, 1, 1) + timedelta(day) for day in days]}, HALVES)[1] == "Joined recently"
+    for header, expected in {
+        "recency": ["Recent activity", "Long since last activity"],
+        "days_since_order": ["Recent order", "Long since order"],
+        "tenure": ["Short tenure", "Long tenure"],
+        "YearsInRole": ["Few years in role", "Many years in role"],
+        "bonus": ["Low bonus", "High bonus"],
+    }.items():
+        assert names({header: rng.integers(1, 20, 300) + 40 * HALVES}, HALVES) == expected
     assert names({"price rank": rng.integers(1, 4, 300) + 3 * HALVES}, HALVES)[0] == "Price rank: 1 to 3"
 
 

@@ -47,6 +47,7 @@ class GroupLine(NamedTuple):
     share: float
     sources: str
     rule: Rule | None
+    same_as: int | None
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,8 @@ class Cards:
             name = group.name if group.same_as is None else names[group.same_as]
             rule = group.rule if group.rule.conditions and group.same_as is None else None
             share = sum(group.counts) / sum(level.sizes)
-            lines.append(GroupLine(block.label, block.colour, name, share, self._sources(level, group), rule))
+            sources = self._sources(level, group)
+            lines.append(GroupLine(block.label, block.colour, name, share, sources, rule, group.same_as))
         return lines
 
     def _sources(self, level: Level, group: Group) -> str:

@@ -3,15 +3,14 @@
 A row with a missing cell has no trait but that, so an estimate never names a segment.
 """
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
 from covey.segments.bins import Bins, middles, sides
+from covey.segments.grades import MEDIUM, number_words, takes_grades
 from covey.segments.titles import level_titles, lists_levels
-from covey.tables.cells.dates import is_birth
-from covey.tables.encoders import NumberEncoder, PlaceEncoder
+from covey.tables.encoders import NumberEncoder
 
 MOST = 0.6
 """The least share of a segment's rows that have each of its traits."""
@@ -21,18 +20,6 @@ GRADE_SHARES = (0.21, 0.42, 1.0)
 """The greatest share of all rows that can be very high, high and higher."""
 _DISCOUNTS = {"medium": 0.65, "range": 0.85, "two levels": 0.75, "hidden level": 0.5, "blank": 0.4}
 """These make weaker names than one end of a scale, or one level, does."""
-_GRADES = {
-    "number": ("very low {}", "low {}", "lower {}", "medium {}", "higher {}", "high {}", "very high {}"),
-    "rating": ("{}: very low", "{}: low", "{}: lower", "{}: medium", "{}: higher", "{}: high", "{}: very high"),
-    "count": ("very few {}", "few {}", "fewer {}", "some {}", "more {}", "many {}", "very many {}"),
-    "date": ("very early {}", "early {}", "earlier {}", "mid-range {}", "later {}", "recent {}", "very recent {}"),
-    "event": ("{} very early", "{} early", "{} earlier", "{} midway", "{} later", "{} recently", "{} very recently"),
-    "latitude": ("far south", "south", "further south", "mid-latitude", "further north", "north", "far north"),
-    "longitude": ("far west", "west", "further west", "mid-longitude", "further east", "east", "far east"),
-}
-_MEDIUM = 3
-_TOLD_BY_VALUE = re.compile(r"\b(age|rank|ranks|ranked|ranking|position|priority)\b")
-"""A high rank is a low number, and an age says more than its grade does."""
 
 
 class Trait(NamedTuple):
@@ -111,7 +98,7 @@ def _best_stretch(bins: Bins, shares: np.ndarray, elsewhere: np.ndarray, overall
     """The side that stands out is graded by the smallest end of all rows that holds most of the segment."""
     if bins.size < 2:
         return _Best(np.zeros(len(shares)), np.zeros(shares.shape, bool), np.zeros(len(shares), int))
-    is_graded = _is_graded(bins)
+    is_graded = takes_grades(bins)
     options = np.vstack([sides(bins.size), middles(bins.size)])
     side = options[:, -1].astype(int) - options[:, 0]
     spans = options @ overall
@@ -132,17 +119,7 @@ def _best_stretch(bins: Bins, shares: np.ndarray, elsewhere: np.ndarray, overall
         is_reached = (within.max(axis=1) > 0) & (own_side != 0)
         best = np.where(is_reached, within.argmax(axis=1), best)
         steps[is_reached] = step
-    return _Best(lifts.max(axis=1), options[best], _MEDIUM + own_side * steps)
-
-
-def _is_graded(bins: Bins) -> bool:
-    """Whether words such as "high" suit the column better than its values do."""
-    kind = getattr(bins.encoder, "kind", "")
-    if kind == "date":
-        return not is_birth(bins.encoder.name)
-    if isinstance(bins.encoder, PlaceEncoder):
-        return True
-    return kind in ("number", "duration") and bins.size > 3 and not _TOLD_BY_VALUE.search(bins.title.lower())
+    return _Best(lifts.max(axis=1), options[best], MEDIUM + own_side * steps)
 
 
 def _trait(bins: Bins, chosen: np.ndarray, grade: int, strength: float) -> Trait:
@@ -152,33 +129,10 @@ def _trait(bins: Bins, chosen: np.ndarray, grade: int, strength: float) -> Trait
         return Trait(f"{title}: missing", encoder.name, float(strength), bins.codes == bins.size, is_gap=True)
     chosen = chosen[:-1]
     if isinstance(encoder, NumberEncoder):
-        text, values = _number_words(bins, encoder.kind, chosen, grade)
+        text, values = number_words(bins, chosen, grade)
     else:
         levels = level_titles(encoder.labels)
         text = " or ".join(levels[code] for code in np.flatnonzero(chosen))
         text = text if lists_levels(title, levels) else f"{title}: {text}"
         values = ""
     return Trait(text, encoder.name, float(strength), bins.holds(chosen), values)
-
-
-def _number_words(bins: Bins, kind: str, chosen: np.ndarray, grade: int) -> tuple[str, str]:
-    """The trait, and the values that it stands for unless it gives them."""
-    values = bins.words(chosen)
-    title = bins.title
-    things = title.removeprefix("number of ").removeprefix("amount of ")
-    if kind in ("number", "duration") and bins.points[0] == 0 and not _TOLD_BY_VALUE.search(title.lower()):
-        if not chosen[1:].any():
-            return f"no {things}", ""
-        if chosen[1:].all() and _is_graded(bins):
-            return f"some {things}", values
-    if not _is_graded(bins) or (grade == _MEDIUM and np.isfinite(bins.points[chosen]).all() and chosen.sum() == 1):
-        return f"{things if title.startswith('number of ') else title}: {values}", ""
-    if isinstance(bins.encoder, PlaceEncoder):
-        place = re.sub(r"\b(lat|lon|lng|long|latitude|longitude)\b", "", title, flags=re.IGNORECASE).strip()
-        return f"{place} {_GRADES[kind][grade]}".strip(), values
-    if kind == "date":
-        event = re.fullmatch(r"(?:date )?(.*ed)(?: at| on)?", title)
-        return _GRADES["event" if event else "date"][grade].format(event[1] if event else title), values
-    if title.startswith("number of ") and grade != _MEDIUM:
-        return _GRADES["count"][grade].format(things), values
-    return _GRADES["rating" if bins.is_scale and bins.points[0] == 1 else "number"][grade].format(title), values
