@@ -10,9 +10,9 @@ from covey.core.pca import randomized_axes
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.places import draw_to_scale, map_points
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
+from covey.segments.titles import column_titles
 from covey.tables.columns.aggregates import group_means
 from covey.tables.encoders import NumberEncoder
-from covey.tables.names import show_column
 
 __all__ = ["segment_map"]
 
@@ -87,15 +87,21 @@ def _title(direction: np.ndarray, findings: Findings) -> str:
     sizes = np.abs(direction)
     parts = []
     numbers = {encoder.name: encoder for encoder in preparation.numbers.values()}
-    levels = {name for encoder in preparation.encoders for name in encoder.feature_names} - set(numbers)
+    titles = dict(zip(preparation.names, column_titles(preparation.names), strict=True))
+    levels = {
+        name: name.replace(encoder.name, titles[encoder.name], 1)
+        for encoder in preparation.encoders
+        for name in encoder.feature_names
+        if name not in numbers
+    }
     for place in np.argsort(-sizes)[: min(2, np.count_nonzero(sizes > sizes.max() / 2))]:
         name = findings.feature_names[place]
         rises = bool(direction[place] > 0)
         if name in levels:
-            parts.append(f"{('less', 'more')[rises]} often {shortened(name, 20)}")
+            parts.append(f"{('less', 'more')[rises]} often {shortened(levels[name], 34)}")
         else:
             words = numbers.get(name, NumberEncoder).directions
-            parts.append(f"{words[rises]} {shortened(show_column(name), 24)}")
+            parts.append(f"{words[rises]} {shortened(titles.get(name, name), 34)}")
     return f"{', '.join(parts)}  →"
 
 
