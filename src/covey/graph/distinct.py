@@ -10,6 +10,7 @@ from covey.core.base import CheckedEstimator, are_within, is_array, require
 from covey.core.rows import FLOATS, Matrix
 from covey.distances.metric import Metric
 from covey.graph.copies import first_copies
+from covey.jit.threads import map_ranges
 from covey.neighbours.graph import check_recall, fit_points, nearest_neighbours, new_points
 from covey.neighbours.index import cached_for_predict
 
@@ -30,7 +31,7 @@ class KeepsDistinctRows(CheckedEstimator):
         if metric.is_precomputed:
             return rows, self._keep_no_rows()
         self._firsts, places = first_copies(rows)
-        self._points = rows[self._firsts]
+        self._points = _copy_of(rows, self._firsts, n_threads)
         return self._points, places
 
     def _keep_no_rows(self) -> np.ndarray:
@@ -70,3 +71,13 @@ class KeepsDistinctRows(CheckedEstimator):
         if self._points is not None:
             points = check.checked_sparse(self._points) if self._metric.is_sparse else self._points
             require("_points", self._metric.accepts(points))
+
+
+def _copy_of(points: Matrix, rows: np.ndarray, n_threads: int) -> Matrix:
+    """On threads, since one takes a tenth of a fit on many features."""
+    if sp.issparse(points):
+        return points[rows]
+    out = np.empty((len(rows), points.shape[1]), points.dtype)
+    # In any other mode NumPy fills a buffer first.
+    map_ranges(lambda a, b: points.take(rows[a:b], 0, out[a:b], "clip"), len(rows), points.shape[1], n_threads)
+    return out
