@@ -124,7 +124,8 @@ def test_the_balanced_graph_counts_copies_in_edges_and_loops():
     plain = union / np.sqrt(np.outer(union.sum(axis=1), union.sum(axis=1)))
     assert_is_graph(balanced_graph(distances, indices), plain)
     copies = rng.integers(1, 4, size=9)
-    expected = plain * np.minimum.outer(copies, copies) + np.diag((copies - 1) * plain.sum(axis=1))
+    expected = plain * np.sqrt(np.minimum.outer(copies, copies))
+    expected += np.diag(4 / 8 * (1 - 1 / copies) * expected.sum(axis=1))
     assert_is_graph(balanced_graph(distances, indices, copies), expected)
 
 

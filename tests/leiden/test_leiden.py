@@ -221,6 +221,12 @@ def test_few_distinct_rows(rows, expected):
     assert adjusted_rand_score(covey.Leiden(random_state=0).fit_predict(rows), expected) == 1
 
 
+@pytest.mark.parametrize("copies", [np.full(150, 20), np.r_[500, 500, np.ones(148, int)]], ids=["all", "two"])
+def test_copies_make_no_clusters_of_their_own(copies):
+    labels = covey.Leiden(random_state=0).fit_predict(BLOBS.repeat(copies, axis=0))
+    assert adjusted_rand_score(labels, covey.Leiden(random_state=0).fit_predict(BLOBS).repeat(copies)) > 0.95
+
+
 def test_copies_and_far_outliers_leave_the_groups_alone():
     X = np.vstack([BLOBS.repeat(20, axis=0), [[1e9, 0, 0]]])
     labels = covey.Leiden(3, random_state=0).fit_predict(X)

@@ -46,17 +46,18 @@ def memberships(distances: np.ndarray, total: float | None = None) -> np.ndarray
 def balanced_graph(distances: np.ndarray, indices: np.ndarray, copies: np.ndarray | None = None) -> sp.csr_array:
     """The graph in which to find clusters: UMAP's, with each edge divided by the root of its ends' degrees.
 
-    A row may stand for several `copies`. An edge then counts once for each pair of them that it can match, and each
-    further copy adds the row's degree to its loop. So a row with many copies weighs more, and draws no others to it.
+    A row may stand for several `copies`. An edge then grows with the root of its ends' lesser count, so that crowded
+    places weigh more and one much repeated row does not. The copies also make a loop, which matters only where the
+    distinct rows are so few that most are neighbours, and the edges say little.
     """
     graph = neighbour_graph(indices, memberships(distances), "union")
     counts = np.diff(graph.indptr)
     scales = np.maximum(graph.sum(axis=1), 1) ** -0.5
     graph.data *= scales.repeat(counts) * scales[graph.indices]
     if copies is not None and copies.max() > 1:
-        loops = sp.diags_array((copies - 1) * graph.sum(axis=1))
-        graph.data *= np.minimum(copies.repeat(counts), copies[graph.indices])
-        graph = graph + loops
+        graph.data *= np.sqrt(np.minimum(copies.repeat(counts), copies[graph.indices]))
+        reach = indices.shape[1] / max(len(copies) - 1, 1)
+        graph = graph + sp.diags_array(reach * (1 - 1 / copies) * graph.sum(axis=1))
     return as_graph(graph)
 
 
