@@ -76,6 +76,21 @@ def test_repeats_add_up_a_loop_counts_twice_and_a_lone_vertex_stays():
     assert summary()["modularity"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("text", "names", "is_noted"),
+    [
+        ("1,2.0\n2,3.0\n3,\n", ["1", "2", "3"], False),
+        ("1,1.0\n2,1.1\n", ["1", "1.0", "2", "1.1"], False),
+        ("Zo\u00eb,a\na,Zoe\u0308\n", ["Zo\u00eb", "a"], False),
+        ("Ann,b\nb,ANN\n", ["Ann", "b", "ANN"], True),
+    ],
+)
+def test_which_spellings_are_one_vertex(text, names, is_noted):
+    Path("edges.csv").write_text("source,target\n" + text, encoding="utf-8")
+    assert ("separate vertices" in run("fit edges.csv --edges --labels-only -o out")) == is_noted
+    assert list(labels()) == names
+
+
 def test_settings_reach_the_method():
     write()
     run("fit edges.csv --edges -k 4 --effort 2 -o out --labels-only")

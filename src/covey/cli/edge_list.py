@@ -26,7 +26,7 @@ def read_edges(source: Source, file: Path, hints: Hints, ignore: list[str] | Non
     source = read_source(file, hints, quiet=True) if source.is_long else source
     if source.table.width == 1 and hints.separator is None:  # as graph libraries write them
         hints = hints._replace(separator=" ")
-        source = read_source(file, hints, quiet)
+        source = read_source(file, hints, quiet=True)
     columns = source.raw_table(options.named_columns(ignore, source.table.columns), quiet=True).columns
     *ends, weight = _roles(columns)
     sources, targets = (_as_names(source.cells[end]) for end in ends)
@@ -39,6 +39,10 @@ def read_edges(source: Source, file: Path, hints: Hints, ignore: list[str] | Non
         unused = ", ".join(repr(name) for name in columns if name not in (*ends, weight))
         weighed = "have no weights" if weight is None else f"have their weights in {weight!r}"
         note(f"The edges join {ends[0]!r} and {ends[1]!r}, and {weighed}." + f" Not used: {unused}." * bool(unused))
+        if len(alike := names.filter(names.str.normalize("NFKC").str.to_lowercase().is_duplicated())):
+            note(
+                f"Names that differ only in their letters' case or width, as {alike[0]!r} does, are separate vertices."
+            )
 
     rows = np.flatnonzero(sources.is_not_null() & targets.is_not_null())
     if not len(rows):
@@ -70,9 +74,11 @@ def _roles(columns: list[str]) -> tuple[str, str, str | None]:
 def _as_names(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         raise ValueError(f"Column {cells.name!r} must hold a name or a number for one vertex in each row.")
-    if not cells.dtype.is_float():
-        return cells.cast(pl.String).str.strip_chars().replace("", None)
-    return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")  # as a workbook or an array holds whole numbers
+    is_float = cells.dtype.is_float()
+    names = (cells.fill_nan(None) if is_float else cells).cast(pl.String).str.strip_chars().replace("", None)
+    if is_float or names.str.contains(r"^-?\d+\.0$").all():  # whole numbers from a workbook, or beside a gap in pandas
+        return names.str.strip_suffix(".0")
+    return names.str.normalize("NFC")
 
 
 def _weights(source: Source, column: str, rows: np.ndarray) -> np.ndarray:
