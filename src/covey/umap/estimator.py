@@ -187,7 +187,7 @@ class UMAP(Transformer, KeepsDistinctRows):
         return self.fit(X, y, **fit_params).embedding_.copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """Place new rows among the fitted ones, which stay. A row's position does not depend on the other new rows.
+        """Place new rows among the fitted ones, which stay. New rows neither pull nor push each other.
 
         Parameters
         ----------
