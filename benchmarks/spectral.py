@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.cluster import SpectralClustering
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
 import covey
 from benchmarks import datasets
@@ -17,7 +18,7 @@ from benchmarks.harness import Settings, best_time, duration, peer, print_table,
 from benchmarks.worker import Worker
 
 TARGET = 5
-SOLVERS = "lobpcg", "amg", "arpack"
+SOLVERS = "amg", "lobpcg", "arpack"
 CUT_OFF_ROWS = 500_000
 SHARED = {"affinity": "nearest_neighbors", "random_state": 0}
 
@@ -38,6 +39,9 @@ def normalised_cut(graph: Any, labels: np.ndarray) -> float:
 def fastest_solver(worker: Worker, k: int, threads: int, limit: float | None) -> tuple[float, str, Any]:
     """Each solver is cut off once it has lost."""
     best: tuple[float, str, Any] = math.inf, "", None
+    search = partial(kneighbors_graph, n_neighbors=10, include_self=True, n_jobs=threads)
+    if limit and worker.time(search, limit)[1] is None:  # every solver begins with this
+        return best
     for solver in SOLVERS:
         fit = partial(scikit_learn, k=k, solver=solver, threads=threads)
         worker.warm(fit, 1000)
