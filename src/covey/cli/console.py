@@ -17,13 +17,14 @@ from rich.table import Table
 
 BAD_INPUT = 2
 SLOW_STEP_SECONDS = 2
-_PARAMETERS = "sheet separator encoding decimal ignore numeric categorical text show as_of"
+_PARAMETERS = "sheet separator encoding decimal ignore numeric categorical text embed show as_of"
 _OPTIONS = {name: f"--{name.replace('_', '-')}" for name in _PARAMETERS.split()} | {
     "outcomes": "--outcome",
     "header=True": "--header",
     "header=False": "--no-header",
     "day_first": "--day-first or --month-first",
     "accept_changes=True": "--accept-changes",
+    "use_encoder": "--embed",
     "covey.KMeans": "--raw",
     "covey.Segmenter": "`covey fit` without --raw",
 }

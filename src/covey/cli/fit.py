@@ -54,6 +54,7 @@ def fit(
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
     text: options.Text = None,
+    embed: options.Embed = None,
     weight: options.Weight = None,
     outcome: options.Outcome = None,
     show: options.Show = None,
@@ -85,6 +86,7 @@ def fit(
       covey fit customers.csv --outcome churned,revenue
       covey fit march.csv --previous february/model.covey --out march
       covey fit tickets.jsonl --text message
+      covey fit tickets.jsonl --embed Xenova/all-MiniLM-L6-v2
       covey fit friendships.csv --edges
       covey fit points.csv -k 26 --raw --out out
       covey fit embeddings.npy -k 256 --metric cosine --labels-only
@@ -106,7 +108,7 @@ def fit(
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
     n_clusters, k_range = _counts(k)
-    raw = options.is_raw(raw, file, categorical, numeric, text, weight, outcome, show)
+    raw = options.is_raw(raw, file, categorical, numeric, text, embed, weight, outcome, show)
     if raw and previous:
         raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
     _check_place(streams, scheduler, parameters)
@@ -119,7 +121,7 @@ def fit(
             from covey.cli.communities import fit_edges
             from covey.cli.edge_list import read_edges
 
-            if k_range or previous or metric or categorical or numeric or text or weight or outcome or show:
+            if k_range or previous or metric or categorical or numeric or text or embed or weight or outcome or show:
                 raise ValueError(
                     "An edge list takes no range for -k, --previous, --metric or column option but --ignore."
                 )
@@ -139,7 +141,11 @@ def fit(
                 roles = options.roles(present, ignore=ignore, categorical=categorical, numeric=numeric, text=text)
                 model = covey.Segmenter(n_clusters or "auto", k_range=k_range, method=method, method_params=parameters)
                 model.set_params(
-                    weights=options.settings(weight, "--weight"), random_state=seed, n_jobs=threads, **roles
+                    weights=options.settings(weight, "--weight"),
+                    embed=embed,
+                    random_state=seed,
+                    n_jobs=threads,
+                    **roles,
                 )
                 model.set_params(outcomes=options.named_columns(outcome, present), show=show)
                 fitted = fit_segments(model, source, earlier, progress)

@@ -45,7 +45,13 @@ Numeric = Annotated[list[str] | None, _columns("Treat these as numbers.")]
 Text = Annotated[list[str] | None, _columns("Group rows by the words in these.")]
 Outcome = Annotated[list[str] | None, _columns("Measure these for each segment, and do not group by them.")]
 Show = Annotated[str | None, _columns("Name typical rows by this. The report then holds those cells.", "COLUMN")]
-Weight = Annotated[list[str] | None, _columns("Set a column's weight; 1 is a full share.", "COLUMN=W")]
+Embed = Annotated[
+    str | None, _columns("Group texts by meaning, with this sentence encoder: a folder, or a name on the hub.", "MODEL")
+]
+Weight = Annotated[
+    list[str] | None,
+    _columns("Set a column's weight; 1 is a full share. A text then counts beside the rest.", "COLUMN=W"),
+]
 
 
 def is_raw(raw: bool, file: Path, *column_options: list[str] | str | None) -> bool:

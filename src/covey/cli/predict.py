@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _OUT_HELP = "The file to write: .csv, .tsv, .parquet or .xlsx."
 _ACCEPT_HELP = "Go on even if a column seems to have changed its units or meaning."
 _AS_OF_HELP = "The day on which the file was made, such as 2026-02-28. Its dates are measured from that day."
+_EMBED_HELP = "Where the model's sentence encoder is now: a folder, or a name on the hub to download."
 _IGNORE_HELP = "Leave these out, for a model that takes columns by their places."
 
 
@@ -28,6 +29,7 @@ def predict(
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=_OUT_HELP)] = Path("labels.csv"),
     accept_changes: Annotated[bool, Option("--accept-changes", help=_ACCEPT_HELP)] = False,
     as_of: Annotated[str | None, Option(metavar="DATE", help=_AS_OF_HELP)] = None,
+    embed: Annotated[str | None, Option(metavar="MODEL", help=_EMBED_HELP)] = None,
     labels_only: options.LabelsOnly = False,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help=_IGNORE_HELP)] = None,
     quiet: options.Quiet = False,
@@ -63,6 +65,10 @@ def predict(
         fitted = covey.load(model)
         use_machine(fitted, threads, device)
         options.check_device(device)
+        if embed is not None:
+            if not hasattr(fitted, "use_encoder"):
+                raise ValueError("The model was fitted without --embed, and needs no sentence encoder.")
+            fitted.use_encoder(embed)
     hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
     with damage_as_value_error(fitted), open_source(file, hints, quiet) as source:
         if hasattr(fitted, "vertex_names_"):

@@ -107,9 +107,8 @@ def _pictured_rows(labels: np.ndarray) -> np.ndarray:
 
 
 def _feature_names(space: Space, n_features: int) -> list[str]:
-    if space.vocabulary is not None:
-        return [f"text axis {place + 1}" for place in range(n_features)]
-    return space.preparation.feature_names
+    names = space.preparation.feature_names
+    return names + [f"text axis {place + 1}" for place in range(n_features - len(names))]
 
 
 def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarray, explained: bool) -> Findings:

@@ -55,7 +55,7 @@ def run_method(
     parameters = with_plain_metric(parameters)
     own_parameters = with_own_count(method, parameters, has_count)
     k = usual_k if own_parameters is None else None
-    metric = {"metric": row.text_metric} if space.vocabulary else {}
+    metric = {"metric": row.text_metric} if space.metric == "cosine" else {}
     estimator = build_estimator(method, k, own_parameters or parameters, random_state=seed, n_jobs=n_jobs, **metric)
     return Clustering(method, estimator, k, find_clusters(estimator, space.input_for(row.takes, rows), k))
 

@@ -10,15 +10,13 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from covey.segments.personal_words import WORD, personal_words
-from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
+from covey.tables.cells.markup import without_markup
 from covey.tables.columns.people import STREET
-from covey.tables.columns.roles import Column
 from covey.tables.names import find_columns
 
 MAX_TERMS = 20_000
 N_AXES = 64
-N_TOP_TERMS = 8
-_ADDRESS = rf"\S*@\S+|(https?://|www\.)\S+|<[^<>]*>|{STREET}"
+_ADDRESS = rf"\S*@\S+|(https?://|www\.)\S+|{STREET}"
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,8 @@ def _digests(words: pl.Series) -> np.ndarray:
 def joined_texts(table: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
     """Each row's text from these columns, without addresses and markup."""
     texts = pl.DataFrame([table[name].cast(pl.String) for name in find_columns(columns, table.columns)])
-    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True).str.normalize("NFKC")
-    return texts.select(text=text.str.replace_all(_ADDRESS, " ")).to_series()
+    joined = texts.select(text=pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)).to_series()
+    return without_markup(joined).str.normalize("NFKC").str.replace_all(_ADDRESS, " ")
 
 
 def words_in(table: pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
@@ -85,33 +83,3 @@ def fit_vocabulary(sample: pl.DataFrame, columns: tuple[str, ...], seed: int) ->
     weights = Vocabulary(columns, digests[order], idf, np.empty(0)).tf_idf(words, sample.height)
     _, _, axes = randomized_svd(weights, min(N_AXES, *weights.shape), n_iter=4, random_state=seed)
     return Vocabulary(columns, digests[order], idf, np.ascontiguousarray(axes.T))
-
-
-def top_terms(
-    vocabulary: Vocabulary, sample: pl.DataFrame, labels: np.ndarray, columns: tuple[Column, ...]
-) -> tuple[dict[int, tuple[str, ...]], pl.DataFrame]:
-    """For each label, the words that most set its texts apart, and each row's distinct words.
-
-    No top term is a whole cell or a word from an identifier.
-    """
-    words = words_in(sample, vocabulary.columns).unique(maintain_order=True)
-    private = []
-    for column in columns:
-        if column.role in ("identifier", "free text"):
-            found = words_in(sample, (column.name,))
-            private.append((found if column.role == "identifier" else found.filter(pl.len().over("row") == 1))["word"])
-    hidden = personal_words(joined_texts(sample, vocabulary.columns))[1]
-    distinct = words["word"].unique()
-    shown = distinct.filter(pl.Series(vocabulary.places(distinct) >= 0) & ~distinct.is_in(pl.concat(private).implode()))
-
-    counts = words.filter(pl.col("word").is_in(shown.filter(~shown.is_in(list(hidden))).implode()))
-    counts = counts.with_columns(label=labels[counts["row"].to_numpy()]).group_by("label", "word").len()
-    sizes = pl.Series("label", labels).value_counts(name="size")
-    inside = pl.col("len") / pl.col("size")
-    outside = (pl.col("len").sum().over("word") - pl.col("len") + 1) / (sample.height - pl.col("size") + 2)
-    scored = counts.join(sizes, on="label").with_columns(score=inside * (inside / outside).log())
-    scored = scored.filter(pl.col("len") >= MIN_ROWS_TO_DESCRIBE, pl.col("score") > 0).sort(
-        "score", "word", descending=[True, False]
-    )
-    best = scored.group_by("label").agg(pl.col("word").head(N_TOP_TERMS))
-    return {label: tuple(terms) for label, terms in best.iter_rows()}, words

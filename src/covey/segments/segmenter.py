@@ -1,6 +1,8 @@
 """The Segmenter estimator."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -27,6 +29,7 @@ from covey.segments.outcomes import fit_outcomes, outcome_roles
 from covey.segments.places import asks_for_places, on_places
 from covey.segments.prototypes import Placement, Prototypes, Regions
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
+from covey.segments.texts import with_encoder
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
 from covey.tables.columns.roles import Column, Names, given_roles, without_addressed_columns
@@ -61,8 +64,12 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         Parameters for the method's estimator, such as ``{"effort": 10}``.
     ignore, categorical, numeric, text : list of column names, a name, "all" or None, default=None
         Override the inferred roles. With `text`, rows are grouped by the words in those columns.
+    embed : str, path or None, default=None
+        A sentence encoder in ONNX form, by which rows are grouped by the meaning of their texts: a folder, or a name on
+        the Hugging Face Hub such as "Xenova/all-MiniLM-L6-v2", which is then downloaded. It needs ``covey[text]``.
     weights : dict or None, default=None
-        Override some columns' weights: 0 leaves a column out, and 1 is a full share.
+        Override some columns' weights: 0 leaves a column out, and 1 is a full share. A text with a weight counts
+        beside the other columns.
     outcomes : list of column names, a name or None, default=None
         Columns to measure for each segment, such as churn or revenue. They play no part in finding the segments,
         and `predict` does not need them.
@@ -129,6 +136,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         categorical: Names = None,
         numeric: Names = None,
         text: Names = None,
+        embed: str | PathLike[str] | None = None,
         weights: Mapping[str, float] | None = None,
         outcomes: Names = None,
         show: str | None = None,
@@ -143,6 +151,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.categorical = categorical
         self.numeric = numeric
         self.text = text
+        self.embed = embed
         self.weights = weights
         self.outcomes = outcomes
         self.show = show
@@ -246,8 +255,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         places = sample_places(table, rng)
         drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
+        may_add = find_method(self.method).takes == "numbers" and not asks_for_places(self.method_params)
         given = given_roles(drawn.columns, **roles) | outcome_roles(self.outcomes, drawn.columns, self.weights)
-        space = fit_space(drawn, given, self.weights, seed, spellings)
+        space = fit_space(drawn, given, self.weights, seed, spellings, self.embed, may_add)
         space = on_places(space, drawn) if asks_for_places(self.method_params) else space
         sample = draw_sample(space, drawn, places, max(ks or [2]), rng)
         if ks and ks[0] > len(sample.places):
@@ -342,6 +352,12 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         """The rows in the space in which they are clustered, with no missing value."""
         table = self._new_table(X)
         return np.concatenate([rows.features for rows in all_rows(self.space_, table)])
+
+    def use_encoder(self, embed: str | PathLike[str]) -> Self:
+        """Take the fitted sentence encoder from this folder, or download it from the hub. Another one is refused."""
+        check_is_fitted(self, "segments_")
+        self.space_ = replace(self.space_, vocabulary=with_encoder(self.space_.vocabulary, embed))
+        return self
 
     def _assignments(self, labels: np.ndarray, distances: np.ndarray, outliers: np.ndarray) -> pl.DataFrame:
         cluster = pl.Series(labels, dtype=pl.Int64)

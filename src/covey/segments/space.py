@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from covey.segments.documents import N_AXES, Vocabulary, fit_vocabulary, joined_texts, words_in
+from covey.segments.documents import joined_texts
+from covey.segments.texts import Texts, Topics, alone, beside, plan_texts
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.preparation import Preparation, fit_preparation
-from covey.tables.columns.relevance import Relevance
-from covey.tables.columns.roles import ENCODED_ROLES, Column, GivenRole, infer_roles
+from covey.tables.columns.roles import GivenRole, infer_roles
 from covey.tables.frames import shuffled_rows
 
-MIN_DOCUMENT_WORDS = 8
-MAX_COLUMNS_BESIDE_DOCUMENTS = 3
+UNUSED_TEXT = "left out, unless you name it as text or give it a weight"
 WIDE_STEP = 0.4
 THIRDS = (-0.43, 0.43)  # of a normal distribution
 MAX_VALUES = 16_000_000
@@ -36,33 +35,38 @@ class Rows(NamedTuple):
 @dataclass(frozen=True)
 class Space:
     preparation: Preparation
-    vocabulary: Vocabulary | None = None
-    """Set if rows are grouped by their texts. The other columns then only describe the segments."""
+    vocabulary: Texts | None = None
+    """Set if texts count. Their features come last; unless they are `Topics`, no other column counts."""
     valleys: tuple[tuple[float, ...], ...] = ()
     """For a method that takes categories: for each column, the standard scores between its humps, if it has any."""
 
     @property
     def metric(self) -> str:
-        return "euclidean" if self.vocabulary is None else "cosine"
+        return "euclidean" if self.vocabulary is None or isinstance(self.vocabulary, Topics) else "cosine"
 
     @property
     def n_features(self) -> int:
-        return len(self.preparation.owners) if self.vocabulary is None else self.vocabulary.axes.shape[1]
+        return len(self.preparation.owners) + (0 if self.vocabulary is None else self.vocabulary.axes.shape[1])
 
     def place(self, table: pl.DataFrame, values: np.ndarray) -> Rows:
         """`values` are what the preparation read from these rows of `table`."""
-        encoded = self.preparation.encode(values) if self.vocabulary is None else self.vocabulary.encode(table)
-        return Rows(values, *encoded)
+        if self.vocabulary is None:
+            return Rows(values, *self.preparation.encode(values))
+        rows = Rows(values, *self.vocabulary.encode(table))
+        if not isinstance(self.vocabulary, Topics):
+            return rows
+        features, is_outlier = self.preparation.encode(values)
+        return Rows(values, np.hstack([features, rows.features]), is_outlier)
 
     def rows_of(self, table: pl.DataFrame) -> Rows:
         return self.place(table, self.preparation.read(table))
 
     def shuffled(self, table: pl.DataFrame, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The rows in a random order that depends on the cells that count, and not on the rows' places."""
-        if self.vocabulary is None:
-            return shuffled_rows(values[:, self.preparation.weights > 0], rng)
-        texts = joined_texts(table, self.vocabulary.columns).str.to_lowercase()
-        return shuffled_rows(texts, rng)
+        keys = values[:, self.preparation.weights > 0]
+        if self.vocabulary is not None:
+            keys = np.c_[keys, joined_texts(table, self.vocabulary.columns).str.to_lowercase().rank("dense")]
+        return shuffled_rows(keys, rng)
 
     def input_for(self, takes: str, rows: Rows) -> Any:
         """The rows as a method takes them: features, or a frame of the columns that count."""
@@ -95,42 +99,22 @@ def fit_space(
     weights: Mapping[str, float] | None,
     seed: int,
     spellings: Mapping[str, Spelling],
+    embed: Any = None,
+    may_add_texts: bool = False,
 ) -> Space:
     columns = infer_roles(sample, given)
-    texts = _document_columns(sample, columns, given)
-    described = []
-    for column in columns:
-        if column.name in texts:
-            column = column._replace(weight=1.0, treatment=f"words weighted by TF-IDF, on up to {N_AXES} main axes")
-        elif column.role == "free text":
-            column = column._replace(treatment="left out, unless you ask to group the rows by text")
-        described.append(column)
-    if texts:
-        preparation = fit_preparation(sample, described, judge=False, spellings=spellings)
-        aside = dict.fromkeys(preparation.names, Relevance(0.0, "the rows are grouped by their words"))
-        return Space(preparation.reweighted(aside, preparation.read(sample)), fit_vocabulary(sample, texts, seed))
-    preparation = fit_preparation(sample, described, weights, spellings=spellings)
+    plan = plan_texts(sample, columns, given, weights, embed, may_add_texts)
+    columns = [each._replace(treatment=UNUSED_TEXT) if each.role == "free text" else each for each in columns]
+    if plan.is_alone:
+        return Space(*alone(fit_preparation(sample, columns, judge=False, spellings=spellings), sample, plan, seed))
+    preparation = fit_preparation(sample, columns, plan.other_weights, spellings=spellings)
     if not len(preparation.owners):
         roles = ", ".join(f"{column.name!r}: {column.role}" for column in columns[:6])
         raise ValueError(
             f"The table has no usable column ({roles}{', ...' * (len(columns) > 6)}); "
             "name one with `numeric`, `categorical` or `text`."
         )
-    return Space(preparation)
-
-
-def _document_columns(sample: pl.DataFrame, columns: list[Column], given: Mapping[str, GivenRole]) -> tuple[str, ...]:
-    """The texts that the user named; failing that, the table's texts if it has little else."""
-    texts = tuple(column.name for column in columns if column.role == "free text")
-    if asked := tuple(name for name in texts if name in given):
-        return asked
-    n_others = sum(column.role in ENCODED_ROLES for column in columns)
-    if not texts or n_others == 0:
-        return texts
-    if n_others > MAX_COLUMNS_BESIDE_DOCUMENTS or any(each.role != "ignored" for each in given.values()):
-        return ()
-    lengths = np.bincount(words_in(sample, texts)["row"].to_numpy(), minlength=sample.height)
-    return texts if np.quantile(lengths, 0.25) >= MIN_DOCUMENT_WORDS else ()
+    return Space(*beside(preparation, sample, plan, seed)) if plan.names else Space(preparation)
 
 
 class Sample(NamedTuple):

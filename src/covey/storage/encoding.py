@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Encoder:
             return self._each(value, place)
         if kind is tuple:
             return {"type": "tuple", "items": self._each(value, place)}
-        if isinstance(value, str):
+        if isinstance(value, str | PurePath):
             return str(value)
         name = kind.__name__
         if estimator_class(name) is kind:
