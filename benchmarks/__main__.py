@@ -36,6 +36,8 @@ SUITES = [
     "lu_jiang",
     "density",
     "leiden",
+    "spectral",
+    "umap",
     "tables",
     "commands",
     "files",

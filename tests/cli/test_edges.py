@@ -132,3 +132,8 @@ def test_rows_are_counted_by_the_method_itself():
     run("fit rows.npy --method leiden -o out")
     assert summary()["n_clusters"] == 5
     assert "found 5 segments by itself" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_an_edge_list_that_is_read_as_rows_gets_a_note():
+    Path("edges.csv").write_text("source,target\n1,2\n2,3\n7,8\n")
+    assert "give --edges" in run("fit edges.csv --raw -k 2 --labels-only -o out")

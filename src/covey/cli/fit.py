@@ -11,7 +11,7 @@ from typer import Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import print_segments, printable, step
+from covey.cli.console import note, print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.methods import DEFAULT_METHOD, METHODS, find_method
 
@@ -131,6 +131,8 @@ def fit(
 
         n_rows = source.table.height
         present = source.table.columns
+        if not quiet and options.names_edges(present):
+            note("The columns have the names of an edge list's. To cluster its vertices, not its rows, give --edges.")
         check_capacity(labels_path, n_rows, 4 + len(present) * (not labels_only))
         with step("Clustering", quiet, has_own_bar=raw) as progress:
             began = time.perf_counter()

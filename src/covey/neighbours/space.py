@@ -20,6 +20,7 @@ from covey.neighbours.sparse import sparse_search
 from covey.neighbours.task import Task, as_points
 
 _SAFE_SQUARES = 1e-200, 1e200
+_FEATURES_OF_A_PAIR = 64  # a longer pair counts as several: 4,000 x 384 takes 7 times as long without the products
 
 
 class Space:
@@ -44,7 +45,8 @@ class Space:
         if self.metric.is_sparse:
             return True
         is_narrow = self.n_features - self.is_cosine <= MAX_DIRECT_FEATURES
-        return self.n * self.n_queries > FEW_PAIRS and 8 * k < self.n and not is_narrow
+        pairs = self.n * self.n_queries * max(self.n_features / _FEATURES_OF_A_PAIR, 1)
+        return pairs > FEW_PAIRS and 8 * k < self.n and not is_narrow
 
     @cached_property
     def _scale(self) -> float:
