@@ -72,6 +72,8 @@ nav:
       - databases.md
       - cells.md
       - tables.md
+      - names.md
+      - outcomes.md
       - report.md
       - privacy.md
       - The model file: model-file.md
