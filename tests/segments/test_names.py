@@ -219,6 +219,8 @@ def test_texts_are_named_by_what_most_of_them_say():
             [RANK + "Part I", RANK + "Part II", SEEN + "Part I", SEEN + "Part II"],
             ["Part I (rank)", "Part II (rank)", "Part I (seen)", "Part II (seen)"],
         ),
+        (["FEATHERS", "LEGS", "AIRBORNE"], ["feathers", "legs", "airborne"]),
+        (["Mg", "GDPR", "Income"], ["Mg", "GDPR", "income"]),
         (["a_b", "A B", "_"], ["a_b", "A B", "_"]),
     ],
 )

@@ -16,6 +16,7 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.names import listed
 
 TOO_FEW = "too few rows to describe"
+MIN_STRENGTH_BESIDE_TEXTS = 0.3
 
 
 class Description(NamedTuple):
@@ -49,7 +50,10 @@ def describe(
             continue
         options = candidates[group] + term_traits(mentions, is_inside)
         chosen, n_named = choose_traits(options, groups, group)
-        parts.append([each.text for each in chosen[:n_named]] or [_plain_name(sample, is_inside, mentions, numbers)])
+        parts.append([each.text for each in chosen[:n_named]])
+        is_vague = all(each.column and each.strength < MIN_STRENGTH_BESIDE_TEXTS for each in chosen[:n_named])
+        if not n_named or (mentions and is_vague and all(each.column for each in options)):
+            parts[-1].append(_plain_name(sample, is_inside, mentions, numbers))
         traits.append(chosen)
         found = find_rule(columns, is_inside, len(numbers)), word_rule(texts, mentions, is_inside)
         rules.append(max(found, key=lambda rule: (bool(rule.conditions), rule.f1)))

@@ -71,7 +71,11 @@ def number_words(bins: Bins, chosen: np.ndarray, grade: int) -> tuple[str, str]:
     title = bins.title
     sort, subject = _sort_of(bins)
     is_one_value = chosen.sum() == 1 and np.isfinite(bins.points[chosen][0])
-    if sort in ("number", "count") and bins.points[0] == 0 and not _TOLD_BY_VALUE.search(title):
+    if (
+        sort in ("number", "count")
+        and bins.points[0] == 0
+        and not (_TOLD_BY_VALUE.search(title) or title[-1].isdigit())
+    ):
         things = subject.removeprefix("amount of ")
         if not chosen[1:].any() and not re.match(_UNITS, things):
             return f"no {things}", ""

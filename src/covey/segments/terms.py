@@ -12,6 +12,7 @@ from covey.tables.columns.roles import Column
 from covey.tables.names import listed
 
 N_TERMS = 8
+MIN_SHARE = 0.04
 OPENING = "mentions "
 MAX_ALTERNATIVES = 4
 Mentions = dict[str, np.ndarray]
@@ -32,7 +33,7 @@ def top_terms(
     inside = pl.col("len") / pl.col("size")
     outside = (pl.col("len").sum().over("word") - pl.col("len") + 1) / (table.height - pl.col("size") + 2)
     scored = counts.join(sizes, on="group").with_columns(score=inside * (inside / outside).log())
-    scored = scored.filter(pl.col("len") >= MIN_ROWS_TO_DESCRIBE, pl.col("score") > 0)
+    scored = scored.filter(pl.col("len") >= MIN_ROWS_TO_DESCRIBE, pl.col("score") > 0, inside >= MIN_SHARE)
     best = scored.sort("score", "word", descending=[True, False]).group_by("group").agg(pl.col("word").head(N_TERMS))
     terms = dict(best.iter_rows())
     used = words.filter(pl.col("word").is_in([term for own in terms.values() for term in own]))

@@ -33,13 +33,16 @@ def column_titles(names: Sequence[str]) -> list[str]:
     pairs = [(each[1], each[2]) for each in parts if each]
     questions = dict.fromkeys(question for question, _ in pairs)
     items = {question: [item for own, item in pairs if own == question] for question in questions}
+    are_shouted = 2 * sum(line.isupper() and len(line) > 4 for line in lines) > len(lines)
     titles = []
     for line, part in zip(lines, parts, strict=True):
         if part and len(items[part[1]]) > 1:
             cue = _cue(part[1], items)
             title = _clipped(_without_shared_opening(part[2], items[part[1]])) + (f" ({cue})" if cue else "")
         else:
-            title = _clipped(_question(line)) if len(line) > LONG or line.endswith("?") else _in_words(line)
+            title = (
+                _clipped(_question(line)) if len(line) > LONG or line.endswith("?") else _in_words(line, are_shouted)
+            )
         titles.append(title.replace(", ", "/"))  # Commas part the traits of a name.
     uses = Counter(map(str.casefold, titles))
     return [title if title and uses[title.casefold()] == 1 else name for title, name in zip(titles, names, strict=True)]
@@ -85,11 +88,13 @@ def _answer(label: str) -> str:
     return words.lower() if words[1:2].islower() else words
 
 
-def _in_words(name: str) -> str:
+def _in_words(name: str, are_shouted: bool) -> str:
     """NumWebVisits is "number of web visits". Codes and initials, such as N2 and BMI, keep their capitals."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|[A-Z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)
     words = re.sub(r"_|(?<=[^\W\d])[.](?=\w)", " ", spaced).split()
-    is_shouted = name.isupper() and len(name) > 4
+    if len(name) <= 2:  # A symbol, such as Mg.
+        return name
+    is_shouted = name.isupper() and len(name) > 4 - are_shouted
     words = [word if _is_code(word, is_shouted, place == 0) else word.lower() for place, word in enumerate(words)]
     if len(words) > 1 and words[0] in _PREFIXES and words[1].isalpha():
         words = [_PREFIXES[words[0]], *words[1 + (words[1] == "of") :]]
