@@ -16,6 +16,7 @@ from covey.methods import METHODS
 from covey.storage.archive import VERSION
 from covey.storage.records import estimator_class
 from covey.tables.example import example_table
+from covey.tables.logs.example import example_log
 
 HERE = Path(__file__).parent
 ESTIMATORS = [name for name in covey.__all__ if estimator_class(name)]
@@ -44,6 +45,9 @@ def cases():
     table = example_table(400)
     later = json.loads(example_table(12, seed=1).write_json())
     yield "Segmenter-customers", covey.Segmenter(k_range=range(3, 6)).fit(table), later
+    lines = example_log(60).drop_nulls()
+    some = json.loads(lines.filter(lines["customer_id"] < 10_004).write_json())
+    yield "Segmenter-log", covey.Segmenter(3, by="customer_id").fit(lines).rename({0: "Lapsed"}), some
     yield "Segmenter-texts", covey.Segmenter(2, text="all").fit(TEXTS), TEXTS[:4]
     yield "TableClassifier-customers", covey.TableClassifier(covey.NetworkClassifier(4)).fit(table, "plan"), later
     mixed = [[1, "a"], [2, None], [101, "b"], [103, "b"]]

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli import classify, compare, example, fit, image, predict, sql
+from covey.cli import classify, compare, example, fit, image, predict, rename, sql
 from covey.cli.console import reporting_bad_input
 from covey.cli.database import reading_databases
 from covey.cli.help import Command, Group
@@ -23,6 +23,7 @@ COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     predict.predict,
     sql.sql,
+    rename.rename,
     compare.compare,
     classify.classify,
     image.image,

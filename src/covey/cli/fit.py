@@ -39,6 +39,10 @@ def fit(
     edges: Annotated[
         bool, Option("--edges", help="Each row is an edge: two vertices, and perhaps a weight. Cluster the vertices.")
     ] = False,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Roll a log's lines up to one row for each customer in this column.")
+    ] = None,
+    lines: Annotated[bool, Option("--lines", help="Segment the lines, even if the table is plainly a log.")] = False,
     format: Annotated[
         Format, Option(case_sensitive=False, metavar="NAME", help="For the labels: csv, parquet or xlsx.")
     ] = Format.csv,
@@ -46,7 +50,8 @@ def fit(
         bool, Option("--labels-only", help="Write the labels without the input's columns, and no report.")
     ] = False,
     previous: Annotated[
-        Path | None, Option(metavar="MODEL", help="An earlier model.covey, whose segments keep their numbers.")
+        Path | None,
+        Option(metavar="MODEL", help="An earlier model.covey, whose segments keep their numbers and names."),
     ] = None,
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
@@ -85,6 +90,7 @@ def fit(
       covey fit customers.xlsx -k 4-8 --ignore region --format xlsx
       covey fit customers.csv --outcome churned,revenue
       covey fit march.csv --previous february/model.covey --out march
+      covey fit orders.csv --by customer_id
       covey fit tickets.jsonl --text message
       covey fit tickets.jsonl --embed Xenova/all-MiniLM-L6-v2
       covey fit friendships.csv --edges
@@ -111,6 +117,8 @@ def fit(
     raw = options.is_raw(raw, file, categorical, numeric, text, embed, weight, outcome, show)
     if raw and previous:
         raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
+    if by is not None and (raw or edges or lines):
+        raise ValueError("--by segments a log's customers, so it does not go with --raw, --edges or --lines.")
     _check_place(streams, scheduler, parameters)
     earlier = None if previous is None else covey.load(previous)
 
@@ -128,6 +136,7 @@ def fit(
             graph = read_edges(source, file, hints, ignore, quiet)
             return fit_edges(graph, n_clusters, parameters, shared, file, labels_path, labels_only, quiet)
         from covey.cli.fitting import fit_raw, fit_segments, write_results
+        from covey.cli.logs import choose_by, nameable
 
         n_rows = source.table.height
         present = source.table.columns
@@ -140,17 +149,20 @@ def fit(
                 table = source.raw_table(options.named_columns(ignore, present), quiet)
                 fitted = fit_raw(source, table, n_clusters, k_range, method, parameters, shared)
             else:
+                by = choose_by(source, by, lines or bool(text or embed), earlier, ignore)
+                present = nameable(present, by)
                 roles = options.roles(present, ignore=ignore, categorical=categorical, numeric=numeric, text=text)
                 model = covey.Segmenter(n_clusters or "auto", k_range=k_range, method=method, method_params=parameters)
                 model.set_params(
                     weights=options.settings(weight, "--weight"),
                     embed=embed,
+                    by=by,
                     random_state=seed,
                     n_jobs=threads,
                     **roles,
                 )
                 model.set_params(outcomes=options.named_columns(outcome, present), show=show)
-                fitted = fit_segments(model, source, earlier, progress)
+                fitted = fit_segments(model, source, earlier, progress, quiet)
         summary = about_run(file, seed) | {"method": method}
         summary |= {"n_rows": n_rows, "streamed": source.is_long, "seconds": round(time.perf_counter() - began, 3)}
         with step("Writing", quiet):

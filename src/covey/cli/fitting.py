@@ -1,9 +1,8 @@
 """The work of `covey fit`: clustering a table into segments or its cells as given, and writing the results."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
@@ -13,6 +12,8 @@ import polars as pl
 
 import covey
 from covey.cli.console import note
+from covey.cli.label_files import write_labels
+from covey.cli.logs import about_rollup, remark_on
 from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.results_folder import replacing_results, write_summary
 from covey.cli.source import Source
@@ -21,6 +22,7 @@ from covey.methods import build_estimator, find_method, method_of
 from covey.segments.clustering import with_own_count
 from covey.segments.explanation import summarise
 from covey.segments.labelling import fit_chunks
+from covey.segments.logs import fit_customers
 from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.changes import ChangedColumnError
@@ -28,10 +30,8 @@ from covey.tables.columns.roles import infer_roles
 from covey.tables.frames import as_numbers, list_widths, number_names
 from covey.tables.io.chunks import Numbers, table_numbers
 from covey.tables.io.formats import are_unnamed
-from covey.tables.io.writing import with_labels, write_parts
 
 CHOOSING_ROWS = 20_000
-LABEL_ROWS = 2**20
 
 
 class Fitted(NamedTuple):
@@ -42,14 +42,22 @@ class Fitted(NamedTuple):
     """The columns to add to a stretch of the rows."""
     summary: dict[str, Any]
     choice: KChoice | None = None
+    owners: np.ndarray | None = None
+    """For each line of a log, the place of its customer among the rows."""
 
 
-def fit_segments(model: Any, source: Source, earlier: Any, progress: Any) -> Fitted:
+def fit_segments(model: Any, source: Source, earlier: Any, progress: Any, quiet: bool) -> Fitted:
+    settings = {"previous": earlier, "progress": progress, "spellings": source.spellings}
     try:
-        model.fit(source.table, previous=earlier, progress=progress, spellings=source.spellings)
+        if model.by is None:
+            model.fit(source.table, **settings)
+            return Fitted(model, source.table, model.assignments_at, summarise(model))
+        rolled = fit_customers(model, source.cells, **settings)
     except ChangedColumnError as error:
         raise ValueError(f"{error.change} Correct it, or leave out --previous.") from error
-    return Fitted(model, source.table, model.assignments_at, summarise(model))
+    remark_on(rolled, model.recipe_, quiet)
+    summary = {"rollup": about_rollup(model.recipe_, rolled.customers.height)} | summarise(model)
+    return Fitted(model, rolled.customers, model.assignments_at, summary, owners=rolled.owners)
 
 
 def fit_raw(
@@ -127,10 +135,9 @@ def write_results(
     """Write into the labels' folder, and return the files' names. None is replaced until all are whole."""
     out = labels_path.parent
     has_failed = Event()
-    parts = takewhile(lambda _: not has_failed.is_set(), _labelled(fitted, source, labels_only))
     with replacing_results(out, file) as scratch, ThreadPoolExecutor(1) as pool:
         # Polars writes without the GIL, so the report is drawn meanwhile.
-        writing = pool.submit(write_parts, parts, scratch / labels_path.name)
+        writing = pool.submit(write_labels, fitted, source, scratch / labels_path.name, labels_only, has_failed)
         try:
             write_summary(summary, scratch / SUMMARY)
             if not _would_leak(fitted):
@@ -145,17 +152,6 @@ def write_results(
             raise
         written = sorted(path.name for path in scratch.iterdir())
     return written
-
-
-def _labelled(fitted: Fitted, source: Source, labels_only: bool) -> Iterator[pl.DataFrame]:
-    if labels_only:
-        starts = range(0, source.cells.height, LABEL_ROWS)
-        yield from source.in_line(fitted.labels_at(slice(start, start + LABEL_ROWS)) for start in starts)
-        return
-    start = 0
-    for cells in source.cell_parts():
-        yield with_labels(cells, fitted.labels_at(slice(start, start + cells.height)))
-        start += cells.height
 
 
 def _without_labels(model: Any) -> Any:

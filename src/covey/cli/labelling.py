@@ -19,7 +19,6 @@ from covey.tables.encoders import CategoryEncoder, Encoder, OptionEncoder
 from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.io.chunks import table_numbers
 from covey.tables.io.formats import are_unnamed, place_names
-from covey.tables.io.writing import with_labels
 from covey.tables.names import find_columns, match_columns
 from covey.tables.parallel import map_ahead
 
@@ -46,21 +45,21 @@ def _estimators(model: Any) -> Iterator[Any]:
 def labelled_parts(
     model: Any, source: Source, ignored: list[str], accept_changes: bool, as_of: AsOf, labels_only: bool
 ) -> Parts:
-    """Each stretch of rows: its labels, and all that is to be written for it. It may change `model`."""
+    """With `labels_only`, the cells may be left unread. It may change `model`."""
     if not hasattr(model, "n_features_in_"):
         raise ValueError(f"This {type(model).__name__} was saved before it was fitted, so it cannot predict.")
     # A model that takes columns by their places does not count those that folders add.
     unasked = set(source.keys) - set(getattr(model, "feature_names_in_", ()))
     present = [name for name in source.table.columns if name not in ignored and name not in unasked]
     if hasattr(model, "assign"):
-        parts = _of_table_model(model, source, _own_names(model, present), accept_changes, as_of)
+        parts = _of_table_model(model, source, own_names(model, present), accept_changes, as_of)
     elif as_of is not None:
         raise ValueError("--as-of is for a model that prepares dates, which a raw model does not.")
     elif method_of(model).takes != "numbers" or getattr(model, "metric", None) == "gower":
-        parts = _of_mixed_model(model, source, _own_names(model, present))
+        parts = _of_mixed_model(model, source, own_names(model, present))
     else:
         parts = _of_number_model(model, source, present, labels_only)
-    return ((labels, labels if labels_only else with_labels(cells, labels)) for cells, labels in parts)
+    return parts
 
 
 def _stretches(source: Source) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
@@ -150,7 +149,7 @@ def _number_columns(model: Any, source: Source, present: list[str]) -> list[str]
     stem = known[0].removesuffix("[0]") if known else ""
     if known and are_unnamed(present) and known == number_names([stem], {stem: len(known)}):
         del model.feature_names_in_  # One column of lists was the whole matrix.
-    names = _own_names(model, list(owners))
+    names = own_names(model, list(owners))
     wanted = vars(model).pop("feature_names_in_", np.empty(0)).tolist()
     columns = list(dict.fromkeys(owners[number] for number in _in_order(wanted, names)))
     if (n_given := len(number_names(columns, widths))) != model.n_features_in_:
@@ -164,7 +163,7 @@ def _in_order(wanted: list[str], names: dict[str, str]) -> list[str]:
     return [by_own[own] for own in find_columns(wanted, list(by_own))] if wanted else list(names)
 
 
-def _own_names(model: Any, present: list[str]) -> dict[str, str]:
+def own_names(model: Any, present: list[str]) -> dict[str, str]:
     """The model's name for each column to use. A model fitted without a header knows them by their places."""
     places = place_names(model.n_features_in_)
     known = list(getattr(model, "feature_names_in_", places))

@@ -1,24 +1,27 @@
 """`covey predict`: label new rows with a saved model."""
 
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import covey
 from covey.cli import options
-from covey.cli.console import print_table, printable, step
-
-if TYPE_CHECKING:
-    import polars as pl
+from covey.cli.console import printable, step
 
 _OUT_HELP = "The file to write: .csv, .tsv, .parquet or .xlsx."
 _ACCEPT_HELP = "Go on even if a column seems to have changed its units or meaning."
 _AS_OF_HELP = "The day on which the file was made, such as 2026-02-28. Its dates are measured from that day."
 _EMBED_HELP = "Where the model's sentence encoder is now: a folder, or a name on the hub to download."
 _IGNORE_HELP = "Leave these out, for a model that takes columns by their places."
+_REPORT_HELP = "Write a page on how the segments' sizes and profiles have moved since the fit."
+_EARLIER_HELP = "Earlier labels, or their folder. The new ones gain earlier_cluster, and the report counts the moves."
+_ID_HELP = "The column by which rows are found in --earlier. For a log, its customers by default."
+_ROLLUP_HELP = "For a log: also write each customer's figures and labels."
+
+
+def _changes(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="What changed", **settings)
 
 
 def predict(
@@ -32,6 +35,10 @@ def predict(
     embed: Annotated[str | None, Option(metavar="MODEL", help=_EMBED_HELP)] = None,
     labels_only: options.LabelsOnly = False,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMNS", help=_IGNORE_HELP)] = None,
+    rollup: Annotated[Path | None, Option(metavar="FILE", help=_ROLLUP_HELP)] = None,
+    report: Annotated[Path | None, _changes(metavar="FILE", help=_REPORT_HELP)] = None,
+    earlier: Annotated[Path | None, _changes(metavar="LABELS", help=_EARLIER_HELP)] = None,
+    id_: Annotated[str | None, _changes("--id", metavar="COLUMN", help=_ID_HELP)] = None,
     quiet: options.Quiet = False,
     threads: options.Threads = None,
     device: options.Device = None,
@@ -48,18 +55,29 @@ def predict(
     Examples:
       covey predict covey-out/model.covey next_month.csv --out labels.csv
       covey predict model.covey march.xlsx --out labels.xlsx --accept-changes
+      covey predict feb march.csv --report changes.html --earlier feb --id email
       covey predict model.covey vectors.npy -o labels.parquet --labels-only
     """
+    from covey.cli.results_folder import labels_file
     from covey.cli.source import open_source
     from covey.tables.io.formats import Hints
-    from covey.tables.io.outputs import check_outputs, replacing
-    from covey.tables.io.writing import check_capacity, write_parts
+    from covey.tables.io.outputs import check_outputs
+    from covey.tables.io.writing import check_capacity
 
     model = model / options.MODEL if model.is_dir() else model
-    check_outputs([out], [model, file])
-    check_capacity(out, 0, 0)
+    earlier = earlier and labels_file(earlier)
+    inputs = list(filter(None, [model, file, earlier]))
+    outputs = list(filter(None, [out, rollup, report]))
+    check_outputs(outputs, inputs)
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError("--out, --rollup and --report each need a file of their own.")
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report's name must end in .html, and {report.name} does not.")
+    for path in filter(None, [out, rollup]):
+        check_capacity(path, 0, 0)
     with step("Loading the model", quiet):
-        from covey.cli.labelling import labelled_parts, use_machine
+        from covey.cli.labelling import use_machine
+        from covey.cli.predicting import Job, write_predictions
         from covey.core.base import damage_as_value_error
 
         fitted = covey.load(model)
@@ -69,53 +87,17 @@ def predict(
             if not hasattr(fitted, "use_encoder"):
                 raise ValueError("The model was fitted without --embed, and needs no sentence encoder.")
             fitted.use_encoder(embed)
+    job = Job(file, out, rollup, report, earlier, id_, inputs, ignore, accept_changes, as_of, labels_only, quiet)
+    job.check(fitted)
     hints = Hints(sheet, header, separator, encoding, decimal, day_first, getattr(fitted, "spellings_", None))
     with damage_as_value_error(fitted), open_source(file, hints, quiet) as source:
         if hasattr(fitted, "vertex_names_"):
             from covey.cli.communities import predict_edges
             from covey.cli.edge_list import read_edges
 
-            return predict_edges(fitted, read_edges(source, file, hints, ignore, quiet), out, [model, file], quiet)
+            return predict_edges(fitted, read_edges(source, file, hints, ignore, quiet), out, inputs, quiet)
         n_rows = source.table.height
-        present = source.table.columns
-        check_capacity(out, n_rows, 4 + len(present) * (not labels_only))
-        ignored = options.named_columns(ignore, present)
-        tally = _Tally()
-        with step("Labelling the rows", quiet) as progress:
-            parts = labelled_parts(fitted, source, ignored, accept_changes, as_of, labels_only)
-
-            def counted() -> Iterator["pl.DataFrame"]:
-                for labels, part in parts:
-                    tally.add(labels)
-                    progress(tally.sizes.total() / n_rows, "Labelling the rows")
-                    yield part
-
-            with replacing(out.parent, [model, file]) as scratch:
-                write_parts(source.in_line(counted()) if labels_only else counted(), scratch / out.name)
+        write_predictions(fitted, source, job)
     if not quiet:
-        with damage_as_value_error(fitted):
-            tally.print()
-        print(printable(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {out}"))
-
-
-class _Tally:
-    """How many rows have had each label."""
-
-    def __init__(self) -> None:
-        self.keys: list[str] = []
-        self.sizes = Counter[tuple[Any, ...]]()
-        self.n_outliers = 0
-
-    def add(self, labels: "pl.DataFrame") -> None:
-        self.keys = [name for name in ("cluster", "cluster_name", "predicted") if name in labels.columns]
-        self.sizes.update({tuple(key): n for *key, n in labels.group_by(self.keys).len().iter_rows()})
-        self.n_outliers += int(labels["outlier"].sum()) if "outlier" in labels.columns else 0
-
-    def print(self) -> None:
-        total = self.sizes.total()
-        print_table(
-            [*self.keys, "rows>"], ((*key, f"{n:,} ({n / total:.0%})") for key, n in sorted(self.sizes.items()))
-        )
-        if self.n_outliers:
-            kind = "any segment" if "cluster" in self.keys else "those learned from"
-            print(f"{self.n_outliers:,} of {total:,} rows are unlike {kind}; the outlier column marks them.")
+        others = f", and {' and '.join(map(str, outputs[1:]))}" * (len(outputs) > 1)
+        print(printable(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {out}{others}"))

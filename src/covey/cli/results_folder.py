@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,12 +14,19 @@ from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.tables.io.outputs import copy_access, replacing
 from covey.tables.io.writing import TABLE_SUFFIXES
 
-_LABELS = [f"labels{suffix}" for suffix in TABLE_SUFFIXES]
-_RESULTS = [*_LABELS, MODEL, REPORT, "errors.png"]
+LABELS = [f"labels{suffix}" for suffix in TABLE_SUFFIXES]
+ROLLUPS = [f"rollup{suffix}" for suffix in TABLE_SUFFIXES]
+_RESULTS = [*LABELS, *ROLLUPS, MODEL, REPORT, "errors.png"]
 
 
 def about_run(file: Path, seed: int) -> dict[str, Any]:
     return {"covey": covey.__version__, "file": Path(os.path.abspath(file)).name, "seed": seed}
+
+
+def labels_file(path: Path) -> Path:
+    """In a folder of results, the roll-up says the same as the labels in fewer rows."""
+    found = (path / name for name in ROLLUPS + LABELS if (path / name).is_file())
+    return next(found, path) if path.is_dir() else path
 
 
 def write_summary(summary: dict[str, Any], path: Path) -> None:
@@ -40,8 +48,8 @@ def replacing_results(out: Path, file: Path) -> Iterator[Path]:
         moment = (scratch / SUMMARY).stat().st_mtime_ns
         for name in written:
             os.utime(scratch / name, ns=(moment, moment))
-            for earlier in set(_LABELS) & untouched if name in _LABELS else []:
-                copy_access(out / earlier, scratch / name)  # They are as secret in another format.
+            for earlier in set(LABELS) & untouched if name in LABELS + ROLLUPS else []:
+                copy_access(out / earlier, scratch / name)  # They are as secret in another format, or rolled up.
     for path in (out / name for name in _RESULTS if name not in written):
         if path.name in untouched and not path.samefile(file):
             with suppress(OSError):
@@ -49,6 +57,16 @@ def replacing_results(out: Path, file: Path) -> Iterator[Path]:
                 note(f"Removed {path}, which was from an earlier run.")
         if path.exists():
             note(f"Warning: {path} is not from this run, and may not match its results.")
+
+
+@contextmanager
+def amending_results(out: Path) -> Iterator[Path]:
+    """As `replacing`, for new versions of a run's files. One that was edited before is still known as edited."""
+    with replacing(out) as scratch:
+        yield scratch
+        moment = time.time_ns()
+        for name in {SUMMARY, *_untouched_results(out)} & set(os.listdir(scratch)):
+            os.utime(scratch / name, ns=(moment, moment))
 
 
 def _untouched_results(out: Path) -> set[str]:

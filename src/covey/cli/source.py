@@ -70,12 +70,12 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
         yield
 
 
-def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
-    """The whole table, in memory. Remarks go to standard error."""
+def read_source(file: Path, hints: Hints, quiet: bool, interprets: bool = True) -> Source:
+    """The whole table, in memory. Remarks go to standard error. Unless it `interprets`, no text is parsed."""
     advice = "Only `covey fit` and `covey predict` stream their input and, with --raw, only for kmeans."
     with _reading(file, total_bytes(file), quiet):
         found = read_cells(file, hints, advice)
-        spellings = found.spellings(hints)
+        spellings = found.spellings(hints) if interprets else {}
         table, notes = found.interpret(spellings)
     _remark(notes, quiet)
     return Source(found.cells, table, found.keys, spellings, found.gaps, found.locate)
@@ -83,14 +83,19 @@ def read_source(file: Path, hints: Hints, quiet: bool) -> Source:
 
 @contextmanager
 def open_source(
-    file: Path, hints: Hints, quiet: bool, may_stream: bool = True, scheduler: str | None = None
+    file: Path,
+    hints: Hints,
+    quiet: bool,
+    may_stream: bool = True,
+    scheduler: str | None = None,
+    interprets: bool = True,
 ) -> Iterator[Source]:
     """The table, which stays on disk if it is large or is to be read by a scheduler's workers."""
     size = total_bytes(file)
     is_large = size > reading.LARGE_BYTES
     if scheduler is None and not (is_large and may_stream):
         _remark(["This method needs all the rows in memory; with --raw, only kmeans streams them."] * is_large, quiet)
-        yield read_source(file, hints, quiet)
+        yield read_source(file, hints, quiet, interprets)
         return
     if scheduler is not None:
         _check_scheduler(scheduler)

@@ -12,6 +12,7 @@ from covey.evaluation.partition import Partition
 from covey.forks import require_polars
 from covey.methods import Method, find_method, method_of
 from covey.segments.explanation import Segment, explain
+from covey.segments.logs import as_customers
 from covey.segments.segmenter import Segmenter
 from covey.segments.space import Sample, Space
 from covey.tables.columns.preparation import Preparation, fit_preparation
@@ -63,7 +64,7 @@ def findings_of(model: Any, X: Any, explained: bool = True) -> Findings:
     require_polars()
     data = X if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
     if isinstance(model, Segmenter):
-        return _of_segmenter(model, data)
+        return _of_segmenter(*as_customers(model, data))
     labels = np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(X))
     _check_length(len(labels), data)
     return _of_estimator(model, data, labels, explained)

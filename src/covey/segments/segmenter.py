@@ -24,10 +24,12 @@ from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stabilit
 from covey.segments.explanation import explain, profile_table, shown_column, with_outcomes
 from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
 from covey.segments.levels import Level
+from covey.segments.logs import assigned_customers, fit_log, is_log_for, place_lines
 from covey.segments.matching import number_as_before, number_by_size
 from covey.segments.outcomes import fit_outcomes, outcome_roles
 from covey.segments.places import asks_for_places, on_places
 from covey.segments.prototypes import Placement, Prototypes, Regions
+from covey.segments.renaming import keep_names, set_names
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.segments.texts import with_encoder
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
@@ -36,6 +38,7 @@ from covey.tables.columns.roles import Column, Names, given_roles, without_addre
 from covey.tables.frames import as_frame, sample_places
 from covey.tables.io.formats import are_unnamed
 from covey.tables.io.long_table import LongTable
+from covey.tables.logs.recipe import Recipe
 
 NOISE_NAME = "No segment"
 
@@ -76,6 +79,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     show : str or None, default=None
         A column whose cells name each segment's typical rows, for a table of countries or products. The model and
         the report then hold those cells.
+    by : str or None, default=None
+        The customer's column in a log, such as order lines. The lines are rolled up to one row for each customer, with
+        recency, frequency and value, and those rows are segmented. Each line takes its customer's segment, or -1.
     random_state : int, Generator, RandomState or None, default=0
     n_jobs : int or None, default=None
         Threads. None means every usable core.
@@ -102,6 +108,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         Each column's role with the reason, its weight and what was done to it.
     choice_ : Choice
         `is_clear`, the `verdict` in words and the `evidence` from `choose_k`.
+    rollup_ : polars.DataFrame or None
+        With `by`, each customer's figures and labels. Sizes, profiles and row numbers refer to it. It is not saved.
+    recipe_ : Recipe or None
+        With `by`, how the figures are worked out.
     estimator_ : estimator
         The fitted method. `numbering_[label]` is the segment for one of its labels, or -1.
     prototypes_ : Prototypes or None
@@ -122,6 +132,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     numbering_: np.ndarray
     prototypes_: Prototypes | None = None
     levels_: tuple[Level, ...] = ()
+    recipe_: Recipe | None = None
+    rollup_: pl.DataFrame | None = None
+    given_names_: dict[int, str] | None = None
 
     _fitted_attribute = "segments_"
 
@@ -140,6 +153,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         weights: Mapping[str, float] | None = None,
         outcomes: Names = None,
         show: str | None = None,
+        by: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -155,6 +169,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.weights = weights
         self.outcomes = outcomes
         self.show = show
+        self.by = by
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -175,13 +190,16 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         X : Polars or pandas frame, dict of columns, array, or list of texts
         y : ignored
         previous : Segmenter or None, default=None
-            An earlier model. A segment that continues one of its segments keeps that number, and a new one gets an
-            unused number.
+            An earlier model. A segment that continues one of its segments keeps that number and any name
+            from `rename`, and a new one gets an unused number.
         progress : callable or None, default=None
             Called with the share that is done and a few words on the current step.
         spellings : mapping, optional
             For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
+        if self.by is not None:
+            fit_log(self, _table(X), previous=previous, progress=progress, spellings=spellings)
+            return self
         report = progress or (lambda share, doing: None)
         table = without_addressed_columns(_table(X))
         rng = check.random_generator(self.random_state)
@@ -231,7 +249,21 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.n_clusters_ = len(segments)
         self.n_features_in_ = table.width
         self.feature_names_in_ = np.array(table.columns, object)
+        self.recipe_ = self.rollup_ = None
+        keep_names(self, previous)
         return self
+
+    def rename(self, names: Mapping[int, str]) -> Self:
+        """Name segments by their numbers, as in ``{0: "Champions"}``. A fit with this `previous` keeps them."""
+        check_is_fitted(self, "segments_")
+        set_names(self, names, NOISE_NAME)
+        return self
+
+    @forwarded_after_fork
+    @reporting_damage
+    def roll_up(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> pl.DataFrame:
+        """What `rollup_` holds, for a new log. Days are counted up to `as_of`, or else to its latest line."""
+        return assigned_customers(self, self._new_table(X), accept_changes, as_of)
 
     def _check_settings(self, n_rows: int) -> list[int] | None:
         """Refuse bad settings before any work, and return the numbers of segments to try."""
@@ -299,6 +331,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
 
     def _place(self, X: Any, accept_changes: bool, as_of: AsOf) -> Placement:
         table = self._new_table(X)
+        if is_log_for(self, table):
+            return place_lines(self, table, accept_changes, as_of)
         preparation = self.space_.preparation
         places = sample_places(table, np.random.default_rng(0))
         if isinstance(table, LongTable):
@@ -390,7 +424,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
 
     @property
     def spellings_(self) -> dict[str, Spelling]:
-        return self.space_.preparation.spellings
+        return self.space_.preparation.spellings | (self.recipe_.spellings if self.recipe_ else {})
 
     @property
     def profiles_(self) -> pl.DataFrame:

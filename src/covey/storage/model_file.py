@@ -14,7 +14,7 @@ from covey.storage.encoding import Encoder
 from covey.storage.records import estimator_class
 from covey.tables.io.outputs import replacing_file
 
-_ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_")
+_ROW_RESULTS = ("labels_", "distances_", "outliers_", "fitted_rows_", "rollup_")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -55,7 +55,7 @@ def find_offsets(preparation: Preparation, sample: np.ndarray, accept_changes: b
     if not accept_changes:
         sample = sample - offsets
         for place in np.flatnonzero(preparation.weights).tolist():
-            if change := _change(preparation, sample, place):
+            if preparation.names[place] not in preparation.unitless and (change := _change(preparation, sample, place)):
                 name = preparation.sources[place]
                 raise ChangedColumnError(
                     f"Column {name!r} seems to have changed its units or meaning since the fit: {change}."
@@ -63,13 +63,18 @@ def find_offsets(preparation: Preparation, sample: np.ndarray, accept_changes: b
     return offsets
 
 
-def _days_until(preparation: Preparation, as_of: date | str) -> float:
-    """From the fitted table's latest date. A column that runs past `as_of` holds plans, not events."""
+def as_days(as_of: date | str) -> int:
+    """Since 1970."""
     try:
         day = date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
-        days = ((day.date() if isinstance(day, datetime) else day) - EPOCH).days
+        return ((day.date() if isinstance(day, datetime) else day) - EPOCH).days
     except (ValueError, TypeError):
         raise ValueError(f"The as-of date must be a date such as 2026-02-28, not {as_of!r}.") from None
+
+
+def _days_until(preparation: Preparation, as_of: date | str) -> float:
+    """From the fitted table's latest date. A column that runs past `as_of` holds plans, not events."""
+    days = as_days(as_of)
     latest = [
         np.floor(encoder.span[1])
         for encoder in preparation.encoders

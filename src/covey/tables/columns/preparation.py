@@ -74,6 +74,8 @@ class Preparation:
     """A symmetric matrix that the weighted features pass through last, to make clear segments round."""
     spellings: dict[str, Spelling] = field(default_factory=dict)
     """How the columns that came as text were read. A new table may be too short to show that."""
+    unitless: tuple[str, ...] = ()
+    """The days, counts and shares of a roll-up. However they move, their meaning cannot have changed."""
 
     @cached_property
     def names(self) -> list[str]:

@@ -14,7 +14,8 @@ from covey.tables.io.limits import MAX_RECORD_BYTES
 STEP_BYTES = 2**22
 OPENING_BYTES = 2**18
 N_SAMPLED = 1000
-_MARKS_AS_BREAKS = bytes.maketrans(b',;\t"\r', b"\n" * 5)
+_MARKS = b'\n,;\t"\r'
+_MARK = re.compile(b"[%b]" % _MARKS)
 _LINE_BREAK = re.compile(rb"\r*\n|\r")
 _HEAD_START = {"Windows-1252": 0.01}
 """A few accents fit several code pages about equally well. The commonest wins such a tie."""
@@ -82,9 +83,14 @@ def _sample(content: Content, opening: bytes) -> bytes:
 
 def _cells_at(data: bytes, places: np.ndarray) -> Iterator[bytes]:
     """The cells that hold these bytes. They are whole, so that no character is cut."""
-    marks = np.flatnonzero(np.frombuffer(b"\n" + data.translate(_MARKS_AS_BREAKS) + b"\n", np.uint8) == ord("\n"))
-    for index in np.unique(np.searchsorted(marks, places, side="right")):
-        yield data[marks[index - 1] : marks[index] - 1]
+    end = 0
+    for place in np.sort(places).tolist():
+        if place >= end:
+            start = end
+            for mark in _MARKS:
+                start = max(start, data.rfind(mark, start, place) + 1)
+            end = found.start() if (found := _MARK.search(data, place)) else len(data)
+            yield data[start:end]
 
 
 def as_utf8(content: Content, form: TextForm) -> Iterator[bytes]:

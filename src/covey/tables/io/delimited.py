@@ -49,7 +49,9 @@ def cut_delimited(content: Content, name: str, hints: Hints, sample: Sampler | N
         records = _check_extra_fields(records, dialect)
         _check_short_records(records, dialect, is_cut=block.is_last and not data.endswith(b"\n"))
         fetch = partial(_read_again, block, dialect, n_fields)
-        return survey(records, dialect.layout, block.start == start, block.is_last, sample, fetch)
+        stretch = survey(records, dialect.layout, block.start == start, block.is_last, sample, fetch)
+        is_standard = sample and block.is_verbatim and dialect.separator == "," and n_fields == width
+        return stretch._replace(text=block.read) if is_standard else stretch
 
     blocks = cut_blocks(content, start, n_lines_above, dialect.quoting().standardise)
     cut = assemble(name, list(map_ahead(survey_block, blocks)), dialect.layout)

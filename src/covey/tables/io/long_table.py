@@ -35,6 +35,8 @@ class Piece(NamedTuple):
     """The same rows without a detour through a frame, if the file is a matrix."""
     keys: Mapping[str, str | None] | None = None
     """The columns that its folders add."""
+    text: Callable[[], bytes] | None = None
+    """The same rows as standard CSV, if the file has them so, with exactly the table's columns."""
 
     def cells(self, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
         """These columns of the rows, with no cell changed."""

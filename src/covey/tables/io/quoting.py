@@ -15,6 +15,7 @@ from covey.tables.io.headers import Layout, is_figure, is_word
 _QUOTE_OR_BREAK = re.compile(rb'["\n]')
 _ESCAPE = re.compile(rb'\\(["\\])')
 _TAB_LOOKAHEAD_BYTES = 2**20
+_BYTES_A_QUOTE = 50
 _CONVINCING_SEPARATORS = 4
 
 
@@ -50,7 +51,7 @@ class Quoting:
 
     def standardise(self, data: bytes, n_lines_above: int, is_last: bool) -> tuple[bytes, int]:
         """See `RecordFinder`."""
-        if b'"' not in data:
+        if b'"' not in data or self._has_few_standard_quotes(data):
             return data, len(data)
         lines = pl.Series([data]).cast(pl.String).str.split("\n").explode()
         sizes = lines.str.len_bytes().to_numpy().astype(np.int64) + 1
@@ -68,6 +69,21 @@ class Quoting:
             record, done = found
             parts.append(record)
         return b"".join([*parts, data[done:]]), len(data)
+
+    def _has_few_standard_quotes(self, data: bytes) -> bool:
+        """A quick test: each pair of quotes stands within a line, and between separators or other quotes."""
+        codes = np.frombuffer(b"\n" + data + b"\n\n", np.uint8)
+        is_quote = codes == ord('"')
+        n_quotes = np.count_nonzero(is_quote)
+        if len(self.separator) > 1 or n_quotes % 2 or n_quotes > len(data) // _BYTES_A_QUOTE:
+            return False
+        opening, closing = np.flatnonzero(is_quote).reshape(-1, 2).T
+        edges = list(self.separator + b'"\n')
+        after = closing + 1 + ((codes[closing + 1] == ord("\r")) & (codes[closing + 2] == ord("\n")))
+        if not (np.isin(codes[opening - 1], edges).all() and np.isin(codes[after], edges).all()):
+            return False
+        breaks = np.flatnonzero(codes == ord("\n"))
+        return np.array_equal(np.searchsorted(breaks, opening), np.searchsorted(breaks, closing))
 
     def _record(self, data: bytes, done: int, n_lines_above: int, is_last: bool) -> tuple[bytes, int] | None:
         """The record that starts at `done`, and its end. None if more text is needed."""

@@ -195,7 +195,9 @@ def open_table(path: Path, scratch: Path, hints: Hints = NO_HINTS, is_shared: bo
     all_pieces = []
     shown = []
     for member, cut in zip(members, cuts, strict=True):
-        all_pieces += (own := [piece._replace(keys=member.keys) for piece in cut.pieces])
+        is_alike = cut.schema.names() == schema.names()
+        own = [piece._replace(keys=member.keys, text=piece.text if is_alike else None) for piece in cut.pieces]
+        all_pieces += own
         if cut.specimens is not None:
             shown += [conformed(rows, texts, member.keys) for rows in cut.specimens]
         elif texts:

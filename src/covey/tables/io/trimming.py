@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import partial
-from itertools import accumulate, starmap
+from itertools import accumulate, compress, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -214,6 +214,8 @@ class Stretch(NamedTuple):
     filled: set[int]
     """The columns that have a name or a cell."""
     specimens: pl.DataFrame | None
+    text: Callable[[], bytes] | None = None
+    """Its bytes, if they are standard CSV."""
 
     @property
     def left_out(self) -> np.ndarray:
@@ -283,6 +285,9 @@ def assemble(name: str, stretches: list[Stretch], layout: Layout) -> Cut:
     names = dict(zip(places, column_names([layout.names[place] for place in places]), strict=True))
     counts = [stretch.n_records - len(stretch.left_out) for stretch in stretches]
     pieces = as_pieces(name, [partial(_rows, each.fetch, each.left_out, names) for each in stretches], counts)
+    if len(names) == len(layout.names):
+        texts = (None if each.fates.any() else each.text for each in compress(stretches, counts))
+        pieces = [piece._replace(text=text) for piece, text in zip(pieces, texts, strict=True)]
     specimens = [_named(stretch.specimens, names) for stretch in stretches if stretch.specimens is not None]
     schema = specimens[0].schema if specimens else _named(stretches[0].fetch(), names).schema
     index = [names[place] for place in range(layout.n_index_columns) if place in names]

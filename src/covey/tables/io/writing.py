@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -29,8 +29,16 @@ SHEET_DAYS = date(1900, 3, 1), date(9999, 12, 31)
 """Spreadsheets disagree on earlier days, and have none before 1900."""
 PARQUET_GROUP_ROWS = 2**17
 PARQUET_GROUP_BYTES = 16 * 2**20
-_FORMULA_START = r"^(?:\s*[-+=@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
+FORMULA_MARKS = "-+=@\uff1d\uff0b\uff0d\uff20"
+_FORMULA_START = rf"^(?:\s*[{FORMULA_MARKS}]|[\t\r])"
 _HARMLESS = r"^\s*(?:[-+] ?\p{Sc}?[\d.,'\s]*(?:\d[eE][-+]?\d+)?\s?[%\p{Sc}]?|-+|-(?i:inf|infinity))\s*$"
+
+
+class Verbatim(NamedTuple):
+    """Records of a CSV file that are ready to write, in columns that only need commas between them."""
+
+    fields: pl.DataFrame
+    is_ascii: bool
 
 
 def check_capacity(path: Path, n_rows: int, n_columns: int) -> None:
@@ -66,21 +74,28 @@ def write_parts(parts: Iterable[pl.DataFrame], path: Path, sheets: Mapping[str, 
         table = pl.DataFrame(map(_flat, pl.concat(parts)))
         _write_workbook({LABELS_SHEET: table.cast(_number_types(table, table.columns)), **(sheets or {})}, path)
     else:
-        _write_text(parts, path, "\t" if suffix == ".tsv" else ",")
+        write_text(parts, path, "\t" if suffix == ".tsv" else ",")
 
 
-def _write_text(parts: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
+def write_text(parts: Iterable[pl.DataFrame | Verbatim], path: Path, separator: str = ",") -> None:
     """Text that is not ASCII gets a byte-order mark, without which Excel does not read it as UTF-8."""
     is_marked = False
     path.write_bytes(b"")
     for place, part in enumerate(parts):
-        inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), part, part.height))
-        inert.columns = column_names(_inert(pl.Series(part.columns)).to_list())
-        if not is_marked and not _is_ascii(inert):
+        inert = part.fields if isinstance(part, Verbatim) else guarded(part)
+        if not is_marked and not (part.is_ascii if isinstance(part, Verbatim) else _is_ascii(inert)):
             _put_mark_first(path)
             is_marked = True
         with path.open("ab") as file:
-            inert.write_csv(file, include_header=place == 0, separator=separator)
+            quoting: Literal["never", "necessary"] = "never" if isinstance(part, Verbatim) else "necessary"
+            inert.write_csv(file, include_header=place == 0, separator=separator, quote_style=quoting)
+
+
+def guarded(table: pl.DataFrame) -> pl.DataFrame:
+    """As it goes into a text file, in which no cell runs as a formula."""
+    inert = pl.DataFrame(map_columns(lambda column: _inert(_flat(column)), table, table.height))
+    inert.columns = column_names(_inert(pl.Series(table.columns)).to_list())
+    return inert
 
 
 def _is_ascii(table: pl.DataFrame) -> bool:
