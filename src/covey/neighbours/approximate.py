@@ -26,7 +26,7 @@ _MIN_PROBES = 3  # with fewer, the borders of cells would cut a few tight groups
 _FIRST_PROBES = 12
 _JOIN_GAIN = 3  # a local join divides the misses by at least this much, unless it has stalled
 # By the misses that the first probes leave, over those allowed: the likely number of joins, and their degree.
-_JOINS = {4: (1, 16), 12: (2, 20), 25: (2, 24), np.inf: (3, 32)}
+_JOINS = {4: (1, 16), 16: (2, 16), 25: (2, 24), np.inf: (3, 32)}
 
 
 def is_worth_approximating(task: Task, recall: float) -> bool:

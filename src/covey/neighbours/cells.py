@@ -80,7 +80,7 @@ class CellIndex:
     def start(self, n_probes: int, length: int) -> tuple[np.ndarray, Codes, Lists]:
         """File the points, and make each query's first probes. Return the queries in order, their codes and lists."""
         task = self.task
-        n_first = min(n_probes, 3 * coarse_probes(2))  # the probes of all queries are held at once
+        n_first = n_probes if n_probes <= 3 * coarse_probes(2) else 1  # these probes of all queries are held at once
         if task.is_own:
             probes = self.centres.nearest(self.codes, n_first, task.n_threads)
             self.file_points(probes[:, :1])
