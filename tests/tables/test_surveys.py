@@ -71,6 +71,16 @@ def roles_of(table):
         "<25k|25-50k|50k-100k|over 100k",
         "Less than 6 months|6 months to 1 year|1-2 years|More than 2 years",
         "0|1|2|3+",
+        "None of the time|A little of the time|Some of the time|Most of the time|All of the time",
+        "Not at all|Several days|More than half the days|Nearly every day",
+        "Unimportant|Of little importance|Moderately important|Important|Very important",
+        "Very untrue of me|Untrue of me|Somewhat untrue of me|Neutral|Somewhat true of me|True of me",
+        "Not at all|To a small extent|To some extent|To a moderate extent|To a great extent|To a very great extent",
+        "Well below expectations|Below expectations|Meets expectations|Exceeds expectations",
+        "Never|Less than monthly|Monthly|Weekly|Daily or almost daily",
+        "No, never|Yes, sometimes|Yes, often",
+        "Less than high school|High school degree|Some college or Associate degree|Bachelor degree|Graduate degree",
+        "★|★★|★★★",
     ],
 )
 def test_answers_are_put_in_order(scale):
@@ -83,7 +93,8 @@ def test_answers_are_put_in_order(scale):
     [
         "Yes|No|Don't know",
         "Yes|No|No phone service",
-        "High school|Middle school|University",
+        "High Street|Middle Lane|Low Road",
+        "Left|Right|Both",
         "Low|High|Other",
         "1. North|2. South|3. East",
         "Married|Never married|Divorced",
@@ -119,6 +130,14 @@ def test_numbered_answers_are_no_amounts(tmp_path):
     answers = np.array(["1. Never", "2. Sometimes", "3. Often"])[np.minimum(np.arange(60) % 6, 2)]
     pl.DataFrame({"a": answers, "b": np.arange(60) % 7}).write_csv(tmp_path / "survey.csv")
     assert roles_of(covey.read_table(tmp_path / "survey.csv"))[0] == "ordinal"
+
+
+def test_numbered_answers_that_many_questions_share_are_a_scale_in_any_language():
+    answers = np.array(["1 = nie", "2 = selten", "3 = manchmal", "4 = oft", "5 = immer"])
+    words = pl.DataFrame(answers[ratings() - 1].tolist(), orient="row")
+    plain = pl.DataFrame(ratings(), words.columns, orient="row")
+    np.testing.assert_allclose(*(covey.Segmenter(3).fit(table).prepare(table) for table in (words, plain)))
+    assert roles_of(words[:, :2]) == ["category"] * 2
 
 
 def test_a_rare_answer_is_no_outlier():

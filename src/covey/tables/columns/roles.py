@@ -13,7 +13,7 @@ from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.choices import find_options, tick_boxes
 from covey.tables.columns.coordinates import find_coordinates
 from covey.tables.columns.levels import MAX_LEVELS, Level, common_levels, count_levels, impersonal_levels, is_yes_no
-from covey.tables.columns.scales import find_scale
+from covey.tables.columns.scales import find_scale, numbered_scale
 from covey.tables.encoders.date import are_compact_dates
 from covey.tables.frames import parse_text
 from covey.tables.names import find_columns, words_of
@@ -176,14 +176,25 @@ def _with_survey_roles(columns: list[Column], table: pl.DataFrame) -> list[Colum
     codes = {name for name in codes if table[name].dtype.is_numeric()}
     numbers = [table[each.name] for each in columns if each.role == "number"] if codes else []
     ranges = Counter((cells.min(), cells.max()) for cells in numbers)
+    numbered = _numbered_items([table[each.name] for each in columns if each.role == "category" and not each.is_named])
     revised = []
     for column in columns:
         if column.name in boxes:
             column = column._replace(role="tick box", reason="one value or a blank")
+        elif column.name in numbered:
+            column = column._replace(role="ordinal", reason="numbered answers that other columns share")
         elif column.name in codes and ranges[table[column.name].min(), table[column.name].max()] >= MIN_ITEMS:
             column = column._replace(role="number", reason="ratings on the scale of other columns")
         revised.append(column)
     return revised
+
+
+def _numbered_items(columns: list[pl.Series]) -> set[str]:
+    """Answers such as "1 = nie" and "2 = selten" are a scale, in any language, if several questions have them."""
+    texts = [cells for cells in columns if cells.dtype == pl.String and cells.str.contains(r"\d").any()]
+    scales = {cells.name: numbered_scale(count_levels(cells)) for cells in texts} if len(texts) >= MIN_ITEMS else {}
+    uses = Counter(level.key for scale in scales.values() for level in scale)
+    return {name for name, scale in scales.items() if sum(uses[each.key] >= MIN_ITEMS for each in scale) >= 2}
 
 
 def _infer(cells: pl.Series) -> tuple[Role, str]:

@@ -28,13 +28,14 @@ _POLES = _phrases(
         "terrible|awful|hate|hardly ever|minimal|tiny|unacceptable": -5,
         "rarely|seldom|infrequently|bad|poor|poorly|badly|worse|low|lower|small|mild|minor|weak|negative": -3,
         "difficult|hard|false|oppose|sad|less|decreased|beginner|novice|short|slow|light": -3,
-        "too little|too few|not enough": -3,
-        "below average|occasionally|once in a while": -1,
+        "too little|too few|not enough|unhappy|untrue|below|liberal|left": -3,
+        "below average|occasionally|once in a while|a little of the time|some extent": -1,
         "sometimes|some of the time|average|fair|ok|okay|so so|medium|med|moderate|middle|mid|normal|intermediate": 0,
-        "half the time|half of the time|satisfactory|acceptable|adequate": 0.5,
+        "half the time|half of the time|satisfactory|acceptable|adequate|meets": 0.5,
         "above average": 1,
         "often|frequently|regularly|good|well|high|higher|large|big|severe|major|strong|positive|yes": 3,
         "easy|true|support|favor|favour|happy|more|increased|advanced|too much|too many|long|fast|heavy": 3,
+        "above|exceeds|conservative|right": 3,
         "better": 3.5,
         "usually|most of the time|most of time|great": 4.2,
         "excellent|love|huge|critical|urgent|essential|expert": 5,
@@ -57,12 +58,55 @@ _DEGREES = _phrases(
     }
 )
 _NEGATING_PREFIX = re.compile(r"^(dis|un|in|im|ir)")
-_FILLERS = {"i", "am", "is", "it", "a", "an", "the", "of", "to", "do", "would", "about", "extent", "at", "all"}
-_NEUTRAL = re.compile(r"\b(neutral|neither|undecided|indifferent|maybe|m\w+ or m\w+ not|same|no change|\w+ right)\b")
+_FILLERS = {
+    "i",
+    "am",
+    "is",
+    "it",
+    "a",
+    "an",
+    "the",
+    "of",
+    "to",
+    "do",
+    "would",
+    "about",
+    "extent",
+    "at",
+    "all",
+    "time",
+    "me",
+    "expectations",
+}
+_NEUTRAL = re.compile(
+    r"\b(neutral|neither|undecided|uncertain|indifferent|maybe|m\w+ or m\w+ not|same|no change|\w+ right)\b"
+)
+_REWORDINGS = {
+    r" not (.+) at all ": r" not at all \1 ",
+    r" well (above|below) ": r" very \1 ",
+    r" importance ": " important ",
+    r"^ (yes|no) (?=never|rarely|sometimes|often|always)": " ",
+}
+_LADDERS = (
+    (
+        r"^(no|none)\b",
+        r"primary|elementary",
+        r"middle school|(less than|some|below) (high school|hs|secondary)",
+        r"^(?!some|less|below).*\b(high school|hs|secondary|ged)\b",
+        r"(some|below) (college|university)",
+        r"^(?!some).*(associate|vocational|trade)|^college$",
+        r"bachelor|undergraduate|college (degree|graduate)|^university( degree)?$",
+        r"master|postgraduate|^graduate (degree|school)",
+        r"doctor|ph\.? ?d",
+    ),
+    ("^not at all$", "^several days$", "^more than half the days$", "^nearly every day$"),
+    ("^xxs$", "^xs$", "^s$", "^m$", "^l$", "^xl$", "^xxl$"),
+)
+"""Scales whose steps have names of their own: education, the days with a symptom, and sizes."""
 _NO_ANSWER = re.compile(
     r"\b(dont know|do not know|not sure|unsure|n ?/ ?a|not applicable|does ?no?t apply|prefer not|rather not|refused?"
     r"|declined?|no (opinion|answer|response)|not (stated|answered)|can ?no?t (say|choose)|unknown|missing|skipped)\b"
-    r"|^(na|dk|unfamiliar|\W+)$"
+    r"|^(na|dk|unfamiliar|[^\w★⭐]+)$"
 )
 _POINT = re.compile(r"\(?(-?\d\d?)(?:$|\)? ?[-.:=)]? ?(?=\(?[a-z])(.+))|([a-z].*?) ?[(=] ?(\d\d?)\)?")
 _DAYS = _phrases(
@@ -105,7 +149,14 @@ def _plain(label: str) -> str:
 
 
 def _scores(answers: Sequence[str]) -> list[float]:
-    readers: tuple[Callable[[Sequence[str]], list[float]], ...] = (_by_words, _by_points, _by_rates, _by_bands)
+    readers: tuple[Callable[[Sequence[str]], list[float]], ...] = (
+        _by_words,
+        _by_points,
+        _by_rates,
+        _by_bands,
+        _by_ladders,
+        _by_stars,
+    )
     found = (read(answers) for read in readers)
     return next((scores for scores in found if len(set(scores)) == len(answers)), [])
 
@@ -121,7 +172,8 @@ def _reading(answer: str) -> tuple[float, str]:
     text = " ".join(["", *re.findall(r"\w+", re.sub(r"(?<=\w) ?\(.*\)", "", answer)), ""])
     if _NEUTRAL.search(text):
         return 0.0, ""
-    text = re.sub(r" not (.+) at all ", r" not at all \1 ", text)
+    for pattern, plainer in _REWORDINGS.items():
+        text = re.sub(pattern, plainer, text)
     score = _PLAIN
     if " moderate amount " not in text and " fair amount " not in text and " great deal " not in text:
         pole, text = _taken(_POLES, text)
@@ -154,20 +206,43 @@ def _by_points(answers: Sequence[str]) -> list[float]:
     return [number for number, _ in points] if is_scale else []
 
 
+def numbered_scale(levels: list[Level]) -> list[Level]:
+    """The levels by their numbers, if each has one, whatever their words are. They may be mere codes."""
+    numbers = {level: match[1] or match[4] for level in levels if (match := _POINT.fullmatch(_plain(level.label)))}
+    is_scale = MIN_POINTS <= len(levels) == len(set(numbers.values())) <= MAX_POINTS
+    return sorted(levels, key=lambda level: int(numbers[level])) if is_scale else []
+
+
+def _by_ladders(answers: Sequence[str]) -> list[float]:
+    for ladder in _LADDERS:
+        steps = [[float(step) for step, name in enumerate(ladder) if re.search(name, answer)] for answer in answers]
+        if all(steps):
+            return [own[-1] for own in steps]
+    return []
+
+
+def _by_stars(answers: Sequence[str]) -> list[float]:
+    matches = (re.fullmatch(r"(\d) stars?|([★⭐]+)☆*", answer) for answer in answers)
+    return [float(match[1] or len(match[2])) for match in matches if match]
+
+
 def _by_rates(answers: Sequence[str]) -> list[float]:
     """How often something happens in a day, from "weekly" or "2-3 times a month"."""
     rates = []
     for answer in answers:
+        answer = re.sub(r" or almost .*", "", answer)
         period = _PERIOD.search(answer)
-        if re.fullmatch(r"never|not at all|rarely|less often|less frequently", answer):
+        if re.fullmatch(r"never|not at all|rarely|less often|less frequently|once or twice", answer):
             rates.append(0.0 if answer.startswith("n") else 1e-4)
-        elif period and re.search(rf"\b(a|per|every|each|most|some) (\S+ )?{period[0]}$|^{period[0]}(?<=ly)$", answer):
+        elif period and re.search(
+            rf"\b(a|per|every|each|most|some) (\S+ )?{period[0]}$|^(\w+ than )?{period[0]}(?<=ly)$", answer
+        ):
             number = re.search(r"\d+", answer)
             count = float(number[0]) if number else _taken(_TIMES, f" {answer} ")[0] or 1
             count = 1 / count if re.search(r"\bevery \S+ \S", answer) else count
             rates.append(count / _DAYS[period[1]] * (0.9 if _BELOW.search(answer) else 1 + bool(_ABOVE.search(answer))))
     # "A few hours a day" is an amount, and its unit would be taken for the period.
-    return rates if all(len(_PERIOD.findall(answer)) <= 1 for answer in answers) else []
+    return rates if all(len(set(_PERIOD.findall(answer))) <= 1 for answer in answers) else []
 
 
 def _band(answer: str) -> tuple[float, float, frozenset[str]] | None:

@@ -9,7 +9,7 @@ from covey.tables.columns.choices import find_options
 from covey.tables.columns.coordinates import pair_by_name
 from covey.tables.columns.levels import Level, count_levels
 from covey.tables.columns.roles import Column
-from covey.tables.columns.scales import find_scale
+from covey.tables.columns.scales import find_scale, numbered_scale
 from covey.tables.encoders import ENCODERS, Encoder, OptionEncoder, OrdinalEncoder, TickEncoder
 from covey.tables.encoders.choice import as_list
 from covey.tables.encoders.place import fit_place
@@ -39,7 +39,10 @@ def fit_encoders(sample: pl.DataFrame, columns: list[Column], spellings: Mapping
 
 def _scales(columns: list[pl.Series]) -> dict[str, list[Level]]:
     """Questions share a scale, so an answer that nobody gave to one of them keeps its rank."""
-    own = {cells.name: find_scale(count_levels(cells), cells.count()) for cells in columns}
+    levels = {cells.name: count_levels(cells) for cells in columns}
+    own = {
+        each.name: find_scale(levels[each.name], each.count()) or numbered_scale(levels[each.name]) for each in columns
+    }
     longest_first = sorted(own.values(), key=lambda scale: (-len(scale), scale))
     by_keys = {frozenset(level.key for level in scale): scale for scale in longest_first}
     shared = {}
