@@ -74,6 +74,9 @@ nav:
       - tables.md
       - names.md
       - outcomes.md
+      - surveys.md
+      - places.md
+      - texts.md
       - report.md
       - privacy.md
       - The model file: model-file.md

@@ -39,6 +39,7 @@ SUITES = [
     "spectral",
     "umap",
     "tables",
+    "surveys_and_texts",
     "commands",
     "files",
     "streaming",

@@ -122,6 +122,8 @@ def test_answers_in_words_give_the_segments_of_their_numbers(tmp_path):
     covey.save(model, tmp_path / "model.covey")
     shouted = words.select(pl.all().str.to_uppercase())
     assert np.array_equal(covey.load(tmp_path / "model.covey").predict(shouted), model.labels_)
+    with pytest.warns(UserWarning, match="Check the answers in column 'q0'"):
+        model.predict(words.with_columns(pl.col("q0").replace("Strongly agree", "Agree very much")))
     with pytest.raises(ValueError, match="'q0' seems to have changed"):
         model.predict(words.with_columns(q0=pl.lit("D'accord")))
 

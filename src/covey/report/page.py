@@ -96,8 +96,8 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
         outliers=sections.outliers_of(findings),
-        exhibits=place_exhibits(findings)
-        + (resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else []),
+        exhibits=resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else [],
+        maps=place_exhibits(findings),
     )
 
 

@@ -8,7 +8,7 @@ from scipy.special import bdtrc, chdtrc
 
 from covey.tables.cells.dates import is_birth
 from covey.tables.columns.preparation import Preparation
-from covey.tables.encoders import CategoryEncoder, DateEncoder, NumberEncoder
+from covey.tables.encoders import CategoryEncoder, DateEncoder, NumberEncoder, OrdinalEncoder
 from covey.tables.encoders.category import LEVEL_SIZE
 from covey.tables.encoders.date import EPOCH
 from covey.tables.encoders.number import find_missing_codes
@@ -127,6 +127,9 @@ def _change(preparation: Preparation, sample: np.ndarray, place: int) -> str:
         return f"{n_missing / len(cells):.0%} of its cells have no readable value, and {missing_before:.0%} had none"
     if len(present) == 0:
         return ""
+    if isinstance(encoder, OrdinalEncoder) and _is_unlikely(n_missing, len(cells), missing_before + MIN_RATE):
+        lost = f"{n_missing / len(cells):.0%} of them are blank or not on its scale, and {missing_before:.0%} were"
+        warnings.warn(f"Check the answers in column {encoder.name!r}: {lost}.", stacklevel=2)
     if isinstance(encoder, NumberEncoder):
         change = _number_change(preparation, sample[is_present], place)
     else:
