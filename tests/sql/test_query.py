@@ -209,6 +209,7 @@ def test_limits(tmp_path, monkeypatch):
         (["--column", "visits"], "COLUMN=NAME"),
         (["--table", "a..b"], "--table takes a name"),
         (["--as-of", "soon"], "such as 2026-02-28"),
+        (["--rolled-up"], "fitted on a log"),
     ],
 )
 def test_bad_options(tmp_path, options, words):

@@ -27,6 +27,10 @@ def sql(
         list[str] | None, Option(metavar="COLUMN=NAME", help="The table's name for one of the model's columns.")
     ] = None,
     as_of: Annotated[str | None, Option(metavar="DATE", help=_AS_OF_HELP)] = None,
+    rolled_up: Annotated[
+        bool,
+        Option("--rolled-up", help="For a model of a log: the table is like rollup.csv, not the log."),
+    ] = False,
 ) -> None:
     """Print one SELECT that returns a table's columns and each row's segment, to run inside the database.
 
@@ -45,6 +49,6 @@ def sql(
     renamed = {own: name for own, _, name in pairs}
     fitted = covey.load(model / options.MODEL if model.is_dir() else model)
     with damage_as_value_error(fitted):
-        query = segment_query(fitted, table, dialect, case=case, renamed=renamed, as_of=as_of)
+        query = segment_query(fitted, table, dialect, case=case, renamed=renamed, as_of=as_of, is_rolled_up=rolled_up)
     sys.stdout.buffer.write(f"{query}\n".encode())  # In the terminal's encoding, a level could lose a letter.
     sys.stdout.buffer.flush()

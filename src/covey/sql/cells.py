@@ -36,9 +36,7 @@ def read_number(steps: Steps, name: str, spelling: Spelling | None) -> str:
     marks = [(each, "") for each in ("\xa0", "\u202f", " ", "'", ")")] + [("(", "-"), ("\u2212", "-")]
     text = steps.replaced(text, marks + _unit_marks(spelling.unit) + [(",", "")] * (spelling.decimal != ","))
     if spelling.decimal == ",":
-        is_text = steps.dialect.is_text.format(column=steps.column(name))
-        is_stored_as_text = steps.of_table(f"CASE WHEN {is_text} THEN 1 ELSE 0 END")
-        is_grouped = f"{holds(text, ',')} OR ({is_stored_as_text} = 1 AND {from_end(text, 4)} = '.')"
+        is_grouped = f"{holds(text, ',')} OR ({steps.is_text(name)} = 1 AND {from_end(text, 4)} = '.')"
         text = first_of([(is_grouped, f"REPLACE(REPLACE({text}, '.', ''), ',', '.')")], text)
     return number_in(steps, text)
 

@@ -22,6 +22,8 @@ class Dialect(NamedTuple):
     word: str = "SPLIT_PART({text}, ' ', {place})"
     character: str = "CHR({code})"
     code_point: str = "UNICODE({text})"
+    byte_order: str = ""
+    """Makes a text sort by its characters' codes."""
     rows: str = "(VALUES\n{rows}\n) AS given ({names})"
     kept: str = "MATERIALIZED "
     """Stops the planner from copying a step's expressions into every place that uses them."""
@@ -64,6 +66,7 @@ DIALECTS = {
             f"CASE WHEN {{text}} ~ '{_NUMBER}' THEN CAST({{text}} AS FLOAT8) END",
             "CAST(PG_TYPEOF({column}) AS TEXT) IN ('text', 'character varying', 'character')",
             code_point="ASCII({text})",
+            byte_order=' COLLATE "C"',
             goes_by_rows=True,
             # Expecting many rows, PostgreSQL would spend minutes compiling the long sums. These tests are always true,
             # but make it expect one row. It would then join by a nested loop, which a full join cannot use.

@@ -47,6 +47,10 @@ class Steps:
         self._texts[text] = None
         return self.of_table(f"LOWER(TRIM({text}))")
 
+    def is_text(self, name: str) -> str:
+        """1 if the column is stored as text, and 0 if not."""
+        return self.of_table(f"CASE WHEN {self.dialect.is_text.format(column=self.column(name))} THEN 1 ELSE 0 END")
+
     def of_table(self, expression: str) -> str:
         """A value that is worked out from the table's own columns."""
         if expression not in self._cells:
@@ -83,12 +87,25 @@ class Steps:
             text = self.let(text) if count % MAX_NESTED_CALLS == 0 else text
         return self.let(text)
 
+    def first_step(self, cells: Mapping[str, str]) -> str:
+        """One row for each key. `cells` gives the name for each expression."""
+        columns = [f"MIN({expression}) AS {name}" for expression, name in cells.items()]
+        return self._grouped([f"{self.key} AS {KEY}", *columns], f"{self.table} AS t")
+
+    def _grouped(self, columns: Sequence[str], source: str) -> str:
+        return self.select(columns, f"{source}\nGROUP BY 1{self.dialect.having}")
+
+    def group(self, title: str, aggregates: Sequence[str]) -> list[str]:
+        """Write steps until the last has one row for each key, with these aggregates, and return their names."""
+        self.settle(f"for_{title}", [name for each in aggregates for name in _VALUE.findall(each)])
+        named = {self.new_name(): each for each in aggregates}
+        self.add(title, self._grouped([KEY, *(f"{each} AS {name}" for name, each in named.items())], self.last))
+        return list(named)
+
     def settle(self, title: str, wanted: Sequence[str]) -> None:
         """Write steps until the last holds these values."""
         if not self.last:
-            cells = [f"MIN({expression}) AS {name}" for expression, name in self._cells.items()]
-            source = f"{self.table} AS t\nGROUP BY 1{self.dialect.having}"
-            self.add("cells", self.select([f"{self.key} AS {KEY}", *cells], source))
+            self.add("cells", self.first_step(self._cells))
         live = set(wanted)
         layers = []
         for depth in range(max((each.depth for each in self._pending.values()), default=0), 0, -1):
