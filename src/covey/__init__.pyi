@@ -1,6 +1,7 @@
 # Written by tests/docs/stubs.py.
 
 from covey import plot as plot
+from covey.auto.estimator import AutoCluster as AutoCluster
 from covey.automata.estimator import AutomataClustering as AutomataClustering
 from covey.centroid.estimator import CentroidClustering as CentroidClustering
 from covey.classification.classifier import TableClassifier as TableClassifier

@@ -35,6 +35,8 @@ class Method(NamedTuple):
     is_tree: bool = False
     streams: bool = False
     """Whether it runs on files larger than memory, on Dask and on a GPU."""
+    fits_a_sample: bool = False
+    """Whether it learns from a sample alone, so that a file larger than memory need only be labelled."""
     summarises: bool = False
     """Whether the fitted estimator holds only sums over its clusters. If not, a `Segmenter` predicts by prototypes."""
     defaults: Mapping[str, Any] = MappingProxyType({})
@@ -56,6 +58,13 @@ class Method(NamedTuple):
 
 
 METHODS = {
+    "auto": Method(
+        "auto.estimator.AutoCluster",
+        "the method, space and number of groups that are judged best",
+        finds_count=True,
+        fits_a_sample=True,
+        summarises=True,
+    ),
     "kmeans": Method(
         "kmeans.estimator.KMeans",
         "compact groups round their means",
@@ -209,7 +218,7 @@ METHODS = {
         defaults={"affinity": "nearest_neighbors"},
     ),
 }
-DEFAULT_METHOD = "kmeans"
+DEFAULT_METHOD = "auto"
 
 
 def find_method(name: str) -> Method:
@@ -219,6 +228,11 @@ def find_method(name: str) -> Method:
     if method is None:
         raise ValueError(f"There is no method {name!r}; choose from {', '.join(METHODS)}.")
     return method
+
+
+def settled_method(name: str, has_settings: bool) -> str:
+    """The method auto has no settings, so with any it means k-means."""
+    return "kmeans" if has_settings and find_method(name) is METHODS["auto"] else name
 
 
 def method_of(estimator: Any) -> Method:

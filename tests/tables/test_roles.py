@@ -64,7 +64,7 @@ def test_levels_merge_spellings_and_forget_rare_values():
 def test_missing_numbers_follow_the_regression_and_chunks_agree():
     shared = RNG.normal(size=(2000, 1))
     whole = pl.DataFrame(shared + 0.3 * RNG.normal(size=(2000, 3)), schema=["a", "b", "c"])
-    preparation = fit_preparation(whole, infer_roles(whole, {}), judge=False)
+    preparation = fit_preparation(whole, infer_roles(whole, {}))
     full = preparation.encode(preparation.read(whole))[0]
     for gaps, rest in [(["a"], [1, 2]), (["a", "b"], [2])]:
         readings = preparation.read(whole.with_columns(pl.lit(None, pl.Float64).alias(name) for name in gaps))

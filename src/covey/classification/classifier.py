@@ -130,7 +130,7 @@ class TableClassifier(ClassifierMixin, CheckedEstimator):
     def _preparation(self, sample: pl.DataFrame, target: str | None, spellings: Mapping[str, Spelling]) -> Preparation:
         given = given_roles(sample.columns, ignore=self.ignore, categorical=self.categorical, numeric=self.numeric)
         columns = infer_roles(sample, given if target is None else given | {target: GivenRole("ignored", "the target")})
-        preparation = fit_preparation(sample, columns, judge=False, spellings=spellings)
+        preparation = fit_preparation(sample, columns, spellings=spellings)
         if not len(preparation.owners):
             raise ValueError("The table has no usable column to learn from; name one with `numeric` or `categorical`.")
         return preparation

@@ -13,7 +13,7 @@ import covey
 from covey.cli import options
 from covey.cli.console import note, print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.methods import DEFAULT_METHOD, METHODS, find_method
+from covey.methods import DEFAULT_METHOD, METHODS, find_method, settled_method
 
 
 class Format(StrEnum):
@@ -63,7 +63,7 @@ def fit(
     weight: options.Weight = None,
     outcome: options.Outcome = None,
     show: options.Show = None,
-    method: Annotated[str, _method(metavar="NAME", help=_METHODS_HELP)] = DEFAULT_METHOD,
+    method: Annotated[str | None, _method(metavar="NAME", help=_METHODS_HELP, show_default=DEFAULT_METHOD)] = None,
     search: Annotated[str | None, _method(metavar="NAME", help="The search, such as memetic or lloyd.")] = None,
     effort: Annotated[float | None, _method(metavar="X", help="Search this many times as long.")] = None,
     time_limit: Annotated[float | None, _method(metavar="SECONDS", help="Search for this long instead.")] = None,
@@ -104,11 +104,6 @@ def fit(
     from covey.tables.io.outputs import check_outputs
     from covey.tables.io.writing import check_capacity
 
-    method = "leiden" if edges and method == DEFAULT_METHOD else method
-    streams = find_method(method).streams
-    is_leiden = find_method(method) is METHODS["leiden"]
-    if edges and not is_leiden:
-        raise ValueError(f"--edges clusters a graph with the method leiden, not {method}.")
     labels_path = out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
@@ -119,12 +114,21 @@ def fit(
         raise ValueError("--previous keeps the numbers of segments, which --raw does not make.")
     if by is not None and (raw or edges or lines):
         raise ValueError("--by segments a log's customers, so it does not go with --raw, --edges or --lines.")
-    _check_place(streams, scheduler, parameters)
+    if parameters.get("device") == "cpu":
+        del parameters["device"]
+    needs_kmeans = scheduler or (raw and k_range) or (raw and n_clusters and method is None)
+    method = method or ("leiden" if edges else DEFAULT_METHOD)
+    method = settled_method(method, bool(parameters or needs_kmeans))
+    row = find_method(method)
+    is_leiden = row is METHODS["leiden"]
+    if edges and not is_leiden:
+        raise ValueError(f"--edges clusters a graph with the method leiden, not {method}.")
+    _check_place(row.streams, scheduler, parameters)
     earlier = None if previous is None else covey.load(previous)
 
     hints = Hints(sheet, header, separator, encoding, decimal, day_first)
     shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
-    with open_source(file, hints, quiet, streams or not (raw or edges), scheduler) as source:
+    with open_source(file, hints, quiet, row.streams or row.fits_a_sample or not (raw or edges), scheduler) as source:
         if edges or (is_leiden and not raw and options.names_edges(source.table.columns)):
             from covey.cli.communities import fit_edges
             from covey.cli.edge_list import read_edges
@@ -177,8 +181,6 @@ def fit(
 
 def _check_place(streams: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:
     """Refuse a place where the job cannot run, before a long read."""
-    if parameters.get("device") == "cpu":
-        del parameters["device"]
     device = parameters.get("device")
     if not streams and (scheduler or device):
         raise ValueError(f"Only the method kmeans runs with {'--scheduler' if scheduler else '--device'}.")

@@ -18,7 +18,7 @@ from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.results_folder import replacing_results, write_summary
 from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
-from covey.methods import build_estimator, find_method, method_of
+from covey.methods import METHODS, build_estimator, find_method, method_of
 from covey.segments.clustering import with_own_count
 from covey.segments.explanation import summarise
 from covey.segments.labelling import fit_chunks
@@ -83,7 +83,10 @@ def fit_raw(
         k = choice.best_cut if k_range else choice.k
 
     model = build_estimator(method, k, parameters, **shared)
-    if isinstance(data, Numbers):
+    if isinstance(data, Numbers) and find_method(method).fits_a_sample:
+        model.fit(_fair_sample(data, shared["random_state"]))
+        labels = np.concatenate([model.predict(chunk.read()) for chunk in data.rows.chunks])
+    elif isinstance(data, Numbers):
         fit_chunks(model, data.rows, table.scheduler)
         labels = model.labels_
     else:
@@ -126,6 +129,9 @@ def _summary(model: Any, labels: np.ndarray, choice: KChoice | None) -> dict[str
     if choice is not None and not choice.clear:
         verdict += f" There are no clear clusters; the best cut of the continuum is -k {choice.best_cut}."
     evidence = {} if choice is None else {"clear": choice.clear, "candidates": choice.candidates}
+    if method_of(model) is METHODS["auto"]:
+        verdict += f" {model.verdict_}"
+        evidence = {"clear": model.is_clear_, "considered": [each._asdict() for each in model.candidates_]}
     return {"n_clusters": n_found, "sizes": sizes.tolist(), "inertia": cost, "verdict": verdict, **evidence}
 
 

@@ -17,7 +17,7 @@ from covey.core.sampling import uniform_rows
 from covey.evaluation.partition import Partition
 from covey.evaluation.scores import silhouette_samples
 from covey.jit.deadline import clock
-from covey.methods import DEFAULT_METHOD, build_estimator, find_method, method_of
+from covey.methods import build_estimator, find_method, method_of
 from covey.search.objective import SEARCHES
 
 COSTS = "auto", "squares", "silhouette"
@@ -116,7 +116,7 @@ def split_name(name: str) -> tuple[str, str | None]:
     """The method and the search in "automata", "swarm" or "kmedians:swarm"."""
     method, _, search = (part.strip() for part in name.lower().partition(":"))
     if method in SEARCH_NAMES and not search:
-        return DEFAULT_METHOD, method
+        return "kmeans", method
     try:
         find_method(method)
     except ValueError as error:
@@ -133,7 +133,7 @@ def estimator_for(entry: Any, k: int | None, n_jobs: int | None) -> Any:
     if isinstance(entry, type) or not (hasattr(entry, "fit_predict") or hasattr(entry, "run")):
         raise ValueError(f"Cannot compare {entry!r}: give a name, a search object or a clustering estimator.")
     if hasattr(entry, "run"):
-        return build_estimator(DEFAULT_METHOD, k, {"search": entry}, n_jobs=n_jobs)
+        return build_estimator("kmeans", k, {"search": entry}, n_jobs=n_jobs)
     count_parameter = method_of(entry).count_parameter
     return _with(entry, n_jobs=n_jobs, **({count_parameter: k} if count_parameter else {}))
 

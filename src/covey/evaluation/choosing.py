@@ -77,11 +77,11 @@ class KChoice:
         return f"KChoice(k={self.k}: {verdict}; runners-up {[row['k'] for row in self.candidates[1:4]]})"
 
 
-def _default_ks(source: MemorySource, rng: np.random.Generator) -> range:
+def default_ks(source: MemorySource, rng: np.random.Generator, always_tried: int = _ALWAYS_TRIED) -> range:
     n, d = source.shape
     max_k = min(max(n // _ROWS_FOR_A_CLUSTER, 3), _MAX_DEFAULT_K, max(math.isqrt(2 * _CENTRE_VALUES // d), 8))
-    if max_k > _ALWAYS_TRIED:
-        max_k = min(max_k, max(_ALWAYS_TRIED, int(1.1 * last_knee(source, max_k, _ALWAYS_TRIED, rng)) + 2))
+    if max_k > always_tried:
+        max_k = min(max_k, max(always_tried, int(1.1 * last_knee(source, max_k, always_tried, rng)) + 2))
     return range(2, max_k + 1)
 
 
@@ -105,7 +105,7 @@ def _silhouettes(source: MemorySource, cuts: list[Cut], rng: np.random.Generator
     return means
 
 
-def _elbow(cuts: dict[int, Cut], k: int) -> float:
+def elbow(cuts: dict[int, Cut], k: int) -> float:
     def gain(k: int) -> float:
         if k not in cuts or cuts[k - 1].cost <= cuts[k].cost:
             return 0.0
@@ -158,7 +158,7 @@ def choose(
     n = len(weights)
     if ks and ks[0] > max(n - 1, 1):
         raise ValueError(f"k_range starts at {ks[0]}, but there are only {n} rows to divide.")
-    ks = [k for k in ks or _default_ks(source, rng) if 1 < k < n]
+    ks = [k for k in ks or default_ks(source, rng) if 1 < k < n]
 
     def report(share: float) -> None:
         if progress is not None:
@@ -175,14 +175,14 @@ def choose(
     candidates: list[dict[str, Any]] = []
     silhouettes = _silhouettes(source, [cuts[k] for k in ks], rng) if ks else []
     for k, cost, silhouette in zip(ks, costs[1:].tolist(), silhouettes, strict=True):
-        elbow = _elbow(cuts, k)
+        sharpness = elbow(cuts, k)
         unexplained = cuts[k].cost / cuts[1].cost
         candidates.append(
             {
                 "k": k,
-                "score": silhouette * elbow,
+                "score": silhouette * sharpness,
                 "silhouette": silhouette,
-                "elbow": elbow,
+                "elbow": sharpness,
                 "cost": cost,
                 "explained": 1 - unexplained,
                 "calinski_harabasz": variance_ratio(1 - unexplained, unexplained, n, k),

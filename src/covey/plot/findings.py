@@ -121,7 +121,7 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
         names = sample.columns
         features = parse_text(sample, force=True).cast(pl.Float64).to_numpy()
         sample = sample[:, _most_telling(features, labels[places])]
-    preparation = fit_preparation(sample, infer_roles(sample, {}), judge=False)
+    preparation = fit_preparation(sample, infer_roles(sample, {}))
     space = Space(preparation)
     if method.takes != "numbers":
         features = space.rows_of(sample).features

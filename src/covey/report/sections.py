@@ -4,7 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from covey.auto.contest import Candidate
 from covey.evaluation.choosing import KChoice
+from covey.methods import METHODS
 from covey.plot.evidence import candidates_of
 from covey.plot.findings import Findings
 from covey.report.exhibits import Table
@@ -17,6 +19,8 @@ class Verdict(NamedTuple):
     kind: Literal["natural", "continuum", "unjudged"]
     text: str
     candidates: list[dict[str, Any]]
+    considered: tuple[Candidate, ...] = ()
+    """The answers of all methods, if the method was chosen."""
 
 
 def counted(n: int, noun: str) -> str:
@@ -27,12 +31,17 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     """Whether the `k` segments are natural groups. `choice` is the evidence for a bare estimator, if it has none."""
     model = findings.model
     candidates = candidates_of(choice or findings.model)
+    considered = ()
+    if findings.is_raw and findings.method is METHODS["auto"]:
+        kind = "natural" if model.is_clear_ else "continuum" if k > 1 else "unjudged"
+        return Verdict(kind, model.verdict_, [], model.candidates_)  # type: ignore[arg-type]
     has_own_count = findings.method.finds_count and getattr(model, "n_clusters", 0) is None
     if findings.is_raw and (has_own_count or findings.method.count_parameter is None):
         return Verdict("unjudged", f"The method found {counted(k, 'segment')} by itself.", [])
     if not findings.is_raw:
         is_clear = model.choice_.is_clear
         text = model.choice_.verdict
+        considered = model.choice_.candidates
     elif not candidates:
         is_clear = False
         text = "The number of segments comes from the settings; no test was made for natural groups."
@@ -43,8 +52,8 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     else:
         text = f"The rows show no clear gaps, so these {k} segments divide a continuum: they are not natural groups."
     if k == 1 or not (is_clear or candidates):
-        return Verdict("unjudged", text, candidates)
-    return Verdict("natural" if is_clear else "continuum", text, candidates)
+        return Verdict("unjudged", text, candidates, considered)
+    return Verdict("natural" if is_clear else "continuum", text, candidates, considered)
 
 
 def outliers_of(findings: Findings) -> Table:

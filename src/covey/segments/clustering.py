@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from covey.auto.labelling import prototypes_for
+from covey.centres.prototypes import Prototypes
+from covey.evaluation.stability import stability
 from covey.methods import build_estimator, find_method, method_of
-from covey.segments.choice import Choice
-from covey.segments.matching import number_by_size, stability
+from covey.segments.choice import Plan
+from covey.segments.matching import number_by_size
 from covey.segments.places import with_plain_metric
 from covey.segments.space import Rows, Space
 
@@ -20,8 +23,6 @@ STABILITY_ROUNDS = 5
 TWIG_SHARE = 0.01
 MAX_TWIGS = 100
 _EFFORT_SETTINGS = ("search", "time_limit", "effort", "verbose")
-MAX_CLEAR_NOISE = 0.25
-MIN_CLEAR_STABILITY = 0.75
 
 
 class Clustering(NamedTuple):
@@ -34,10 +35,22 @@ class Clustering(NamedTuple):
     labels: np.ndarray
     means: np.ndarray | None = None
     """The clusters' means over all of the table's rows, if they are known."""
+    prototypes: Prototypes | None = None
+    """Set if the clusters are a candidate's from the contest, which has no estimator."""
 
     @property
     def n_found(self) -> int:
         return len(np.unique(self.labels[self.labels >= 0]))
+
+
+def adopt_winner(plan: Plan, rows: Rows, n_threads: int) -> Clustering | None:
+    """None if there is no winner, or if its prototypes would leave one of its clusters empty."""
+    if plan.contest is None or plan.winner is None:
+        return None
+    entry = plan.winner.entry
+    prototypes = prototypes_for(plan.contest.views[entry.view], entry.labels, n_threads)
+    clustering = Clustering("auto", None, plan.k, prototypes.predict(rows.features, n_threads), prototypes=prototypes)
+    return clustering if clustering.n_found == plan.k else None
 
 
 def run_method(
@@ -128,36 +141,3 @@ def with_own_count(method: str, parameters: Mapping[str, Any] | None, has_count:
         return given
     is_decided = not has_count and (row.finds_count or given.get(str(row.count_setting)) is not None)
     return given | {name: None} if is_decided else None
-
-
-def final_choice(
-    usual: Choice, method: str, k: int | None, found: np.ndarray, n_found: int, stabilities: np.ndarray
-) -> Choice:
-    """What is said once the method has run. `usual` is k-means's choice, and `k` is None if the method made its own.
-
-    `found` are the rows' labels, and `n_found` the clusters that the method saw.
-    """
-    if k is None:
-        return _own_choice(method, found, n_found, stabilities, usual)
-    if n_found != k:
-        return usual._replace(k=n_found, verdict=f"{usual.verdict} The method {method} filled {n_found} of the {k}.")
-    return usual
-
-
-def _own_choice(method: str, found: np.ndarray, n_found: int, stabilities: np.ndarray, usual: Choice) -> Choice:
-    k = len(np.unique(found[found >= 0]))
-    noise = float(np.mean(found < 0))
-    if n_found == 0:
-        return Choice(1, False, f"The method {method} found no dense group, so all the rows form one segment.", None)
-    if not find_method(method).has_noise:
-        is_clear = usual.is_clear and k == usual.k
-    else:
-        is_clear = k > 1 and noise < MAX_CLEAR_NOISE and stabilities[found[found >= 0]].mean() > MIN_CLEAR_STABILITY
-    verdict = f"The method {method} found {n_found:,} segment{'s' * (n_found > 1)} by itself."
-    if k < n_found:
-        verdict += f" Only the largest {k} are kept."
-    if noise >= 0.005:
-        verdict += f" About {noise:.0%} of the rows are in none."
-    if k > 1 and not is_clear:
-        verdict += " They may divide a continuum, and not be natural groups."
-    return Choice(k, bool(is_clear), verdict, None)

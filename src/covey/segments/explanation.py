@@ -186,6 +186,7 @@ def summarise(model: "Segmenter") -> dict[str, Any]:
         ],
         "columns": [column._asdict() for column in model.columns_],
         "candidates": [] if evidence is None else evidence.candidates,
+        "considered": [each._asdict() for each in model.choice_.candidates],
     }
 
 

@@ -10,11 +10,12 @@ import polars as pl
 from sklearn.base import clone
 
 from covey.backends.inputs import on_cluster
+from covey.centres.prototypes import Prototypes, fit_prototypes
 from covey.core.chunks import Chunk, ChunkedRows
 from covey.kmeans.estimator import KMeans
 from covey.methods import find_method
 from covey.segments.clustering import Clustering, segment_clusters
-from covey.segments.prototypes import Placement, Prototypes, Regions, find_regions, fit_prototypes
+from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.space import Rows, Sample, Space
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.preparation import row_chunks
@@ -149,6 +150,8 @@ def fit_labeller(clustering: Clustering, space: Space, rows: Rows, n_threads: in
     is_segment = segment_clusters(clustering.method, clustering.labels, n_labels)
     regions = find_regions(rows, clustering.labels, is_segment, has_noise, clustering.means)
     found = regions.place(rows, clustering.labels).labels
+    if clustering.prototypes is not None:
+        return Labeller(space, method.takes, None, clustering.prototypes, regions, n_threads), found
     if method.summarises and np.bincount(found, minlength=len(is_segment)).min() >= GROUP_ROWS:
         return Labeller(space, method.takes, estimator, None, regions, n_threads), found
 
@@ -156,6 +159,6 @@ def fit_labeller(clustering: Clustering, space: Space, rows: Rows, n_threads: in
     prototypes = fit_prototypes(rows.features, found, centres, has_noise, n_threads)
     found = prototypes.predict(rows.features, n_threads)
     is_segment = np.isin(np.arange(len(is_segment)), found)
-    prototypes = Prototypes(*(each[is_segment[prototypes.labels]] for each in prototypes))
+    prototypes = prototypes.only(is_segment[prototypes.labels])
     regions = find_regions(rows, found, is_segment, has_noise)
     return Labeller(space, method.takes, None, prototypes, regions, n_threads), found

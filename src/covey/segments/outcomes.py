@@ -91,7 +91,7 @@ def fit_outcomes(
             )
     # The mean rank of ordered answers would mean little to a reader.
     columns = [each._replace(role="category") if each.role == "ordinal" else each for each in columns]
-    preparation = fit_preparation(cells, columns, judge=False, spellings=spellings)
+    preparation = fit_preparation(cells, columns, spellings=spellings)
     for encoder in preparation.encoders:
         if not encoder.feature_names:
             raise ValueError(f"The outcome {encoder.name!r} has no value that is common and may be shown.")

@@ -13,25 +13,30 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from covey.centres.prototypes import Prototypes
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
 from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
+from covey.jit.blas import one_blas_thread
 from covey.jit.threads import thread_count
-from covey.methods import DEFAULT_METHOD, build_estimator, find_method
-from covey.segments.choice import Choice, choose_segments, with_valleys
-from covey.segments.clustering import MAX_SEGMENTS, Clustering, cluster_stability, final_choice, run_method
+from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method, settled_method
+from covey.segments.choice import Choice, Plan, plan_segments, with_valleys
+from covey.segments.clustering import MAX_SEGMENTS, Clustering, adopt_winner, cluster_stability, run_method
 from covey.segments.explanation import explain, profile_table, shown_column, with_outcomes
 from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
-from covey.segments.levels import Level
+from covey.segments.levels import Level, describe_levels
 from covey.segments.logs import assigned_customers, fit_log, is_log_for, place_lines
 from covey.segments.matching import number_as_before, number_by_size
+from covey.segments.nesting import other_levels
 from covey.segments.outcomes import fit_outcomes, outcome_roles
 from covey.segments.places import asks_for_places, on_places
-from covey.segments.prototypes import Placement, Prototypes, Regions
+from covey.segments.regions import Placement, Regions
 from covey.segments.renaming import keep_names, set_names
 from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
 from covey.segments.texts import with_encoder
+from covey.segments.verdict import judge_segments
+from covey.segments.views import without_derived
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
 from covey.tables.columns.roles import Column, Names, given_roles, without_addressed_columns
@@ -49,8 +54,8 @@ Table = pl.DataFrame | LongTable
 class Segmenter(ClusterMixin, CheckedEstimator):
     """Divides a table's rows into named, explained segments, with no preparation by hand.
 
-    It gives each column a role, tames skew, estimates missing cells, leaves out noise columns, sets outliers aside
-    and chooses the number of segments. If the table has no natural groups it returns a useful cut, and says so.
+    It gives each column a role, estimates missing cells and sets outliers aside. It then chooses how to scale and weigh
+    the columns, the method and the number of segments, as `AutoCluster` does. If the table has no natural groups it returns a useful cut, and says so.
     It learns from a sample of up to 50,000 rows, and labels all of them.
 
     Parameters
@@ -60,9 +65,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         ``threshold``, ``fraction``, ``ratio`` or ``distance_threshold``. If it finds only noise, all rows form one
         segment. Of more than 200 dense clusters, the smallest count as noise.
     k_range : (least, most), range, list of int or None, default=None
-        What "auto" chooses from. None is 2 to 12, or to 20 for texts.
-    method : str, default="kmeans"
-        A name from `covey.methods.METHODS`.
+        What "auto" chooses from. None is 2 to 200, or to 20 for texts.
+    method : str, default="auto"
+        A name from `covey.methods.METHODS`. With any `method_params`, "auto" means "kmeans".
     method_params : dict or None, default=None
         Parameters for the method's estimator, such as ``{"effort": 10}``.
     ignore, categorical, numeric, text : list of column names, a name, "all" or None, default=None
@@ -83,6 +88,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         The customer's column in a log, such as order lines. The lines are rolled up to one row for each customer, with
         recency, frequency and value, and those rows are segmented. Each line takes its customer's segment, or -1.
     random_state : int, Generator, RandomState or None, default=0
+        Draws the sample of a long table, and starts the method's search.
     n_jobs : int or None, default=None
         Threads. None means every usable core.
 
@@ -107,13 +113,14 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     columns_ : tuple of Column
         Each column's role with the reason, its weight and what was done to it.
     choice_ : Choice
-        `is_clear`, the `verdict` in words and the `evidence` from `choose_k`.
+        `is_clear`, the `verdict` in words, the `candidates` that were considered, and k-means' `evidence` for each k.
     rollup_ : polars.DataFrame or None
         With `by`, each customer's figures and labels. Sizes, profiles and row numbers refer to it. It is not saved.
     recipe_ : Recipe or None
         With `by`, how the figures are worked out.
-    estimator_ : estimator
-        The fitted method. `numbering_[label]` is the segment for one of its labels, or -1.
+    estimator_ : estimator or None
+        The fitted method, or None if "auto" chose one that `prototypes_` stand for.
+        `numbering_[label]` is the segment for one of its labels, or -1.
     prototypes_ : Prototypes or None
         Means of several rows each, by which rows are labelled if the estimator would need stored rows for that. A saved
         model then has no `estimator_`.
@@ -210,15 +217,15 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         earlier = None if previous is None else (previous.predict(table), int(previous.numbering_.max()) + 1)
 
         report(0.0, "Preparing the columns")
-        space, sample = self._prepare(table, spellings, ks, seed, rng)
+        space, sample = self._prepare(table, spellings, ks, rng)
         outcomes = fit_outcomes(sample.table, self.outcomes, self.numeric, self.categorical, spellings)
         show = shown_column(self.show, sample.table)
-        report(0.2, "Choosing the number of segments")
-        space, sample, choice = self._choose(space, sample, ks, seed)
-        report(0.4, "Clustering")
-        clustering = run_method(
-            self.method, self.method_params, space, sample.rows, choice.k, ks is not None, seed, self.n_jobs
-        )
+        report(0.2, "Choosing the method and the number of segments")
+        with one_blas_thread():
+            plan, sample = self._plan(space, sample, ks, seed)
+            space = plan.space
+            report(0.5, "Clustering")
+            clustering = self._cluster(plan, sample, ks, seed)
         if isinstance(table, LongTable):
             table = space.preparation.settled(table)
         clustering, chunks = _on_all_rows(clustering, space, sample, table)
@@ -228,11 +235,20 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         numbering = _numbering(placement.labels, labeller.regions.is_segment, earlier)
         labels = _numbered(placement.labels, numbering)
         report(0.8, "Explaining the segments")
-        steadiness = cluster_stability(clustering, space, sample.rows, found, rng)
+        if plan.contest and plan.winner and clustering.prototypes:
+            steadiness = plan.contest.stabilities(plan.winner.entry, found)
+        else:
+            plan = plan._replace(winner=None)
+            steadiness = cluster_stability(clustering, space, sample.rows, found, rng)
         stabilities = {int(numbering[label]): float(steadiness[label]) for label in np.unique(found[found >= 0])}
         segments = explain(space, sample, labels, placement.distances[sample.places], stabilities, show)
         segments = with_outcomes(segments, outcomes, table, labels)
-        choice = final_choice(choice, self.method, clustering.k, found, clustering.n_found, steadiness)
+        with one_blas_thread():
+            others = other_levels(plan, sample.rows, found, thread_count(self.n_jobs)) if self._is_auto else {}
+        levels = describe_levels(
+            space, sample, segments, labels[sample.places], others.get("coarser"), others.get("finer")
+        )
+        choice = judge_segments(plan, clustering, found, steadiness, ks is not None and len(ks) == 1, self._is_auto)
 
         self.space_ = space
         self.estimator_ = clustering.estimator
@@ -246,6 +262,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.fitted_rows_ = sample.places
         self.choice_ = choice.with_sample(sample.n_drawn, table.height)
         self.segments_ = segments
+        self.levels_ = levels
         self.n_clusters_ = len(segments)
         self.n_features_in_ = table.width
         self.feature_names_in_ = np.array(table.columns, object)
@@ -276,40 +293,55 @@ class Segmenter(ClusterMixin, CheckedEstimator):
             ks = [check.check_integer("n_clusters", self.n_clusters, 1)]
         if ks and ks[-1] > MAX_SEGMENTS:
             raise ValueError(f"At most {MAX_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
-        build_estimator(self.method, ks[0] if ks else None, self.method_params)
+        build_estimator(self._method, ks[0] if ks else None, self.method_params)
         if (self.method_params or {}).get("metric") == "precomputed":
             raise ValueError("Segmenter measures a table's rows itself. It takes no precomputed distances.")
         return ks
 
     def _prepare(
-        self, table: Table, spellings: Mapping[str, Spelling], ks: list[int] | None, seed: int, rng: np.random.Generator
+        self, table: Table, spellings: Mapping[str, Spelling], ks: list[int] | None, rng: np.random.Generator
     ) -> tuple[Space, Sample]:
         places = sample_places(table, rng)
         drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
-        may_add = find_method(self.method).takes == "numbers" and not asks_for_places(self.method_params)
+        may_add = find_method(self._method).takes == "numbers" and not asks_for_places(self.method_params)
         given = given_roles(drawn.columns, **roles) | outcome_roles(self.outcomes, drawn.columns, self.weights)
-        space = fit_space(drawn, given, self.weights, seed, spellings, self.embed, may_add)
+        space = fit_space(drawn, given, self.weights, 0, spellings, self.embed, may_add)
         space = on_places(space, drawn) if asks_for_places(self.method_params) else space
-        sample = draw_sample(space, drawn, places, max(ks or [2]), rng)
+        space = without_derived(space, drawn)
+        # The seed has no part in the choice, so that two people get the same answer from one table.
+        sample = draw_sample(space, drawn, places, max(ks or [2]), np.random.default_rng(0))
         if ks and ks[0] > len(sample.places):
             raise ValueError(f"There are more segments ({ks[0]}) than rows (n_samples={len(sample.places)}).")
         return space, sample
 
-    def _choose(self, first: Space, sample: Sample, ks: list[int] | None, seed: int) -> tuple[Space, Sample, Choice]:
-        """Choose the number of segments. That refines the space, and so the sample's features."""
-        space, choice = choose_segments(first, sample.rows, ks, not self.weights, seed, self.n_jobs)
-        if space.preparation is not first.preparation:
-            sample = sample._replace(rows=space.place(sample.table, sample.rows.values))
-        if find_method(self.method).takes == "categories":
-            space = with_valleys(space, sample.rows, seed, self.n_jobs)
-        if ks and len(ks) == 1 and choice.k != ks[0]:
-            choice = Choice(ks[0], False, f"You asked for {ks[0]} segments.", None)
-        return space, sample, choice
+    @property
+    def _method(self) -> str:
+        return settled_method(self.method, bool(self.method_params))
+
+    @property
+    def _is_auto(self) -> bool:
+        return find_method(self._method) is METHODS["auto"]
+
+    def _plan(self, first: Space, sample: Sample, ks: list[int] | None, seed: int) -> tuple[Plan, Sample]:
+        """The plan may have another space, and so the sample other features."""
+        method = find_method(self._method)
+        plan = plan_segments(first, sample.rows, ks, method, thread_count(self.n_jobs))
+        if plan.space.preparation is not first.preparation:
+            sample = sample._replace(rows=plan.space.place(sample.table, sample.rows.values))
+        if method.takes == "categories":
+            plan = plan._replace(space=with_valleys(plan.space, sample.rows, seed, self.n_jobs))
+        return plan, sample
+
+    def _cluster(self, plan: Plan, sample: Sample, ks: list[int] | None, seed: int) -> Clustering:
+        method = "kmeans" if self._is_auto else self._method
+        return adopt_winner(plan, sample.rows, thread_count(self.n_jobs)) or run_method(
+            method, self.method_params, plan.space, sample.rows, plan.k, ks is not None, seed, self.n_jobs
+        )
 
     @property
     def _labeller(self) -> Labeller:
-        method = find_method(self.method)
+        method = find_method(self._method)
         if self.prototypes_ is None:
             estimator = self.estimator_
             has_noise = method.has_noise and estimator.n_clusters_ > 0

@@ -106,7 +106,7 @@ def fit_space(
     plan = plan_texts(sample, columns, given, weights, embed, may_add_texts)
     columns = [each._replace(treatment=UNUSED_TEXT) if each.role == "free text" else each for each in columns]
     if plan.is_alone:
-        return Space(*alone(fit_preparation(sample, columns, judge=False, spellings=spellings), sample, plan, seed))
+        return Space(*alone(fit_preparation(sample, columns, spellings=spellings), sample, plan, seed))
     preparation = fit_preparation(sample, columns, plan.other_weights, spellings=spellings)
     if not len(preparation.owners):
         roles = ", ".join(f"{column.name!r}: {column.role}" for column in columns[:6])

@@ -142,7 +142,7 @@ def alone(preparation: Preparation, sample: pl.DataFrame, plan: TextPlan, seed: 
 def beside(
     preparation: Preparation, sample: pl.DataFrame, plan: TextPlan, seed: int
 ) -> tuple[Preparation, Topics | None]:
-    """The texts' topics, if they count. A column that varies with nothing but them then counts too."""
+    """The texts' topics, if they count."""
     sample = sample[joined_texts(sample, plan.names).arg_sort()]
     try:
         topics = _fit_topics(plan.fit(sample, seed), sample)
@@ -155,11 +155,6 @@ def beside(
     links[np.isin(preparation.sources, list(plan.other_weights)) & (preparation.weights == 0)] = 0
     if plan.weight is None and not links.any():
         return plan.described(preparation, 0.0, "unrelated to every other column, unless you give it a weight"), None
-    joining = {
-        preparation.names[place]: Relevance(float(np.sqrt(links[place])), f"varies with {plan.names[0]}")
-        for place in np.flatnonzero((links > 0) & (preparation.weights == 0))
-    }
-    preparation = preparation.reweighted(joining, values[~preparation.are_extreme(values)])
     weight = plan.weight or 1.0
     remark = ASKED if plan.weight else f"varies with {preparation.names[links.argmax()]}"
     places = (getattr(each, "spread", 0) for each in compress(preparation.encoders, preparation.weights))

@@ -90,7 +90,8 @@ def _targets(model: Segmenter) -> Targets:
     matrix = np.diag(preparation.weights[preparation.owners])
     matrix = matrix if preparation.mixing is None else matrix @ preparation.mixing
     if model.prototypes_ is not None:
-        points, labels, radii = model.prototypes_
+        points, labels, radii, turn = model.prototypes_
+        matrix = matrix if turn is None else matrix @ turn
         return Targets(matrix, points, model.numbering_[labels], radii)
     estimator = model.estimator_
     if not method_of(estimator).has_centres or getattr(estimator, "metric", "euclidean") != "euclidean":

@@ -32,6 +32,7 @@ def _preparation(record: Node) -> None:
     numbers, categories, shares = (fields.pop(name)["items"] for name in ("scales", "levels", "shares"))
     for category, own in zip(categories, shares, strict=True):
         category["fields"]["shares"] = own
+    del fields["blocks"]  # Only the fit read them.
     fields["encoders"] = {"type": "tuple", "items": numbers + categories}
 
 

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 import covey
 
 RECORDS = {
+    "Candidate": "auto.contest:Candidate",
     "CategoryEncoder": "tables.encoders.category:CategoryEncoder",
     "CellGrid": "density.grid:Grid",
     "Cells": "density.grid:Cells",
@@ -24,6 +25,7 @@ RECORDS = {
     "DurationEncoder": "tables.encoders.duration:DurationEncoder",
     "Edges": "neighbours.spanning_kernels:Edges",
     "Figure": "tables.logs.recipe:Figure",
+    "Fence": "auto.arrays:Fence",
     "GeneticSearch": "search.genetic:GeneticSearch",
     "GowerColumns": "distances.gower:GowerColumns",
     "Grid": "som.grid:Grid",
@@ -43,7 +45,7 @@ RECORDS = {
     "Outcome": "segments.outcomes:Outcome",
     "Preparation": "tables.columns.preparation:Preparation",
     "Profile": "segments.profiles:Profile",
-    "Prototypes": "segments.prototypes:Prototypes",
+    "Prototypes": "centres.prototypes:Prototypes",
     "Recipe": "tables.logs.recipe:Recipe",
     "Rule": "segments.rules:Rule",
     "Segment": "segments.explanation:Segment",

@@ -13,7 +13,7 @@ import polars as pl
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling, infer_spellings, parse_columns, unreadable_rows
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.covariance import Symmetric, estimate_missing, precision_of
-from covey.tables.columns.relevance import Relevance, judge_columns
+from covey.tables.columns.relevance import Relevance
 from covey.tables.columns.roles import CATEGORY_ROLES, ENCODED_ROLES, NUMBER_ROLES, Column
 from covey.tables.encoders import Encoder, LatitudeEncoder, NumberEncoder, PlaceEncoder
 from covey.tables.encoders.fitting import fit_encoders
@@ -68,8 +68,6 @@ class Preparation:
     """One for each encoder."""
     precision: Symmetric
     """The inverse covariance of the unweighted features, from which missing numbers are estimated."""
-    blocks: np.ndarray
-    """For each column, the number of its set of related columns."""
     mixing: Symmetric | None = None
     """A symmetric matrix that the weighted features pass through last, to make clear segments round."""
     spellings: dict[str, Spelling] = field(default_factory=dict)
@@ -90,6 +88,12 @@ class Preparation:
     def missing_shares(self) -> np.ndarray:
         shares = {column.name: column.missing_share for column in self.columns}
         return np.array([shares[source] for source in self.sources])
+
+    @cached_property
+    def is_asked(self) -> np.ndarray:
+        """For each encoder, whether the user gave its weight."""
+        asked = {column.name for column in self.columns if column.treatment.endswith(ASKED)}
+        return np.array([source in asked for source in self.sources], bool)
 
     @cached_property
     def parsed(self) -> list[NumberEncoder]:
@@ -174,10 +178,11 @@ class Preparation:
         is_outlier = self.are_extreme(values) | self.are_blank(values)
         return features if self.mixing is None else features @ self.mixing, is_outlier
 
-    def are_extreme(self, values: np.ndarray) -> np.ndarray:
+    def are_extreme(self, values: np.ndarray, counted_only: bool = False) -> np.ndarray:
         is_extreme = np.zeros(len(values), bool)
         for place, encoder in self.numbers.items():
-            is_extreme |= encoder.are_extreme(values[:, place])
+            if self.weights[place] or not counted_only:
+                is_extreme |= encoder.are_extreme(values[:, place])
         return is_extreme
 
     def are_blank(self, values: np.ndarray) -> np.ndarray:
@@ -276,28 +281,19 @@ def fit_preparation(
     sample: pl.DataFrame,
     columns: list[Column],
     weights: Mapping[str, float] | None = None,
-    judge: bool = True,
     spellings: Mapping[str, Spelling] = NO_SPELLINGS,
 ) -> Preparation:
     """Learn each column's scale or levels, and its weight.
 
-    `columns` come from `infer_roles`. `weights` are the user's; the rest are judged from the data, or are 1 without
-    `judge`. `spellings` are those by which the sample has been read. The order of rows and columns makes no difference.
+    `columns` come from `infer_roles`. `weights` are the user's, and the rest are 1.
+    `spellings` are those by which the sample has been read. The order of rows and columns makes no difference.
     """
     draft, parsed = _draft(sample, columns, spellings)
     values = draft.read(parsed)
     missing = dict(zip(draft.sources, np.isnan(values).mean(axis=0).tolist(), strict=True))
     described = tuple(each._replace(missing_share=missing.get(each.name, each.missing_share)) for each in columns)
     draft = replace(draft, columns=described)
-    is_outlier = draft.are_extreme(values) | draft.are_blank(values)
-    rows = shuffled_rows(values, np.random.default_rng(0))
-    rows = rows[~is_outlier[rows]] if is_outlier.mean() < 0.5 else rows
-    rows = rows[: min(JUDGING_ROWS, JUDGING_CELLS // max(len(draft.owners), 1))]
     judged = dict.fromkeys(draft.names, Relevance(1.0, ""))
-    blocks = draft.blocks
-    if judge and judged:
-        verdicts, blocks = judge_columns(draft.names, draft.scores(values[rows]), draft.is_number)
-        judged = dict(zip(draft.names, verdicts, strict=True))
     for name, weight in zip(find_columns(weights or {}, sample.columns), (weights or {}).values(), strict=True):
         if name not in draft.sources:
             raise ValueError(f"Column {name!r} cannot have a weight, because it is not a number or a category.")
@@ -307,7 +303,12 @@ def fit_preparation(
         judged |= {encoder.name: asked for encoder in draft.encoders if encoder.source == name}
     unusable = Relevance(0.0, "no value is common and impersonal")
     judged |= {encoder.name: unusable for encoder in draft.encoders if not encoder.feature_names}
-    return replace(draft, blocks=blocks).reweighted(judged, values[rows])
+    draft = replace(draft, weights=np.array([judged[name].weight for name in draft.names]))
+    is_outlier = draft.are_extreme(values, counted_only=True) | draft.are_blank(values)
+    rows = shuffled_rows(values[:, draft.weights > 0], np.random.default_rng(0))
+    rows = rows[~is_outlier[rows]] if is_outlier.mean() < 0.5 else rows
+    rows = rows[: min(JUDGING_ROWS, JUDGING_CELLS // max(len(draft.owners), 1))]
+    return draft.reweighted(judged, values[rows])
 
 
 def _draft(
@@ -340,7 +341,6 @@ def _draft(
         encoders=tuple(encoders),
         weights=np.ones(len(encoders)),
         precision=np.empty((0, 0)),
-        blocks=np.zeros(len(encoders), int),
         spellings={column.name: spellings[column.name] for column in used if column.name in spellings},
     )
     return draft, sample

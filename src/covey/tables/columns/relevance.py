@@ -22,8 +22,18 @@ class Relevance(NamedTuple):
     reason: str
 
 
-def judge_columns(names: list[str], scores: np.ndarray, is_number: np.ndarray) -> tuple[list[Relevance], np.ndarray]:
-    """A weight for each column, and a number for each set of related columns. The columns of numbers come first."""
+class Judgement(NamedTuple):
+    """Each has an entry for each column."""
+
+    relevances: list[Relevance]
+    shares: list[Relevance]
+    """Equal weights, but for copies of a column, which share one."""
+    blocks: np.ndarray
+    """The number of its set of related columns."""
+
+
+def judge_columns(names: list[str], scores: np.ndarray, is_number: np.ndarray) -> Judgement:
+    """The columns of numbers come first."""
     width = len(names)
     n_numbers = int(is_number.sum())
     n_bins = int(np.clip(np.sqrt(len(scores) / 10), 2, np.clip(2000 // width, 2, 8)))
@@ -60,11 +70,15 @@ def judge_columns(names: list[str], scores: np.ndarray, is_number: np.ndarray) -
         weights[: n_numbers or width] = 1
         reasons[: n_numbers or width] = ["no column is related to another"] * (n_numbers or width)
     n_copies = np.bincount(family)[family]
-    for place in np.flatnonzero((n_copies > 1) & (weights > 0)):
+    shares = [Relevance(1.0, "")] * width
+    for place in np.flatnonzero(n_copies > 1):
         twin = next(other for other in np.flatnonzero(family == family[place])[:2] if other != place)
-        reasons[place] = f"shares its weight with {names[twin]}, which says the same"
-    verdicts = [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
-    return verdicts, _components((strength > 0) | (family[:, None] == family))
+        shares[place] = Relevance(
+            int(n_copies[place]) ** -0.5, f"shares its weight with {names[twin]}, which says the same"
+        )
+        reasons[place] = shares[place].reason if weights[place] else reasons[place]
+    relevances = [Relevance(*pair) for pair in zip((weights / np.sqrt(n_copies)).tolist(), reasons, strict=True)]
+    return Judgement(relevances, shares, _components((strength > 0) | (family[:, None] == family)))
 
 
 def _components(is_linked: np.ndarray) -> np.ndarray:

@@ -150,6 +150,18 @@ class NumberEncoder:
     def compress(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee) if self.knee else values
 
+    def without_logarithm(self, values: np.ndarray) -> Self:
+        """The same on a plain scale, with the same outliers. `values` are sample rows, but no outliers."""
+        if not self.knee or np.isnan(values).all():
+            return self
+        with np.errstate(over="ignore"):
+            low, high = (np.sinh(self.fences) * self.knee).tolist()
+        size = np.nanmax(np.abs(values)) or 1.0
+        deviation = float(np.nanstd(values / size) * size) or 1.0
+        return replace(
+            self, knee=0.0, fences=(low, high), mean=float(np.nanmean(values)), deviation=deviation, step=0.0
+        )
+
     def encode(self, values: np.ndarray) -> np.ndarray:
         """A column of standard scores, held within bounds so that no one cell decides a row's place."""
         return np.clip((self.compress(values) - self.mean) / self.deviation, -MAX_SCORE, MAX_SCORE)[:, None]

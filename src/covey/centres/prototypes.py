@@ -1,83 +1,23 @@
-"""Where the segments lie: their means and reaches, and prototypes for a method that would need its rows to predict.
+"""Prototypes: points that label rows as a method did, where the method would need its stored rows for that.
 
-Each point is the mean of several rows of one cluster, so a saved model holds no row.
+Each is the mean of several rows of one cluster, so a saved model holds no row.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from covey.lloyd.nearest import nearest_labels
-from covey.segments.space import Rows
 from covey.tables.columns.aggregates import GROUP_ROWS, group_means, safe_mean
 
-FAR = 1.6
-"""A row is unlike its segment past this many times the distance that holds 95% of the segment's rows."""
 MAX_PROTOTYPES = 2000
+FEW_PROTOTYPES = 100
 MAX_VALUES = 500_000
 LLOYD_STEPS = 3
 ENOUGH_AGREEMENT = 0.999
-
-
-class Placement(NamedTuple):
-    """Something about each of some rows."""
-
-    labels: np.ndarray
-    distances: np.ndarray
-    outliers: np.ndarray
-
-    @classmethod
-    def empty(cls, n_rows: int) -> "Placement":
-        return cls(np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows, bool))
-
-    def fill(self, rows: slice | np.ndarray, part: "Placement") -> None:
-        for values, own in zip(self, part, strict=True):
-            values[rows] = own
-
-
-class Regions(NamedTuple):
-    """Each array has an entry for each of the method's labels."""
-
-    centres: np.ndarray
-    reaches: np.ndarray
-    is_segment: np.ndarray
-    allows_noise: bool
-
-    def place(self, rows: Rows, labels: np.ndarray) -> Placement:
-        """A row of a cluster that is no segment is noise or, where there is no noise, goes to the nearest segment."""
-        labels = np.array(labels, np.intp)
-        strays = ~np.append(self.is_segment, False)[np.minimum(labels, len(self.is_segment))]
-        if self.allows_noise:
-            labels[strays] = -1
-        elif strays.any():
-            segments = np.flatnonzero(self.is_segment)
-            labels[strays] = segments[cdist(rows.features[strays], self.centres[segments]).argmin(axis=1)]
-        offsets = self.centres.take(labels, axis=0)
-        offsets -= rows.features
-        distances = np.where(labels < 0, np.nan, np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
-        return Placement(labels, distances, rows.is_outlier | (labels < 0) | (distances > self.reaches[labels]))
-
-
-def find_regions(
-    rows: Rows, found: np.ndarray, is_segment: np.ndarray, allows_noise: bool, given: np.ndarray | None = None
-) -> Regions:
-    """`found` are the method's labels. Unless centres are `given`, they are the means of these rows."""
-    found = found if found.max() >= 0 else np.zeros_like(found)
-    is_member = np.append(is_segment, False)[found]
-    centres = np.zeros((len(is_segment), rows.features.shape[1])) if given is None else given.copy()
-    for label in np.unique(found[is_member]):
-        members = rows.features[found == label]
-        if given is None or len(members) < GROUP_ROWS:
-            centres[label] = safe_mean(members, rows.features)
-    regions = Regions(centres[: len(is_segment)], np.zeros(len(is_segment)), is_segment, allows_noise)
-    distances = regions.place(rows, found).distances
-    pooled = np.quantile(distances[is_member], 0.95)
-    for label in np.flatnonzero(is_segment):
-        regions.reaches[label] = np.quantile(np.r_[distances[found == label], pooled], 0.95)
-    least = max(pooled, 0.25 * np.sqrt(rows.features.var(axis=0).sum()), 1e-9)
-    return regions._replace(reaches=FAR * np.maximum(regions.reaches, least))
+MAX_REACH = 1.6
+"""A radius is at most this many times the distance to the last row within it."""
 
 
 class Prototypes(NamedTuple):
@@ -85,8 +25,14 @@ class Prototypes(NamedTuple):
     labels: np.ndarray
     radii: np.ndarray
     """A row is noise if it lies farther than this from its nearest prototype."""
+    matrix: np.ndarray | None = None
+    """Rows are multiplied by this first."""
+
+    def only(self, is_kept: np.ndarray) -> "Prototypes":
+        return self._replace(points=self.points[is_kept], labels=self.labels[is_kept], radii=self.radii[is_kept])
 
     def predict(self, features: np.ndarray, n_threads: int) -> np.ndarray:
+        features = features if self.matrix is None else features @ self.matrix
         nearest = nearest_labels(features, self.points, n_threads)
         if np.isinf(self.radii).all():
             return self.labels[nearest]
@@ -95,12 +41,22 @@ class Prototypes(NamedTuple):
 
 
 def fit_prototypes(
-    features: np.ndarray, labels: np.ndarray, centres: np.ndarray | None, has_noise: bool, n_threads: int
+    features: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray | None,
+    has_noise: bool,
+    n_threads: int,
+    is_unit: bool = False,
 ) -> Prototypes:
-    """The fewest prototypes that reproduce these labels, or those that come nearest. `centres` are the method's own."""
+    """The fewest prototypes that reproduce these labels, or those that come nearest. `centres` are the method's own.
+
+    With `is_unit` they have unit length, so that a row's direction alone decides its label.
+    """
     best = None
     best_agreement = -1.0
     for points, owners, size in _candidates(features, labels, centres, has_noise, n_threads):
+        if is_unit:
+            points = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
         prototypes = Prototypes(points, owners, np.full(len(points), np.inf))
         if has_noise:
             prototypes = prototypes._replace(radii=_radii(prototypes, features, labels, size, n_threads))
@@ -127,12 +83,14 @@ def _candidates(
         pairs = zip(clusters, centres[names], means, strict=True)
         near = [_mean_near(rows, centre) if len(rows) >= GROUP_ROWS else mean for rows, centre, mean in pairs]
         yield np.array(near), names, GROUP_ROWS
-    size = max(GROUP_ROWS, len(features) // MAX_PROTOTYPES, features.size // MAX_VALUES)
-    groups = [
-        _quantised(rows, size, n_threads) if len(rows) >= 2 * size else mean[None]
-        for rows, mean in zip(clusters, means, strict=True)
-    ]
-    yield np.concatenate(groups), np.repeat(names, [len(points) for points in groups]), size
+    finest = max(GROUP_ROWS, len(features) // MAX_PROTOTYPES, features.size // MAX_VALUES)
+    coarse = len(features) // FEW_PROTOTYPES
+    for size in [coarse] * (coarse > 3 * finest and not has_noise) + [finest]:
+        groups = [
+            _quantised(rows, size, n_threads) if len(rows) >= 2 * size else mean[None]
+            for rows, mean in zip(clusters, means, strict=True)
+        ]
+        yield np.concatenate(groups), np.repeat(names, [len(points) for points in groups]), size
 
 
 def _mean_near(rows: np.ndarray, point: np.ndarray) -> np.ndarray:
@@ -168,5 +126,5 @@ def _radii(prototypes: Prototypes, features: np.ndarray, labels: np.ndarray, siz
             last = int(np.cumsum(np.where(labels[rows] < 0, -1, 1)).argmax())
             inside = distances[rows[last]]
             outside = distances[rows[last + 1]] if last + 1 < len(rows) else np.inf
-            radii[prototypes.labels == name] = min((inside + outside) / 2, FAR * inside) + 1e-9
+            radii[prototypes.labels == name] = min((inside + outside) / 2, MAX_REACH * inside) + 1e-9
     return radii
