@@ -127,6 +127,20 @@ def test_the_settings_of_other_centre_models(dtype):
     exercise(covey.GaussianMixture(2, precisions_init=start.precisions_), X)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sizes_loads_and_links(dtype):
+    for n, d, k in [*SHAPES[2:], (20_011, 9, 7), (12_288, 8, 8)]:
+        X = rows(n, d, dtype)
+        valid = np.arange(n) % k
+        loads = 1 + np.arange(n) // k % 3
+        pairs = np.arange(min(n, 200) - 1)[:, None] + [0, 1]
+        model = exercise(covey.ConstrainedKMeans(k, balanced=True), X)
+        assert np.ptp(np.bincount(model.predict(X, limits=True))) <= 1
+        exercise(model, X, y=np.where(np.arange(n) < k // 2, valid, -1), cannot_link=pairs[::2])
+        model = covey.ConstrainedKMeans(k, size_max=1.1 * np.bincount(valid, loads), effort=0.1)
+        exercise(model, X, loads=loads, cannot_link=pairs, must_link=[[0, k]] * (n > k))
+
+
 @pytest.mark.parametrize(("n", "n_levels", "k"), [(33, 3, 2), (128, 126, 8), (300, 200, 5), (40_001, 5, 9)])
 def test_categories(n, n_levels, k):
     codes = np.random.default_rng(0).integers(n_levels, size=(n, 3))

@@ -6,6 +6,7 @@ from covey.automata.estimator import AutomataClustering as AutomataClustering
 from covey.centroid.estimator import CentroidClustering as CentroidClustering
 from covey.classification.classifier import TableClassifier as TableClassifier
 from covey.comparison.comparing import compare as compare
+from covey.constrained.estimator import ConstrainedKMeans as ConstrainedKMeans
 from covey.constructive.estimator import FarthestPairClustering as FarthestPairClustering
 from covey.constructive.estimator import Forel as Forel
 from covey.constructive.estimator import MaximinClustering as MaximinClustering

@@ -74,6 +74,14 @@ METHODS = {
         seeks_squares=True,
         streams=True,
     ),
+    "constrained": Method(
+        "constrained.estimator.ConstrainedKMeans",
+        "compact groups whose sizes keep within limits",
+        summarises=True,
+        has_centres=True,
+        has_search=True,
+        seeks_squares=True,
+    ),
     "kmedians": Method(
         "kmedians.estimator.KMedians",
         "groups round their medians, which outliers barely move",

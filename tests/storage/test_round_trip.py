@@ -38,7 +38,7 @@ def holding(value):
 def test_every_estimator(name, path):
     model = getattr(covey, name)()
     assert_same(again(model, path), model)
-    model.fit(POINTS, CLASSES)
+    model.fit(POINTS, None if name == "ConstrainedKMeans" else CLASSES)  # three classes cannot fill its clusters
     loaded = again(model, path)
     np.testing.assert_array_equal(answers(loaded, POINTS + 0.3), answers(model, POINTS + 0.3))
     if name != "Segmenter":

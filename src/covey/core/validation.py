@@ -109,20 +109,20 @@ def check_rows(estimator: Any, X: Any, reset: bool, accept_sparse: bool = True) 
     return X
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def check_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
     if sample_weight is None:
         return None
     from sklearn.utils import check_array
 
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name=name)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, expected one weight a row: {(n_rows,)}.")
+        raise ValueError(f"{name} has shape {weights.shape}, expected one weight a row: {(n_rows,)}.")
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative in row {weights.argmin()}. Weights must be zero or more.")
+        raise ValueError(f"{name} is negative in row {weights.argmin()}. Weights must be zero or more.")
     if weights.max() == 0:
-        raise ValueError("sample_weight is zero for every row. At least one weight must be above zero.")
+        raise ValueError(f"{name} is zero for every row. At least one weight must be above zero.")
     if weights.min() < (floor := _MIN_WEIGHT * weights.max()):
         weights = np.where(weights > 0, np.maximum(weights, floor), 0)
     return weights
