@@ -30,10 +30,10 @@ SLACK_BYTES = 100e6
 """Two runs of the same command differ by about this much, as the allocators hand memory back when they choose."""
 
 
-def measured(*arguments: object) -> tuple[float, int]:
+def measured(*arguments: object, program: str = STREAMING_COVEY) -> tuple[float, int]:
     """A command's seconds, and the most memory that it held which no file backs."""
     began, most = time.perf_counter(), 0
-    with psutil.Popen([sys.executable, "-c", STREAMING_COVEY, *map(str, arguments), "--quiet"]) as process:
+    with psutil.Popen([sys.executable, "-c", program, *map(str, arguments), "--quiet"]) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
                 held = process.memory_info()
