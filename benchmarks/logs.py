@@ -17,7 +17,7 @@ COVEY = "import covey.cli; covey.cli.main()"
 # Recency, frequency and value only, where covey also works out tenure, returns, shares and each customer's country.
 POLARS = """
 import sys, polars as pl
-lines = pl.{reader}(sys.argv[1], try_parse_dates=True).lazy()
+lines = pl.{reader}(sys.argv[1], schema_overrides={{"ordered_at": pl.{dates}}}).lazy()
 value = (pl.col("unit_price") * pl.col("quantity")).sum()
 lines.group_by("customer_id").agg(pl.max("ordered_at"), pl.n_unique("order_id"), value).collect(engine="{engine}")
 """
@@ -44,8 +44,8 @@ def long_log(settings: Settings, folder: Path) -> None:
     title = f"{log.height:,} lines, {log['customer_id'].drop_nulls().n_unique():,} customers"
     del log
     jobs = {
-        "Polars, in memory": ([path], POLARS.format(reader="read_csv", engine="in-memory")),
-        "Polars, streaming": ([path], POLARS.format(reader="scan_csv", engine="streaming")),
+        "Polars, parsing the dates": ([path], POLARS.format(reader="read_csv", dates="Datetime", engine="in-memory")),
+        "Polars, with dates as text": ([path], POLARS.format(reader="scan_csv", dates="String", engine="streaming")),
         "start-up: covey fit on 300 customers": (["fit", small, "--out", out], COVEY),
         "covey fit --labels-only": (["fit", path, "--out", out, "--labels-only"], COVEY),
         "covey fit": (["fit", path, "--out", out], COVEY),

@@ -19,7 +19,7 @@ NAMES = ["<b>Small</b> & {{ 7 * 7 }}", "Middling", "Large"]
 
 
 def shops(kinds, seed=0):
-    """Three kinds that cannot be mistaken. The kind is the segment, since they are fitted in the order of their sizes."""
+    """Three kinds that cannot be mistaken. In the order of their sizes, so the kind is the segment."""
     rng = np.random.default_rng(seed)
     table = {
         "email": [f"owner{row}@example.org" for row in range(len(kinds))],

@@ -34,6 +34,15 @@ def test_customers_are_segmented_and_each_line_takes_its_own(model):
     assert model.get_params() == covey.Segmenter(3, by="Customer ID").get_params()
 
 
+def test_a_return_or_a_category_never_bought_makes_no_segment():
+    log, kinds = planted_log(2000)
+    model = covey.Segmenter(by="customer_id").fit(log)
+    assert adjusted_rand_score(kinds, model.rollup_["cluster"]) > 0.9
+    assert not any("you asked" in column.treatment for column in model.columns_)
+    model = covey.Segmenter(3, by="customer_id", weights={"Returns": 2}).fit(LOG)
+    assert {column.name: column.weight for column in model.columns_}["returns"] == 2
+
+
 def test_a_saved_model_keeps_the_recipe_and_no_customer(model, tmp_path):
     covey.save(model, tmp_path / "model.covey")
     loaded = covey.load(tmp_path / "model.covey")
@@ -87,7 +96,13 @@ def test_bad_input(settings, table, message):
 
 def test_the_report_takes_the_log(model, tmp_path):
     covey.write_report(model, LOG, tmp_path / "report.html")
-    assert model.names_[0] in (tmp_path / "report.html").read_text(encoding="utf-8")
+    for page in (tmp_path / "report.html").read_text(encoding="utf-8"), model._repr_html_():
+        assert model.names_[0] in page
+        assert f"{model.segments_[0].size} customers" in page
+        assert f"name no customer: {LOG['customer_id'].null_count()} lines" in page
+        assert "value <small>sum of unit_price times quantity" in page
+        assert "of the roll-up." in page
+        assert "of the labels." not in page
     assert len(model.labels_) == len(LOG)
 
 

@@ -81,7 +81,7 @@ def test_a_level_that_is_none_is_left_out():
 
 def test_a_notebook_shows_the_cards_of_the_page(model):
     def cards(html):
-        return [text_of(each) for each in re.findall(r"<details.*?</details>", html, re.DOTALL)]
+        return [text_of(each) for each in re.findall(r'<details class="segment".*?</details>', html, re.DOTALL)]
 
     html = model._repr_mimebundle_()["text/html"]
     assert len(cards(html)) == 3

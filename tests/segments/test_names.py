@@ -2,11 +2,13 @@ import re
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from segments.given_labels import explained, names
+from segments.given_labels import explained, names, sampled
 
+from covey.segments.description import describe
 from covey.segments.titles import column_titles
 
 RNG = np.random.default_rng
@@ -157,10 +159,28 @@ def test_words_for_zeros_counts_dates_and_ranks():
         "days_since_order": ["Recent order", "Long since order"],
         "tenure": ["Short tenure", "Long tenure"],
         "YearsInRole": ["Few years in role", "Many years in role"],
+        "Body Mass (g)": ["Low body mass", "High body mass"],
+        "weight (after)": ["Low weight (after)", "High weight (after)"],
         "bonus": ["Low bonus", "High bonus"],
     }.items():
         assert names({header: rng.integers(1, 20, 300) + 40 * HALVES}, HALVES) == expected
     assert names({"price rank": rng.integers(1, 4, 300) + 3 * HALVES}, HALVES)[0] == "Price rank: 1 to 3"
+
+
+def test_a_rule_finds_its_column_in_a_wide_table():
+    columns = {f"x{place}": RNG(place).normal(size=300) for place in range(60)}
+    segments = explained(columns | {"plan": np.array(["basic", "plus"])[HALVES]}, HALVES, weights={"plan": 0.8})
+    assert [each.rule.text for each in segments] == ["plan is basic", "plan is plus"]
+
+
+def test_a_name_that_is_taken_gets_another_trait():
+    rng = RNG(0)
+    base = rng.normal(size=900) + 4 * (np.arange(900) % 2)
+    table = pl.DataFrame({name: base + rng.normal(size=900) / 2 for name in ("fat", "salt", "sugar")})
+    space, sample = sampled(table)
+    first = [each.name for each in describe(space, sample, sample.places % 2, [0, 1])]
+    for before, again in zip(first, describe(space, sample, sample.places % 2, [0, 1], first), strict=True):
+        assert re.fullmatch(rf"{before}, \w+ \w+", again.name)
 
 
 def test_answers_in_words():

@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from covey.plot.findings import findings_of
+from covey.report.sections import outliers_of
 from covey.tables.columns.levels import count_levels
 from covey.tables.columns.roles import infer_roles
 from covey.tables.columns.scales import find_scale
@@ -224,6 +226,7 @@ def test_nearly_blank_rows_are_flagged_and_shape_no_segment():
     assert model.outliers_[~is_blank].mean() < 0.02
     assert adjusted_rand_score(TRUTH[~is_blank], model.labels_[~is_blank]) > 0.95
     assert model.assign(gappy).equals(model.assignments_)
+    assert ["they are nearly blank", str(is_blank.sum())] in outliers_of(findings_of(model, gappy)).rows
 
 
 def test_many_who_skipped_the_questions_do_not_swamp_a_segment():

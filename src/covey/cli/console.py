@@ -116,9 +116,10 @@ def print_columns(columns: Iterable["Column"]) -> None:
 
 def print_segments(model: "Segmenter") -> None:
     print_columns(model.columns_)
+    noun = model.recipe_.noun if model.recipe_ else "row"
     outcomes = [f"{printable(each.title)}>" for each in model.segments_[0].outcomes[:MAX_OUTCOMES_SHOWN]]
     print_table(
-        ["#>", "segment", "rows>", "stability>", *outcomes, "rule (recall, precision)"],
+        ["#>", "segment", f"{noun}s>", "stability>", *outcomes, "rule (recall, precision)"],
         (
             (
                 each.number,
@@ -133,4 +134,6 @@ def print_segments(model: "Segmenter") -> None:
     )
     print(model.choice_.verdict)
     if n_outliers := int(model.outliers_.sum()):
-        print(f"{n_outliers:,} of {len(model.labels_):,} rows are unlike any segment; the outlier column marks them.")
+        print(
+            f"{n_outliers:,} of {len(model.labels_):,} {noun}s are unlike any segment; the outlier column marks them."
+        )

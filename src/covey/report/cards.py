@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,8 +16,10 @@ from covey.segments.levels import Group, Level
 from covey.segments.outcomes import Outcome
 from covey.segments.profiles import MOSTLY_MISSING, Profile, level_shown, show_level, show_share
 from covey.segments.rules import Rule
+from covey.segments.segmenter import Segmenter
 from covey.segments.titles import LONG, column_titles
 from covey.tables.columns.preparation import Preparation
+from covey.tables.logs.recipe import USUAL_FIGURES, Recipe
 from covey.tables.names import listed
 
 FEW_SEGMENTS = 12
@@ -55,6 +57,23 @@ class Cards:
     segments: tuple[Segment, ...]
     preparation: Preparation
     levels: tuple[Level, ...] = ()
+    recipe: Recipe | None = None
+
+    @classmethod
+    def of(cls, model: Segmenter) -> Self:
+        return cls(model.segments_, model.space_.preparation, model.levels_, model.recipe_)
+
+    @property
+    def noun(self) -> str:
+        """What the segments are made of."""
+        return "row" if self.recipe is None else self.recipe.noun
+
+    @property
+    def figures(self) -> dict[str, str]:
+        """What the columns of a log's roll-up mean, where their names do not say it."""
+        figures = self.recipe.figures if self.recipe else ()
+        made = (each for each in figures if each.kind in USUAL_FIGURES and each.name in self.titles)
+        return {self.titles[each.name]: each.meaning for each in made}
 
     @property
     def are_few(self) -> bool:
@@ -124,7 +143,7 @@ class Cards:
             for each in segment.outcomes[:N_OUTCOMES_IN_CARD]
         ]
         lines += [[self.titles[each.column], each.shown, each.shown_overall] for each in shown]
-        return Table(["", "here", "all rows"], lines)
+        return Table(["", "here", f"all {self.noun}s"], lines)
 
     @cached_property
     def outcomes(self) -> list[Chart]:
@@ -157,7 +176,7 @@ class Cards:
             for place in places[:MAX_SOURCES]
         ]
         parts += [f"parts of {len(places) - MAX_SOURCES} more"] * (len(places) > MAX_SOURCES)
-        parts += ["rows of no segment"] * (group.counts[-1] >= MIN_SOURCE_SHARE * sum(group.counts))
+        parts += [f"{self.noun}s of no segment"] * (group.counts[-1] >= MIN_SOURCE_SHARE * sum(group.counts))
         return f"It has {listed(parts, 'and')}." if parts else "It draws on many segments."
 
 

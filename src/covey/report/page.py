@@ -28,6 +28,7 @@ from covey.report.exhibits import Subject
 from covey.report.places import place_exhibits
 from covey.segments.profiles import show_share
 from covey.tables.columns.aggregates import GROUP_ROWS
+from covey.tables.encoders.date import show_day
 from covey.tables.io.outputs import replacing_file
 
 LONGEST_TEXT = 1000
@@ -89,7 +90,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         n_rows=len(findings.labels),
         column_names=names_of_columns(findings.data) if findings.is_raw else [],
         verdict=verdict,
-        cards=Cards(findings.segments, findings.preparation, () if findings.is_raw else model.levels_),
+        cards=Cards(findings.segments, findings.preparation) if findings.is_raw else Cards.of(model),
         group_rows=GROUP_ROWS,
         view=view,
         map=as_address(draw_map(findings, view, shows_rows=False)),
@@ -103,8 +104,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
 
 def render_cards(model: Any) -> str:
     """A fitted Segmenter's segments as HTML for a notebook. It needs no rows, and its styles reach nothing else."""
-    cards = Cards(model.segments_, model.space_.preparation, model.levels_)
-    return template("notebook.html").render(cards=cards, k=model.n_clusters_, verdict=model.choice_.verdict)
+    return template("notebook.html").render(cards=Cards.of(model), k=model.n_clusters_, verdict=model.choice_.verdict)
 
 
 def _printable(value: object) -> object:
@@ -122,7 +122,7 @@ def template(name: str = "page.html") -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(style=style, say=sections, as_address=as_address)
+    environment.globals.update(style=style, say=sections, as_address=as_address, show_day=show_day)
     environment.filters.update(short=style.shortened, percent=show_share, counted=sections.counted)
     return environment.get_template(name)
 

@@ -64,8 +64,9 @@ def outliers_of(findings: Findings) -> Table:
     if not len(rows):
         return Table([], [])
     counts = {}
-    is_explained = np.zeros(len(rows), bool)
     values = findings.read(rows)
+    is_explained = findings.preparation.are_blank(values) & (not findings.is_raw)
+    counts["they are nearly blank"] = np.count_nonzero(is_explained)
     for place, encoder in findings.preparation.numbers.items():
         is_extreme = encoder.are_extreme(values[:, place])
         is_explained |= is_extreme

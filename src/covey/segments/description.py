@@ -49,13 +49,15 @@ def describe(
             rules.append(no_rule(is_inside))
             continue
         options = candidates[group] + term_traits(mentions, is_inside)
-        chosen, n_named = choose_traits(options, groups, group)
+        chosen, n_named = choose_traits(options, groups, group, taken)
         parts.append([each.text for each in chosen[:n_named]])
         is_vague = all(each.column and each.strength < MIN_STRENGTH_BESIDE_TEXTS for each in chosen[:n_named])
         if not n_named or (mentions and is_vague and all(each.column for each in options)):
             parts[-1].append(_plain_name(sample, is_inside, mentions, numbers))
         traits.append(chosen)
-        found = find_rule(columns, is_inside, len(numbers)), word_rule(texts, mentions, is_inside)
+        telling = {trait.column for trait in candidates[group]}
+        searched = sorted(columns, key=lambda bins: bins.encoder.name not in telling)
+        found = find_rule(searched, is_inside, len(numbers)), word_rule(texts, mentions, is_inside)
         rules.append(max(found, key=lambda rule: (bool(rule.conditions), rule.f1)))
 
     def remark(group: int, place: int) -> str:
@@ -101,7 +103,7 @@ def _description(name: str, traits: list[Trait], mentions: Mentions, rule: Rule,
     evidence = []
     for trait in traits:
         own, overall = show_share(trait.holds[is_inside].mean()), show_share(trait.holds.mean())
-        evidence.append(f"{trait.values + ' for ' if trait.values else ''}{own} of them, against {overall} of all rows")
+        evidence.append(f"{trait.values + ' for ' if trait.values else ''}{own} of them, against {overall} overall")
     for term, holds in mentions.items():
         traits.append(Trait(term, "", 0.0, holds))
         evidence.append(show_share(holds[is_inside].mean()))

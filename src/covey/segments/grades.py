@@ -54,6 +54,8 @@ _WAIT = re.compile(rf"(?:(?:{_UNITS}|time) since (.+))|recency(?: \(?{_UNITS}\)?
 _EVENT = re.compile(r"(?:date )?(.*ed)(?: at| on)?")
 _LENGTH = re.compile(rf".*\b(?:tenure|duration)(?: \(?{_UNITS}\)?)?")
 _COUNT = re.compile(rf"{_UNITS} .*|.*[a-z][^siu\W]s")
+_MEASURE = re.compile(rf" [(\[](?:[kcm]?m|[km]?g|lbs?|m?s|m?l|%|‰|o/oo|k?[$€£]|USD|EUR|GBP|{_UNITS})[)\]]$")
+"""A unit says nothing beside a grade."""
 _COORDINATE = re.compile(r"\b(lat|lon|lng|long|latitude|longitude)\b", re.IGNORECASE)
 
 
@@ -85,7 +87,7 @@ def number_words(bins: Bins, chosen: np.ndarray, grade: int) -> tuple[str, str]:
         return f"{subject if sort == 'count' else title}: {values}", ""
     if sort == "wait" and grade < MEDIUM:
         subject = subject.removeprefix("last ")
-    return _GRADES[sort][grade].format(subject).strip(), values
+    return _GRADES[sort][grade].format(_MEASURE.sub("", subject)).strip(), values
 
 
 def _kind(bins: Bins) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, as_days
+from covey.tables.columns.preparation import ASKED
 from covey.tables.columns.roles import NAMED, Column, GivenRole, given_roles
 from covey.tables.io.long_table import LongTable
 from covey.tables.io.writing import with_labels
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
 
 MAX_SPAN_RATIO = 1.5
+RETURNS_WEIGHT = 0.3
+"""Most customers return nothing. At full weight, one returned line would part those who are otherwise alike."""
 _OPTIONS = {"ignore": "ignored", "categorical": "category", "numeric": "number", "text": "free text"}
 _LABELS = ("cluster", "distance", "outlier")
 _NO_CUSTOMER = {"labels_": -1, "distances_": np.nan, "outliers_": False}
@@ -50,11 +53,13 @@ def fit_customers(model: "Segmenter", table: Any, **fit_params: Any) -> Rollup:
         raise ValueError(f"Column {by!r} names only one customer, who cannot be divided.")
     recipe = recipe._replace(days=rolled.days, n_lines=table.height, n_unowned=rolled.n_unowned)
 
-    plain = copy.copy(model).set_params(by=None, **_settings(model, recipe, rolled.customers, given))
+    options = _settings(model, recipe, rolled.customers, given)
+    minor = _minor_weights(recipe, options)
+    plain = copy.copy(model).set_params(by=None, **options | {"weights": minor | options["weights"] or None})
     plain.fit(rolled.customers, **fit_params)
     settings = model.get_params(deep=False)
     model.__dict__.update({name: value for name, value in vars(plain).items() if name not in settings})
-    columns = tuple(_explained(column, recipe, given) for column in model.columns_)
+    columns = tuple(_explained(column, recipe, given, column.name in minor) for column in model.columns_)
     unitless = tuple(each.name for each in recipe.figures if each.kind not in ("value", "total", "mean", "latest"))
     preparation = replace(model.space_.preparation, columns=columns, unitless=unitless)
     model.space_ = replace(model.space_, preparation=preparation)
@@ -89,10 +94,18 @@ def _settings(
         made = [figure.name for figure in figures if any(match_columns([name], list(figure.columns)))]
         weights |= dict.fromkeys([name] if _named(name, customers.columns) or not made else made, weight)
     options = {option: [name for name in roles if roles[name] == role] or None for option, role in _OPTIONS.items()}
-    return options | {"weights": weights or None}
+    return options | {"weights": weights}
 
 
-def _explained(column: Column, recipe: Recipe, given: Mapping[str, GivenRole]) -> Column:
+def _minor_weights(recipe: Recipe, options: dict[str, Any]) -> dict[str, float]:
+    """For the figures that count less, unless the user has weighed them."""
+    names = [each.name for each in recipe.figures if each.kind == "returns" and each.name in (options["numeric"] or ())]
+    return {name: RETURNS_WEIGHT for name in names if not _named(list(options["weights"]), [name])}
+
+
+def _explained(column: Column, recipe: Recipe, given: Mapping[str, GivenRole], is_minor: bool) -> Column:
+    if is_minor:
+        column = column._replace(treatment=column.treatment.replace(ASKED, "counts less, as most lines are kept"))
     if column.name == recipe.by:
         return column._replace(role="identifier", reason="the lines were rolled up by it")
     figure = next((each for each in recipe.figures if each.name == column.name), None)

@@ -18,10 +18,12 @@ LONGEST_NAME = 105
 _SAME_ROWS = 0.9
 
 
-def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tuple[list[Trait], int]:
+def choose_traits(
+    candidates: list[Trait], groups: np.ndarray, group: int, taken: Sequence[str] = ()
+) -> tuple[list[Trait], int]:
     """The traits to show, and how many of the first make the name. Most of the group's rows have all of those.
 
-    A name has two traits. It gets a third only to stop being true of another group.
+    A name has two traits. It gets a third only to stop being true of another group, or one of the names `taken`.
     """
     sizes = np.bincount(groups)
     is_other = (np.arange(len(sizes)) != group) & (sizes > 0)
@@ -33,6 +35,7 @@ def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tu
     scores = np.array([trait.strength - 1e-3 * len(trait.text) for trait in candidates]).clip(1e-3)
     is_strong = scores >= MIN_SHARE_OF_BEST * scores.max(initial=0)
     only_gaps = all(trait.is_gap for trait in candidates)
+    used = set(map(_key, taken))
     chosen: list[Trait] = []
     meets = np.ones(len(groups), bool)
 
@@ -45,6 +48,7 @@ def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tu
     while len(chosen) < MAX_NAME_TRAITS:
         before = shares(meets)[is_other]
         length = sum(len(trait.text) for trait in chosen)
+        is_taken = _key(", ".join(trait.text for trait in chosen)) in used
         worth = np.zeros(len(candidates))
         for place in np.flatnonzero(scores):
             trait = candidates[place]
@@ -52,7 +56,7 @@ def choose_traits(candidates: list[Trait], groups: np.ndarray, group: int) -> tu
             if after[group] <= 0.5 or (trait.is_gap and not only_gaps):
                 continue
             parts = bool(chosen) and np.count_nonzero(after[is_other] > 0.5) < np.count_nonzero(before > 0.5)
-            room = LONGEST_NAME if parts else LONG_NAME if len(chosen) == 1 and is_strong[place] else 0
+            room = LONGEST_NAME if parts or is_taken else LONG_NAME if len(chosen) == 1 and is_strong[place] else 0
             # Each other group counts alike, or the largest would make every name its opposite.
             cleared = 1 - after[is_other].sum() / before.sum() if before.any() else 0
             worth[place] = scores[place] * (not chosen or length + len(trait.text) <= room) * (0.4 + cleared + parts)
@@ -72,21 +76,22 @@ def _likeness(a: np.ndarray, b: np.ndarray) -> float:
     return (share_both - share_a * share_b) ** 2 / max(share_a * (1 - share_a) * share_b * (1 - share_b), 1e-12)
 
 
+def _key(name: str) -> frozenset[str]:
+    """Names with the same traits in another order are the same."""
+    return frozenset(re.split(", |(?<=”) and ", name.lower().replace(OPENING, "")))
+
+
 def distinct_names(parts: list[list[str]], remark: Callable[[int, int], str], taken: Sequence[str] = ()) -> list[str]:
     """Join each name's parts. Names with the same parts get a remark, and failing that a count.
 
     `remark` gives one for a name's place and a part's, or "". No name is one of those `taken`.
     """
-
-    def key(name: str) -> frozenset[str]:
-        return frozenset(re.split(", |(?<=”) and ", name.lower().replace(OPENING, "")))
-
     parts = [list(each) for each in parts]
-    used = set(map(key, taken))
+    used = set(map(_key, taken))
     for place in range(max(map(len, parts), default=0)):
         alike = defaultdict(list)
         for number, each in enumerate(parts):
-            alike[key(", ".join(each))].append(number)
+            alike[_key(", ".join(each))].append(number)
         for own, numbers in alike.items():
             values = {number: remark(number, place) for number in numbers if place < len(parts[number])}
             if len(set(values.values())) > 1 or own in used:
@@ -96,9 +101,9 @@ def distinct_names(parts: list[list[str]], remark: Callable[[int, int], str], ta
     for each in parts:
         plain = name = ", ".join(each).replace(f"”, {OPENING}", "” and ")
         count = 1
-        while key(name) in used:
+        while _key(name) in used:
             count += 1
             name = f"{plain} ({count})"
-        used.add(key(name))
+        used.add(_key(name))
         names.append(name[0].upper() + name[1:] if name[1:2] == name[1:2].lower() else name)
     return names

@@ -90,7 +90,8 @@ class NumberEncoder:
             codes = tuple(code for code in codes if not -10 < code < 0)
         values = values[~np.isin(values, codes)] if codes else values
         nonzero = values[values != 0] if np.count_nonzero(values) >= MIN_ROWS_TO_DESCRIBE else values
-        knee = _knee(values, nonzero) if self.has_true_zero and self.may_be_skewed else 0.0
+        may_be_skewed = self.has_true_zero and self.may_be_skewed and not _is_share(cells.name, values)
+        knee = _knee(values, nonzero) if may_be_skewed else 0.0
         draft = replace(self, knee=knee, missing_codes=codes)
 
         compressed = draft.compress(values)
@@ -181,6 +182,12 @@ class NumberEncoder:
 
 def _is_rating(ordered: np.ndarray) -> bool:
     return bool(ordered[-1] <= ordered[0] + MAX_RATING and np.all(ordered == np.floor(ordered)))
+
+
+def _is_share(name: str, ordered: np.ndarray) -> bool:
+    """If many have none, a logarithm would open a gap between them and those with the least."""
+    has_zeros = ordered[0] == ordered[len(ordered) // 50] == 0
+    return name.lower().endswith(("share", "returns")) and has_zeros and ordered[-1] <= 1
 
 
 def _knee(ordered: np.ndarray, nonzero: np.ndarray) -> float:
