@@ -38,6 +38,7 @@ SUITES = [
     "leiden",
     "spectral",
     "umap",
+    "quality",
     "tables",
     "surveys_and_texts",
     "commands",

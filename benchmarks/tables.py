@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import covey
 from benchmarks.harness import Settings, duration, print_table, print_verdict, timed
 from benchmarks.planted import DOMAINS, planted_table
-from covey.tables.columns.preparation import ChangedColumnError
+from covey.tables.columns.changes import ChangedColumnError
 from covey.tables.example import example_table
 
 FIRST_SEED = 1000  # the defaults were tuned on lower seeds

@@ -123,7 +123,7 @@ def _nested(rng: Rng, n: int, d: int) -> list[np.ndarray]:
             paths = [_polar(0.5 * k + k * turns * t, 2 * np.pi * (turns * t + each / k)) for each in range(k)]
         case "crescents":
             lift = rng.uniform(-0.5, 1.2)
-            paths = [_polar(1.1, (-1) ** each * np.pi * t) + [1.1 * each, 0.5 * lift * each] for each in range(2)]
+            paths = [_polar(1.1, (-1) ** each * np.pi * t) + np.array([1.1, 0.5 * lift]) * each for each in range(2)]
         case _:
             length = between(rng, 2, 15)
             wave = rng.choice([0, 1]) * rng.random() * np.sin(rng.uniform(2, 10) * t)
@@ -218,7 +218,8 @@ def _clutter(rng: Rng, parts: list[np.ndarray]) -> np.ndarray:
     margin = (high - low) * between(rng, 0.02, 0.5 if share < 0.1 else 0.15)
     clutter = [rng.uniform(low - margin, high + margin, (int(share * len(X)), X.shape[1]))]
     for _ in range(rng.integers(1, 4) * (rng.random() < 0.12)):
-        ends = np.array([parts[each][0] for each in rng.integers(len(parts), size=2)]) + [[0], [1e-6]]
+        ends = np.array([parts[each][0] for each in rng.integers(len(parts), size=2)])
+        ends[1] += 1e-6
         clutter.append(_along(rng, max(len(X) // 70, 5), ends, _spacing(X) / 3, False))
     return np.concatenate(clutter)
 

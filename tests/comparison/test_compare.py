@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import sklearn.cluster
 from cli.running import run
 from scipy.stats import kruskal
+from sklearn.datasets import make_circles
 from sklearn.metrics import silhouette_score
 from typer.testing import CliRunner
 
@@ -86,9 +87,16 @@ def test_more_clusters_do_not_win_by_their_number():
     assert result.table["method"][0] == "3"
 
 
+def test_rings_rank_above_the_slices_that_the_silhouette_prefers():
+    X = make_circles(600, noise=0.04, factor=0.4, random_state=0)[0]
+    settings = {"n_runs": 1, "max_evaluations": 2}
+    assert covey.compare(X, ["kmeans", "genie"], 2, **settings).table["method"][0] == "genie"
+    assert covey.compare(X, ["kmeans", "genie"], 2, cost="silhouette", **settings).table["method"][0] == "kmeans"
+
+
 def test_every_method_is_ranked_by_the_same_silhouette():
     names = [name for name, method in METHODS.items() if method.takes == "numbers"]
-    result = covey.compare(GROUPS, names, 3, n_runs=1, max_evaluations=2)
+    result = covey.compare(GROUPS, names, 3, n_runs=1, max_evaluations=2, cost="silhouette")
     costs, least = dict(result.table["method", "median"].rows()), 1 - silhouette_score(GROUPS, np.arange(300) // 100)
     assert costs.keys() == set(names)
     assert [costs[name] for name in ("kmeans", "kmedians", "gmm", "som")] == pytest.approx([least] * 4)

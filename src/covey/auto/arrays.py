@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
 
 from covey.auto.contest import MIN_ROWS, Contest
+from covey.auto.copies import spare_copies
 from covey.auto.labelling import prototypes_for
 from covey.auto.pool import Entry
 from covey.auto.spaces import MAX_FEATURES, View, judged_rows, views_of
@@ -64,6 +65,9 @@ class ArraySample:
             self._basis = randomized_svd(rows, min(2 * MAX_FEATURES, len(self.places)), random_state=0)[2].T
         else:
             rows = rows.toarray() if sp.issparse(rows) else rows
+            is_first = ~spare_copies(rows)
+            self.places = self.places[is_first]
+            rows = rows[is_first]
             fence = fit_fence(rows)
             if np.count_nonzero(is_kept := ~fence.excludes(rows)) >= n_clusters:
                 self.fence = fence

@@ -14,6 +14,7 @@ from covey.auto.pool import Entry, Pool
 from covey.auto.sample import make_sample
 from covey.auto.spaces import DERIVED_KINDS, View
 from covey.evaluation.stability import overlaps, stability
+from covey.jit.ahead import compiling_ahead
 
 MIN_ROWS = 8
 """Fewer show no groups."""
@@ -24,6 +25,8 @@ N_RUNNERS_UP = 10
 _ALIKE = 0.98  # the adjusted Rand index from which two candidates are the same answer
 _LIKELY = 2.0  # how far behind the best merit a candidate may be
 _NESTED = 0.7
+_STEP = 1.3  # the least ratio of two levels' numbers of clusters
+_SUPPORT = 5.0
 _STABILITY_ROUNDS = 2
 
 
@@ -51,7 +54,8 @@ class Contest:
     def __init__(self, views: list[View], n_threads: int) -> None:
         self.views = views
         self._pool = Pool(views, n_threads)
-        self._free = self._pool.entries()
+        with compiling_ahead("covey.auto.rehearsal", ("mixtures", "Leiden"), n_threads):
+            self._free = self._pool.entries()
         self._with_k: dict[int, list[Rated]] = {}
         judgement = self._judge([]) if self._free else Judgement(np.empty(0), np.empty(0), 0.0)
         self.has_groups = judgement.has_groups > 0.5
@@ -134,13 +138,16 @@ class Contest:
         entries = [each.entry for each in self.rated]
         if not entries or (k := len(np.unique(labels))) < 2:
             return {}
-        refinement = agreements([self._codes(labels), *(each.labels for each in entries)])[1]
+        rand, refinement = agreements([self._codes(labels), *(each.labels for each in entries)])
+        # A level that several methods find is a real one. Any of them can offer one cut more or less.
+        n_alike = np.count_nonzero(rand[1:, 1:] >= _ALIKE, axis=1)
+        merits = np.array([each.merit for each in self.rated]) + _SUPPORT * np.log(n_alike)
         ks = np.array([each.k for each in entries])
         suits = {
-            "coarser": (ks < k) & (refinement[0, 1:] > _NESTED),
-            "finer": (ks > k) & (ks <= 3 * k) & (refinement[1:, 0] > _NESTED),
+            "coarser": (_STEP * ks <= k) & (refinement[0, 1:] > _NESTED),
+            "finer": (ks >= _STEP * k) & (ks <= 3 * k) & (refinement[1:, 0] > _NESTED),
         }
-        return {name: entries[each.argmax()] for name, each in suits.items() if each.any()}
+        return {name: entries[np.where(each, merits, -np.inf).argmax()] for name, each in suits.items() if each.any()}
 
     def candidates(self, chosen: Candidate, labels: np.ndarray) -> tuple[Candidate, ...]:
         """The answer with these labels, the best that differ from it and from each other, and the failures."""

@@ -1,5 +1,6 @@
 """`AutoCluster`: its parameters, its sample, and what it keeps."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -90,33 +91,31 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
         self
         """
         X = check.check_rows(self, X, reset=True)
-        k = (
-            None
-            if self.n_clusters is None
-            else check.check_auto_or(check.check_integer, "n_clusters", self.n_clusters, 1)
-        )
+        asked = "auto" if self.n_clusters is None else self.n_clusters
+        k = check.check_auto_or(check.check_integer, "n_clusters", asked, 1)
         if k is not None and k > X.shape[0]:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are too few rows.")
         if k is not None and k > MAX_K:
             raise ValueError(f"n_clusters={k} is more than the {MAX_K} that can be judged; use KMeans or Leiden.")
         n_threads = check.check_jobs(self.n_jobs)
         with progress_bar("Choosing", bool(self.verbose)) as progress:
-            report = progress or (lambda share: None)
             with one_blas_thread():
                 sample = ArraySample(X, check.random_generator(self.random_state), k or 1)
-                self._choose(sample, k, n_threads, report)
+                self._choose(sample, k, n_threads, progress or (lambda share, cost: None))
             self.labels_ = self._label(X, "chosen", n_threads)
         if k is not None and self.n_clusters_ < k:
             warn(f"Only {self.n_clusters_} distinct clusters were found, not n_clusters={k}.", ConvergenceWarning)
         return self
 
-    def _choose(self, sample: ArraySample, k: int | None, n_threads: int, report: Callable[[float], None]) -> None:
+    def _choose(
+        self, sample: ArraySample, k: int | None, n_threads: int, report: Callable[[float, float], None]
+    ) -> None:
         contest = sample.contest(n_threads)
-        report(0.6)
+        report(0.6, math.nan)
         best = contest.rated[0].entry.k if contest and contest.has_groups else 1
         count = k or best
         winner = contest.best_with(count) if contest and count > 1 else None
-        report(0.8)
+        report(0.8, math.nan)
         prototypes = sample.prototypes(winner.entry, n_threads) if winner else None
         if prototypes is None or (k and prototypes.labels.max() + 1 < k):
             winner = None
@@ -177,7 +176,8 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
     def _check_state(self) -> None:
         d = self.n_features_in_
         for points, labels, radii, matrix in self._prototypes.values():
-            require("prototypes", is_finite_array(matrix, d, None) and is_finite_array(points, None, matrix.shape[1]))
+            require("prototypes", is_finite_array(matrix, d, None))
+            require("prototypes", matrix is not None and is_finite_array(points, None, matrix.shape[1]))
             require("prototypes", is_array(labels, "i", len(points)) and are_within(labels, 0, len(points)))
             require("prototypes", is_array(radii, "f", len(points)))
         require("prototypes", "chosen" in self._prototypes)

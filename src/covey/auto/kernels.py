@@ -141,7 +141,7 @@ def count_shared_pairs(labels: np.ndarray, counts: np.ndarray, table: np.ndarray
 
 @kernel
 def sum_margins(distances: np.ndarray, between: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
-    """For each cluster, add up its rows' simplified silhouettes, and count those by its mean, by its border and past it.
+    """Add up each cluster's simplified silhouettes, and count its rows by its mean, by its border and past it.
 
     `distances` are the squared ones from rows to means, and `between` those between the means.
     """

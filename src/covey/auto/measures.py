@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from covey.auto.candidates import Search
+from covey.auto.gaussians import Fit
 from covey.auto.kernels import Borders, count_shared_pairs, sum_borders, sum_margins
 from covey.auto.spaces import standardised
 from covey.evaluation.choosing import elbow
@@ -35,7 +36,10 @@ class Gauge:
         self._search = search
         self._sample = search.sample
         self._known: dict[bytes, Measures] = {}
-        self._one = search.gaussians.fit(np.zeros(len(search.sample.X), np.int32), "tied", iterate=False)
+
+    @cached_property
+    def _one(self) -> Fit:
+        return self._search.gaussians.fit(np.zeros(len(self._sample.X), np.int32), "tied", iterate=False)
 
     def measure(self, labels: np.ndarray) -> Measures:
         """The labels are from 0 in the order of their first rows, and there are at least two clusters."""
@@ -79,7 +83,7 @@ class Gauge:
         sample = self._sample
         labels = partition.labels
         width = sample.indices.shape[1]
-        measures = {}
+        measures: Measures = {}
         for name, radii in ("smooth", sample.smooth_radii), ("sharp", sample.sharp_radii):
             borders = Borders(*np.zeros((6, partition.k)))
             inside = np.bincount(labels, radii) / partition.sizes
@@ -103,7 +107,7 @@ class Gauge:
     def _splits_left(self, labels: np.ndarray) -> Measures:
         """The strongest splits of each tree that lie within a cluster, and how many of all that it follows."""
         sample = self._sample
-        measures = {}
+        measures: Measures = {}
         for name, splits in (
             ("modes", sample.mode_splits),
             ("dense", sample.density_splits),
@@ -169,7 +173,7 @@ class Gauge:
         gaussians = self._search.gaussians
         labels = partition.labels
         n, d = gaussians.X.shape
-        measures = {}
+        measures: Measures = {}
         for name in "full", "tied":
             fit = gaussians.fit(labels, name, iterate=False)
             sureness = np.bincount(labels, fit.responsibilities[np.arange(n), labels]) / partition.sizes

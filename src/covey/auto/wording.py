@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from covey.auto.candidates import MAX_K
 from covey.auto.contest import Candidate
 
+ONLY_A_CUT = "they are a useful cut, not natural groups"
 _SPACES = {
     "as given": "the columns as given",
     "scaled": "the scaled columns",
@@ -36,5 +37,5 @@ def reasons(candidates: Sequence[Candidate], is_clear: bool, has_groups: bool) -
     elif has_groups:
         claim = f"The rows seem to have groups, but these {k} clusters are not certain: another cut may be as good."
     else:
-        claim = f"The rows show no clear gaps, so these {k} clusters divide a continuum: they are a useful cut, not natural groups."
+        claim = f"The rows show no clear gaps, so these {k} clusters divide a continuum: {ONLY_A_CUT}."
     return f"{claim} {origin(candidates)}"

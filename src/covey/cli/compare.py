@@ -14,8 +14,8 @@ _METHODS_HELP = (
     "or METHOD:SEARCH. Repeat it, or separate with commas. By default, the searches but exact, and automata."
 )
 _COST_HELP = (
-    "What ranks the runs: squares (squared distances to the clusters' means), silhouette, or auto, which takes the "
-    "entries' own objective if they share one."
+    "What ranks the runs: squares (squared distances to the clusters' means), judge (as in covey fit), "
+    "silhouette, or auto, which takes the entries' own objective if they share one, and otherwise the judge."
 )
 _FILES = "comparison.json", "convergence.png", "runs.csv"
 
@@ -29,7 +29,9 @@ def compare(
     runs: Annotated[int, Option(min=1, metavar="N", help="Seeds for each method.")] = 10,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each run. By default 0.1 or more.")] = None,
     evaluations: Annotated[int | None, Option(min=1, metavar="N", help="A repeatable limit, instead of time.")] = None,
-    cost: Annotated[Literal["auto", "squares", "silhouette"], Option(metavar="NAME", help=_COST_HELP)] = "auto",
+    cost: Annotated[
+        Literal["auto", "squares", "judge", "silhouette"], Option(metavar="NAME", help=_COST_HELP)
+    ] = "auto",
     out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help=f"Write {', '.join(_FILES)} here.")] = None,
     raw: Annotated[bool, Option("--raw", help="Cluster the numbers as given. The default for .npy files.")] = False,
     seed: options.Seed = 0,

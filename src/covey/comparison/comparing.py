@@ -67,10 +67,10 @@ def compare(
     max_evaluations : int or None, default=None
         Evaluations for each run instead, which a seed repeats exactly. An evaluation is one scored solution: a bare set
         of centres in the published searches, a refined one in the practical ones, and a whole fit without a search.
-    cost : "auto", "squares", "silhouette" or callable, default="auto"
-        What ranks the runs: the sum of squared distances to the clusters' means, 1 minus the mean silhouette, or a
-        function of the labels. "auto" takes the entries' objective if they share one and have the same k, and otherwise
-        the silhouette. Noise earns nothing under either.
+    cost : "auto", "squares", "judge", "silhouette" or callable, default="auto"
+        What ranks the runs: the sum of squared distances to the clusters' means, 1 minus the score from `AutoCluster`'s
+        judge, 1 minus the mean silhouette, or a function of the labels. "auto" takes the entries' objective if they
+        share one and have the same k, and otherwise the judge. Noise earns nothing under any.
     prepare : "auto", bool or Segmenter, default="auto"
         Whether to prepare a table as `Segmenter` does, which sets its outliers aside. "auto" prepares a data frame
         unless it holds only numbers, with none missing. A `Segmenter` brings its settings for the columns.

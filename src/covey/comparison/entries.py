@@ -10,17 +10,19 @@ import scipy.sparse as sp
 from sklearn import cluster
 from sklearn.base import clone
 
+from covey.auto.arrays import ArraySample
 from covey.comparison.result import Run
 from covey.core import validation as check
 from covey.core.rows import Matrix
 from covey.core.sampling import uniform_rows
 from covey.evaluation.partition import Partition
 from covey.evaluation.scores import silhouette_samples
+from covey.jit.blas import one_blas_thread
 from covey.jit.deadline import clock
 from covey.methods import build_estimator, find_method, method_of
 from covey.search.objective import SEARCHES
 
-COSTS = "auto", "squares", "silhouette"
+COSTS = "auto", "squares", "judge", "silhouette"
 SILHOUETTE_ROWS = 4000
 _OBJECTIVE = "metric", "cost", "m", "gamma", "categorical"
 SEARCH_NAMES = (*SEARCHES, "lloyd", "exact")
@@ -44,14 +46,26 @@ def choose_cost(cost: Any, estimators: list[Any], numbers: Callable[[], Matrix],
             method_of(each).has_search and _objective(each) == _objective(estimators[0]) for each in estimators
         ):
             return Cost(f"that of {type(estimators[0]).__name__}", None)
-        cost = "squares" if has_one_k and all(map(seeks_squares, estimators)) else "silhouette"
+        cost = "squares" if has_one_k and all(map(seeks_squares, estimators)) else "judge"
     X = numbers().astype(np.float64, copy=False)
+    if cost == "judge" and (measure := _judge_of(X, check.check_jobs(n_jobs))):
+        return Cost("1 minus the expected agreement with the true groups", measure)
     if cost == "squares":
         return Cost("the sum of squared distances to the clusters' means", partial(_squared_error, X), True)
     picks = uniform_rows(X.shape[0], SILHOUETTE_ROWS, np.random.default_rng(0))
     metric = "cosine" if all(getattr(each, "metric", None) == "cosine" for each in estimators) else "euclidean"
     sample = X[picks]
     return Cost("1 minus the mean silhouette", lambda labels: 1 - _silhouette(sample, labels[picks], metric, n_jobs))
+
+
+def _judge_of(X: Matrix, n_threads: int) -> Callable[[np.ndarray], float] | None:
+    """`AutoCluster`'s. None if the rows are too few or too alike for it."""
+    with one_blas_thread():
+        sample = ArraySample(X, np.random.default_rng(0), 1)
+        contest = sample.contest(n_threads)
+    if contest is None:
+        return None
+    return lambda labels: 1 - contest.accuracy_of(labels[sample.places])
 
 
 def _objective(estimator: Any) -> list[Any]:

@@ -16,6 +16,7 @@ import numpy as np
 from numba.core import caching, compiler, runtime, serialize
 
 from covey.jit import cache_files
+from covey.jit.ahead import on_cache_miss
 from covey.jit.deadline import clock, discount_compiling
 from covey.jit.dependencies import source_digests
 from covey.jit.first_run import announce_compiling
@@ -93,6 +94,7 @@ class KernelCache(getattr(caching, "NullCache", object)):  # type: ignore[misc]
             compiled = None
         if compiled is None:
             announce_compiling()
+            on_cache_miss()
             self._began = clock()
         return compiled
 

@@ -80,11 +80,11 @@ def plan_segments(space: Space, rows: Rows, ks: Sequence[int] | None, method: Me
     preparation = alternatives.preparations[view]
     features = alternatives.features[view]
     is_plain = winner is None or (winner.entry.family == "k-means" and contest.views[view].kind not in DERIVED_KINDS)
-    if method is not METHODS["auto"]:
-        if winner and winner.entry.family in _MIXTURES and alternatives.may_stretch and not method.has_noise:
-            preparation = replace(preparation, mixing=rounding(features, winner.entry.labels, SHRINKAGE))
-            features = features @ preparation.mixing
-    if is_plain or method is not METHODS["auto"]:
+    is_named = method is not METHODS["auto"]
+    if is_named and winner and winner.entry.family in _MIXTURES and alternatives.may_stretch and not method.has_noise:
+        preparation = replace(preparation, mixing=rounding(features, winner.entry.labels, SHRINKAGE))
+        features = features @ preparation.mixing
+    if is_plain or is_named:
         winner = None
     evidence = _evidence(features[:EVIDENCE_ROWS], ks, k, space.metric, n_threads)
     return Plan(replace(space, preparation=preparation), k, contest, winner, view, evidence)

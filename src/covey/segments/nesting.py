@@ -1,5 +1,7 @@
 """A coarser and a finer grouping of the sample, which nest with its segments."""
 
+from typing import Any
+
 import numpy as np
 
 from covey.auto.labelling import prototypes_for
@@ -29,7 +31,7 @@ def other_levels(plan: Plan, rows: Rows, found: np.ndarray, n_threads: int) -> d
             levels[name] = prototypes_for(plan.contest.views[entry.view], entry.labels, n_threads).predict(
                 features, n_threads
             )
-    settings = {"search": "lloyd", "n_init": 3, "random_state": 0, "n_jobs": n_threads}
+    settings: dict[str, Any] = {"search": "lloyd", "n_init": 3, "random_state": 0, "n_jobs": n_threads}
     means = partition.means(features)
     if "coarser" not in levels and k > 2:
         merged = KMeans(max(k // 2, 2), **settings).fit(means, sample_weight=partition.sizes)

@@ -55,8 +55,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     """Divides a table's rows into named, explained segments, with no preparation by hand.
 
     It gives each column a role, estimates missing cells and sets outliers aside. It then chooses how to scale and weigh
-    the columns, the method and the number of segments, as `AutoCluster` does. If the table has no natural groups it returns a useful cut, and says so.
-    It learns from a sample of up to 50,000 rows, and labels all of them.
+    the columns, the method and the number of segments, as `AutoCluster` does. If the table has no natural groups it
+    returns a useful cut, and says so. It learns from a sample of up to 50,000 rows, and labels all of them.
 
     Parameters
     ----------

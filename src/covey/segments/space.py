@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from covey.auto.copies import spare_copies
 from covey.segments.documents import joined_texts
 from covey.segments.texts import Texts, Topics, alone, beside, plan_texts
 from covey.tables.cells.spellings import Spelling
@@ -19,6 +20,7 @@ WIDE_STEP = 0.4
 THIRDS = (-0.43, 0.43)  # of a normal distribution
 MAX_VALUES = 16_000_000
 MIN_ROWS = 2000
+JUDGING_ROWS = 10_000
 
 
 class Rows(NamedTuple):
@@ -118,7 +120,7 @@ def fit_space(
 
 
 class Sample(NamedTuple):
-    """Rows of a table in a random order, so that any stretch of them is a fair sample too."""
+    """Rows of a table in a random order, but for spare copies. Its first rows are a fair sample too."""
 
     table: pl.DataFrame
     places: np.ndarray
@@ -138,4 +140,8 @@ def draw_sample(
     if np.count_nonzero(is_kept := ~rows.is_outlier | space.preparation.are_skipping(rows.values)) >= min_rows:
         order = order[is_kept]
         rows = rows.take(is_kept)
+    if (is_spare := spare_copies(rows.features[:JUDGING_ROWS])).any():
+        last = np.r_[np.argsort(is_spare, kind="stable"), len(is_spare) : len(order)]
+        order = order[last]
+        rows = rows.take(last)
     return Sample(table[order], places[order], rows, n_drawn)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from covey.auto.contest import Candidate
-from covey.auto.wording import origin
+from covey.auto.wording import ONLY_A_CUT, origin
 from covey.segments.choice import FEW_ROWS_A_SEGMENT, Choice, Plan
 from covey.segments.clustering import Clustering
 
@@ -65,5 +65,5 @@ def _claim(plan: Plan, k: int, is_clear: bool, n_rows: int, is_fixed: bool) -> l
         return [
             f"These {k} segments are a useful cut, not natural groups: the table's clearest split has {best.entry.k}."
         ]
-    claim = f"The table shows no clear gaps, so these {k} segments divide a continuum: they are a useful cut, not natural groups."
+    claim = f"The table shows no clear gaps, so these {k} segments divide a continuum: {ONLY_A_CUT}."
     return [claim] + ["With so few rows, real gaps could go unseen."] * (n_rows < FEW_ROWS_A_SEGMENT * k)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from covey.auto.copies import spare_copies
 from covey.auto.spaces import TABLE_ROWS, Kind, View, derived_views, judged_rows
 from covey.evaluation.choose_k import choose_k
-from covey.segments.space import Rows, Space
+from covey.segments.space import JUDGING_ROWS, Rows, Space
 from covey.segments.texts import Topics
 from covey.tables.columns.derived import find_derived
 from covey.tables.columns.preparation import ASKED, Preparation
 from covey.tables.columns.relevance import Relevance, judge_columns
 from covey.tables.frames import shuffled_rows
 
-JUDGING_ROWS = 10_000
 JUDGING_CELLS = 10_000_000
 LIKE_SPREADS = 12.0
 """Numbers whose spreads are within this ratio may be in one unit, as coordinates are."""
@@ -65,6 +65,7 @@ def without_derived(space: Space, table: pl.DataFrame) -> Space:
 def alternatives_for(space: Space, rows: Rows) -> Alternatives:
     """The views of the first of these rows, which are in a random order."""
     draft = space.preparation
+    rows = rows.take(np.flatnonzero(~spare_copies(rows.features[:JUDGING_ROWS])))
     if space.vocabulary is None and not draft.is_in_kilometres:
         return _table_views(draft, rows.values)
     is_tabular = isinstance(space.vocabulary, Topics)
@@ -122,7 +123,7 @@ def _are_unlike(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _as_given(equal: Preparation, values: np.ndarray, may_keep_units: bool) -> Preparation | None:
-    """With no logarithms and, if the columns may share a unit, in their own proportions. None if that changes little."""
+    """With no logarithms, and in proportion if the columns may share a unit. None if that changes little."""
     encoders = list(equal.encoders)
     used = {place: each for place, each in equal.numbers.items() if equal.weights[place]}
     for place, encoder in used.items():
