@@ -83,6 +83,7 @@ nav:
       - classify.md
       - image.md
   - Methods:
+      - auto.md
       - centres.md
       - kmeans.md
       - Choosing k, and scores: choosing-k.md

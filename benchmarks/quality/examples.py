@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.planted import DOMAINS, planted_table
 from benchmarks.quality.embeddings import embeddings
 from benchmarks.quality.measurements import measurements
+from benchmarks.quality.purchases import purchases
 from benchmarks.quality.scenes import cloud, scene
 from covey.auto.measures import agreements
 from covey.auto.pool import Pool
@@ -19,6 +20,8 @@ from covey.segments.views import alternatives_for, without_derived
 from covey.tables.cells.spellings import NO_SPELLINGS
 
 SOURCES = {"scene": 0.48, "measurements": 0.28, "planted": 0.015, "embeddings": 0.075, "cloud": 0.08, "continuum": 0.07}
+N_MIXED = 5200
+N_PURCHASES = 400
 
 
 class Example(NamedTuple):
@@ -44,6 +47,8 @@ def generate(source: str, rng: np.random.Generator) -> tuple[np.ndarray | pl.Dat
             return planted_table(rng.choice(list(DOMAINS)), int(rng.integers(1000)))
         case "embeddings":
             return embeddings(rng, rng.random() < 0.92)
+        case "purchases":
+            return purchases(rng)
         case "continuum":
             return measurements(rng, False)
     X = cloud(rng)
@@ -90,7 +95,7 @@ def example_of(source: str, views: list[View], references: list[np.ndarray]) -> 
 
 def make_example(seed: int) -> Example:
     rng = np.random.default_rng(seed)
-    source = str(rng.choice(list(SOURCES), p=list(SOURCES.values())))
+    source = "purchases" if seed >= N_MIXED else str(rng.choice(list(SOURCES), p=list(SOURCES.values())))
     data, truth = generate(source, rng)
     is_table = isinstance(data, pl.DataFrame)
     if is_table and all(dtype.is_numeric() for dtype in data.dtypes) and rng.random() < 0.25:

@@ -115,7 +115,7 @@ def test_filtered_and_short_files_go_through(model):
 
 def test_a_code_for_no_answer_that_the_fit_never_saw_is_stopped():
     def rated(table):
-        return table.with_columns(rating=(pl.col("visits") // 8 + 1).clip(1, 5))
+        return table.with_columns(rating=(pl.col("visits") // 8 + pl.int_range(pl.len()) % 2 + 1).clip(1, 5))
 
     new = rated(NEW).with_columns(rating=pl.when(pl.int_range(pl.len()) % 5 == 0).then(99).otherwise("rating"))
     with pytest.raises(ValueError, match=r"'rating' .* now holds 99"):

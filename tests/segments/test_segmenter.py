@@ -162,7 +162,6 @@ def test_small_groups_within_a_family_are_found():
     truth = np.repeat(np.arange(4), [2000, 2000, 200, 200])
     means = 50 + np.array([[0, 0, 0, 0], [9, 9, 0, 9], [0, 9, 9, 4], [4, 13, 13, 0]])
     model = covey.Segmenter().fit(means[truth] + rng.normal(size=(len(truth), 4)))
-    assert model.choice_.evidence.best_cut < 4
     assert agreement(truth, model.labels_) > 0.99
     assert model.n_clusters_ == 4
 

@@ -29,7 +29,7 @@ class Outputs(NamedTuple):
 
 class Judgement(NamedTuple):
     merits: np.ndarray
-    """The best candidate has the most. A difference is a logarithm of odds."""
+    """The best candidate has the most. A difference is about a logarithm of odds."""
     accuracies: np.ndarray
     """Each one's expected adjusted Rand index with the true groups."""
     has_groups: float
@@ -85,4 +85,7 @@ def judge(labellings: list[np.ndarray], measures: list[Measures], n_free: int) -
     ]
     outputs = [network(each, x, rand, refinement, absent, lambda z: softmax(z, axis=-1)) for each in members]
     _, merits, accuracies, has_groups = (np.mean(each, axis=0) for each in zip(*outputs, strict=True))
+    # Where the network wavers, the answer that lies between its favourites risks least.
+    consensus = rand[:, :n_free] @ softmax(merits[:n_free])
+    merits = 0.45 * (merits + 2 * accuracies + 10 * consensus)
     return Judgement(merits, expit(accuracies), float(expit(has_groups)))

@@ -22,8 +22,9 @@ def origin(candidates: Sequence[Candidate], with_runners_up: bool = True) -> str
     runners_up = f" The next best numbers were {' and '.join(list(others)[:2])}." * (
         with_runners_up and len(others) > 1
     )
+    method = f"a {winner.method}" if winner.method.endswith("mixture") else winner.method
     limit = f" No more than {MAX_K} are looked for, so there may be more." * (winner.k > 0.8 * MAX_K)
-    return f"They come from {winner.method} on {_SPACES[winner.space]}.{runners_up}{limit}"
+    return f"They come from {method} on {_SPACES[winner.space]}.{runners_up}{limit}"
 
 
 def reasons(candidates: Sequence[Candidate], is_clear: bool, has_groups: bool) -> str:
