@@ -163,6 +163,16 @@ def test_crumbs_share_one_cluster_when_there_are_too_many():
     assert adjusted_rand_score(labels, np.repeat(range(4), [8, 8, 8, 11])) == 1
 
 
+@pytest.mark.parametrize("n_crumbs", [0, 9])
+def test_a_few_clusters_of_a_graph_are_its_communities_and_not_its_twigs(n_crumbs):
+    groups = np.arange(120) // 20
+    chances = np.where(groups[:, None] == groups, 0.8, np.where(groups[:, None] // 2 == groups // 2, 0.15, 0.05))
+    core = np.triu(np.random.default_rng(0).random(chances.shape) < chances, 1)
+    dense = sp.block_diag([core, *[np.triu(np.ones((5, 5)), 1)] * 3, np.zeros((n_crumbs,) * 2)]).toarray()
+    dense[[0, 40, 80], [120, 125, 130]] = 1  # each twig hangs by one edge
+    assert adjusted_rand_score(on_graph(dense + dense.T, 3).labels_[:120], groups // 2) == 1
+
+
 def test_the_closest_separate_groups_of_rows_share_a_cluster():
     X, groups = make_blobs(160, centers=[[0, 0], [30, 0], [0, 900], [30, 900]], random_state=0)
     assert adjusted_rand_score(covey.Leiden(2, random_state=0).fit_predict(X), groups // 2) == 1

@@ -45,6 +45,7 @@ def leiden(
     resolution: float = 1.0,
     *,
     n_clusters: int | None = None,
+    holds_resolution: bool = False,
     effort: float = 1.0,
     time_limit: float | None = None,
     rng: np.random.Generator | None = None,
@@ -56,9 +57,10 @@ def leiden(
     """Cluster a graph from `covey.graph`. The settings are `Leiden`'s, unchecked. Without `rng` the seed is 0.
 
     The time limit counts from `began`. Ctrl-C passes the best clusters so far, if there are any, to `on_interrupt`.
+    `holds_resolution` chooses how `n_clusters` is reached: see `counting`.
     """
     rounds = Rounds(graph, resolution)
-    count = None if n_clusters is None else Count(graph, rounds, n_clusters)
+    count = None if n_clusters is None else Count(graph, rounds, n_clusters, holds_resolution)
     model = GraphModel(rounds, n_threads, keeper := _Keeper(count))
     effort = math.inf if time_limit else effort
     budget = Budget(effort * _DEFAULT_ROUNDS * model.work, time_limit or math.inf, progress=progress, began=began)

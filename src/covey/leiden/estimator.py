@@ -36,8 +36,9 @@ class Leiden(ClusterMixin, KeepsDistinctRows):
     ----------
     n_clusters : int or None, default=None
         Exactly this many. The fit finds a resolution that yields about as many, and merges any that are left over.
+        On a precomputed graph it never lowers the resolution, and merges the clusters that lose the least modularity.
     resolution : float, default=1.0
-        Higher values give more and smaller clusters; try 0.25 to 4. With `n_clusters` it only scores the candidates.
+        Higher values give more and smaller clusters; try 0.25 to 4. With `n_clusters` it scores the candidates.
     affinity : {"nearest_neighbors", "precomputed"}, default="nearest_neighbors"
         With "precomputed", X is a square matrix of the edges' weights. A directed graph is read as undirected: an edge
         weighs the mean of its two directions.
@@ -145,6 +146,7 @@ class Leiden(ClusterMixin, KeepsDistinctRows):
                 graph,
                 resolution,
                 n_clusters=k and min(k, graph.shape[0]),
+                holds_resolution=self.affinity == "precomputed",
                 effort=effort,
                 time_limit=time_limit,
                 rng=rng,

@@ -20,8 +20,8 @@ DEFAULT_RECALL = 0.99
 _DENSE_SHARE = 1 / 8  # of a sparse matrix's cells: if more are stored, it is searched as a dense one
 
 
-class _Features(BaseEstimator):
-    """Holds the features of X, which the queries must have too."""
+class NeighbourSearch(BaseEstimator):
+    """Holds the features of X, which the queries must have too. scikit-learn's errors show its name."""
 
 
 def kneighbors(
@@ -77,7 +77,7 @@ def kneighbors(
     recall = check_recall(recall)
     rng = check.random_generator(random_state)
     n_threads = check.check_jobs(n_jobs)
-    features = _Features()
+    features = NeighbourSearch()
     wanted = check_metric(metric, metric_params)
     is_cosine = wanted == Metric("cosine")  # the search takes such rows as they are, which saves a copy
     fitted, points = fit_points(features, X, Metric("euclidean") if is_cosine else wanted, n_threads)
