@@ -20,12 +20,16 @@ from benchmarks.worker import Worker
 TARGET = 5
 SOLVERS = "amg", "lobpcg", "arpack"
 CUT_OFF_ROWS = 500_000
-SHARED = {"affinity": "nearest_neighbors", "random_state": 0}
 
 
-def scikit_learn(X: np.ndarray, k: int, solver: str, threads: int) -> tuple[np.ndarray, Any]:
-    model = SpectralClustering(k, eigen_solver=solver, n_jobs=threads, **SHARED).fit(X)
-    return model.labels_, model.affinity_matrix_
+def neighbour_graph(X: np.ndarray, threads: int) -> Any:
+    """As scikit-learn builds it for any solver, so it is timed once for them all."""
+    edges = kneighbors_graph(X, 10, include_self=True, n_jobs=threads)
+    return (edges + edges.T) / 2
+
+
+def solve(unused: np.ndarray, graph: Any, k: int, solver: str) -> np.ndarray:
+    return SpectralClustering(k, eigen_solver=solver, affinity="precomputed", random_state=0).fit_predict(graph)
 
 
 def normalised_cut(graph: Any, labels: np.ndarray) -> float:
@@ -37,17 +41,17 @@ def normalised_cut(graph: Any, labels: np.ndarray) -> float:
 
 
 def fastest_solver(worker: Worker, k: int, threads: int, limit: float | None) -> tuple[float, str, Any]:
-    """Each solver is cut off once it has lost."""
+    """The time with the graph's, the solver, and its labels and graph. Each solver is cut off once it has lost."""
     best: tuple[float, str, Any] = math.inf, "", None
-    search = partial(kneighbors_graph, n_neighbors=10, include_self=True, n_jobs=threads)
-    if limit and worker.time(search, limit)[1] is None:  # every solver begins with this
+    search, graph = worker.time(partial(neighbour_graph, threads=threads), limit)
+    if graph is None:
         return best
+    limit = limit and max(limit - search, 1e-3)
     for solver in SOLVERS:
-        fit = partial(scikit_learn, k=k, solver=solver, threads=threads)
-        worker.warm(fit, 1000)
-        seconds, result = worker.time(fit, limit)
-        if seconds < best[0]:
-            best = seconds, solver, result
+        worker.warm(partial(solve, graph=sp.csr_matrix(np.ones((50, 50))), k=2, solver=solver), 0)
+        seconds, labels = worker.time(partial(solve, graph=graph, k=k, solver=solver), limit)
+        if search + seconds < best[0]:
+            best = search + seconds, solver, (labels, graph)
             limit = seconds
     return best
 
@@ -66,7 +70,8 @@ def run(settings: Settings) -> None:
     def rows(worker: Worker) -> Iterator[list[Any]]:
         for name, X, classes in inputs(settings):
             k = len(np.unique(classes))
-            model = covey.SpectralClustering(k, n_jobs=settings.threads, **SHARED).fit(X[:60_000])
+            model = covey.SpectralClustering(k, affinity="nearest_neighbors", random_state=0, n_jobs=settings.threads)
+            model.fit(X[:60_000])
             own = best_time(partial(model.fit, X), 0.5, 1)[0]
             worker.give(X)
             limit = TARGET * own if len(X) > CUT_OFF_ROWS else None
