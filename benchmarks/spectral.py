@@ -43,12 +43,15 @@ def normalised_cut(graph: Any, labels: np.ndarray) -> float:
 def fastest_solver(worker: Worker, k: int, threads: int, limit: float | None) -> tuple[float, str, Any]:
     """The time with the graph's, the solver, and its labels and graph. Each solver is cut off once it has lost."""
     best: tuple[float, str, Any] = math.inf, "", None
-    search, graph = worker.time(partial(neighbour_graph, threads=threads), limit)
+    build = partial(neighbour_graph, threads=threads)
+    worker.warm(build, 1000)
+    search, graph = worker.time(build, limit)
     if graph is None:
         return best
     limit = limit and max(limit - search, 1e-3)
+    small = neighbour_graph(make_moons(1000, noise=0.1, random_state=0)[0], threads)
     for solver in SOLVERS:
-        worker.warm(partial(solve, graph=sp.csr_matrix(np.ones((50, 50))), k=2, solver=solver), 0)
+        worker.warm(partial(solve, graph=small, k=2, solver=solver), 0)
         seconds, labels = worker.time(partial(solve, graph=graph, k=k, solver=solver), limit)
         if search + seconds < best[0]:
             best = search + seconds, solver, (labels, graph)

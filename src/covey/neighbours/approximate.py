@@ -89,7 +89,7 @@ class _Search:
         truth = task.encode(task.points, sample.truth.rows.ravel(), as_bytes)
         self.homes = self.index.centres.nearest(truth, 1, task.n_threads).reshape(-1, task.k)
         self.pair_work = pair_work(truth)
-        self.probe_work = visit_work(truth)
+        self.probe_work = visit_work(truth, task.n)
         self.all_work = self.pair_work * _ALL_PAIRS_WEIGHT * task.n / (2 if task.is_own else 1)
 
     def run(self) -> tuple[Lists, np.ndarray, np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from covey.neighbours.point_kernels import Codes
 from covey.neighbours.task import Task, all_rows
 
 _ROWS_IN_A_CELL = 128
+_MANY_ROWS = 125_000  # from here on the cells grow
 _CENTRES_IN_A_CELL = 40
 _MAX_UNFILED = 160  # centres
 _VISIT_WORK = 50  # for a query and a cell, besides their pairs
@@ -66,7 +67,7 @@ class CellIndex:
         self.task = task
         self.order = all_rows(task.n)  # the point at each place
         self.codes = task.encode(task.points, self.order, as_bytes)
-        self.centres = train_centres(task, self.codes, max(task.n // _ROWS_IN_A_CELL, 1), rng)
+        self.centres = train_centres(task, self.codes, max(task.n // rows_in_a_cell(task.n), 1), rng)
 
     def file_points(self, homes: np.ndarray) -> None:
         """Put the codes in the order of their cells. A point that has no home cannot be listed, and may go anywhere."""
@@ -113,9 +114,14 @@ class CellIndex:
         map_in_threads(visit, blocks_of(len(queries.words), n_probes, n_threads), n_threads)
 
 
-def visit_work(codes: Codes) -> float:
+def rows_in_a_cell(n: int) -> int:
+    """Among many rows, a query's neighbours would be spread over more small cells than are quick to find."""
+    return round(_ROWS_IN_A_CELL * max(n / _MANY_ROWS, 1) ** (1 / 3))
+
+
+def visit_work(codes: Codes, n: int) -> float:
     """For a query to find and visit one cell. The cells that queries choose are larger than the average."""
-    return 1.3 * _ROWS_IN_A_CELL * pair_work(codes) + _VISIT_WORK
+    return 1.3 * rows_in_a_cell(n) * pair_work(codes) + _VISIT_WORK
 
 
 def coarse_probes(count: int) -> int:
