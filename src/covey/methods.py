@@ -77,6 +77,7 @@ METHODS = {
     "constrained": Method(
         "constrained.estimator.ConstrainedKMeans",
         "compact groups whose sizes keep within limits",
+        exhibits="report.limits.limit_exhibits",
         summarises=True,
         has_centres=True,
         has_search=True,
@@ -227,6 +228,8 @@ METHODS = {
     ),
 }
 DEFAULT_METHOD = "auto"
+LIMITS = {"size_min": None, "size_max": None, "balanced": False}
+"""The parameters that limit the clusters' sizes, each with the value that sets no limit."""
 
 
 def find_method(name: str) -> Method:
@@ -238,8 +241,16 @@ def find_method(name: str) -> Method:
     return method
 
 
-def settled_method(name: str, has_settings: bool) -> str:
-    """The method auto has no settings, so with any it means k-means."""
+def sets_limits(parameters: Mapping[str, Any] | None) -> bool:
+    return any((parameters or {}).get(name, unset) is not unset for name, unset in LIMITS.items())
+
+
+def settled_method(name: str, has_settings: bool, has_limits: bool = False) -> str:
+    """The method auto has no settings, so with any it means k-means. With limits on sizes, both mean constrained."""
+    if has_limits:
+        if find_method(name) not in (METHODS["auto"], METHODS["kmeans"], METHODS["constrained"]):
+            raise ValueError(f"The method {name} cannot keep limits on sizes; leave the method out, or the limits.")
+        return "constrained"
     return "kmeans" if has_settings and find_method(name) is METHODS["auto"] else name
 
 

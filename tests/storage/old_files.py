@@ -61,6 +61,7 @@ def cases():
     for method, row in METHODS.items():
         model = covey.Segmenter(3 if row.count_parameter else "auto", method=method, ignore="notes")
         yield f"Segmenter-{method}", model.fit(small), later
+    yield "Segmenter-balanced", covey.Segmenter(3, balance_by="satisfaction", ignore="notes").fit(small), later
     yield "Segmenter-valleys", covey.Segmenter(3, method="kmodes").fit(POINTS), POINTS[:12].round(1).tolist()
 
 

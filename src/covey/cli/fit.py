@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ import covey
 from covey.cli import options
 from covey.cli.console import note, print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.methods import DEFAULT_METHOD, METHODS, find_method, settled_method
+from covey.methods import DEFAULT_METHOD, METHODS, find_method, sets_limits, settled_method
 
 
 class Format(StrEnum):
@@ -63,6 +64,10 @@ def fit(
     weight: options.Weight = None,
     outcome: options.Outcome = None,
     show: options.Show = None,
+    min_size: options.MinSize = None,
+    max_size: options.MaxSize = None,
+    balanced: options.Balanced = False,
+    balance_by: options.BalanceBy = None,
     method: Annotated[str | None, _method(metavar="NAME", help=_METHODS_HELP, show_default=DEFAULT_METHOD)] = None,
     search: Annotated[str | None, _method(metavar="NAME", help="The search, such as memetic or lloyd.")] = None,
     effort: Annotated[float | None, _method(metavar="X", help="Search this many times as long.")] = None,
@@ -91,6 +96,7 @@ def fit(
       covey fit customers.csv --outcome churned,revenue
       covey fit march.csv --previous february/model.covey --out march
       covey fit orders.csv --by customer_id
+      covey fit shops.csv -k 12 --metric haversine --balance-by revenue
       covey fit tickets.jsonl --text message
       covey fit tickets.jsonl --embed Xenova/all-MiniLM-L6-v2
       covey fit friendships.csv --edges
@@ -107,6 +113,7 @@ def fit(
     labels_path = out / f"labels.{format}"
     check_outputs([labels_path, *(out / name for name in (MODEL, SUMMARY, *[REPORT] * (not labels_only)))], [file])
     named = {"search": search, "effort": effort, "time_limit": time_limit, "metric": metric, "device": device}
+    named |= {"size_min": min_size, "size_max": max_size, "balanced": balanced or None}
     parameters = {name: value for name, value in named.items() if value is not None} | options.settings(set_, "--set")
     n_clusters, k_range = _counts(k)
     raw = options.is_raw(raw, file, categorical, numeric, text, embed, weight, outcome, show)
@@ -117,8 +124,13 @@ def fit(
     if parameters.get("device") == "cpu":
         del parameters["device"]
     needs_kmeans = scheduler or (raw and k_range) or (raw and n_clusters and method is None)
+    if balance_by is not None and not sets_limits(parameters):
+        parameters["balanced"] = True
+    has_limits = sets_limits(parameters)
+    if has_limits and (edges or scheduler or "device" in parameters):
+        raise ValueError("Limits on sizes do not go with --edges, --scheduler or --device.")
     method = method or ("leiden" if edges else DEFAULT_METHOD)
-    method = settled_method(method, bool(parameters or needs_kmeans))
+    method = settled_method(method, bool(parameters or needs_kmeans), has_limits)
     row = find_method(method)
     is_leiden = row is METHODS["leiden"]
     if edges and not is_leiden:
@@ -147,11 +159,11 @@ def fit(
         if not quiet and options.names_edges(present):
             note("The columns have the names of an edge list's. To cluster its vertices, not its rows, give --edges.")
         check_capacity(labels_path, n_rows, 4 + len(present) * (not labels_only))
-        with step("Clustering", quiet, has_own_bar=raw) as progress:
+        with step("Clustering", quiet, has_own_bar=raw) as progress, _naming_limits(has_limits):
             began = time.perf_counter()
             if raw:
                 table = source.raw_table(options.named_columns(ignore, present), quiet)
-                fitted = fit_raw(source, table, n_clusters, k_range, method, parameters, shared)
+                fitted = fit_raw(source, table, n_clusters, k_range, method, parameters, shared, balance_by)
             else:
                 by = choose_by(source, by, lines or bool(text or embed), earlier, ignore)
                 present = nameable(present, by)
@@ -161,6 +173,7 @@ def fit(
                     weights=options.settings(weight, "--weight"),
                     embed=embed,
                     by=by,
+                    balance_by=balance_by,
                     random_state=seed,
                     n_jobs=threads,
                     **roles,
@@ -169,6 +182,10 @@ def fit(
                 fitted = fit_segments(model, source, earlier, progress, quiet)
         summary = about_run(file, seed) | {"method": method}
         summary |= {"n_rows": n_rows, "streamed": source.is_long, "seconds": round(time.perf_counter() - began, 3)}
+        if has_limits:
+            from covey.cli.limits import about_limits
+
+            summary["limits"] = {"column": balance_by} | about_limits(fitted.model)
         with step("Writing", quiet):
             written = write_results(fitted, summary | fitted.summary, source, file, labels_path, labels_only)
     if not quiet:
@@ -177,6 +194,14 @@ def fit(
         else:
             print_segments(fitted.model)
         print(printable(f"Wrote {', '.join(written)} to {out}"))
+
+
+def _naming_limits(has_limits: bool) -> AbstractContextManager[None]:
+    if not has_limits:
+        return nullcontext()
+    from covey.cli.limits import naming_options
+
+    return naming_options()
 
 
 def _check_place(streams: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:

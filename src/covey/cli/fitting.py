@@ -18,7 +18,7 @@ from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.results_folder import replacing_results, write_summary
 from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
-from covey.methods import METHODS, build_estimator, find_method, method_of
+from covey.methods import METHODS, build_estimator, find_method, method_of, sets_limits
 from covey.segments.clustering import with_own_count
 from covey.segments.explanation import summarise
 from covey.segments.labelling import fit_chunks
@@ -68,9 +68,15 @@ def fit_raw(
     method: str,
     parameters: dict[str, Any],
     shared: dict[str, Any],
+    balance_by: str | None = None,
 ) -> Fitted:
     """Cluster `table`, the source's raw columns. `shared` are the settings that a method gets only if it has them."""
     takes_numbers = find_method(method).takes == "numbers"
+    loads = None
+    if has_limits := sets_limits(parameters):
+        from covey.cli import limits
+
+        table, loads = limits.without_loads(source, table, balance_by)
     data, names = _numbers(table, source) if takes_numbers else (table, [])
     choice = None
     if (own := with_own_count(method, parameters, has_count=bool(k or k_range))) is not None:
@@ -81,6 +87,9 @@ def fit_raw(
         metric = "cosine" if parameters.get("metric") == "cosine" else "euclidean"
         choice = covey.choose_k(_fair_sample(data, shared["random_state"]), k_range, metric=metric, **shared)
         k = choice.best_cut if k_range else choice.k
+        if has_limits:
+            k = limits.count_within(choice.best_cut, k_range, parameters, loads, len(data))
+            choice = choice if k == choice.k else None  # It would explain another number.
 
     model = build_estimator(method, k, parameters, **shared)
     if isinstance(data, Numbers) and find_method(method).fits_a_sample:
@@ -90,7 +99,7 @@ def fit_raw(
         fit_chunks(model, data.rows, table.scheduler)
         labels = model.labels_
     else:
-        labels = np.asarray(model.fit_predict(data))
+        labels = np.asarray(model.fit_predict(data, **({} if loads is None else {"loads": loads})))
     usual = (Spelling(), Spelling("."))
     if spellings := {
         name: each for name, each in source.spellings.items() if name in table.columns and each not in usual

@@ -23,6 +23,10 @@ def _columns(help: str, metavar: str = "COLUMNS") -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel="Columns (repeat an option, or separate with commas)")
 
 
+def _sizes(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Limits on sizes", **settings)
+
+
 File = Annotated[
     Path, Argument(metavar="FILE", help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npy file, or a folder of them.")
 ]
@@ -51,6 +55,14 @@ Embed = Annotated[
 Weight = Annotated[
     list[str] | None,
     _columns("Set a column's weight; 1 is a full share. A text then counts beside the rest.", "COLUMN=W"),
+]
+
+MinSize = Annotated[float | None, _sizes(min=0, metavar="N", help="Each group has at least this many rows.")]
+MaxSize = Annotated[float | None, _sizes(min=0, metavar="N", help="Each group has at most this many rows.")]
+Balanced = Annotated[bool, _sizes("--balanced", help="The groups are of equal size.")]
+BalanceBy = Annotated[
+    str | None,
+    _sizes(metavar="COLUMN", help="Sizes are this column's totals. With no limit, they are equal within 1%."),
 ]
 
 

@@ -36,7 +36,7 @@ def limited_labels(
 ) -> np.ndarray:
     """The cheapest labels for fixed centres that keep the rules."""
     scale = _safe_scale(X, centres)
-    return assign(pose(_scaled(X, scale), weights, rules), _scaled(centres, scale), n_threads)
+    return assign(pose(_scaled(X, scale), weights, rules), _scaled(centres, scale), n_threads)[0]
 
 
 class ConstrainedKMeans(Transformer, DenseCentreClusterer):
@@ -68,6 +68,8 @@ class ConstrainedKMeans(Transformer, DenseCentreClusterer):
         The weighted sum of squared distances from the rows to their own centres, which need not be the nearest.
     cluster_sizes_ : ndarray of shape (n_clusters,)
         Each cluster's size.
+    size_limits_ : ndarray of shape (n_clusters, 2)
+        The least and the greatest size that each could have had: 0 and infinity where there is no limit.
     n_iter_, history_, n_evaluations_, n_evaluations_to_best_
         As for `KMeans`.
 
@@ -155,6 +157,7 @@ class ConstrainedKMeans(Transformer, DenseCentreClusterer):
                 cannot_link=check_pairs("cannot_link", cannot_link, n),
                 known=check_known(y, n, plan.k),
             )
+            self.size_limits_ = rules.sizes.bounds
             rows = _scaled(X, scale)
             return fit_constrained(pose(rows, weights, rules), rows, weights, _with_scaled_init(plan, scale))
 

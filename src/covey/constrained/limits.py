@@ -28,6 +28,12 @@ class Sizes(NamedTuple):
     unit: float = 1.0
     noun: str = "rows"
 
+    @property
+    def bounds(self) -> np.ndarray:
+        """Each cluster's least and greatest size, in the user's units."""
+        lower, upper = self.limits
+        return np.c_[lower, np.where(upper < self.loads.sum(), upper, np.inf)] * self.unit
+
     def describe(self, units: float) -> str:
         amount = f"{units * self.unit:,.12g}"
         return f"{amount} row{'' if units == 1 else 's'}" if self.noun == "rows" else f"a load of {amount}"
@@ -95,6 +101,20 @@ def check_sizes(size_min: Any, size_max: Any, balanced: Any, k: int, loads: np.n
                 f"balanced gives each cluster about {sizes.describe(round(mean))}, which size_min or size_max forbids."
             )
     return sizes._replace(limits=Limits(lower, upper))
+
+
+def allowed_counts(size_min: Any, size_max: Any, loads: np.ndarray | None, n_rows: int) -> range:
+    """The numbers of clusters that can keep limits which all share. If none can, one that `check_sizes` refuses."""
+    (least,), (most,) = _per_cluster("size_min", size_min, 1, 0.0), _per_cluster("size_max", size_max, 1, math.inf)
+    total = n_rows if loads is None else loads.sum()
+    if loads is None:
+        least, most = np.ceil(least), np.floor(most)
+    for spare in BALANCE_TOLERANCE * (loads is not None), -_ROUNDING:  # uneven loads never fit exactly
+        fewest = max(math.ceil(min(total * (1 + spare) / most, n_rows)), 1) if most else 1
+        greatest = math.floor(min(total / (1 + spare) / least, n_rows)) if least else n_rows
+        if fewest <= greatest:
+            break
+    return range(fewest, max(fewest, greatest) + 1)
 
 
 def _check_room(sizes: Sizes, total: float) -> None:

@@ -62,19 +62,19 @@ def fit_constrained(problem: Problem, X: np.ndarray, weights: np.ndarray | None,
         distances = own_distances(X, state.centres, labels)
         exact = float(distances.sum() if weights is None else np.einsum("i,i", distances, weights))
         unit = 1.0 if weights is None else float(weights.max())
-        n_empty = plan.k - np.count_nonzero(np.bincount(labels)) if cost == 0 else 0
+        n_empty = plan.k - len(np.unique(labels)) if cost == 0 else 0
         fit = model.fit_of(best, labels, n_empty, cost)._replace(centres=state.centres)
         return fit.converted(lambda each: exact + unit * (each - cost))  # a group's own scatter is the same in all
 
     return drive(model, result)
 
 
-def assign(problem: Problem, centres: np.ndarray, n_threads: int) -> np.ndarray:
-    """The rows' labels for fixed centres: the cheapest that keep the rules, or as cheap as a repair makes them."""
+def assign(problem: Problem, centres: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' cheapest valid labels for fixed centres, or as cheap as a repair makes them, and the prices."""
     for seed in range(1 + _N_RETRIES):
         state = new_state(centres, len(problem.task.items.pins))
         if descend(problem.task, state, Pace(max_steps=0, seed=seed, n_threads=n_threads)).cost < math.inf:
-            return problem.for_rows(state.labels)
+            return problem.for_rows(state.labels), state.prices[: len(centres)]
     raise problem.failure(state.labels)
 
 

@@ -1,7 +1,7 @@
 """Running the method on a table's sample: its clusters, which of them become segments, and how stable they are."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ from sklearn.base import clone
 from covey.auto.labelling import prototypes_for
 from covey.centres.prototypes import Prototypes
 from covey.evaluation.stability import stability
-from covey.methods import build_estimator, find_method, method_of
+from covey.methods import METHODS, build_estimator, find_method, method_of
 from covey.segments.choice import Plan
 from covey.segments.matching import number_by_size
-from covey.segments.places import with_plain_metric
+from covey.segments.places import asks_for_places, with_plain_metric
 from covey.segments.space import Rows, Space
 
 MAX_SEGMENTS = 200
@@ -37,6 +37,8 @@ class Clustering(NamedTuple):
     """The clusters' means over all of the table's rows, if they are known."""
     prototypes: Prototypes | None = None
     """Set if the clusters are a candidate's from the contest, which has no estimator."""
+    refit: Callable[[np.ndarray], np.ndarray] | None = None
+    """Clusters some of the sample's rows, if a clone of the estimator cannot."""
 
     @property
     def n_found(self) -> int:
@@ -65,12 +67,19 @@ def run_method(
 ) -> Clustering:
     """`has_count` is whether the user gave a number or a range. If not, some methods do without `usual_k`."""
     row = find_method(method)
-    parameters = with_plain_metric(parameters)
+    parameters = estimator_parameters(method, parameters)
     own_parameters = with_own_count(method, parameters, has_count)
     k = usual_k if own_parameters is None else None
     metric = {"metric": row.text_metric} if space.metric == "cosine" else {}
     estimator = build_estimator(method, k, own_parameters or parameters, random_state=seed, n_jobs=n_jobs, **metric)
     return Clustering(method, estimator, k, find_clusters(estimator, space.input_for(row.takes, rows), k))
+
+
+def estimator_parameters(method: str, parameters: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """What the estimator gets. The method constrained has no metric, but can be given the features of places."""
+    if find_method(method) is METHODS["constrained"] and asks_for_places(parameters):
+        return {name: value for name, value in (parameters or {}).items() if name != "metric"}
+    return with_plain_metric(parameters)
 
 
 def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
@@ -120,6 +129,8 @@ def cluster_stability(
     def recluster(chosen: np.ndarray) -> np.ndarray:
         # The fit on all the rows has said what is to be said. Fewer may be too few for the method's settings.
         with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            if clustering.refit is not None:
+                return clustering.refit(chosen)
             usual = clone(fitted).set_params(**settings)
             return find_clusters(usual, space.input_for(row.takes, rows.take(chosen)), k)
         return np.full(len(chosen), -1)

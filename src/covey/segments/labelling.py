@@ -162,3 +162,34 @@ def fit_labeller(clustering: Clustering, space: Space, rows: Rows, n_threads: in
     prototypes = prototypes.only(is_segment[prototypes.labels])
     regions = find_regions(rows, found, is_segment, has_noise)
     return Labeller(space, method.takes, None, prototypes, regions, n_threads), found
+
+
+class Division(NamedTuple):
+    """All of a table's rows in the method's clusters, and how to label new ones."""
+
+    clustering: Clustering
+    labeller: Labeller
+    sample: Sample
+    placement: Placement
+
+
+def divide(
+    clustering: Clustering, space: Space, sample: Sample, table: pl.DataFrame | LongTable, n_threads: int
+) -> Division:
+    """Extend a clustering of the sample to the table."""
+    clustering, chunks = _on_all_rows(clustering, space, sample, table)
+    labeller, found = fit_labeller(clustering, space, sample.rows, n_threads)
+    return Division(clustering, labeller, sample, labeller.label_table(table, chunks, sample, found))
+
+
+def _on_all_rows(
+    clustering: Clustering, space: Space, sample: Sample, table: pl.DataFrame | LongTable
+) -> tuple[Clustering, Iterable[Rows] | None]:
+    """Finish k-means on all the rows of a table on disk. That leaves their features in a working copy."""
+    estimator = clustering.estimator
+    if not (isinstance(table, LongTable) and find_method(clustering.method).streams):
+        return clustering, None
+    chunks = finish_exactly(estimator, space, table)
+    estimator.labels_ = estimator.predict(sample.rows.features)
+    means = estimator.cluster_centers_ if estimator.metric == "euclidean" else None
+    return clustering._replace(labels=estimator.labels_, means=means), chunks

@@ -1,10 +1,10 @@
 """The Segmenter estimator."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -20,11 +20,11 @@ from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
 from covey.jit.blas import one_blas_thread
 from covey.jit.threads import thread_count
-from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method, settled_method
+from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method, sets_limits, settled_method
 from covey.segments.choice import Choice, Plan, plan_segments, with_valleys
-from covey.segments.clustering import MAX_SEGMENTS, Clustering, adopt_winner, cluster_stability, run_method
+from covey.segments.clustering import MAX_SEGMENTS, adopt_winner, cluster_stability, estimator_parameters, run_method
 from covey.segments.explanation import explain, profile_table, shown_column, with_outcomes
-from covey.segments.labelling import Labeller, all_rows, finish_exactly, fit_labeller, rows_in_chunks
+from covey.segments.labelling import Division, Labeller, all_rows, divide, rows_in_chunks
 from covey.segments.levels import Level, describe_levels
 from covey.segments.logs import assigned_customers, fit_log, is_log_for, place_lines
 from covey.segments.matching import number_as_before, number_by_size
@@ -33,7 +33,7 @@ from covey.segments.outcomes import fit_outcomes, outcome_roles
 from covey.segments.places import asks_for_places, on_places
 from covey.segments.regions import Placement, Regions
 from covey.segments.renaming import keep_names, set_names
-from covey.segments.space import Rows, Sample, Space, draw_sample, fit_space
+from covey.segments.space import Sample, Space, draw_sample, fit_space
 from covey.segments.texts import with_encoder
 from covey.segments.verdict import judge_segments
 from covey.segments.views import without_derived
@@ -44,6 +44,9 @@ from covey.tables.frames import as_frame, sample_places
 from covey.tables.io.formats import are_unnamed
 from covey.tables.io.long_table import LongTable
 from covey.tables.logs.recipe import Recipe
+
+if TYPE_CHECKING:
+    from covey.segments.limits import Balance, Limits
 
 NOISE_NAME = "No segment"
 
@@ -87,6 +90,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     by : str or None, default=None
         The customer's column in a log, such as order lines. The lines are rolled up to one row for each customer, with
         recency, frequency and value, and those rows are segmented. Each line takes its customer's segment, or -1.
+    size_min, size_max, balanced
+        Limits on each segment's size, as for `ConstrainedKMeans`, which is then the method. They hold over all rows.
+    balance_by : str or None, default=None
+        A column whose total is a segment's size, such as revenue. With no limit, the totals are equal to within 1%.
     random_state : int, Generator, RandomState or None, default=0
         Draws the sample of a long table, and starts the method's search.
     n_jobs : int or None, default=None
@@ -118,6 +125,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         With `by`, each customer's figures and labels. Sizes, profiles and row numbers refer to it. It is not saved.
     recipe_ : Recipe or None
         With `by`, how the figures are worked out.
+    balance_ : Balance or None
+        With limits: their `least` and `most`, the segments' `loads`, and the `cost` over that of k-means, as a share.
     estimator_ : estimator or None
         The fitted method, or None if "auto" chose one that `prototypes_` stand for.
         `numbering_[label]` is the segment for one of its labels, or -1.
@@ -141,6 +150,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     levels_: tuple[Level, ...] = ()
     recipe_: Recipe | None = None
     rollup_: pl.DataFrame | None = None
+    balance_: "Balance | None" = None
     given_names_: dict[int, str] | None = None
 
     _fitted_attribute = "segments_"
@@ -161,6 +171,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         outcomes: Names = None,
         show: str | None = None,
         by: str | None = None,
+        size_min: float | None = None,
+        size_max: float | None = None,
+        balanced: bool | float = False,
+        balance_by: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -177,6 +191,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.outcomes = outcomes
         self.show = show
         self.by = by
+        self.size_min = size_min
+        self.size_max = size_max
+        self.balanced = balanced
+        self.balance_by = balance_by
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -217,21 +235,19 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         earlier = None if previous is None else (previous.predict(table), int(previous.numbering_.max()) + 1)
 
         report(0.0, "Preparing the columns")
-        space, sample = self._prepare(table, spellings, ks, rng)
+        limits = self._limits(table, spellings)
+        space, sample = self._prepare(table, spellings, ks, limits, rng)
         outcomes = fit_outcomes(sample.table, self.outcomes, self.numeric, self.categorical, spellings)
         show = shown_column(self.show, sample.table)
         report(0.2, "Choosing the method and the number of segments")
         with one_blas_thread():
-            plan, sample = self._plan(space, sample, ks, seed)
-            space = plan.space
-            report(0.5, "Clustering")
-            clustering = self._cluster(plan, sample, ks, seed)
+            plan, sample = self._plan(space, sample, ks, limits, seed)
+        space = plan.space
         if isinstance(table, LongTable):
             table = space.preparation.settled(table)
-        clustering, chunks = _on_all_rows(clustering, space, sample, table)
-        labeller, found = fit_labeller(clustering, space, sample.rows, thread_count(self.n_jobs))
-        report(0.6, "Labelling the rows")
-        placement = labeller.label_table(table, chunks, sample, found)
+        report(0.5, "Clustering the rows")
+        clustering, labeller, sample, placement = self._divide(plan, sample, table, ks, limits, seed)
+        found = placement.labels[sample.places].astype(np.intp)
         numbering = _numbering(placement.labels, labeller.regions.is_segment, earlier)
         labels = _numbered(placement.labels, numbering)
         report(0.8, "Explaining the segments")
@@ -260,7 +276,10 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.distances_ = placement.distances
         self.outliers_ = placement.outliers
         self.fitted_rows_ = sample.places
-        self.choice_ = choice.with_sample(sample.n_drawn, table.height)
+        self.balance_ = limits.balance(labels, plan.k, sample, self.n_jobs) if limits else None
+        self.choice_ = (self.balance_.told_in(choice) if self.balance_ else choice).with_sample(
+            sample.n_drawn, table.height
+        )
         self.segments_ = segments
         self.levels_ = levels
         self.n_clusters_ = len(segments)
@@ -293,19 +312,32 @@ class Segmenter(ClusterMixin, CheckedEstimator):
             ks = [check.check_integer("n_clusters", self.n_clusters, 1)]
         if ks and ks[-1] > MAX_SEGMENTS:
             raise ValueError(f"At most {MAX_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
-        build_estimator(self._method, ks[0] if ks else None, self.method_params)
+        build_estimator(self._method, ks[0] if ks else None, estimator_parameters(self._method, self.method_params))
         if (self.method_params or {}).get("metric") == "precomputed":
             raise ValueError("Segmenter measures a table's rows itself. It takes no precomputed distances.")
         return ks
 
+    def _limits(self, table: Table, spellings: Mapping[str, Spelling]) -> "Limits | None":
+        if not self._has_limits:
+            return None
+        from covey.segments.limits import read_limits  # A fit without limits loads none of their code.
+
+        return read_limits(self, table, spellings)
+
     def _prepare(
-        self, table: Table, spellings: Mapping[str, Spelling], ks: list[int] | None, rng: np.random.Generator
+        self,
+        table: Table,
+        spellings: Mapping[str, Spelling],
+        ks: list[int] | None,
+        limits: "Limits | None",
+        rng: np.random.Generator,
     ) -> tuple[Space, Sample]:
         places = sample_places(table, rng)
         drawn = table[places]
         roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
         may_add = find_method(self._method).takes == "numbers" and not asks_for_places(self.method_params)
         given = given_roles(drawn.columns, **roles) | outcome_roles(self.outcomes, drawn.columns, self.weights)
+        given |= limits.roles(self.weights) if limits else {}
         space = fit_space(drawn, given, self.weights, 0, spellings, self.embed, may_add)
         space = on_places(space, drawn) if asks_for_places(self.method_params) else space
         space = without_derived(space, drawn)
@@ -316,28 +348,44 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         return space, sample
 
     @property
+    def _has_limits(self) -> bool:
+        return self.balance_by is not None or sets_limits(vars(self)) or sets_limits(self.method_params)
+
+    @property
     def _method(self) -> str:
-        return settled_method(self.method, bool(self.method_params))
+        return settled_method(self.method, bool(self.method_params), self._has_limits)
 
     @property
     def _is_auto(self) -> bool:
         return find_method(self._method) is METHODS["auto"]
 
-    def _plan(self, first: Space, sample: Sample, ks: list[int] | None, seed: int) -> tuple[Plan, Sample]:
+    def _plan(
+        self, first: Space, sample: Sample, ks: list[int] | None, limits: "Limits | None", seed: int
+    ) -> tuple[Plan, Sample]:
         """The plan may have another space, and so the sample other features."""
         method = find_method(self._method)
         plan = plan_segments(first, sample.rows, ks, method, thread_count(self.n_jobs))
+        if limits and (k := limits.count_near(plan.k, ks)) != plan.k:
+            plan = plan_segments(first, sample.rows, [k], method, thread_count(self.n_jobs))
         if plan.space.preparation is not first.preparation:
             sample = sample._replace(rows=plan.space.place(sample.table, sample.rows.values))
         if method.takes == "categories":
             plan = plan._replace(space=with_valleys(plan.space, sample.rows, seed, self.n_jobs))
         return plan, sample
 
-    def _cluster(self, plan: Plan, sample: Sample, ks: list[int] | None, seed: int) -> Clustering:
+    def _divide(
+        self, plan: Plan, sample: Sample, table: Table, ks: list[int] | None, limits: "Limits | None", seed: int
+    ) -> Division:
+        if limits:
+            from covey.segments.territories import divide_within
+
+            return divide_within(limits, plan, sample, table, seed, self.n_jobs)
         method = "kmeans" if self._is_auto else self._method
-        return adopt_winner(plan, sample.rows, thread_count(self.n_jobs)) or run_method(
-            method, self.method_params, plan.space, sample.rows, plan.k, ks is not None, seed, self.n_jobs
-        )
+        with one_blas_thread():
+            clustering = adopt_winner(plan, sample.rows, thread_count(self.n_jobs)) or run_method(
+                method, self.method_params, plan.space, sample.rows, plan.k, ks is not None, seed, self.n_jobs
+            )
+        return divide(clustering, plan.space, sample, table, thread_count(self.n_jobs))
 
     @property
     def _labeller(self) -> Labeller:
@@ -481,19 +529,6 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-
-def _on_all_rows(
-    clustering: Clustering, space: Space, sample: Sample, table: Table
-) -> tuple[Clustering, Iterable[Rows] | None]:
-    """Finish k-means on all the rows of a table on disk. That leaves their features in a working copy."""
-    estimator = clustering.estimator
-    if not (isinstance(table, LongTable) and find_method(clustering.method).streams):
-        return clustering, None
-    chunks = finish_exactly(estimator, space, table)
-    estimator.labels_ = estimator.predict(sample.rows.features)
-    means = estimator.cluster_centers_ if estimator.metric == "euclidean" else None
-    return clustering._replace(labels=estimator.labels_, means=means), chunks
 
 
 def _numbering(labels: np.ndarray, is_segment: np.ndarray, earlier: tuple[np.ndarray, int] | None) -> np.ndarray:

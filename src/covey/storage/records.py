@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 import covey
 
 RECORDS = {
+    "Balance": "segments.limits:Balance",
     "Candidate": "auto.contest:Candidate",
     "CategoryEncoder": "tables.encoders.category:CategoryEncoder",
     "CellGrid": "density.grid:Grid",
