@@ -88,6 +88,7 @@ nav:
       - kmeans.md
       - Choosing k, and scores: choosing-k.md
       - kprototypes.md
+      - constrained.md
       - kmedians.md
       - kmedoids.md
       - fuzzy.md

@@ -21,6 +21,7 @@ SUITES = [
     "large",
     "footprint",
     "exact",
+    "constrained",
     "medoids",
     "fuzzy",
     "choosing",

@@ -88,3 +88,13 @@ def test_bad_limits_are_refused_and_nothing_is_written(options, message):
 def test_a_fit_without_limits_loads_none_of_their_code():
     code = "import sys, covey.cli.fitting, covey.report.page; assert 'covey.constrained' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("load", ["quantity", "lines"])
+def test_a_logs_load_may_be_the_sum_of_a_column_or_its_lines(load):
+    log = example_log(200).drop_nulls("customer_id")
+    log.with_columns(pl.col("quantity").abs()).write_csv("log.csv")
+    run(f"fit log.csv --by customer_id -k 4 --balance-by {load}")
+    loads = totals(None if load == "lines" else load)
+    np.testing.assert_allclose(loads, loads.mean(), rtol=0.01)
+    run("predict covey-out/model.covey log.csv --out again.csv")

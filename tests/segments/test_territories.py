@@ -150,3 +150,7 @@ def test_bad_limits_are_named(settings, message):
     table = SHOPS.with_columns(debt=np.where(is_odd, -5, 1), whale=np.where(is_odd, 1000, 1), town=pl.lit("Oslo"))
     with pytest.raises(ValueError, match=re.escape(message)):
         covey.Segmenter(**{"n_clusters": 4} | settings).fit(table)
+
+
+def test_the_page_shows_the_loads_when_the_limits_chose_the_method():
+    assert "Loads and limits" in render(covey.Segmenter(4, balanced=True).fit(PLACES), PLACES)

@@ -93,7 +93,7 @@ def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings
     centres = model.centres_[(labels[places, None] == model.numbering_).argmax(axis=1)]
     if np.mean(np.abs(np.linalg.norm(features - centres, axis=1) - distances[places]) > 0.01) > 0.1:
         raise ValueError("These are not the rows that the model was fitted on, or they are in another order.")
-    method = find_method(model.method)
+    method = find_method(model._method)
     names = _feature_names(space, features.shape[1])
     return Findings(model, method, data, labels, flagged, model.segments_, space.preparation, places, features, names)
 

@@ -17,7 +17,7 @@ from covey.tables.io.long_table import LongTable
 from covey.tables.io.writing import with_labels
 from covey.tables.logs.lines import Lines
 from covey.tables.logs.planning import plan_rollup
-from covey.tables.logs.recipe import USUAL_FIGURES, Recipe
+from covey.tables.logs.recipe import USUAL_FIGURES, Figure, Recipe
 from covey.tables.logs.rolling import MIN_CUSTOMERS_TO_DATE, Rollup, roll_up
 from covey.tables.names import find_columns, match_columns
 
@@ -48,6 +48,7 @@ def fit_customers(model: "Segmenter", table: Any, **fit_params: Any) -> Rollup:
         recipe = plan_rollup(lines, by, given, outcomes, shown)
     elif match_columns([recipe.by], table.columns) != [by]:
         raise ValueError(f"The previous model segments by {recipe.by!r}, and not by {by!r}.")
+    recipe = _with_load(recipe, model.balance_by)
     rolled = roll_up(lines, recipe._replace(days=None))
     if rolled.customers.height == 1:
         raise ValueError(f"Column {by!r} names only one customer, who cannot be divided.")
@@ -66,6 +67,17 @@ def fit_customers(model: "Segmenter", table: Any, **fit_params: Any) -> Rollup:
     model.recipe_ = recipe
     model.rollup_ = with_labels(rolled.customers, model.assignments_)
     return rolled
+
+
+def _with_load(recipe: Recipe, balance_by: Any) -> Recipe:
+    """A customer's load is one of the figures, the sum of a column of the log, or the number of "lines"."""
+    if not isinstance(balance_by, str) or _named(balance_by, [each.name for each in recipe.figures]):
+        return recipe
+    summed = _named(balance_by, [name for name in recipe.measured if name != recipe.date])
+    added = [Figure(name, "total", (name,)) for name in summed]
+    if not added and balance_by == "lines":
+        added = [Figure("lines", "frequency")]
+    return recipe._replace(figures=(*recipe.figures, *added))
 
 
 def _named(names: Any, present: list[str]) -> list[str]:
