@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from covey import ConstrainedKMeans, GeneticSearch, KMeans
+from covey.constrained.limits import RulesNotMet
 
 X = make_blobs([60, 25, 15], random_state=0)[0]
 
@@ -69,6 +70,56 @@ def test_any_rules_that_some_labels_keep_are_kept(n, k, seed, kinds):
     distances = np.square(X - model.cluster_centers_[labels]).sum(axis=1)
     assert model.inertia_ == pytest.approx(distances @ rules["sample_weight"] if "w" in kinds else distances.sum())
     assert model.history_[-1] == pytest.approx(model.inertia_)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.integers(4, 8), st.integers(2, 3), st.integers(0, 10**6), st.sets(st.sampled_from("slumcy")))
+def test_random_rules_are_kept_or_else_no_labels_keep_them(n, k, seed, kinds):
+    rng = np.random.default_rng(seed)
+    loads = rng.integers(1, 6, n) if "l" in kinds else np.ones(n)
+    lower = np.floor(loads.sum() / k * rng.uniform(0.4, 1.2, k)) * ("s" in kinds)
+    upper = np.ceil(loads.sum() / k * rng.uniform(0.8, 1.6, k)) if "u" in kinds else np.inf
+    together, apart = (
+        rng.permuted(np.tile(np.arange(n), (rng.integers(most) * (kind in kinds), 1)), axis=1)[:, :2]
+        for kind, most in (("m", 3), ("c", n))
+    )
+    y = np.where(rng.random(n) < 0.3 * ("y" in kinds), rng.integers(k, size=n), -1)
+
+    def keep_the_rules(labels):
+        sizes = loads @ (labels[:, :, None] == np.arange(k))
+        checks = [sizes >= lower, sizes <= upper, (labels == y) | (y < 0)]
+        checks += [
+            labels[:, together[:, 0]] == labels[:, together[:, 1]],
+            labels[:, apart[:, 0]] != labels[:, apart[:, 1]],
+        ]
+        return np.hstack(checks).all(axis=1)
+
+    rules = {"y": y, "loads": loads, "must_link": together, "cannot_link": apart}
+    try:
+        labels = fitted(k, rng.normal(size=(n, 2)), rules, size_min=lower, size_max=upper, effort=0.05).labels_
+    except RulesNotMet:
+        every = np.array(list(itertools.product(range(k), repeat=n)))
+        assert not any(len(set(labels)) == k for labels in every[keep_the_rules(every)])
+    else:
+        assert keep_the_rules(labels[None]).all()
+
+
+@pytest.mark.parametrize("apart", [[], [[0, 1]]])
+def test_a_few_heavy_rows_that_lie_together_are_shared_out_among_many_light_ones(apart):
+    n = 60_000
+    X = np.random.default_rng(0).normal(size=(n, 2))
+    X[:4] = 0
+    loads = np.r_[[11_700] * 4, np.ones(n - 4)]
+    labels = fitted(6, X, {"sample_weight": loads, "cannot_link": apart}, balanced=True).labels_
+    np.testing.assert_allclose(np.bincount(labels, loads), loads.sum() / 6, rtol=0.01)
+    assert all(labels[row] != labels[other] for row, other in apart)
+
+
+def test_links_may_come_from_an_iterator():
+    labels = fitted(
+        rules={"cannot_link": itertools.combinations(range(4), 2), "must_link": zip([0], [9], strict=True)}
+    ).labels_
+    assert sorted(labels[[9, 1, 2, 3]]) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -213,6 +264,7 @@ def known(**labels):
         ({"size_max": [50, 50]}, {}, "size_max has 2 limits, but n_clusters=4"),
         ({"size_max": [50, 50, 0, 50]}, {}, "for cluster 2"),
         ({"size_min": -1}, {}, "size_min must be None, a number of 0 or more"),
+        ({"size_min": 0.2}, {}, "size_min=0.2 is less than one row. For that share, give 20."),
         ({"size_max": np.nan}, {}, "size_max must be"),
         ({"size_max": "ten"}, {}, "size_max must be"),
         ({"size_min": np.inf}, {}, "size_min asks for inf rows"),

@@ -134,7 +134,7 @@ def test_a_heavy_row_is_in_neither_the_model_nor_the_page():
     [
         ({"size_max": 100}, "room for 400 rows in 4 clusters, but there are 900 rows"),
         ({"size_max": 3, "n_clusters": "auto"}, "calls for 300 segments"),
-        ({"size_min": 400, "size_max": 420, "n_clusters": "auto"}, "asks for 1,200 rows in 3 clusters"),
+        ({"size_min": 400, "size_max": 420, "n_clusters": "auto"}, "2 can hold 840 at most, 3 need 1,200 at least"),
         ({"size_max": "ten"}, "size_max must be"),
         ({"size_max": [300] * 4}, "All segments have the same limits"),
         ({"balanced": True, "method": "gmm"}, "The method gmm cannot keep limits"),
@@ -142,12 +142,14 @@ def test_a_heavy_row_is_in_neither_the_model_nor_the_page():
         ({"balance_by": "revenu"}, "revenue"),
         ({"balance_by": "debt"}, "'debt' is -5 in row 8"),
         ({"balance_by": "town"}, "'town'"),
+        ({"balance_by": "opened"}, "'opened' has no number"),
         ({"balance_by": "whale"}, "Row 8 alone has a load of 1,000 in 'whale'"),
     ],
 )
 def test_bad_limits_are_named(settings, message):
     is_odd = np.arange(900) == 7
     table = SHOPS.with_columns(debt=np.where(is_odd, -5, 1), whale=np.where(is_odd, 1000, 1), town=pl.lit("Oslo"))
+    table = table.with_columns(opened=pl.date(2020, 1, 1 + pl.int_range(900) % 28))
     with pytest.raises(ValueError, match=re.escape(message)):
         covey.Segmenter(**{"n_clusters": 4} | settings).fit(table)
 

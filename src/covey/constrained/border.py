@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from covey.constrained.descent import Pace, Task, Workspace, new_state, step_work, table_width
-from covey.constrained.items import make_links, merged, scaled_limits, some_items
-from covey.constrained.records import Limits, State
+from covey.constrained.items import make_links, merged, pinned_loads, scaled_limits, some_items
+from covey.constrained.records import FREE, Limits, State
 from covey.constrained.step_kernels import AT_ONCE, Progress, find_margins
 from covey.core.sampling import scattered_rows
 from covey.jit.machine import aligned_zeros
@@ -23,6 +23,7 @@ _FEW_CELLS = 130_000  # in a table of costs: these stay in the cache, and need n
 _MAX_CELLS = 4_000_000  # in a border's
 _STEPS_IN_ROUND = 8
 _SAMPLE_SHARE = 1 / 6
+_HEAVY = 50  # times the mean load
 
 
 def border_size(n: int, k: int) -> int:
@@ -38,9 +39,42 @@ def descend(task: Task, state: State, pace: Pace, is_valid: bool = False) -> Pro
     """Refine the state in place, whatever the number of items. `is_valid` says that its labels break no rule."""
     if not is_large(len(state.labels), len(state.centres)):
         return Workspace(task).descend(state, pace, is_valid)
-    work = 0.0 if is_valid else _estimate_prices(task, state, pace)
+    work = 0.0
+    if not is_valid:
+        work = _estimate_prices(task, state, pace)
+        task, pinning_work = _with_heavy_pinned(task, state, pace)
+        work += pinning_work
     progress = _descend_in_rounds(task, state, pace, is_valid)
     return progress._replace(work=progress.work + work)
+
+
+def _with_heavy_pinned(task: Task, state: State, pace: Pace) -> tuple[Task, float]:
+    """Place the heavy items first, if a flow splits one. A repair would make room for it one light item at a time."""
+    items, limits, links = task
+    much = _HEAVY * items.loads.mean()
+    heavy = np.flatnonzero((items.loads > much) & (items.pins == FREE))
+    if links is None or not len(heavy):
+        return task, 0.0
+    k = len(state.centres)
+    work = _descend_in_rounds(task._replace(links=None), state, pace._replace(max_steps=0, tol=math.inf), False).work
+    totals = np.bincount(state.labels, items.loads, k)
+    if np.abs(totals - totals.clip(*limits)).max() <= much:
+        return task, work
+    pins = items.pins.copy()
+    room = limits.upper - pinned_loads(items, k)
+    for item in heavy[np.argsort(-items.loads[heavy], kind="stable")]:
+        load = items.loads[item]
+        costs = items.masses[item] * np.square(state.centres - items.points[item]).sum(axis=1) + load * state.prices[:k]
+        costs[state.labels[item]] = -np.inf
+        partners = pins[links.ends[links.positions[links.starts[item] : links.starts[item + 1]] ^ 1]]
+        allowed = np.setdiff1d(np.flatnonzero(room >= load), partners)
+        if not len(allowed):
+            return task, work
+        pins[item] = allowed[costs[allowed].argmin()]
+        room[pins[item]] -= load
+    if np.maximum(limits.lower, limits.upper - room).sum() > totals.sum():
+        return task, work
+    return task._replace(items=items._replace(pins=pins)), work
 
 
 def _estimate_prices(task: Task, state: State, pace: Pace) -> float:

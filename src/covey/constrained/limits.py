@@ -78,6 +78,11 @@ def check_sizes(size_min: Any, size_max: Any, balanced: Any, k: int, loads: np.n
     most = _per_cluster("size_max", size_max, k, math.inf)
     if _tolerance(balanced, True) is None and not least.any() and most.min() == math.inf:
         return Sizes(np.zeros(n_rows), Limits(np.zeros(k), np.zeros(k)))
+    for name, limit in ("size_min", least), ("size_max", most):
+        for share in limit[(limit > 0) & (limit < 1) & (loads is None)][:1]:
+            raise ValueError(
+                f"{name}={share:g} is less than one row. For that share, give {math.ceil(share * n_rows)}."
+            )
     if (least > most).any():
         at = int((least > most).argmax())
         where = "" if np.ndim(size_min) == np.ndim(size_max) == 0 else f" for cluster {at}"
@@ -104,7 +109,7 @@ def check_sizes(size_min: Any, size_max: Any, balanced: Any, k: int, loads: np.n
 
 
 def allowed_counts(size_min: Any, size_max: Any, loads: np.ndarray | None, n_rows: int) -> range:
-    """The numbers of clusters that can keep limits which all share. If none can, one that `check_sizes` refuses."""
+    """The numbers of clusters that can keep limits which all share. `check_sizes` may still refuse them."""
     (least,), (most,) = _per_cluster("size_min", size_min, 1, 0.0), _per_cluster("size_max", size_max, 1, math.inf)
     total = n_rows if loads is None else loads.sum()
     if loads is None:
@@ -114,21 +119,27 @@ def allowed_counts(size_min: Any, size_max: Any, loads: np.ndarray | None, n_row
         greatest = math.floor(min(total / (1 + spare) / least, n_rows)) if least else n_rows
         if fewest <= greatest:
             break
+    if fewest > greatest >= 1 and least <= most:
+        raise RulesNotMet(
+            f"No number of clusters fits size_min and size_max: {greatest:,} can hold {greatest * most:,.12g} at most, "
+            f"{greatest + 1:,} need {(greatest + 1) * least:,.12g} at least, and the total is {total:,.12g}."
+        )
     return range(fewest, max(fewest, greatest) + 1)
 
 
 def _check_room(sizes: Sizes, total: float) -> None:
     lower, upper = sizes.limits
     k = len(lower)
+    clusters = f"{k} cluster{'s' * (k > 1)}"
     have = f"but there {'are' if sizes.noun == 'rows' else 'is'} {sizes.describe(total)}"
     if lower.sum() > total:
         raise RulesNotMet(
-            f"size_min asks for {sizes.describe(lower.sum())} in {k} clusters, {have}. "
+            f"size_min asks for {sizes.describe(lower.sum())} in {clusters}, {have}. "
             f"Lower it to {math.floor(total / k) * sizes.unit:,.12g} or less, or use fewer clusters."
         )
     if upper.sum() < total:
         raise RulesNotMet(
-            f"size_max leaves room for {sizes.describe(upper.sum())} in {k} clusters, {have}. "
+            f"size_max leaves room for {sizes.describe(upper.sum())} in {clusters}, {have}. "
             f"Raise it to {math.ceil(total / k) * sizes.unit:,.12g} or more, or use more clusters."
         )
     if (is_shut := upper < np.maximum(lower, 1)).any():

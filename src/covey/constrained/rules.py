@@ -1,6 +1,6 @@
 """Turning rows, links, known labels and limits into a task, and refusing rules that contradict each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,12 @@ class Rules(NamedTuple):
 
 def check_pairs(name: str, pairs: Any, n_rows: int) -> np.ndarray:
     wanted = f"{name} must hold pairs of row numbers, in the shape (n_pairs, 2)"
+    if isinstance(pairs, set | frozenset):
+        pairs = sorted(pairs)
+    elif isinstance(pairs, Iterator):
+        pairs = list(pairs)
     try:
-        pairs = np.asarray(() if pairs is None else sorted(pairs) if isinstance(pairs, set | frozenset) else pairs)
+        pairs = np.asarray(() if pairs is None else pairs)
     except ValueError:
         raise ValueError(f"{wanted}, but its entries differ in length.") from None
     if pairs.size == 0:

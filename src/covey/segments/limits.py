@@ -129,7 +129,7 @@ def read_loads(table: pl.DataFrame | LongTable, column: str, spellings: Mapping[
     cells = table.select([column])[sample_places(table, np.random.default_rng(0))]
     preparation = fit_preparation(cells, infer_roles(cells, {column: GivenRole("number", NAMED)}), spellings=spellings)
     loads = np.zeros(table.height)
-    if preparation.numbers:
+    if preparation.numbers and preparation.numbers[0].kind != "date":
         encoder = replace(preparation.numbers[0], missing_codes=())  # A load of 999 is no code for a gap.
         loads = np.concatenate([each[:, 0] for each in _values(replace(preparation, encoders=(encoder,)), table)])
     is_known = np.isfinite(loads)
