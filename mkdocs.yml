@@ -72,11 +72,13 @@ nav:
       - databases.md
       - cells.md
       - tables.md
+      - logs.md
       - names.md
       - outcomes.md
       - surveys.md
       - places.md
       - texts.md
+      - next-month.md
       - report.md
       - privacy.md
       - The model file: model-file.md
@@ -98,6 +100,7 @@ nav:
       - hierarchy.md
       - genie.md
       - density.md
+      - leiden.md
       - spectral.md
       - umap.md
       - automata.md
