@@ -28,7 +28,7 @@ def text_of(page):
 def test_the_page_explains_each_segment_in_order(fitted):
     model, table, page = fitted("customers")
     text = text_of(page)
-    sections = ["segments", "picture", "profiles", "why", "outliers", "columns", "method"]
+    sections = ["segments", "levels", "picture", "profiles", "why", "outliers", "columns", "method"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     for segment in model.segments_:
         assert f"{segment.name} {segment.size} rows ({segment.share:.0%}) stable, {segment.stability:.2f}" in text
@@ -46,6 +46,28 @@ def test_a_continuum_is_named_before_the_segments(fitted):
     choice = covey.choose_k(table, range(3, 5), random_state=0)
     assert "divide a continuum" in render(covey.KMeans(choice.best_cut).fit(table), table, choice=choice)
     assert "they stay together" in render(covey.KMeans("auto", random_state=0).fit(table), table)
+
+
+@pytest.mark.parametrize("name", ["customers", "continuum"])
+def test_the_verdict_is_plain_and_nothing_contradicts_it(fitted, name):
+    model, _, page = fitted(name)
+    top, _, rest = page.partition("<main>")
+    assert model.choice_.candidates[0].method not in text_of(top)
+    assert model.choice_.verdict in text_of(rest)
+    assert "<th>clear gaps" not in rest
+    answers = re.findall(r"<td>([A-Za-z -]+)</td><td>([a-z ]+)</td><td>(\d+)</td>", rest.partition('id="why"')[2])
+    assert len(set(answers)) == len(answers) > 1
+
+
+def test_a_long_question_goes_by_its_item():
+    question = "Please say how much you like each of the following, where 1 is the least and 9 is the most: "
+    rng = np.random.default_rng(0)
+    answers = 4 * (np.arange(200) % 2) + rng.integers(1, 6, (2, 200))
+    table = pl.DataFrame({question + "Tea": answers[0], question + "Coffee": answers[1]})
+    table = table.with_columns(pl.Series(question + "Both", answers.sum(axis=0)))
+    text = text_of(render(covey.Segmenter(2).fit(table), table))
+    assert re.search("follows from (Tea|Coffee)", text)
+    assert "Please say" not in text
 
 
 @pytest.mark.parametrize(
@@ -85,7 +107,7 @@ def test_noise_from_another_librarys_clusterer(eps, heading, n_noise):
     X = pd.DataFrame({"x": [0.5, 1, 2, 10, 11, 12, 50]})
     text = text_of(render(DBSCAN(eps, min_samples=2).fit(X), X))
     assert heading in text
-    assert f"Unlike any segment: {n_noise} row" in text
+    assert f"Flagged: {n_noise} row" in text
 
 
 @pytest.mark.parametrize("X", [[[3, 4, 5]], [[1, 1, 1]] * 9, [[1e150, 0, 1], [-1e150, 1e-150, 2]], [[True], [False]]])

@@ -48,6 +48,7 @@ def meeting(words, cells):
             "# or less": cells <= values[0],
             "# to #": (cells >= values[0]) & (cells <= values[-1]),
             "# or #": np.isin(cells, values),
+            "exactly #": cells == values[0],
             "#": cells == values[0],
         }[re.sub(r"-?\d[\d,.]*", "#", part)]
     return meets
@@ -126,6 +127,22 @@ def test_the_few_who_answered_do_not_name_a_segment():
     assert set(segment.traits) <= {"low visits", "score: missing", "plan: missing"}
     assert segment.name == "Low visits"
     assert [profile.shown for profile in segment.profiles[:2]] == ["mostly missing"] * 2
+
+
+def test_those_who_skipped_a_survey_are_not_named_by_their_empty_boxes():
+    rng = RNG(0)
+    columns = {f"answer {name}": np.where(HALVES, rng.normal(size=300), np.nan) for name in "abcdefgh"}
+    columns["Seen"] = np.where(HALVES, "x", None).tolist()
+    assert names(columns, HALVES)[0] == "Nearly blank rows"
+
+
+def test_a_column_of_yes_and_kinds_of_no_shows_its_share_of_yes():
+    answers = np.array(["Yes", "No", "No internet service", "No"])[HALVES + 2 * (np.arange(300) % 10 < 2)]
+    columns = {"backup": answers, "role": np.array(["Sales_Executive", "Gentoo penguin (P. papua)"])[HALVES]}
+    first, second = (segment.profiles for segment in explained(columns, HALVES))
+    assert [each.shown for each in first] == ["80% yes", "Sales Executive (100%)"]
+    assert [each.shown for each in second] == ["0% yes", "Gentoo penguin (100%)"]
+    assert first[0].contrast > 0 > second[0].contrast
 
 
 def test_a_column_that_restates_another_is_said_once():

@@ -77,6 +77,7 @@ def test_people_are_told_by_their_values(labels):
         "Ford|Honda|Toyota|BMW|Audi",
         "Iris-setosa|Iris-virginica",
         "April|May|June",
+        "Black Dot|Black Plus|Black Show|White Dot|White Plus|White Show|Oak Finish",
         "Neue Kunden|Alte Kunden",
         "$0 - $24,999|$25,000 - $49,999|10001+|18-29|2024-Q1|A410|1,2,3,4",
         "男|女|普通",
@@ -93,6 +94,7 @@ def test_ordinary_levels_are_kept(labels):
 def test_a_few_people_among_ordinary_levels():
     labels = ["Online", "Store", "Phone", "Partner", "Mail", "Hiro Abara", "Alice Abara", "b@example.com"]
     assert personal_levels("x", labels) == [False] * 5 + [True] * 3
+    assert personal_levels("x", ["Bill Paid", "Bill Sent", "Bill Disputed", "Refund", "Bill White"])[-1]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,6 @@ _OPTIONS = {name: f"--{name.replace('_', '-')}" for name in _PARAMETERS.split()}
 }
 if TYPE_CHECKING:
     from covey.segments.segmenter import Segmenter
-    from covey.tables.columns.roles import Column
 
 MAX_ROWS_SHOWN = 40
 MAX_OUTCOMES_SHOWN = 2
@@ -107,15 +106,16 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
     console.print(f"... and {len(rows) - MAX_ROWS_SHOWN:,} more.\n" if len(rows) > MAX_ROWS_SHOWN else "")
 
 
-def print_columns(columns: Iterable["Column"]) -> None:
+def print_segments(model: "Segmenter") -> None:
+    from covey.segments.titles import readable_columns
+
     print_table(
         ["column", "role", "weight>", "treatment"],
-        ((each.name, f"{each.role} ({each.reason})", f"{each.weight:.2g}", each.treatment) for each in columns),
+        (
+            (each.name, each.role + f" ({each.reason})" * bool(each.reason), f"{each.weight:.2g}", each.treatment)
+            for each in readable_columns(model.space_.preparation)
+        ),
     )
-
-
-def print_segments(model: "Segmenter") -> None:
-    print_columns(model.columns_)
     noun = model.recipe_.noun if model.recipe_ else "row"
     outcomes = [f"{printable(each.title)}>" for each in model.segments_[0].outcomes[:MAX_OUTCOMES_SHOWN]]
     print_table(
@@ -134,6 +134,5 @@ def print_segments(model: "Segmenter") -> None:
     )
     print(model.choice_.verdict)
     if n_outliers := int(model.outliers_.sum()):
-        print(
-            f"{n_outliers:,} of {len(model.labels_):,} {noun}s are unlike any segment; the outlier column marks them."
-        )
+        counted = f"{n_outliers:,} of {len(model.labels_):,} {noun}s"
+        print(f"The outlier column marks {counted} as extreme, nearly blank or far from every segment.")

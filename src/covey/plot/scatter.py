@@ -10,7 +10,7 @@ from covey.core.pca import randomized_axes
 from covey.plot.findings import Findings, findings_of, largest_labels, own_means
 from covey.plot.places import draw_to_scale, map_points
 from covey.plot.style import INK, PALETTE, literal, new_axes, segment_colour, shortened
-from covey.segments.titles import column_titles
+from covey.segments.titles import column_titles, header_shortener
 from covey.tables.columns.aggregates import group_means
 from covey.tables.encoders import NumberEncoder
 
@@ -43,7 +43,8 @@ def view_of(findings: Findings) -> View:
     if pair := findings.preparation.only_place:
         return View.of_map(map_points(findings, pair))
     features = findings.features
-    names = [shortened(name, 60) for name in findings.feature_names]
+    shorten = header_shortener(findings.preparation.names)
+    names = [shortened(shorten(name), 60) for name in findings.feature_names[:2]]
     if features.shape[1] == 1:
         scatter = np.random.default_rng(0).random(len(features))
         return View(np.c_[features, scatter], [names[0], "spread at random"], None)

@@ -17,8 +17,9 @@ from covey.segments.outcomes import Outcome
 from covey.segments.profiles import MOSTLY_MISSING, Profile, level_shown, show_level, show_share
 from covey.segments.rules import Rule
 from covey.segments.segmenter import Segmenter
-from covey.segments.titles import LONG, column_titles
+from covey.segments.titles import column_titles, header_shortener, readable_columns
 from covey.tables.columns.preparation import Preparation
+from covey.tables.columns.roles import Column
 from covey.tables.logs.recipe import USUAL_FIGURES, Recipe
 from covey.tables.names import listed
 
@@ -27,6 +28,7 @@ N_TYPICAL_COLUMNS = 6
 N_OUTCOMES_IN_CARD = 4
 MAX_SOURCES = 6
 MIN_SOURCE_SHARE = 0.1
+ROUGH_GUIDE = 0.6
 
 
 class Bar(NamedTuple):
@@ -46,7 +48,6 @@ class GroupLine(NamedTuple):
     label: str
     colour: str
     name: str
-    share: float
     sources: str
     rule: Rule | None
     same_as: int | None
@@ -99,9 +100,16 @@ class Cards:
             name for name, weight in zip(self.preparation.names, self.preparation.weights, strict=True) if not weight
         }
 
+    @property
+    def columns(self) -> list[Column]:
+        return readable_columns(self.preparation)
+
     def heading(self, column: str) -> str:
-        """A header as it is written, unless it is a whole question, of which only the start would fit."""
-        return self.titles.get(column, column) if len(column) > 2 * LONG else column
+        return header_shortener(self.preparation.names)(column)
+
+    @staticmethod
+    def is_rough(rule: Rule) -> bool:
+        return min(rule.recall, rule.precision) < ROUGH_GUIDE
 
     @staticmethod
     def is_too_small(segment: Segment) -> bool:
@@ -160,24 +168,26 @@ class Cards:
         for block in lay_out(self.segments, self.levels)[level.kind]:
             group = level.groups[block.place]
             name = group.name if group.same_as is None else names[group.same_as]
-            rule = group.rule if group.rule.conditions and group.same_as is None else None
-            share = sum(group.counts) / sum(level.sizes)
-            sources = self._sources(level, group)
-            lines.append(GroupLine(block.label, block.colour, name, share, sources, rule, group.same_as))
+            has_rule = group.rule.conditions and group.same_as is None and not self.is_rough(group.rule)
+            rule = group.rule if has_rule else None
+            lines.append(GroupLine(block.label, block.colour, name, self._sources(level, group), rule, group.same_as))
         return lines
 
     def _sources(self, level: Level, group: Group) -> str:
         counts = np.array(group.counts[:-1])
+        if group.same_as is not None:
+            is_exact = sum(group.counts) == counts.max() == level.sizes[counts.argmax()]
+            return f"{'The' if is_exact else 'Nearly the'} same {self.noun}s as segment {group.same_as}."
         taken = counts / np.maximum(level.sizes[:-1], 1)
         is_large = (counts >= MIN_SOURCE_SHARE * sum(group.counts)) | (taken >= MIN_SOURCE_SHARE)
-        places = [place for place in np.argsort(-counts, kind="stable") if is_large[place]]
-        parts = [
-            f"{'all' if taken[place] == 1 else show_share(taken[place])} of segment {self.segments[place].number}"
-            for place in places[:MAX_SOURCES]
-        ]
+        whole = [str(self.segments[place].number) for place in np.flatnonzero(taken == 1)]
+        places = [place for place in np.argsort(-counts, kind="stable") if is_large[place] and taken[place] < 1]
+        parts = [f"all of segment{'s' * (len(whole) > 1)} {listed(whole, 'and')}"] if whole else []
+        parts += [f"{show_share(taken[at])} of segment {self.segments[at].number}" for at in places[:MAX_SOURCES]]
         parts += [f"parts of {len(places) - MAX_SOURCES} more"] * (len(places) > MAX_SOURCES)
         parts += [f"{self.noun}s of no segment"] * (group.counts[-1] >= MIN_SOURCE_SHARE * sum(group.counts))
-        return f"It has {listed(parts, 'and')}." if parts else "It draws on many segments."
+        size = f"{show_share(sum(group.counts) / sum(level.sizes))} of the {self.noun}s"
+        return f"{size}: {'; '.join(parts)}." if parts else f"{size}, from many segments."
 
 
 def _chart(segments: tuple[Segment, ...], outcomes: tuple[Outcome, ...]) -> Chart:

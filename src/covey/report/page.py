@@ -82,6 +82,7 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
     view = view_of(findings)
     exhibits = findings.method.exhibits
     subject = Subject(findings)
+    cards = Cards(findings.segments, findings.preparation) if findings.is_raw else Cards.of(model)
     return template().render(
         title=title,
         version=covey.__version__,
@@ -90,13 +91,12 @@ def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None 
         n_rows=len(findings.labels),
         column_names=names_of_columns(findings.data) if findings.is_raw else [],
         verdict=verdict,
-        cards=Cards(findings.segments, findings.preparation) if findings.is_raw else Cards.of(model),
-        group_rows=GROUP_ROWS,
+        cards=cards,
         view=view,
         map=as_address(draw_map(findings, view, shows_rows=False)),
         evidence=as_address(k_evidence(choice or model, k)) if len(verdict.candidates) > 1 else None,
         n_outliers=len(findings.outliers),
-        outliers=sections.outliers_of(findings),
+        outliers=sections.outliers_of(findings, cards.noun),
         exhibits=resolve_name(f"covey.{exhibits}")(subject) if exhibits and subject.estimator is not None else [],
         maps=place_exhibits(findings),
     )
@@ -122,7 +122,9 @@ def template(name: str = "page.html") -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(style=style, say=sections, as_address=as_address, show_day=show_day)
+    environment.globals.update(
+        style=style, say=sections, as_address=as_address, show_day=show_day, group_rows=GROUP_ROWS
+    )
     environment.filters.update(short=style.shortened, percent=show_share, counted=sections.counted)
     return environment.get_template(name)
 

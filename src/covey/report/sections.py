@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from covey.auto.contest import Candidate
+from covey.auto.wording import origin
 from covey.evaluation.choosing import KChoice
 from covey.methods import METHODS
 from covey.plot.evidence import candidates_of
@@ -21,6 +22,22 @@ class Verdict(NamedTuple):
     candidates: list[dict[str, Any]]
     considered: tuple[Candidate, ...] = ()
     """The answers of all methods, if the method was chosen."""
+
+    @property
+    def headline(self) -> str:
+        """Without the names of methods, which mean nothing to most readers."""
+        if not self.considered:
+            return self.text
+        return self.text.replace(f" {origin(self.considered)}", "").replace(f" {origin(self.considered, False)}", "")
+
+    @property
+    def answers(self) -> list[Candidate]:
+        """The chosen one and then the best first, but none that would read the same as an earlier one."""
+        ranked = [*self.considered[:1], *sorted(self.considered[1:], key=lambda each: -each.score)]
+        firsts: dict[tuple[str, str, int], Candidate] = {}
+        for each in ranked:
+            firsts.setdefault((each.method, each.space, each.k), each)
+        return list(firsts.values())
 
 
 def counted(n: int, noun: str) -> str:
@@ -56,7 +73,7 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     return Verdict("natural" if is_clear else "continuum", text, candidates, considered)
 
 
-def outliers_of(findings: Findings) -> Table:
+def outliers_of(findings: Findings, noun: str) -> Table:
     """Why rows stand out, and how many do so for each reason. Of very many, a sample is counted."""
     rows = findings.outliers
     if len(rows) > MAX_OUTLIERS_READ:
@@ -79,4 +96,4 @@ def outliers_of(findings: Findings) -> Table:
     commonest = sorted((each for each in counts.items() if each[1]), key=lambda each: -each[1])[:N_REASONS]
     scaling = len(findings.outliers) / len(rows)
     lines = [[reason, f"{'about ' * (scaling > 1)}{count * scaling:,.0f}"] for reason, count in commonest]
-    return Table(["why they stand out", "rows"], lines)
+    return Table(["why they stand out", f"{noun}s"], lines)

@@ -16,6 +16,7 @@ from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE
 from covey.tables.names import listed
 
 TOO_FEW = "too few rows to describe"
+NEARLY_BLANK = "nearly blank rows"
 MIN_STRENGTH_BESIDE_TEXTS = 0.3
 
 
@@ -38,6 +39,9 @@ def describe(
     texts = () if space.vocabulary is None else space.vocabulary.columns
     terms = top_terms(sample.table, texts, preparation.columns, groups, len(numbers)) if texts else [{}] * len(numbers)
 
+    is_blank = preparation.are_blank(sample.rows.values) & (not texts)
+    blank = [group for group in range(len(numbers)) if len(numbers) > 1 and is_blank[groups == group].mean() >= MOST]
+
     parts = []
     traits: list[list[Trait]] = []
     rules = []
@@ -54,6 +58,8 @@ def describe(
         is_vague = all(each.column and each.strength < MIN_STRENGTH_BESIDE_TEXTS for each in chosen[:n_named])
         if not n_named or (mentions and is_vague and all(each.column for each in options)):
             parts[-1].append(_plain_name(sample, is_inside, mentions, numbers))
+        if group in blank:  # Their empty tick boxes are no opinion either.
+            parts[-1] = [NEARLY_BLANK, *parts[-1][: len(blank) > 1]]
         traits.append(chosen)
         telling = {trait.column for trait in candidates[group]}
         searched = sorted(columns, key=lambda bins: bins.encoder.name not in telling)
@@ -103,7 +109,8 @@ def _description(name: str, traits: list[Trait], mentions: Mentions, rule: Rule,
     evidence = []
     for trait in traits:
         own, overall = show_share(trait.holds[is_inside].mean()), show_share(trait.holds.mean())
-        evidence.append(f"{trait.values + ' for ' if trait.values else ''}{own} of them, against {overall} overall")
+        values = f"exactly {trait.values}" if trait.values.replace(",", "").isdigit() else trait.values
+        evidence.append(f"{values + ' for ' if values else ''}{own} of them, against {overall} overall")
     for term, holds in mentions.items():
         traits.append(Trait(term, "", 0.0, holds))
         evidence.append(show_share(holds[is_inside].mean()))

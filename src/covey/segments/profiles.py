@@ -1,10 +1,12 @@
 """What each column is like within a segment, in the column's own units."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from covey.segments.titles import level_titles
 from covey.tables.columns.aggregates import MIN_ROWS_TO_DESCRIBE, smooth_quantiles
 from covey.tables.columns.preparation import Preparation
 from covey.tables.encoders import CategoryEncoder, NumberEncoder
@@ -131,8 +133,10 @@ def _level_profiles(
 
 
 def yes_among(levels: Sequence[str]) -> int | None:
-    """The place of "yes", if the levels are yes and no."""
-    return levels.index("yes") if {"yes", "no"} == set(levels) - {OTHER} else None
+    """The place of "yes", if the other levels are "no" and ways to say it, such as "No internet service"."""
+    words = [level.lower() for level in levels]
+    are_answers = all(word in ("yes", OTHER) or re.match(r"not?\b", word) for word in words)
+    return words.index("yes") if are_answers and {"yes", "no"} <= set(words) else None
 
 
 def level_shown(levels: Sequence[str], shares: Sequence[float] | np.ndarray) -> int:
@@ -142,7 +146,7 @@ def level_shown(levels: Sequence[str], shares: Sequence[float] | np.ndarray) -> 
 
 def show_level(levels: Sequence[str], shares: Sequence[float] | np.ndarray, place: int) -> str:
     share = show_share(shares[place])
-    return f"{levels[place]} ({share})" if yes_among(levels) is None else f"{share} yes"
+    return f"{level_titles(levels)[place]} ({share})" if yes_among(levels) is None else f"{share} yes"
 
 
 def show_share(share: float) -> str:

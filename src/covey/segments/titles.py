@@ -2,7 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from covey.tables.columns.preparation import Preparation
+from covey.tables.columns.roles import Column
 
 LONG = 40
 """A header with more characters is a sentence, most often a survey's question."""
@@ -46,6 +49,32 @@ def column_titles(names: Sequence[str]) -> list[str]:
         titles.append(title.replace(", ", "/"))  # Commas part the traits of a name.
     uses = Counter(map(str.casefold, titles))
     return [title if title and uses[title.casefold()] == 1 else name for title, name in zip(titles, names, strict=True)]
+
+
+def header_shortener(names: Sequence[str]) -> Callable[[str], str]:
+    """A function that puts titles into a text for the headers that are whole questions, of which little would fit."""
+    long = [(name, title) for name, title in zip(names, column_titles(names), strict=True) if len(name) > 2 * LONG]
+    long.sort(key=lambda pair: -len(pair[0]))  # One question may begin with another.
+
+    def shorten(text: str) -> str:
+        for name, title in long:
+            text = text.replace(name, title)
+        return text
+
+    return shorten
+
+
+def readable_columns(preparation: Preparation) -> list[Column]:
+    """The columns with short headers, also where a treatment names one, and without reasons that say nothing."""
+    shorten = header_shortener(preparation.names)
+    return [
+        column._replace(
+            name=shorten(column.name),
+            reason="" if column.reason == f"{column.role}s" else column.reason,
+            treatment=shorten(column.treatment),
+        )
+        for column in preparation.columns
+    ]
 
 
 def level_titles(labels: Sequence[str]) -> list[str]:

@@ -93,6 +93,7 @@ def _names_among(column: str, labels: Sequence[str]) -> dict[str, Disclosure]:
     everywhere = set.intersection(*map(set, written.values())) if len(labels) > 1 else set()
     everywhere = {word for word in everywhere if word.lower() not in _TITLES}
     found = {label: _likeness([word for word in words if word not in everywhere]) for label, words in written.items()}
+    found |= _variants(written, found)
     suspects = {label: likeness for label, likeness in found.items() if likeness > _Likeness.NONE}
     if max(found.values(), default=_Likeness.NONE) < _Likeness.POSSIBLE and not _are_many(suspects, len(labels)):
         return {}
@@ -110,6 +111,18 @@ def _names_among(column: str, labels: Sequence[str]) -> dict[str, Disclosure]:
     n_whole = sum(likeness >= _Likeness.UNKNOWN_WORDS for likeness in suspects.values())
     are_people = 2 * n_whole >= len(suspects) and not is_about_things
     return dict.fromkeys(suspects, Disclosure.DROPPED if are_people else Disclosure.MASKED)
+
+
+def _variants(written: Mapping[str, list[str]], found: Mapping[str, _Likeness]) -> dict[str, _Likeness]:
+    """Beside "Black Plus" and "Black Show", only the "Dot" of "Black Dot" could be a name."""
+    phrases = {label: words for label, words in written.items() if len(words) > 1}
+    openings = Counter(words[0] for label, words in phrases.items() if found[label] is _Likeness.NONE)
+    shared = {word for word, count in openings.items() if count > 1 and word.lower() not in _TITLES}
+    return {
+        label: _likeness(rest)
+        for label, (first, *rest) in phrases.items()
+        if found[label] is _Likeness.POSSIBLE and first in shared and first.lower() not in lexicon.english_names()[0]
+    }
 
 
 def _is_place(label: str) -> bool:
