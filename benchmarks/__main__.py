@@ -43,6 +43,8 @@ SUITES = [
     "umap",
     "quality",
     "tables",
+    "exports",
+    "logs",
     "surveys_and_texts",
     "commands",
     "files",

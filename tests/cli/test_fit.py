@@ -126,10 +126,10 @@ def test_a_failing_report_leaves_earlier_results_whole(tmp_path, monkeypatch):
 
 def test_cells_stay_as_given_and_inert(tmp_path):
     lines = [f"0{row:03};{row % 2 * 50 + row % 5},50 €;=A{row};[red]{row % 2}" for row in range(40)]
-    (tmp_path / "t.csv").write_text("\n".join(["code;price;memo;cluster", *lines]), encoding="utf-8")
+    (tmp_path / "t.csv").write_text("\n".join(["code;price;[red]memo;cluster", *lines]), encoding="utf-8")
     assert "[red]" in run("fit t.csv -k 2 --out out").stdout
     header, first, *_ = rows("out/labels.csv")
-    assert header[:5] == ["code", "price", "memo", "cluster_input", "cluster"]
+    assert header[:5] == ["code", "price", "[red]memo", "cluster_input", "cluster"]
     assert first[:4] == ["0000", "0,50 €", "'=A0", "[red]0"]
 
 

@@ -66,13 +66,15 @@ def check_exact_fit(labels):
     means = np.array([POINTS[labels == label].mean(axis=0, dtype=float) for label in range(3)])
     assert adjusted_rand_score(GROUPS, labels) == 1
     assert (summary()["streamed"], summary()["sizes"]) == (True, [400] * 3)
-    assert summary()["inertia"] == pytest.approx(np.square(POINTS - means[labels]).sum(), 1e-5)
+    cost = pytest.approx(np.square(POINTS - means[labels]).sum(), 1e-5)
+    assert summary()["inertia"] == (cost if summary()["method"] == "kmeans" else None)
 
 
+@pytest.mark.parametrize("method", ["auto", "kmeans"])
 @pytest.mark.parametrize("name", ["points.npy", "points.csv", "vectors"])
-def test_raw_numbers_are_fitted_and_predicted_in_pieces(name):
+def test_raw_numbers_are_fitted_and_predicted_in_pieces(name, method):
     write_points(name)
-    streamed(f"fit {name} --raw --out out --format parquet")
+    streamed(f"fit {name} --raw --method {method} --out out --format parquet")
     written = pl.read_parquet("out/labels.parquet")
     check_exact_fit(written["cluster"].to_numpy())
     assert "1,200 rows" in Path("out/report.html").read_text(encoding="utf-8")
