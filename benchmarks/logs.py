@@ -55,8 +55,8 @@ def long_log(settings: Settings, folder: Path) -> None:
     seconds, held = runs[:, :, 0].min(axis=0), runs[:, :, 1].max(axis=0)
     rows = zip(jobs, map(duration, seconds), (f"{each / 1e6:,.0f} MB" for each in held), strict=True)
     print_table(f"{title}, {path.stat().st_size / 1e6:,.0f} MB", ["job", "time", "memory"], rows)
-    ratio = (seconds[-1] - seconds[2]) / seconds[:2].min()
-    print_verdict("Beyond start-up, against the faster Polars", f"{ratio:.1f}x", "3x", ratio <= 3)
+    for peer, ratio in zip(jobs, (seconds[-1] - seconds[2]) / seconds[:2], strict=False):
+        print_verdict(f"Beyond start-up, against {peer}", f"{ratio:.1f}x", "3x", ratio <= 3)
     print_verdict("Memory", f"{held[-1] / 1e6:,.0f} MB", "under 1 GB", held[-1] < 1e9)
 
 

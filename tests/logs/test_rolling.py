@@ -181,3 +181,10 @@ def test_na_is_no_customer_but_may_be_a_region():
     assert np.array_equal(
         rolled(table.with_columns(id=pl.Series(["10", "NA", "9", "NA"])), "id").owners, [1, -1, 0, -1]
     )
+
+
+@pytest.mark.parametrize(
+    ("by", "noun"), [("CustID", "customer"), ("id", "customer"), ("store_no", "store"), ("country", "row")]
+)
+def test_what_the_rows_are_called(by, noun):
+    assert Recipe(by, None, (), {}, ()).noun == noun

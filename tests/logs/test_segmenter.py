@@ -99,7 +99,7 @@ def test_the_report_takes_the_log(model, tmp_path):
     for page in (tmp_path / "report.html").read_text(encoding="utf-8"), model._repr_html_():
         assert model.names_[0] in page
         assert f"{model.segments_[0].size} customers" in page
-        assert f"name no customer: {LOG['customer_id'].null_count()} lines" in page
+        assert f"have no customer_id: {LOG['customer_id'].null_count()} lines" in page
         assert "value <small>sum of unit_price times quantity" in page
         assert "of the roll-up." in page
         assert "of the labels." not in page

@@ -155,6 +155,28 @@ def test_a_column_that_restates_another_is_said_once():
     assert (segment.name, segment.traits, segment.rule.text) == ("Internet: no", ("internet: no",), "internet is No")
 
 
+def test_shares_are_percentages():
+    shares = RNG(0).uniform(0.01, 0.2, 300) + 0.6 * HALVES
+    segment = explained({"toys share": shares}, HALVES)[0]
+    assert re.fullmatch(r"toys share is under \d\d%", segment.rule.text)
+    assert float(segment.profiles[0].shown.removesuffix("%")) == pytest.approx(100 * np.median(shares[::2]), abs=0.3)
+    assert "%" not in explained({"earnings_per_share": shares}, HALVES)[0].rule.text
+
+
+def test_a_rule_that_is_mostly_wrong_is_not_given():
+    labels = (np.arange(900) % 10 == 0).astype(int)
+    assert explained({"spend": RNG(0).normal(size=900) + labels / 2}, labels)[1].rule.conditions == ()
+
+
+def test_rare_words_do_not_pad_a_name():
+    texts = ["love"] * 55 + ["2nd kitchen"] * 6 + ["thing"] * 39 + ["broken cable"] * 100
+    first, _ = explained(
+        {"review": [f"It is just a {each} for me" for each in texts]}, np.arange(200) // 100, text="review"
+    )
+    assert first.name == "Mentions “love”"
+    assert "nd" not in first.traits
+
+
 def test_years_are_years():
     born = RNG(0).integers(1940, 1960, 300) + 30 * HALVES
     old, young = explained({"Year_Birth": born}, HALVES)

@@ -18,6 +18,8 @@ from covey.tables.names import listed
 TOO_FEW = "too few rows to describe"
 NEARLY_BLANK = "nearly blank rows"
 MIN_STRENGTH_BESIDE_TEXTS = 0.3
+MIN_RULE_SHARE = 0.35
+"""A rule with less recall or precision misleads more than it helps."""
 
 
 class Description(NamedTuple):
@@ -64,7 +66,8 @@ def describe(
         telling = {trait.column for trait in candidates[group]}
         searched = sorted(columns, key=lambda bins: bins.encoder.name not in telling)
         found = find_rule(searched, is_inside, len(numbers)), word_rule(texts, mentions, is_inside)
-        rules.append(max(found, key=lambda rule: (bool(rule.conditions), rule.f1)))
+        useful = [rule for rule in found if rule.conditions and min(rule.recall, rule.precision) >= MIN_RULE_SHARE]
+        rules.append(max(useful, key=lambda rule: rule.f1, default=no_rule(is_inside)))
 
     def remark(group: int, place: int) -> str:
         """What tells apart two segments that have the same traits."""

@@ -15,11 +15,14 @@ N_TERMS = 8
 MIN_SHARE = 0.04
 OPENING = "mentions "
 MAX_ALTERNATIVES = 4
+MIN_ADDED_SHARE = 0.07
+"""Of a segment's texts, by each further word of a name. Any rare words would make up a majority in the end."""
 Mentions = dict[str, np.ndarray]
 """For each term, the strongest first, whether each row has it."""
 _FILLERS = """don doesn didn isn wasn aren weren won wouldn couldn shouldn haven hasn ve ll im ive dont didnt doesnt
-just really actually absolutely definitely pretty quite did does doing got getting going like lot lots thing things"""
-"""Beside the stop words: halves of contractions, and words that fit any topic."""
+just really actually absolutely definitely pretty quite did does doing got getting going like lot lots thing things
+far st nd rd th"""
+"""Beside the stop words: halves of contractions and of ordinals, and words that fit any topic."""
 
 
 def top_terms(
@@ -71,12 +74,17 @@ def term_traits(mentions: Mentions, is_inside: np.ndarray) -> list[Trait]:
         strength = holds[is_inside].mean() - holds[~is_inside].sum() / max(np.count_nonzero(~is_inside), 1)
         return Trait(OPENING + listed([f"“{term}”" for term in terms], "or"), "", float(strength), holds)
 
+    def share(terms: list[str]) -> float:
+        return float(trait(terms).holds[is_inside].mean()) if terms else 0.0
+
     terms = without_forms(list(mentions))
-    traits = [each for each in (trait([term]) for term in terms) if each.holds[is_inside].mean() >= MOST]
+    traits = [trait([term]) for term in terms if share([term]) >= MOST]
     if not traits:
-        unions = (trait(terms[:count]) for count in range(2, min(len(terms), MAX_ALTERNATIVES) + 1))
-        traits = [each for each in unions if each.holds[is_inside].mean() > 0.5]
-        traits = [each for each in traits if each.holds[is_inside].mean() >= MOST][:1] or traits[-1:]
+        some: list[str] = []
+        for term in terms:
+            is_short = len(some) < MAX_ALTERNATIVES and share(some) < MOST
+            some += [term] * (is_short and share([*some, term]) >= share(some) + MIN_ADDED_SHARE)
+        traits = [trait(some)] if share(some) > 0.5 else []
     return [each for each in traits if each.strength >= MIN_STRENGTH]
 
 

@@ -135,7 +135,7 @@ def _is_long(sample: pl.DataFrame, name: str) -> bool:
 
 def alone(preparation: Preparation, sample: pl.DataFrame, plan: TextPlan, seed: int) -> tuple[Preparation, Texts]:
     """The other columns then only describe the segments."""
-    aside = dict.fromkeys(preparation.names, Relevance(0.0, "the rows are grouped by their words"))
+    aside = dict.fromkeys(preparation.names, Relevance(0.0, "the rows are grouped by their texts"))
     return plan.described(preparation.reweighted(aside, preparation.read(sample)), 1.0), plan.fit(sample, seed)
 
 

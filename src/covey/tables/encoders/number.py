@@ -19,6 +19,7 @@ USUAL_SHARES = (0.005, 0.5, 0.995)
 SECONDS_A_DAY = 86_400
 
 _CODE = re.compile(r"-\d|[789]|-?(9+[4-9]|77+|88+|66+|9+\.9+)")
+_SHARE = re.compile(r"((?<!per.)share|returns)$", re.IGNORECASE)
 MAX_CODES = 5
 MAX_SCALE_POINTS = 12
 MIN_EVIDENCE = 8
@@ -177,7 +178,8 @@ class NumberEncoder:
         return round_figure(value, spread)
 
     def show(self, value: float, digits: int = 3) -> str:
-        return show_number(value, digits)
+        is_share = _SHARE.search(self.name) and 0 <= self.span[0] < self.span[1] <= 1 and np.isfinite(value)
+        return f"{show_number(100 * value, digits)}%" if is_share else show_number(value, digits)
 
 
 def _is_rating(ordered: np.ndarray) -> bool:
@@ -187,7 +189,7 @@ def _is_rating(ordered: np.ndarray) -> bool:
 def _is_share(name: str, ordered: np.ndarray) -> bool:
     """If many have none, a logarithm would open a gap between them and those with the least."""
     has_zeros = ordered[0] == ordered[len(ordered) // 50] == 0
-    return name.lower().endswith(("share", "returns")) and has_zeros and ordered[-1] <= 1
+    return bool(_SHARE.search(name) and has_zeros and ordered[-1] <= 1)
 
 
 def _knee(ordered: np.ndarray, nonzero: np.ndarray) -> float:

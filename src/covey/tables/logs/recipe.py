@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from covey.tables.cells.spellings import Spelling
 from covey.tables.encoders import CategoryEncoder
+from covey.tables.logs.names import CUSTOMER, called
 from covey.tables.names import match_columns, words_of
 
 Kind = Literal["recency", "frequency", "value", "tenure", "returns", "total", "mean", "share", "any", "latest"]
@@ -75,7 +76,9 @@ class Recipe(NamedTuple):
     def noun(self) -> str:
         """What a row of the roll-up is, as the column's name has it: a customer, a patient or a store."""
         words = re.sub(r" ?\b(unique )?(id|no|nr|num|number|key|ref|code|name|uuid)$", "", words_of(self.by))
-        return words if re.fullmatch(r"[a-z]{3,}[^sxyhz\W\d]", words) and words not in ("cust", "email") else "customer"
+        if re.fullmatch(r"[a-z]{3,}[^sxyhz\W\d]", words) and words not in ("cust", "email"):  # Its plural adds an s.
+            return words
+        return "customer" if words in ("", "id") or called(CUSTOMER, [self.by]) else "row"
 
     def has_made(self, columns: list[str]) -> bool:
         """Whether a table with these columns is a roll-up already, and no log."""
