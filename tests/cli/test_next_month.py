@@ -143,3 +143,9 @@ def test_bad_input_writes_nothing():
     covey.save(covey.KMeans(1).fit([[0.0], [1.0]]), "raw.covey")
     assert "this model is a KMeans" in refused("predict raw.covey jan.csv --report changes.html")
     assert not {"labels.csv", "changes.html"} & {path.name for path in Path().iterdir()}
+
+
+def test_earlier_labels_whose_numbers_became_floats():
+    pl.read_csv("jan/labels.csv").cast({"cluster": pl.Float64}).write_csv("floats.csv")
+    run("predict jan jan.csv --out labels.csv --earlier floats.csv --id email")
+    assert pl.read_csv("labels.csv")["earlier_cluster"].to_list() == KINDS.tolist()

@@ -81,6 +81,15 @@ def test_other_formats_and_a_roll_up_change_only_in_the_names(suffix, read):
         ] * 2
 
 
+@pytest.mark.parametrize(("old", "new"), [(b"\n", b"\r"), (b",", b";")])
+def test_labels_that_were_saved_in_another_form_are_not_lost(old, new):
+    labels = Path("out/labels.csv")
+    labels.write_bytes(labels.read_bytes().replace(old, new))
+    before = contents()
+    assert "labels.csv is not from this model's run, or was edited" in refused("rename out 1=a")
+    assert contents() == before
+
+
 def test_bad_input_changes_nothing():
     before = contents()
     assert "no segment 9; it has 0, 1, 2 and 3" in refused("rename out 0=Fine 9=Nine")

@@ -129,7 +129,8 @@ def test_the_date_is_the_orders_however_it_is_written():
     expected = rolled(LOG.with_columns(pl.col("ordered_at").dt.date())).customers["recency"]
     day = pl.col("ordered_at").dt.truncate("1d")
     others = {"shipped": day + pl.duration(days=pl.col("order_id") % 9), "joined": pl.date(2020, 1, 1)}
-    for written in day.dt.to_string("%d/%m/%Y"), day.dt.to_string("%Y%m%d").cast(int), day.dt.epoch("s"):
+    serial = day.dt.epoch("d") + 25_569
+    for written in day.dt.to_string("%d/%m/%Y"), day.dt.to_string("%Y%m%d").cast(int), day.dt.epoch("s"), serial:
         table = LOG.select(**others).hstack(LOG.with_columns(written)).rename({"ordered_at": "order_time"})
         assert rolled(table).customers["recency"].equals(expected)
 

@@ -64,9 +64,9 @@ def test_the_page_and_a_saved_model_show_them(model, tmp_path):
     loaded.segments_ = (*loaded.segments_[:2], loaded.segments_[2]._replace(name="Regulars"))
     page = render(loaded, TABLE)
     text = text_of(page)
-    assert f"60% of the rows: all of segments {model.labels_[0]} and 2." in text
+    assert f"60% of the rows, holding all of segments {model.labels_[0]} and 2." in text
     assert "2a Regulars The same rows as segment 2." in text
-    assert f"{model.levels_[1].groups[0].name} 20% of the rows: 50% of segment {model.labels_[0]}." in text
+    assert f"{model.levels_[1].groups[0].name} 20% of the rows, holding 50% of segment {model.labels_[0]}." in text
     assert "<i>returns" not in page
 
 

@@ -74,7 +74,7 @@ def _read_labels(path: Path, id: str, model: Any) -> pl.DataFrame:
             pl.DataFrame(
                 {
                     "key": _keys(part[own_id]),
-                    "cluster": part[cluster].cast(pl.Int64, strict=False),
+                    "cluster": _keys(part[cluster]).cast(pl.Int64, strict=False),
                     "name": part[name].cast(pl.String) if name else None,
                 }
             ).unique()

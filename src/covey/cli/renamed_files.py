@@ -60,7 +60,11 @@ def _parts(path: Path, own_sheets: list[str]) -> Iterator[pl.DataFrame]:
             rows = pl.scan_parquet(path, glob=False)
         else:
             rows = pl.scan_csv(path, separator="\t" if path.suffix == ".tsv" else ",", infer_schema=False, glob=False)
-        yield from rows.collect_batches(chunk_size=BATCH_ROWS)
+        # Saved again with other separators or line ends, it can pass for a header alone, and its rows would be lost.
+        is_own = {"cluster", NAME_COLUMN} <= set(rows.collect_schema()) and not rows.head(1).collect().is_empty()
+        yield from rows.collect_batches(chunk_size=BATCH_ROWS) if is_own else ()
+    if not is_own:
+        raise _foreign(path)
 
 
 def _sheet(path: Path, own_sheets: list[str]) -> pl.DataFrame:

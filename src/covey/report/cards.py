@@ -187,7 +187,7 @@ class Cards:
         parts += [f"parts of {len(places) - MAX_SOURCES} more"] * (len(places) > MAX_SOURCES)
         parts += [f"{self.noun}s of no segment"] * (group.counts[-1] >= MIN_SOURCE_SHARE * sum(group.counts))
         size = f"{show_share(sum(group.counts) / sum(level.sizes))} of the {self.noun}s"
-        return f"{size}: {'; '.join(parts)}." if parts else f"{size}, from many segments."
+        return f"{size}, holding {'; '.join(parts)}." if parts else f"{size}, from many segments."
 
 
 def _chart(segments: tuple[Segment, ...], outcomes: tuple[Outcome, ...]) -> Chart:

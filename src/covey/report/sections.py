@@ -73,7 +73,7 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     return Verdict("natural" if is_clear else "continuum", text, candidates, considered)
 
 
-def outliers_of(findings: Findings, noun: str) -> Table:
+def outliers_of(findings: Findings, noun: str = "row") -> Table:
     """Why rows stand out, and how many do so for each reason. Of very many, a sample is counted."""
     rows = findings.outliers
     if len(rows) > MAX_OUTLIERS_READ:

@@ -34,6 +34,7 @@ PRICE = [
 AMOUNT = [f"{_NOT_PAID}.*(amount|amt|total|revenue|sales|spend|spent|value|paid|fare|betrag|umsatz|montant|importe).*"]
 DATE = [f".*({_EVENT}|created|event|paid).*", "date|datetime|timestamp|time", "(?!.*(ship|deliver|due|return|upd)).*"]
 EPOCH = [".*(time|date|stamp|epoch|created).*|ts"]
+SERIAL = [".*(date|datum|fecha|time|timestamp|ed(at|on))|date.*"]
 CALENDAR = [f".*(year|quarter|qtr|month|week|day|hour|time|line){_ID}?"]
 
 

@@ -11,9 +11,8 @@ from covey.tables.cells.dates import is_birth
 from covey.tables.cells.spellings import parse_columns, strip_text
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.roles import CATEGORY_ROLES, NAMED, NUMBER_ROLES, GivenRole, infer_roles
-from covey.tables.encoders import CategoryEncoder
+from covey.tables.encoders import CategoryEncoder, DateEncoder
 from covey.tables.encoders.category import YesNoEncoder
-from covey.tables.encoders.date import are_compact_dates
 from covey.tables.encoders.number import SECONDS_A_DAY
 from covey.tables.io.formats import column_names
 from covey.tables.logs import names
@@ -31,6 +30,7 @@ MIN_SHARE = 0.02
 MIN_COVERED = 0.3
 _MEASURING = ("recency", "value", "returns", "total", "mean")
 _EPOCH_SECONDS = 3e8, 4e9  # from 1979 to 2096
+_SERIAL_DAYS = 29_000, 72_000  # a spreadsheet's, for the same years
 
 
 class _Sample:
@@ -62,7 +62,8 @@ class _Sample:
     def _is_date(self, name: str) -> bool:
         cells = self.table[name]
         is_doubtful_date = "`day_first`" in self.doubts.get(name, "")
-        return cells.dtype in (pl.Date, pl.Datetime) or is_doubtful_date or are_compact_dates(cells)
+        is_serial = cells.dtype.is_numeric() and called(names.SERIAL, [name]) and cells.is_between(*_SERIAL_DAYS).all()
+        return bool(is_serial or is_doubtful_date or DateEncoder.takes(cells, None))
 
     def ticks_a_day(self, name: str) -> int:
         """How many of a column's units make a day, if it counts seconds or milliseconds since 1970. Otherwise 0."""
