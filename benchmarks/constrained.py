@@ -1,6 +1,7 @@
 """ConstrainedKMeans against k-means-constrained, COP-k-means, PCK-means and SciPy's linear programme.
 
-A start of any of these peers runs on one thread. So both sides get one, and are timed by the processor's time.
+A start of any of these peers runs on one thread. So both sides get one, and are timed by its processor time.
+That of the process would also count the idle BLAS threads that spin after a fork.
 """
 
 import itertools
@@ -45,9 +46,9 @@ class Run(NamedTuple):
 def _run(fit: Callable[[], np.ndarray | None], limit: float = 0.0) -> Run:
     signal.setitimer(signal.ITIMER_PROF, limit)  # its signal ends the process
     with threadpool_limits(1):
-        began = time.process_time()
+        began = time.thread_time()
         labels = fit()
-        return Run(time.process_time() - began, labels)
+        return Run(time.thread_time() - began, labels)
 
 
 def _run_apart(fit: Callable[[], np.ndarray | None], limit: float) -> Run:
@@ -159,9 +160,9 @@ def fixed_centres(settings: Settings) -> None:
         X = rng.normal(size=(n, d))
         costs = cdist(X, model.cluster_centers_, "sqeuclidean")
         ours = _run(partial(model.predict, X, limits=True))
-        began = time.process_time()
+        began = time.thread_time()
         least = _linear_programme(costs, **limits)
-        seconds += ours.seconds, time.process_time() - began
+        seconds += ours.seconds, time.thread_time() - began
         gaps.append(abs(costs[np.arange(n), ours.labels].sum() / least - 1))
     what = f"Greatest gap to the linear programme in {len(gaps)} inputs, at {seconds[1] / seconds[0]:.0f}x its speed"
     print_verdict(what, f"{max(gaps):.0e}", "none", max(gaps) < _ROUNDING)
