@@ -11,7 +11,8 @@ from benchmarks.planted import DOMAINS, planted_table
 from benchmarks.quality.embeddings import embeddings
 from benchmarks.quality.measurements import measurements
 from benchmarks.quality.purchases import purchases
-from benchmarks.quality.scenes import cloud, scene
+from benchmarks.quality.records import records
+from benchmarks.quality.scenes import cloud, even_cloud, scene
 from covey.auto.measures import agreements
 from covey.auto.pool import Pool
 from covey.auto.spaces import View, judged_rows, views_of
@@ -19,9 +20,18 @@ from covey.segments.space import draw_sample, fit_space
 from covey.segments.views import alternatives_for, without_derived
 from covey.tables.cells.spellings import NO_SPELLINGS
 
-SOURCES = {"scene": 0.48, "measurements": 0.28, "planted": 0.015, "embeddings": 0.075, "cloud": 0.08, "continuum": 0.07}
-N_MIXED = 5200
-N_PURCHASES = 400
+SOURCES = {
+    "scene": 0.38,
+    "measurements": 0.23,
+    "planted": 0.025,
+    "embeddings": 0.06,
+    "purchases": 0.06,
+    "records": 0.055,
+    "cloud": 0.07,
+    "even cloud": 0.065,
+    "continuum": 0.055,
+}
+N_EXAMPLES = 6400
 
 
 class Example(NamedTuple):
@@ -49,9 +59,11 @@ def generate(source: str, rng: np.random.Generator) -> tuple[np.ndarray | pl.Dat
             return embeddings(rng, rng.random() < 0.92)
         case "purchases":
             return purchases(rng)
+        case "records":
+            return records(rng)
         case "continuum":
             return measurements(rng, False)
-    X = cloud(rng)
+    X = cloud(rng) if source == "cloud" else even_cloud(rng)
     return X, np.zeros(len(X), int)
 
 
@@ -95,7 +107,7 @@ def example_of(source: str, views: list[View], references: list[np.ndarray]) -> 
 
 def make_example(seed: int) -> Example:
     rng = np.random.default_rng(seed)
-    source = "purchases" if seed >= N_MIXED else str(rng.choice(list(SOURCES), p=list(SOURCES.values())))
+    source = str(rng.choice(list(SOURCES), p=list(SOURCES.values())))
     data, truth = generate(source, rng)
     is_table = isinstance(data, pl.DataFrame)
     if is_table and all(dtype.is_numeric() for dtype in data.dtypes) and rng.random() < 0.25:

@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.spatial.distance import pdist
 
+from benchmarks.quality.records import LEVELS
 from benchmarks.quality.scenes import Rng, between, sizes_of
-
-_LEVELS = np.array(["ash", "beech", "cedar", "elm", "fir", "oak", "pine", "yew"])
 
 
 def _means(rng: Rng, k: int, d: int) -> np.ndarray:
@@ -76,7 +75,7 @@ def _column(rng: Rng, kind: str, score: np.ndarray, other: np.ndarray) -> np.nda
             return (score > rng.uniform(-0.9, 0.9)).astype(float)
     angles = rng.uniform(0, 6) + np.linspace(0, 2 * np.pi, rng.integers(3, 7), endpoint=False)
     pulls = np.outer(score, np.cos(angles)) + np.outer(other / other.std(), np.sin(angles))
-    return _LEVELS[(pulls + rng.gumbel(size=pulls.shape) * rng.uniform(0.1, 0.8)).argmax(axis=1)]
+    return LEVELS[(pulls + rng.gumbel(size=pulls.shape) * rng.uniform(0.1, 0.8)).argmax(axis=1)]
 
 
 _STYLES = {

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from benchmarks.quality.records import mostly_one_level
 from benchmarks.quality.scenes import Rng, between, sizes_of
 
 
@@ -38,4 +39,7 @@ def purchases(rng: Rng) -> tuple[pl.DataFrame, np.ndarray]:
         tastes = np.exp(np.column_stack([trait(1.5) for _ in range(n_kinds)]))
         counts = rng.multinomial(orders * rng.integers(1, 5), tastes / tastes.sum(axis=1, keepdims=True))
         columns |= {f"share_{place}": each / counts.sum(axis=1) for place, each in enumerate(counts.T)}
-    return pl.DataFrame({name: np.asarray(values, float) for name, values in columns.items()}), labels
+    table = pl.DataFrame({name: np.asarray(values, float) for name, values in columns.items()})
+    if rng.random() < 0.4:
+        table = table.with_columns(country=mostly_one_level(rng, n))
+    return table, labels

@@ -244,6 +244,14 @@ def scene(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     return X + rng.uniform(0, 3) * X.std(axis=0) * rng.integers(2) - X.min(axis=0) * rng.integers(2), labels
 
 
+def even_cloud(rng: Rng) -> np.ndarray:
+    """Few features and no groups. Chance leaves clumps and holes there, which look much like touching shapes."""
+    n = int(between(rng, 60, 4000))
+    d = int(rng.choice([1, 2, 2, 2, 3, 3]))
+    X = [rng.random((n, d)), rng.random((n, d)), ball(rng, n, d), rng.normal(size=(n, d))][rng.integers(4)]
+    return X * between(rng, 1, rng.choice([1, 1, 2, 30]), d)
+
+
 def cloud(rng: Rng) -> np.ndarray:
     """Rows with no groups."""
     n = int(between(rng, 30, 3000))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from benchmarks.quality.examples import N_MIXED, N_PURCHASES, Example, make_example
+from benchmarks.quality.examples import N_EXAMPLES, Example, make_example
 from covey.auto.judge import WEIGHTS, Outputs, network, standard_scores
 
 N_MEMBERS = 3
@@ -111,4 +111,4 @@ def train(examples: list[Example]) -> dict[str, np.ndarray]:
 
 if __name__ == "__main__":
     with get_context("spawn").Pool() as pool:
-        np.savez_compressed(str(WEIGHTS), **train(pool.map(make_example, range(N_MIXED + N_PURCHASES))))
+        np.savez_compressed(str(WEIGHTS), **train(pool.map(make_example, range(N_EXAMPLES))))

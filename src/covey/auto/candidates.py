@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from covey.auto.gaussians import Fit, Gaussians
 from covey.auto.kernels import Splits
@@ -22,7 +23,8 @@ MAX_K = 200
 _FEW = 6  # clusters: k-means and the mixtures offer every number up to this
 _MANY_DIMENSIONS = 4.5
 _DIFFUSION_STEPS = 8
-_FAINT_LINK = 0.05  # between any two communities, so that those with no edge between them merge by size
+_FAINT_LINK = 0.05
+_FADING = 3
 
 
 class Search:
@@ -154,10 +156,20 @@ def _merged_communities(search: Search, k: int | None) -> Iterator[np.ndarray]:
     """Fine communities, merged from the most tightly linked (Bonald et al., 2018)."""
     fine = next((each for each in search.communities if each.max() < MAX_K), search.communities[-1])
     links = contracted(search.sample.graph, fine).toarray()
+    if len(links) < 2:
+        return
+    links += _faint_links(Partition(fine).means(search.sample.X))
     for size_of in np.multiply, np.minimum:
         levels, costs = _agglomerate(links, size_of)
         for level in _levels(np.minimum.accumulate(costs), 3, k):
             yield levels[level - 2][fine]
+
+
+def _faint_links(means: np.ndarray) -> np.ndarray:
+    """Between any two communities, so that of those with no edge between them the nearest merge first."""
+    squares = cdist(means, means, "sqeuclidean")
+    usual = np.median(np.sort(squares, axis=1)[:, 1]) + 1e-12
+    return _FAINT_LINK * (usual / np.maximum(squares, usual)) ** _FADING
 
 
 def _agglomerate(links: np.ndarray, size_of: np.ufunc) -> tuple[list[np.ndarray], np.ndarray]:
@@ -169,7 +181,7 @@ def _agglomerate(links: np.ndarray, size_of: np.ufunc) -> tuple[list[np.ndarray]
     levels = []
     costs = []
     for _ in range(len(links) - 1):
-        tightness = (links + _FAINT_LINK) / size_of.outer(volumes, volumes) * is_open
+        tightness = links / size_of.outer(volumes, volumes) * is_open
         a, b = np.unravel_index(tightness.argmax(), tightness.shape)
         levels.append(labels)
         costs.append(1 / tightness[a, b])
