@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from covey.auto.candidates import FAMILIES, Search
+from covey.auto.consensus import consensus
 from covey.auto.judge import Judgement, judge
 from covey.auto.measures import agreements
-from covey.auto.pool import Entry, Pool
+from covey.auto.pool import Entry, Pool, in_order_of_rows
 from covey.auto.sample import make_sample
 from covey.auto.spaces import DERIVED_KINDS, View
 from covey.evaluation.stability import overlaps, stability
@@ -24,6 +25,7 @@ MIN_STABILITY = 0.75
 N_RUNNERS_UP = 10
 _ALIKE = 0.98  # the adjusted Rand index from which two candidates are the same answer
 _LIKELY = 2.0  # how far behind the best merit a candidate may be
+_OWN_VOTE = 0.25  # the further weight in a consensus of the answers that have its k
 _NESTED = 0.7
 _STEP = 1.3  # the least ratio of two levels' numbers of clusters
 _SUPPORT = 5.0
@@ -84,9 +86,29 @@ class Contest:
         if not rated:
             return None
         best = max(rated, key=lambda each: each.merit)
+        if self.rated[0].entry.k != k and not self._is_coarsening(best.entry):
+            best = self._revised(best)
         is_alike = agreements([best.entry.labels, *(each.entry.labels for each in rated)])[0][0, 1:] >= _ALIKE
-        plainest = min((rated[place].entry for place in np.flatnonzero(is_alike)), key=self._difficulty)
-        return best._replace(entry=plainest)
+        alike = (rated[place].entry for place in np.flatnonzero(is_alike))
+        return best._replace(entry=min(alike, key=self._difficulty, default=best.entry))
+
+    def _is_coarsening(self, entry: Entry) -> bool:
+        """Whether it only joins clusters of the best answer, which has no opinion on which belong together."""
+        return bool(agreements([self.rated[0].entry.labels, entry.labels])[1][0, 1] >= _ALIKE)
+
+    def _revised(self, best: Rated) -> Rated:
+        """A better answer with another k knows borders that this one lacks. Their consensus stands if it is sound."""
+        view, family, *_ = best.entry
+        k = best.entry.k
+        voters = [each for each in self.rated if each.entry.k != k] + self.rated_with(k)
+        merits = np.array([each.merit for each in voters])
+        own = softmax(np.where([each.entry.k == k for each in voters], merits, -np.inf))
+        labels = consensus([each.entry.labels for each in voters], softmax(merits) + _OWN_VOTE * own, k)
+        if labels is None or len(np.unique(labels)) < k:
+            return best
+        entries = [self._pool.entry(view, family, in_order_of_rows(labels))._replace(is_consensus=True)]
+        revised = _ranked(entries, self._judge(entries))[0]
+        return revised if revised.merit >= best.merit - _LIKELY else best
 
     def _difficulty(self, entry: Entry) -> tuple[bool, int, int]:
         view = self.views[entry.view]

@@ -123,7 +123,7 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
         self._prototypes = {"chosen": prototypes}
         self.n_clusters_ = int(prototypes.labels.max()) + 1
         self._fence = sample.fence if self.n_clusters_ > 1 else None
-        self.method_ = winner.entry.family if winner else "k-means"
+        self.method_ = winner.entry.method if winner else "k-means"
         self.space_ = sample.views[winner.entry.view].kind if winner else "as given"
         self.is_clear_ = False
         self.candidates_: tuple[Candidate, ...] = ()

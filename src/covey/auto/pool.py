@@ -18,10 +18,16 @@ class Entry(NamedTuple):
     family: str
     labels: np.ndarray
     measures: Measures
+    is_consensus: bool = False
+    """Whether the family's answer was revised by the other candidates."""
 
     @property
     def k(self) -> int:
         return int(self.labels.max()) + 1
+
+    @property
+    def method(self) -> str:
+        return "consensus" if self.is_consensus else self.family
 
 
 class Failure(NamedTuple):
@@ -57,18 +63,22 @@ class Pool:
         self.failures += [each for _, failures in results for each in failures if each not in self.failures]
         return [entry for entries, _ in results for entry in entries]
 
+    def entry(self, place: int, family: str, labels: np.ndarray) -> Entry:
+        """The labels are in the order of their first rows."""
+        flags = _flags(self.views[place].kind, get_args(Kind)) | _flags(family, FAMILIES)
+        return Entry(place, family, labels, self._tools(place)[1].measure(labels) | flags)
+
     def _of_view(self, k: int | None, place: int) -> tuple[list[Entry], list[Failure]]:
         view = self.views[place]
         entries = {}
         failures = []
         for family in families_for(view):
             try:
-                search, gauge = self._tools(place)
-                flags = _flags(view.kind, get_args(Kind)) | _flags(family, FAMILIES)
+                search = self._tools(place)[0]
                 for labels in map(in_order_of_rows, FAMILIES[family](search, k)):
                     count = labels.max() + 1
                     if count == k or (k is None and 1 < count <= MAX_K):
-                        entries[family, labels.tobytes()] = Entry(place, family, labels, gauge.measure(labels) | flags)
+                        entries[family, labels.tobytes()] = self.entry(place, family, labels)
             except (ValueError, ArithmeticError) as error:
                 failures.append(Failure(place, family, str(error)))
         return list(entries.values()), failures

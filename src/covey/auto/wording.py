@@ -23,6 +23,7 @@ def origin(candidates: Sequence[Candidate], with_runners_up: bool = True) -> str
         with_runners_up and len(others) > 1
     )
     method = f"a {winner.method}" if winner.method.endswith("mixture") else winner.method
+    method = "the consensus of several methods" if method == "consensus" else method
     limit = f" No more than {MAX_K} are looked for, so there may be more." * (winner.k > 0.8 * MAX_K)
     return f"They come from {method} on {_SPACES[winner.space]}.{runners_up}{limit}"
 
@@ -38,5 +39,5 @@ def reasons(candidates: Sequence[Candidate], is_clear: bool, has_groups: bool) -
     elif has_groups:
         claim = f"The rows seem to have groups, but these {k} clusters are not certain: another cut may be as good."
     else:
-        claim = f"The rows show no clear gaps, so these {k} clusters divide a continuum: {ONLY_A_CUT}."
+        claim = f"No clear gaps part these {k} clusters, so they divide a continuum: {ONLY_A_CUT}."
     return f"{claim} {origin(candidates)}"

@@ -14,7 +14,7 @@ from covey.evaluation.choose_k import choose_k
 from covey.evaluation.choosing import KChoice
 from covey.lloyd.nearest import nearest_labels
 from covey.methods import METHODS, Method
-from covey.segments.cuts import USEFUL_COUNTS, hides_finer_cuts, useful_cut
+from covey.segments.cuts import SMALL_SHARE, USEFUL_COUNTS, hides_finer_cuts, useful_cut
 from covey.segments.space import Rows, Space
 from covey.segments.views import Alternatives, alternatives_for
 from covey.tables.columns.aggregates import GROUP_ROWS, safe_mean
@@ -28,6 +28,7 @@ FEW_ROWS_A_SEGMENT = 30
 SHRINKAGE = 0.5
 MIN_LEAD = 0.1
 """An uncertain answer must score this much more than k-means to be worth explaining."""
+MIN_UNCERTAIN = 0.4
 _MIXTURES = "tied Gaussian mixture", "Gaussian mixture"
 
 
@@ -79,7 +80,7 @@ def plan_segments(space: Space, rows: Rows, ks: Sequence[int] | None, method: Me
     view = winner.entry.view if winner else alternatives.usual
     preparation = alternatives.preparations[view]
     features = alternatives.features[view]
-    is_plain = winner is None or (winner.entry.family == "k-means" and contest.views[view].kind not in DERIVED_KINDS)
+    is_plain = winner is None or (winner.entry.method == "k-means" and contest.views[view].kind not in DERIVED_KINDS)
     is_named = method is not METHODS["auto"]
     if is_named and winner and winner.entry.family in _MIXTURES and alternatives.may_stretch and not method.has_noise:
         preparation = replace(preparation, mixing=rounding(features, winner.entry.labels, SHRINKAGE))
@@ -116,7 +117,8 @@ def _winner(alternatives: Alternatives, contest: Contest, k: int, n_threads: int
         return best
     plain = (each for each in contest.rated_with(k) if each.entry.family == "k-means")
     usual = max((each.accuracy for each in plain if each.entry.view == alternatives.usual), default=0.0)
-    return best if best.accuracy >= usual + MIN_LEAD else None
+    has_splinters = np.bincount(best.entry.labels).min() < SMALL_SHARE * len(best.entry.labels)
+    return best if best.accuracy >= max(usual + MIN_LEAD, MIN_UNCERTAIN) and not has_splinters else None
 
 
 def _evidence(features: np.ndarray, ks: Sequence[int] | None, k: int, metric: str, n_threads: int) -> KChoice | None:

@@ -27,7 +27,7 @@ def judge_segments(
     if (contest := plan.contest) is not None and k > 1:
         accuracy = contest.accuracy_of(found)
         is_clear = noise < MAX_CLEAR_NOISE and contest.is_clear(k, accuracy, stabilities[found[found >= 0]])
-        method = plan.winner.entry.family if plan.winner else "k-means" if is_auto else clustering.method
+        method = plan.winner.entry.method if plan.winner else "k-means" if is_auto else clustering.method
         candidates = contest.candidates(Candidate(method, contest.views[plan.view].kind, k, round(accuracy, 3)), found)
 
     sentences = _count(clustering, k, noise, was_given)
@@ -65,5 +65,5 @@ def _claim(plan: Plan, k: int, is_clear: bool, n_rows: int, is_fixed: bool) -> l
         return [
             f"These {k} segments are a useful cut, not natural groups: the table's clearest split has {best.entry.k}."
         ]
-    claim = f"The table shows no clear gaps, so these {k} segments divide a continuum: {ONLY_A_CUT}."
+    claim = f"No clear gaps part these {k} segments, so they divide a continuum: {ONLY_A_CUT}."
     return [claim] + ["With so few rows, real gaps could go unseen."] * (n_rows < FEW_ROWS_A_SEGMENT * k)
