@@ -36,7 +36,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({*ESTIMATORS} - {"GridClustering", "Segmenter", "TableClassifier"}))
+@pytest.mark.parametrize(
+    "name", sorted({*ESTIMATORS} - {"AutoCluster", "GridClustering", "Segmenter", "TableClassifier"})
+)
 def test_an_assigned_array_that_does_not_fit_is_named(name, tmp_path):
     fitted, attribute = fitted_on_points(name), NEEDED.get(name, "cluster_centers_")
     for change in CHANGES.values():
@@ -46,6 +48,15 @@ def test_an_assigned_array_that_does_not_fit_is_named(name, tmp_path):
             answers(pickle.loads(pickle.dumps(model)), POINTS)
         with pytest.raises(ValueError, match="Cannot save"):
             covey.save(model, tmp_path / "model.covey")
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_prototypes_that_do_not_fit_are_named(change):
+    model = copy.deepcopy(fitted_on_points("AutoCluster"))
+    chosen = model._prototypes["chosen"]
+    model._prototypes["chosen"] = chosen._replace(points=CHANGES[change](chosen.points))
+    with pytest.raises(ValueError, match="prototypes"):
+        answers(pickle.loads(pickle.dumps(model)), POINTS)
 
 
 @pytest.mark.parametrize("name", ["KMeans", "KMedians", "FuzzyCMeans", "Forel", "AutomataClustering"])

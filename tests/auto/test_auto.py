@@ -59,6 +59,7 @@ def test_it_finds_the_groups_and_the_same_ones_given_their_number(name):
 def test_it_finds_the_digits():
     X, truth = load_digits(return_X_y=True)
     assert adjusted_rand_score(truth, AutoCluster().fit_predict(X)) > 0.75
+    assert adjusted_rand_score(truth, AutoCluster(10).fit_predict(X)) > 0.8
 
 
 def test_plain_blobs_come_from_the_method_that_is_easiest_to_explain():
@@ -82,6 +83,14 @@ def test_a_cloud_is_one_cluster_and_a_cut_of_it_is_no_claim(draw, d):
 
 def test_a_cut_through_a_natural_group_is_no_claim():
     assert not AutoCluster(7).fit(BLOBS).is_clear_
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4, 5])
+def test_given_fewer_clusters_it_joins_the_nearest_groups_and_not_the_smallest(seed):
+    rng = np.random.default_rng(seed)
+    centres = (50 * rng.normal(size=(3, 1, 5)) + 9 * rng.normal(size=(3, 3, 5))).reshape(-1, 5)
+    X, truth = make_blobs(rng.integers(30, 400, 9), centers=centres, random_state=seed)
+    assert adjusted_rand_score(truth // 3, AutoCluster(3).fit_predict(X)) == 1
 
 
 def test_levels_nest():

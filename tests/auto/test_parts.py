@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+from covey.auto.consensus import consensus
 from covey.auto.measures import agreements
 from covey.auto.sample import cut_tree, make_sample
 
@@ -25,6 +26,14 @@ def test_a_partition_refines_one_that_merges_its_clusters():
     refinement = agreements([fine, fine // 2])[1]
     assert refinement[0, 1] > 0.999
     assert refinement[1, 0] < 0.5
+
+
+def test_a_consensus_outvotes_each_labellings_own_mistakes():
+    rng = np.random.default_rng(0)
+    truth = np.arange(300) % 3
+    labellings = [np.where(np.arange(300) // 60 == each, rng.integers(4, size=300), truth) for each in range(5)]
+    assert adjusted_rand_score(truth, consensus(labellings, np.ones(5), 3)) == 1
+    assert consensus([truth, truth], np.ones(2), 4) is None
 
 
 def test_with_no_radii_the_tree_is_single_linkages_even_between_the_graphs_components():

@@ -43,7 +43,7 @@ def test_links_between_columns_are_chi_squared_tests_in_any_blocks(monkeypatch):
     monkeypatch.setattr(relevance, "BLOCK_CELLS", 1)
     in_blocks = relevance.judge_columns(list("abcdefgh"), scores, np.arange(8) < 3)
     assert [each.weight for each in in_blocks[0]] == pytest.approx([each.weight for each in whole[0]], rel=1e-4)
-    assert whole[1].tolist() == in_blocks[1].tolist() == [0, 0, 0, 0, 0, 0, 1, 2]
+    assert whole.blocks.tolist() == in_blocks.blocks.tolist() == [0, 0, 0, 0, 0, 0, 1, 2]
 
 
 def test_the_model_grows_in_step_with_the_features(tmp_path):

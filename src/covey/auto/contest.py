@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -86,15 +87,15 @@ class Contest:
         if not rated:
             return None
         best = max(rated, key=lambda each: each.merit)
-        if self.rated[0].entry.k != k and not self._is_coarsening(best.entry):
-            best = self._revised(best)
-        is_alike = agreements([best.entry.labels, *(each.entry.labels for each in rated)])[0][0, 1:] >= _ALIKE
-        alike = (rated[place].entry for place in np.flatnonzero(is_alike))
-        return best._replace(entry=min(alike, key=self._difficulty, default=best.entry))
-
-    def _is_coarsening(self, entry: Entry) -> bool:
-        """Whether it only joins clusters of the best answer, which has no opinion on which belong together."""
-        return bool(agreements([self.rated[0].entry.labels, entry.labels])[1][0, 1] >= _ALIKE)
+        leader = self.rated[0].entry
+        entries = [each.entry for each in rated]
+        is_coarsening = agreements([leader.labels, *(each.labels for each in entries)])[1][0, 1:] >= _ALIKE
+        if leader.k > k and is_coarsening[np.argmax([each.merit for each in rated])]:
+            is_alike = is_coarsening  # The judge has no opinion on which of the true groups belong together.
+        else:
+            best = best if leader.k == k else self._revised(best)
+            is_alike = agreements([best.entry.labels, *(each.labels for each in entries)])[0][0, 1:] >= _ALIKE
+        return best._replace(entry=min(compress(entries, is_alike), key=self._difficulty, default=best.entry))
 
     def _revised(self, best: Rated) -> Rated:
         """A better answer with another k knows borders that this one lacks. Their consensus stands if it is sound."""

@@ -16,42 +16,38 @@ from sklearn.utils.validation import check_is_fitted
 from covey.centres.prototypes import Prototypes
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
-from covey.evaluation.choose_k import check_k_range
 from covey.forks import forwarded_after_fork, require_polars
 from covey.jit.blas import one_blas_thread
 from covey.jit.threads import thread_count
-from covey.methods import DEFAULT_METHOD, METHODS, build_estimator, find_method, sets_limits, settled_method
-from covey.segments.choice import Choice, Plan, plan_segments, with_valleys
-from covey.segments.clustering import MAX_SEGMENTS, adopt_winner, cluster_stability, estimator_parameters, run_method
+from covey.methods import DEFAULT_METHOD, find_method, sets_limits, settled_method
+from covey.segments.choice import Choice
+from covey.segments.clustering import cluster_stability
 from covey.segments.explanation import explain, profile_table, shown_column, with_outcomes
-from covey.segments.labelling import Division, Labeller, all_rows, divide, rows_in_chunks
+from covey.segments.labelling import Labeller, all_rows, rows_in_chunks
 from covey.segments.levels import Level, describe_levels
 from covey.segments.logs import assigned_customers, fit_log, is_log_for, place_lines
 from covey.segments.matching import number_as_before, number_by_size
 from covey.segments.nesting import other_levels
-from covey.segments.outcomes import fit_outcomes, outcome_roles
-from covey.segments.places import asks_for_places, on_places
+from covey.segments.outcomes import fit_outcomes
 from covey.segments.regions import Placement, Regions
 from covey.segments.renaming import keep_names, set_names
-from covey.segments.space import Sample, Space, draw_sample, fit_space
+from covey.segments.steps import Steps, Table
 from covey.segments.texts import with_encoder
 from covey.segments.verdict import judge_segments
-from covey.segments.views import without_derived
 from covey.tables.cells.spellings import NO_SPELLINGS, Spelling
 from covey.tables.columns.changes import AsOf, find_offsets
-from covey.tables.columns.roles import Column, Names, given_roles, without_addressed_columns
+from covey.tables.columns.roles import Column, Names, without_addressed_columns
 from covey.tables.frames import as_frame, sample_places
 from covey.tables.io.formats import are_unnamed
 from covey.tables.io.long_table import LongTable
 from covey.tables.logs.recipe import Recipe
 
 if TYPE_CHECKING:
-    from covey.segments.limits import Balance, Limits
+    from covey.segments.limits import Balance
 
 NOISE_NAME = "No segment"
 
 Report = Callable[[float, str], None]
-Table = pl.DataFrame | LongTable
 
 
 class Segmenter(ClusterMixin, CheckedEstimator):
@@ -229,24 +225,23 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         table = without_addressed_columns(_table(X))
         rng = check.random_generator(self.random_state)
         seed = int(rng.integers(2**31))
-        ks = self._check_settings(table.height)
+        steps = Steps(self, table, spellings, seed)
         if previous is not None and not isinstance(previous, Segmenter):
             raise ValueError(f"The previous model must be a Segmenter, not a {type(previous).__name__}.")
         earlier = None if previous is None else (previous.predict(table), int(previous.numbering_.max()) + 1)
 
         report(0.0, "Preparing the columns")
-        limits = self._limits(table, spellings)
-        space, sample = self._prepare(table, spellings, ks, limits, rng)
+        space, sample = steps.prepare(rng)
         outcomes = fit_outcomes(sample.table, self.outcomes, self.numeric, self.categorical, spellings)
         show = shown_column(self.show, sample.table)
         report(0.2, "Choosing the method and the number of segments")
         with one_blas_thread():
-            plan, sample = self._plan(space, sample, ks, limits, seed)
+            plan, sample = steps.plan(space, sample)
         space = plan.space
         if isinstance(table, LongTable):
             table = space.preparation.settled(table)
         report(0.5, "Clustering the rows")
-        clustering, labeller, sample, placement = self._divide(plan, sample, table, ks, limits, seed)
+        clustering, labeller, sample, placement = steps.divide(plan, sample, table)
         found = placement.labels[sample.places].astype(np.intp)
         numbering = _numbering(placement.labels, labeller.regions.is_segment, earlier)
         labels = _numbered(placement.labels, numbering)
@@ -260,11 +255,11 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         segments = explain(space, sample, labels, placement.distances[sample.places], stabilities, show)
         segments = with_outcomes(segments, outcomes, table, labels)
         with one_blas_thread():
-            others = other_levels(plan, sample.rows, found, thread_count(self.n_jobs)) if self._is_auto else {}
+            others = other_levels(plan, sample.rows, found, steps.n_threads) if steps.is_auto else {}
         levels = describe_levels(
             space, sample, segments, labels[sample.places], others.get("coarser"), others.get("finer")
         )
-        choice = judge_segments(plan, clustering, found, steadiness, ks is not None and len(ks) == 1, self._is_auto)
+        choice = judge_segments(plan, clustering, found, steadiness, steps.has_given_k, steps.is_auto)
 
         self.space_ = space
         self.estimator_ = clustering.estimator
@@ -276,7 +271,7 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         self.distances_ = placement.distances
         self.outliers_ = placement.outliers
         self.fitted_rows_ = sample.places
-        self.balance_ = limits.balance(labels, plan.k, sample, self.n_jobs) if limits else None
+        self.balance_ = steps.limits.balance(labels, plan.k, sample, self.n_jobs) if steps.limits else None
         self.choice_ = (self.balance_.told_in(choice) if self.balance_ else choice).with_sample(
             sample.n_drawn, table.height
         )
@@ -301,52 +296,6 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         """What `rollup_` holds, for a new log. Days are counted up to `as_of`, or else to its latest line."""
         return assigned_customers(self, self._new_table(X), accept_changes, as_of)
 
-    def _check_settings(self, n_rows: int) -> list[int] | None:
-        """Refuse bad settings before any work, and return the numbers of segments to try."""
-        if n_rows == 1:
-            raise ValueError("The table has one row (n_samples=1), which cannot be divided.")
-        if isinstance(self.n_clusters, str):
-            check.check_choice("n_clusters, unless it is an integer,", self.n_clusters, ("auto",))
-            ks = check_k_range(self.k_range)
-        else:
-            ks = [check.check_integer("n_clusters", self.n_clusters, 1)]
-        if ks and ks[-1] > MAX_SEGMENTS:
-            raise ValueError(f"At most {MAX_SEGMENTS} segments can be explained; for more, use `covey.KMeans`.")
-        build_estimator(self._method, ks[0] if ks else None, estimator_parameters(self._method, self.method_params))
-        if (self.method_params or {}).get("metric") == "precomputed":
-            raise ValueError("Segmenter measures a table's rows itself. It takes no precomputed distances.")
-        return ks
-
-    def _limits(self, table: Table, spellings: Mapping[str, Spelling]) -> "Limits | None":
-        if not self._has_limits:
-            return None
-        from covey.segments.limits import read_limits  # A fit without limits loads none of their code.
-
-        return read_limits(self, table, spellings)
-
-    def _prepare(
-        self,
-        table: Table,
-        spellings: Mapping[str, Spelling],
-        ks: list[int] | None,
-        limits: "Limits | None",
-        rng: np.random.Generator,
-    ) -> tuple[Space, Sample]:
-        places = sample_places(table, rng)
-        drawn = table[places]
-        roles = {name: getattr(self, name) for name in ("ignore", "categorical", "numeric", "text")}
-        may_add = find_method(self._method).takes == "numbers" and not asks_for_places(self.method_params)
-        given = given_roles(drawn.columns, **roles) | outcome_roles(self.outcomes, drawn.columns, self.weights)
-        given |= limits.roles(self.weights) if limits else {}
-        space = fit_space(drawn, given, self.weights, 0, spellings, self.embed, may_add)
-        space = on_places(space, drawn) if asks_for_places(self.method_params) else space
-        space = without_derived(space, drawn)
-        # The seed has no part in the choice, so that two people get the same answer from one table.
-        sample = draw_sample(space, drawn, places, max(ks or [2]), np.random.default_rng(0))
-        if ks and ks[0] > len(sample.places):
-            raise ValueError(f"There are more segments ({ks[0]}) than rows (n_samples={len(sample.places)}).")
-        return space, sample
-
     @property
     def _has_limits(self) -> bool:
         return self.balance_by is not None or sets_limits(vars(self)) or sets_limits(self.method_params)
@@ -354,38 +303,6 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     @property
     def _method(self) -> str:
         return settled_method(self.method, bool(self.method_params), self._has_limits)
-
-    @property
-    def _is_auto(self) -> bool:
-        return find_method(self._method) is METHODS["auto"]
-
-    def _plan(
-        self, first: Space, sample: Sample, ks: list[int] | None, limits: "Limits | None", seed: int
-    ) -> tuple[Plan, Sample]:
-        """The plan may have another space, and so the sample other features."""
-        method = find_method(self._method)
-        plan = plan_segments(first, sample.rows, ks, method, thread_count(self.n_jobs))
-        if limits and (k := limits.count_near(plan.k, ks)) != plan.k:
-            plan = plan_segments(first, sample.rows, [k], method, thread_count(self.n_jobs))
-        if plan.space.preparation is not first.preparation:
-            sample = sample._replace(rows=plan.space.place(sample.table, sample.rows.values))
-        if method.takes == "categories":
-            plan = plan._replace(space=with_valleys(plan.space, sample.rows, seed, self.n_jobs))
-        return plan, sample
-
-    def _divide(
-        self, plan: Plan, sample: Sample, table: Table, ks: list[int] | None, limits: "Limits | None", seed: int
-    ) -> Division:
-        if limits:
-            from covey.segments.territories import divide_within
-
-            return divide_within(limits, plan, sample, table, seed, self.n_jobs)
-        method = "kmeans" if self._is_auto else self._method
-        with one_blas_thread():
-            clustering = adopt_winner(plan, sample.rows, thread_count(self.n_jobs)) or run_method(
-                method, self.method_params, plan.space, sample.rows, plan.k, ks is not None, seed, self.n_jobs
-            )
-        return divide(clustering, plan.space, sample, table, thread_count(self.n_jobs))
 
     @property
     def _labeller(self) -> Labeller:
