@@ -111,9 +111,9 @@ class Contest:
         revised = _ranked(entries, self._judge(entries))[0]
         return revised if revised.merit >= best.merit - _LIKELY else best
 
-    def _difficulty(self, entry: Entry) -> tuple[bool, int, int]:
+    def _difficulty(self, entry: Entry) -> tuple[bool, int, int, int]:
         view = self.views[entry.view]
-        return view.kind in DERIVED_KINDS, list(FAMILIES).index(entry.family), view.features.shape[1]
+        return view.kind in DERIVED_KINDS, list(FAMILIES).index(entry.family), view.features.shape[1], entry.view
 
     def _codes(self, labels: np.ndarray) -> np.ndarray:
         """For the judged rows, which are the first."""
