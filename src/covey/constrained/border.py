@@ -20,7 +20,7 @@ from covey.jit.threads import CALL_WORK, map_ranges
 _MIN_BORDER = 32  # items for each cluster
 _BORDER_SHARE = 1 / 8
 _FEW_CELLS = 130_000  # in a table of costs: these stay in the cache, and need no rounds
-_MAX_CELLS = 4_000_000  # in a border's
+_MAX_CELLS = 16_000_000  # in a border's. A narrow border holds the centres back
 _STEPS_IN_ROUND = 8
 _SAMPLE_SHARE = 1 / 6
 _HEAVY = 50  # times the mean load
