@@ -40,7 +40,7 @@ def limit_exhibits(subject: Subject) -> list[Exhibit]:
         text += f" These are the first {_MOST_SHOWN} of {len(loads):,}."
     numbers, loads, bounds = (each[:_MOST_SHOWN] for each in (numbers, loads, bounds))
     lines = [
-        _line(subject.name_of(number), load, own, column)
+        _line(subject.name_of(int(number)), load, own, column)
         for number, load, own in zip(numbers, loads, bounds, strict=True)
     ]
     recipe = getattr(model, "recipe_", None)

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from covey.auto.contest import Candidate
-from covey.auto.wording import origin
+from covey.auto.wording import ONLY_A_CUT, origin
 from covey.evaluation.choosing import KChoice
 from covey.methods import METHODS
 from covey.plot.evidence import candidates_of
@@ -67,7 +67,7 @@ def verdict_on(findings: Findings, k: int, choice: KChoice | None) -> Verdict:
     elif k == 1:
         text = f"The rows show no clear gaps, so they stay together. The best cut has {candidates[0]['k']} segments."
     else:
-        text = f"The rows show no clear gaps, so these {k} segments divide a continuum: they are not natural groups."
+        text = f"No clear gaps part these {k} segments, so they divide a continuum: {ONLY_A_CUT}."
     if k == 1 or not (is_clear or candidates):
         return Verdict("unjudged", text, candidates, considered)
     return Verdict("natural" if is_clear else "continuum", text, candidates, considered)
