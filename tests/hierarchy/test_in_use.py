@@ -70,7 +70,8 @@ def test_the_commands_fit_report_and_predict(method, raw, tmp_path):
     assert adjusted_rand_score(labels, y) > 0.98
     assert_array_equal(pl.read_csv(again)["cluster"], labels)
     assert json.loads((out / "summary.json").read_text())["n_clusters"] == 4
-    assert "4 (chosen)" in (out / "report.html").read_text(encoding="utf-8")
+    cuts = ["4"] if raw else ["4", "5"]  # a Segmenter cuts past a twig, which is no segment
+    assert any(f">{cut} (chosen)" in (out / "report.html").read_text(encoding="utf-8") for cut in cuts)
 
 
 def test_compare():
