@@ -211,6 +211,13 @@ def test_neighbours(dtype):
                 assert covey.kneighbors(X, k, queries=X * 2, metric="cosine", recall=recall)[1].min() >= 0
 
 
+@pytest.mark.usefixtures("cells_for_few_rows")
+def test_neighbours_of_neighbours(monkeypatch):
+    monkeypatch.setattr("covey.neighbours.approximate._Search._probes_for", lambda *arguments: None)
+    for n, d, k in (1025, 33, 15), (3001, 17, 5):
+        assert covey.kneighbors(rows(n, d), k, recall=0.999)[1].shape == (n, k)
+
+
 def test_graphs():
     for n, _, _ in SHAPES:
         graph = sparse_rows(n, n) ** 2

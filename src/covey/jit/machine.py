@@ -42,7 +42,9 @@ def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any
     return _call(builder, f"llvm.{name}", result, arguments)
 
 
-def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
+def element_pointer(
+    context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any, is_read: bool = True
+) -> Any:
     """Point at `array[index]`, for an integer or a tuple of integers that are not negative."""
     if isinstance(index_type, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
@@ -51,7 +53,7 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
         indices = [context.cast(builder, index, index_type, types.intp)]
     struct = context.make_array(array_type)(context, builder, array)
     return cgutils.get_item_pointer(
-        context, builder, array_type, struct, indices, boundscheck=context.enable_boundscheck
+        context, builder, array_type, struct, indices, boundscheck=is_read and context.enable_boundscheck
     )
 
 
@@ -121,8 +123,10 @@ def itemsize(typing: Any, array: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """A hint that never faults, so it may point past the array."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1])
+        pointer = element_pointer(context, builder, array, arguments[0], index, arguments[1], is_read=False)
         call_llvm(
             builder, "prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, cgutils.voidptr_t), I32(0), I32(3), I32(1)]
         )
