@@ -17,7 +17,7 @@ def test_a_row_states_what_its_estimator_can_do(name):
     parameters = model.get_params()
     assert method_of(model) is method
     assert method.has_search == ({"search", "time_limit", "n_init"} <= set(parameters) and name != "gmm")
-    assert method.streams == ("device" in parameters)
+    assert method.runs_on_gpu == ("device" in parameters)
     assert method.count_setting in (None, *parameters)
 
     model.fit(X if method.takes == "numbers" else X.round().astype(str))

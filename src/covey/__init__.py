@@ -14,6 +14,7 @@ _HOMES = {method.estimator: method.home for method in METHODS.values()} | {
     "KChoice": "evaluation.choosing",
     "MemeticSearch": "search.memetic",
     "NetworkClassifier": "network.estimator",
+    "SampledClustering": "sampled.estimator",
     "Segmenter": "segments.segmenter",
     "SwarmSearch": "search.swarm",
     "TableClassifier": "classification.classifier",

@@ -34,9 +34,8 @@ class Method(NamedTuple):
     """Whether it aims at the least sum of squared distances, or builds starts for that."""
     is_tree: bool = False
     streams: bool = False
-    """Whether it runs on files larger than memory, on Dask and on a GPU."""
-    fits_a_sample: bool = False
-    """Whether it learns from a sample alone, so that a file larger than memory need only be labelled."""
+    """Whether it takes files larger than memory, and Dask's rows."""
+    runs_on_gpu: bool = False
     summarises: bool = False
     """Whether the fitted estimator holds only sums over its clusters. If not, a `Segmenter` predicts by prototypes."""
     defaults: Mapping[str, Any] = MappingProxyType({})
@@ -62,7 +61,7 @@ METHODS = {
         "auto.estimator.AutoCluster",
         "the method, space and number of groups that are judged best",
         finds_count=True,
-        fits_a_sample=True,
+        streams=True,
         summarises=True,
     ),
     "kmeans": Method(
@@ -73,6 +72,7 @@ METHODS = {
         has_search=True,
         seeks_squares=True,
         streams=True,
+        runs_on_gpu=True,
     ),
     "constrained": Method(
         "constrained.estimator.ConstrainedKMeans",
@@ -100,6 +100,7 @@ METHODS = {
         "fuzzy.estimator.FuzzyCMeans",
         "overlapping groups, with degrees of membership",
         exhibits="report.exhibits.uncertain_exhibits",
+        streams=True,
         summarises=True,
         has_centres=True,
         has_search=True,
@@ -108,6 +109,7 @@ METHODS = {
         "kprototypes.estimator.KModes",
         "groups round their most common categories",
         takes="categories",
+        streams=True,
         summarises=True,
         has_search=True,
     ),
@@ -115,6 +117,7 @@ METHODS = {
         "kprototypes.estimator.KPrototypes",
         "groups round their means and most common categories",
         takes="mixed",
+        streams=True,
         summarises=True,
         has_search=True,
     ),
@@ -124,6 +127,7 @@ METHODS = {
         count_parameter="n_components",
         defaults={"reg_covar": "firm"},
         exhibits="report.exhibits.uncertain_exhibits",
+        streams=True,
         summarises=True,
     ),
     "som": Method(
@@ -239,6 +243,10 @@ def find_method(name: str) -> Method:
     if method is None:
         raise ValueError(f"There is no method {name!r}; choose from {', '.join(METHODS)}.")
     return method
+
+
+def streaming_methods() -> str:
+    return ", ".join(name for name, method in METHODS.items() if method.streams)
 
 
 def sets_limits(parameters: Mapping[str, Any] | None) -> bool:

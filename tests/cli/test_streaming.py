@@ -204,6 +204,28 @@ def test_a_scheduler_s_workers_read_and_cluster_the_files(scheduler):
     check_exact_segments()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "points.npy",
+        "points.npy -k 3 --method gmm",
+        "points.npy -k 3 --method fuzzy",
+        "t.csv",
+        "t.csv --method hdbscan",
+        "kinds.csv --raw -k 3 --method kprototypes",
+    ],
+)
+def test_workers_give_the_labels_that_streaming_gives(scheduler, options):
+    write_points("points.npy")
+    CUSTOMERS.write_csv("t.csv")
+    pl.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "side": np.where(POINTS[:, 0] > 0, "a", "b")}).write_csv(
+        "kinds.csv"
+    )
+    streamed(f"fit {options} --out here", 30_000)
+    streamed(f"fit {options} --out there --scheduler {scheduler}", 30_000)
+    assert pl.read_csv("there/labels.csv")["cluster"].equals(pl.read_csv("here/labels.csv")["cluster"])
+
+
 def test_an_unreachable_scheduler(monkeypatch):
     monkeypatch.setattr("covey.backends.inputs._CONNECT_SECONDS", 0.2)
     write_points("points.npy")
@@ -230,7 +252,7 @@ def test_a_missing_extra(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--method gmm --scheduler unused", "Only the method kmeans runs with --scheduler"),
+        ("--method hdbscan --scheduler unused", "only these methods run with --scheduler: auto, kmeans"),
         ("--method gmm --device cuda", "Only the method kmeans runs with --device"),
         ("--device cuda --scheduler unused", "leave out --device or --scheduler"),
         ("--device abacus", "abacus"),

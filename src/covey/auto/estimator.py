@@ -9,17 +9,35 @@ import scipy.sparse as sp
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from covey.auto.arrays import ArraySample
+from covey.auto.arrays import ArraySample, Fence
 from covey.auto.candidates import MAX_K
 from covey.auto.contest import Candidate, Contest, Rated
 from covey.auto.wording import reasons
+from covey.backends.inputs import open_backend
+from covey.backends.interface import Backend, Block
+from covey.backends.local import MemoryBackend
+from covey.centres.prototypes import Prototypes
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, are_within, is_array, is_finite_array, require
 from covey.core.messages import progress_bar, warn
-from covey.core.rows import Matrix, largest_magnitude
+from covey.core.rows import largest_magnitude
 from covey.jit.blas import one_blas_thread
 
 _CHUNK_CELLS = 2**20
+_DRAWN_ROWS = 20_000  # from files and from Dask
+
+
+def _block_labels(block: Block, prototypes: Prototypes, fence: Fence | None) -> np.ndarray:
+    largest_magnitude(block.X)
+    labels = np.empty(block.X.shape[0], np.int32)
+    step = max(_CHUNK_CELLS // block.X.shape[1], 1000)
+    for start in range(0, len(labels), step):
+        rows = block.X[start : start + step].astype(np.float64, copy=False)
+        found = prototypes.predict(rows, block.n_threads)
+        if fence is not None:
+            found[fence.excludes(rows.toarray() if sp.issparse(rows) else rows)] = -1
+        labels[start : start + step] = found
+    return labels
 
 
 class AutoCluster(ClusterMixin, CheckedEstimator):
@@ -82,27 +100,28 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
 
         Parameters
         ----------
-        X : array-like, data frame or sparse matrix of shape (n_rows, n_features)
-            Numbers with none missing. For other tables, use `Segmenter`.
+        X : array-like, data frame, sparse matrix, path or Dask collection of shape (n_rows, n_features)
+            Numbers with none missing. For other tables, use `Segmenter`. Large files are read a chunk at a time, and
+            Dask's labels are lazy.
         y : ignored
 
         Returns
         -------
         self
         """
-        X = check.check_rows(self, X, reset=True)
         asked = "auto" if self.n_clusters is None else self.n_clusters
         k = check.check_auto_or(check.check_integer, "n_clusters", asked, 1)
-        if k is not None and k > X.shape[0]:
-            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}: there are too few rows.")
         if k is not None and k > MAX_K:
             raise ValueError(f"n_clusters={k} is more than the {MAX_K} that can be judged; use KMeans or Leiden.")
-        n_threads = check.check_jobs(self.n_jobs)
-        with progress_bar("Choosing", bool(self.verbose)) as progress:
+        rng = check.random_generator(self.random_state)
+        with open_backend(self, X, reset=True) as rows, progress_bar("Choosing", bool(self.verbose)) as progress:
+            if k is not None and k > rows.shape[0]:
+                raise ValueError(f"n_samples={rows.shape[0]} should be >= n_clusters={k}: there are too few rows.")
+            drawn = rows.X if isinstance(rows, MemoryBackend) else rows.sample(_DRAWN_ROWS, rng).X
             with one_blas_thread():
-                sample = ArraySample(X, check.random_generator(self.random_state), k or 1)
-                self._choose(sample, k, n_threads, progress or (lambda share, cost: None))
-            self.labels_ = self._label(X, "chosen", n_threads)
+                sample = ArraySample(drawn, rng, k or 1)
+                self._choose(sample, k, rows.n_threads, progress or (lambda share, cost: None))
+            self.labels_ = self._label(rows, "chosen")
         if k is not None and self.n_clusters_ < k:
             warn(f"Only {self.n_clusters_} distinct clusters were found, not n_clusters={k}.", ConvergenceWarning)
         return self
@@ -149,7 +168,7 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
 
         Parameters
         ----------
-        X : array-like, data frame or sparse matrix of shape (n_new_rows, n_features)
+        X : array-like, data frame, sparse matrix, path or Dask collection of shape (n_new_rows, n_features)
         level : {"chosen", "coarser", "finer"}, default="chosen"
             The last two must be in `levels_`.
 
@@ -159,19 +178,11 @@ class AutoCluster(ClusterMixin, CheckedEstimator):
         """
         self._check_fitted()
         check.check_choice("level", level, tuple(self._prototypes))
-        return self._label(check.check_rows(self, X, reset=False), level, check.check_jobs(self.n_jobs))
+        with open_backend(self, X, reset=False) as rows:
+            return self._label(rows, level)
 
-    def _label(self, X: Matrix, level: str, n_threads: int) -> np.ndarray:
-        largest_magnitude(X)
-        labels = np.empty(X.shape[0], np.int32)
-        step = max(_CHUNK_CELLS // X.shape[1], 1000)
-        for start in range(0, len(labels), step):
-            rows = X[start : start + step].astype(np.float64, copy=False)
-            found = self._prototypes[level].predict(rows, n_threads)
-            if self._fence is not None:
-                found[self._fence.excludes(rows.toarray() if sp.issparse(rows) else rows)] = -1
-            labels[start : start + step] = found
-        return labels
+    def _label(self, rows: Backend, level: str) -> Any:
+        return rows.map_blocks(_block_labels, self._prototypes[level], self._fence, dtype=np.int32)
 
     def _check_state(self) -> None:
         d = self.n_features_in_

@@ -34,7 +34,7 @@ def _as_blocks(X: Any) -> Any:
     return X.map_blocks(np.ascontiguousarray, dtype, dtype=dtype, meta=np.empty((0, 0), dtype))
 
 
-def _ready_client() -> Any:
+def ready_client() -> Any:
     """The current `distributed` client once it has a worker, or None if there is no client."""
     if "distributed" not in sys.modules:
         return None
@@ -50,7 +50,7 @@ def _ready_client() -> Any:
 
 def _from_frame(frame: Any) -> Any:
     """An array with a block of known size for each partition of a frame or a series."""
-    _ready_client()  # with no worker, counting the rows would wait for ever
+    ready_client()  # with no worker, counting the rows would wait for ever
     # Tuning would fuse small partitions. `lengths=True` counts rows in another query, whose partitions may differ.
     with dask.config.set({"optimization.tune.active": False}):
         return frame.to_dask_array().compute_chunk_sizes()
@@ -83,7 +83,7 @@ class DaskBackend(Backend):
     def _check_weights(self, sample_weight: Any) -> Any:
         if not dask.is_dask_collection(sample_weight):
             return da.from_array(super()._check_weights(sample_weight), self._X.chunks[:1])
-        _ready_client()
+        ready_client()
         weights = sample_weight.astype(np.float64)
         if hasattr(weights, "to_dask_array"):
             weights = _from_frame(weights)
@@ -95,7 +95,7 @@ class DaskBackend(Backend):
         return weights.rechunk(self._X.chunks[:1])
 
     def _executor(self, cache_bytes: float | None) -> Any:
-        if (client := _ready_client()) is not None:
+        if (client := ready_client()) is not None:
             from covey.backends.dask_cluster import ClusterShards
 
             return ClusterShards(client, self._X, self.weights, self._positions, cache_bytes)
@@ -126,10 +126,17 @@ class DaskBackend(Backend):
         return FrameLabels.of(values, self._frame, partial(apply, block_id=(0,), positions=[(0, ("a partition", 0))]))
 
 
+class _FileBackend(DaskBackend):
+    """The connection ends with the command, so results for each row are gathered at once."""
+
+    def map_blocks(self, function: Callable[..., Any], *arguments: Any, dtype: Any, width: int | None = None) -> Any:
+        return super().map_blocks(function, *arguments, dtype=dtype, width=width).compute()
+
+
 def from_chunks(rows: ChunkedRows, n_threads: int) -> DaskBackend:
     chunks = [chunk for chunk in rows.chunks if chunk.n_rows]
     width = rows.n_features
     blocks = [da.from_delayed(dask.delayed(chunk.read)(), (chunk.n_rows, width), rows.dtype) for chunk in chunks]
-    backend = DaskBackend(da.concatenate(blocks), n_threads, [chunk.origin for chunk in chunks])
+    backend = _FileBackend(da.concatenate(blocks), n_threads, [chunk.origin for chunk in chunks])
     backend.feature_names = rows.feature_names
     return backend

@@ -3,8 +3,9 @@
 import mmap
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from covey.backends.device import gpu_for, on_host
 from covey.backends.interface import Backend
 from covey.backends.local import ChunkedBackend, MemoryBackend
 from covey.core.chunks import ChunkedRows, chunks_of, gathered
+from covey.core.rows import Matrix
 from covey.core.validation import check_jobs, check_rows
 from covey.extras import import_extra
 from covey.forks import require_polars
@@ -23,8 +25,19 @@ STREAMED_BYTES = 256 * 2**20
 _CONNECT_SECONDS = 10
 
 
-def _is_large_map(X: Any) -> bool:
-    return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.nbytes > STREAMED_BYTES
+def is_dask(X: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+
+
+def is_dask_frame(X: Any) -> bool:
+    return is_dask(X) and hasattr(X, "columns")
+
+
+def _is_too_large_to_copy(X: Any) -> bool:
+    """A large memory map, or many narrow numbers such as float16 and int8, which would grow several times."""
+    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub") or np.ma.isMaskedArray(X):
+        return False
+    return (isinstance(X, np.memmap) and X.nbytes > STREAMED_BYTES) or (X.itemsize <= 2 and 8 * X.size > STREAMED_BYTES)
 
 
 def _check_features(estimator: Any, shape: tuple[int, ...], names: list[str] | None, reset: bool) -> None:
@@ -39,11 +52,17 @@ def _check_features(estimator: Any, shape: tuple[int, ...], names: list[str] | N
 
 
 @contextmanager
-def open_backend(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) -> Iterator[Backend]:
-    """Set or check the estimator's features, and follow its `n_jobs` and `device` if it has them."""
+def open_backend(
+    estimator: Any, X: Any, reset: bool, stream_maps: bool = True, check: Callable[..., Matrix] | None = None
+) -> Iterator[Backend]:
+    """Set or check the estimator's features, and follow its `n_jobs` and `device` if it has them.
+
+    For rows in memory, `check(X, reset)` replaces `check_rows`.
+    """
+    check = check or partial(check_rows, estimator)
     n_threads = check_jobs(getattr(estimator, "n_jobs", None))
     device = getattr(estimator, "device", None)
-    if "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X):
+    if is_dask(X):
         from covey.backends.dask_arrays import DaskBackend
 
         X = DaskBackend(X, n_threads)
@@ -54,15 +73,16 @@ def open_backend(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) 
         yield X
         return
 
-    gpu = gpu_for(device, X)
+    gpu = gpu_for(device, X) if hasattr(estimator, "device") else None
     with ExitStack() as stack:
         if isinstance(X, str | os.PathLike):
             from covey.tables.io.chunks import numeric_chunks
 
             require_polars()
             X = stack.enter_context(numeric_chunks(X, in_place=not reset))
-        elif stream_maps and _is_large_map(X):
-            X = chunks_of(X, X.filename if isinstance(X.base, mmap.mmap) else None)  # a slice has rows of its own
+        elif stream_maps and _is_too_large_to_copy(X):
+            is_file = isinstance(X, np.memmap) and isinstance(X.base, mmap.mmap)  # a slice has rows of its own
+            X = chunks_of(X, X.filename if is_file else None)
 
         if gpu is not None:
             from covey.backends.gpu import gpu_backend, takes_as_it_is
@@ -70,14 +90,14 @@ def open_backend(estimator: Any, X: Any, reset: bool, stream_maps: bool = True) 
             if takes_as_it_is(X):
                 _check_features(estimator, X.shape, getattr(X, "feature_names", None), reset)
             else:
-                X = check_rows(estimator, X, reset)
+                X = check(X, reset)
             yield gpu_backend(X, n_threads, gpu)
         elif isinstance(X, ChunkedRows):
             _check_features(estimator, X.shape, X.feature_names, reset)
             is_small = X.shape[0] * X.n_features * X.dtype.itemsize <= STREAMED_BYTES
             yield MemoryBackend(gathered(X), n_threads) if is_small else ChunkedBackend(X, n_threads)
         else:
-            yield MemoryBackend(check_rows(estimator, on_host(X), reset), n_threads)
+            yield MemoryBackend(check(on_host(X), reset), n_threads)
 
 
 def _connect(address: str) -> Any:
@@ -107,4 +127,30 @@ def on_cluster(rows: ChunkedRows, address: str) -> Iterator[Backend]:
     with _connect(address):
         from covey.backends.dask_arrays import from_chunks
 
-        yield from_chunks(rows, check_jobs(None))
+        with _naming_absent_files():
+            yield from_chunks(rows, check_jobs(None))
+
+
+@contextmanager
+def _naming_absent_files() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        advice = "every worker needs the files under that path"
+        raise OSError(f"A worker cannot find {error.filename}; {advice}.") from error
+
+
+def map_somewhere(function: Callable[[Any], Any], items: Sequence[Any], address: str | None) -> Iterator[Any]:
+    """The results in order, from the workers of this Dask scheduler or, if there is none, from threads here."""
+    if address is None:
+        from covey.tables.parallel import map_ahead
+
+        yield from map_ahead(function, items)
+        return
+    with _connect(address) as client, _naming_absent_files():
+        from covey.backends.dask_cluster import wait_for_workers
+
+        wait_for_workers(client)
+        futures = client.map(function, items, pure=False)[::-1]
+        while futures:  # a worker frees each result once it is taken
+            yield futures.pop().result()

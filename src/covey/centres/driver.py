@@ -10,7 +10,8 @@ After Ctrl-C the best solution so far is measured on all rows, and raised as `In
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -40,6 +41,15 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, fit: Any) -> None:
         super().__init__()
         self.fit = fit
+
+
+@contextmanager
+def without_interim_fit() -> Iterator[None]:
+    """For a fit of a sample, whose labels are not the caller's: Ctrl-C then leaves no result."""
+    try:
+        yield
+    except Interrupted:
+        raise KeyboardInterrupt from None
 
 
 class Workload(NamedTuple):

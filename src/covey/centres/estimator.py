@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from covey.backends.device import on_host
+from covey.backends.inputs import open_backend
+from covey.backends.interface import Backend
+from covey.backends.local import MemoryBackend
 from covey.centres.driver import Interrupted
 from covey.centres.plan import Fit, Init, Plan
 from covey.core import validation as check
@@ -42,6 +46,7 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
     _fitted_attribute = "cluster_centers_"
     _seedings: ClassVar[tuple[str, ...]] = ("k-means++", "random")
     _takes_auto_k: ClassVar[bool] = False  # if so, `_fit_centres` chooses the number when `n_clusters="auto"`
+    _streams: ClassVar[bool] = False  # if so, `_fit_on_backend` takes rows in files or on Dask
     _max_evaluations: int | None = None  # `compare` sets this, to give every search the same number
     _driver_searches: ClassVar[tuple[str, ...]] = ()  # the subclass runs these, helped by the default search
 
@@ -75,6 +80,12 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
     def _fit_centres(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Fit:
         raise NotImplementedError
 
+    def _fit_on_backend(self, rows: Backend, plan: Plan) -> Fit:
+        raise NotImplementedError
+
+    def _setting_that_needs_memory(self) -> str | None:
+        return f"init={self.init!r}" if callable(self.init) else None
+
     def _check_rows(self, X: Any, reset: bool) -> Matrix:
         return check.check_rows(self, X, reset)
 
@@ -107,14 +118,30 @@ class CentreClusterer(ClusterMixin, CheckedEstimator):
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            The rows to cluster. They are never changed.
+            The rows to cluster. They are never changed. Fuzzy c-means, k-prototypes and k-modes also take a path or a
+            Dask collection, as `KMeans` does.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many copies of the row, and zero as its absence.
         """
+        if self._streams:
+            return self._fit_anywhere(X, sample_weight)
         X = self._check_rows(X, reset=True)
         weights = check.check_weights(sample_weight, X.shape[0])
         return self._run_driver(partial(self._fit_centres, X, weights), X)
+
+    def _open(self, X: Any, reset: bool, stream_maps: bool = True) -> AbstractContextManager[Backend]:
+        return open_backend(self, X, reset, stream_maps, self._check_rows)
+
+    def _fit_anywhere(self, X: Any, sample_weight: Any) -> Self:
+        needs_memory = self._setting_that_needs_memory()
+        with self._open(X, reset=True, stream_maps=not needs_memory) as rows:
+            if isinstance(rows, MemoryBackend) and rows.gpu is None:
+                weights = check.check_weights(sample_weight, rows.X.shape[0])
+                return self._run_driver(partial(self._fit_centres, rows.X, weights), rows.X)
+            if needs_memory:
+                raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
+            return self._run_driver(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
 
     def _run_driver(
         self, driver: Callable[[Plan], Fit], X: Matrix, set_attributes: Callable[[Fit], None] | None = None

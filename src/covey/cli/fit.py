@@ -14,7 +14,7 @@ import covey
 from covey.cli import options
 from covey.cli.console import note, print_segments, printable, step
 from covey.cli.options import MODEL, REPORT, SUMMARY
-from covey.methods import DEFAULT_METHOD, METHODS, find_method, sets_limits, settled_method
+from covey.methods import DEFAULT_METHOD, METHODS, Method, find_method, sets_limits, settled_method, streaming_methods
 
 
 class Format(StrEnum):
@@ -77,7 +77,7 @@ def fit(
     threads: options.Threads = None,
     scheduler: Annotated[
         str | None,
-        Option(metavar="ADDRESS", help="Run k-means on this Dask scheduler's workers, which read the files."),
+        Option(metavar="ADDRESS", help="Have this Dask scheduler's workers read and cluster the files."),
     ] = None,
     device: options.Device = None,
     sheet: options.Sheet = None,
@@ -123,7 +123,7 @@ def fit(
         raise ValueError("--by segments a log's customers, so it does not go with --raw, --edges or --lines.")
     if parameters.get("device") == "cpu":
         del parameters["device"]
-    needs_kmeans = scheduler or (raw and k_range) or (raw and n_clusters and method is None)
+    needs_kmeans = (raw and k_range) or (raw and n_clusters and method is None)
     if balance_by is not None and not sets_limits(parameters):
         parameters["balanced"] = True
     has_limits = sets_limits(parameters)
@@ -135,12 +135,13 @@ def fit(
     is_leiden = row is METHODS["leiden"]
     if edges and not is_leiden:
         raise ValueError(f"--edges clusters a graph with the method leiden, not {method}.")
-    _check_place(row.streams, scheduler, parameters)
+    may_stream = row.streams or not (raw or edges)
+    _check_place(row, may_stream, scheduler, parameters)
     earlier = None if previous is None else covey.load(previous)
 
     hints = Hints(sheet, header, separator, encoding, decimal, day_first)
     shared = {"random_state": seed, "n_jobs": threads, "verbose": int(sys.stderr.isatty() and not quiet)}
-    with open_source(file, hints, quiet, row.streams or row.fits_a_sample or not (raw or edges), scheduler) as source:
+    with open_source(file, hints, quiet, may_stream, scheduler) as source:
         if edges or (is_leiden and not raw and options.names_edges(source.table.columns)):
             from covey.cli.communities import fit_edges
             from covey.cli.edge_list import read_edges
@@ -204,11 +205,13 @@ def _naming_limits(has_limits: bool) -> AbstractContextManager[None]:
     return naming_options()
 
 
-def _check_place(streams: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:
+def _check_place(method: Method, may_stream: bool, scheduler: str | None, parameters: dict[str, Any]) -> None:
     """Refuse a place where the job cannot run, before a long read."""
     device = parameters.get("device")
-    if not streams and (scheduler or device):
-        raise ValueError(f"Only the method kmeans runs with {'--scheduler' if scheduler else '--device'}.")
+    if device and not method.runs_on_gpu:
+        raise ValueError("Only the method kmeans runs with --device.")
+    if scheduler and not may_stream:
+        raise ValueError(f"With --raw or --edges, only these methods run with --scheduler: {streaming_methods()}.")
     if scheduler and device:
         raise ValueError("A scheduler's workers cluster on their processors; leave out --device or --scheduler.")
     options.check_device(device)

@@ -27,7 +27,7 @@ from covey.tables.cells.spellings import Spelling
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.changes import ChangedColumnError
 from covey.tables.columns.roles import infer_roles
-from covey.tables.frames import as_numbers, list_widths, number_names
+from covey.tables.frames import as_numbers, list_widths, number_names, sample_places
 from covey.tables.io.chunks import Numbers, table_numbers
 from covey.tables.io.formats import are_unnamed
 
@@ -92,10 +92,7 @@ def fit_raw(
             choice = choice if k == choice.k else None  # It would explain another number.
 
     model = build_estimator(method, k, parameters, **shared)
-    if isinstance(data, Numbers) and find_method(method).fits_a_sample:
-        model.fit(_fair_sample(data, shared["random_state"]))
-        labels = np.concatenate([model.predict(chunk.read()) for chunk in data.rows.chunks])
-    elif isinstance(data, Numbers):
+    if isinstance(data, Numbers):
         fit_chunks(model, data.rows, table.scheduler)
         labels = model.labels_
     else:
@@ -180,7 +177,8 @@ def _would_leak(fitted: Fitted) -> bool:
     """A model of raw categories keeps every value. Warn if some are identifiers or texts."""
     if method_of(fitted.model).takes == "numbers":
         return False
-    columns = infer_roles(fitted.rows[:, fitted.model.is_categorical_.tolist()], {})
+    rows = fitted.rows[sample_places(fitted.rows, np.random.default_rng(0))]
+    columns = infer_roles(rows[:, fitted.model.is_categorical_.tolist()], {})
     private = [repr(column.name) for column in columns if column.role in ("identifier", "free text")]
     if private:
         note(f"Warning: {MODEL} is not written, as it would hold the values of {', '.join(private)}; --ignore them.")

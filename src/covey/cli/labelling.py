@@ -29,7 +29,7 @@ Parts = Iterator[tuple[Any, pl.DataFrame]]
 def use_machine(model: Any, n_jobs: int | None, device: str | None) -> None:
     """The saved settings suited the machine that fitted the model."""
     parts = list(_estimators(model))
-    if device not in (None, "cpu") and not any(method_of(part).streams for part in parts):
+    if device not in (None, "cpu") and not any(method_of(part).runs_on_gpu for part in parts):
         raise ValueError("Only a model of the method kmeans runs with --device.")
     for part in parts:
         vars(part).update({name: new for name, new in (("n_jobs", n_jobs), ("device", device)) if hasattr(part, name)})

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from covey.cli.console import note, step
+from covey.methods import streaming_methods
 from covey.tables.cells.spellings import Spelling
 from covey.tables.io import reading
 from covey.tables.io.disk import scratch_folder
@@ -72,7 +73,7 @@ def _reading(file: Path, size: float, quiet: bool) -> Iterator[None]:
 
 def read_source(file: Path, hints: Hints, quiet: bool, interprets: bool = True) -> Source:
     """The whole table, in memory. Remarks go to standard error. Unless it `interprets`, no text is parsed."""
-    advice = "Only `covey fit` and `covey predict` stream their input and, with --raw, only for auto and kmeans."
+    advice = f"Only `covey fit` and `covey predict` stream their input and, with --raw, only {streaming_methods()}."
     with _reading(file, total_bytes(file), quiet):
         found = read_cells(file, hints, advice)
         spellings = found.spellings(hints) if interprets else {}
@@ -94,10 +95,8 @@ def open_source(
     size = total_bytes(file)
     is_large = size > reading.LARGE_BYTES
     if scheduler is None and not (is_large and may_stream):
-        _remark(
-            ["This method needs all the rows in memory; with --raw, only auto and kmeans stream them."] * is_large,
-            quiet,
-        )
+        remark = f"This method needs all the rows in memory; with --raw, only {streaming_methods()} stream them."
+        _remark([remark] * is_large, quiet)
         yield read_source(file, hints, quiet, interprets)
         return
     if scheduler is not None:

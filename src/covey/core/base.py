@@ -70,6 +70,10 @@ class CheckedEstimator(BaseEstimator):
     """The estimator counts as fitted once it has this."""
     n_features_in_: int
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without lazy labels, which refer to every row."""
+        return {name: each for name, each in super().__getstate__().items() if not hasattr(each, "__dask_graph__")}
+
     def _check_state(self) -> None:
         """Raise `UnsoundModel` unless the attributes fit. Each prediction calls it, so it reads no stored rows."""
 

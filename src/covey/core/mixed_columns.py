@@ -6,7 +6,7 @@ It never needs Polars' thread pool, so it also works in a forked child, where `t
 import itertools
 import numbers
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -44,6 +44,10 @@ class MixedTable(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return len([*self.numbers, *self.codes][0]), len(self.numbers) + len(self.codes)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64)
 
     def take(self, rows: np.ndarray) -> "MixedTable":
         return self._replace(numbers=[x[rows] for x in self.numbers], codes=[x[rows] for x in self.codes])
@@ -193,6 +197,10 @@ def _json_value(level: Any) -> Any:
     return level if isinstance(level, str | int | float) else str(level)
 
 
+def sorted_levels(found: Iterable[Any]) -> list[Any]:
+    return sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
+
+
 def _as_codes(columns: Columns, position: int, known: list[Any] | None) -> tuple[list[Any], np.ndarray]:
     column = columns.cells[position]
     try:
@@ -204,7 +212,7 @@ def _as_codes(columns: Columns, position: int, known: list[Any] | None) -> tuple
         return found, codes  # sorted already, and none is missing
     found = [level if type(level) in (str, int) else _json_value(level) for level in found]
     if known is None:
-        known = sorted(set(found) - {None}, key=lambda level: (isinstance(level, str), level))
+        known = sorted_levels(found)
     if found == known:
         return known, codes
     require("categories_", all(isinstance(level, str | int | float) for level in known))

@@ -1,20 +1,34 @@
 """The FuzzyCMeans estimator."""
 
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from covey.backends.interface import Backend
 from covey.centres.estimator import DenseCentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer, is_positive, require
 from covey.core.messages import warn
+from covey.fuzzy import sharded
 from covey.fuzzy.model import fit_fuzzy
-from covey.fuzzy.passes import FuzzyRun, open_run
 
 _MAX_M = 20  # memberships are even long before this, and their m-th powers vanish after it
+
+
+def _warn_of_collapse(fit: Fit) -> Fit:
+    m, _, n_collapsed = fit.details
+    if n_collapsed:
+        warn(
+            f"{n_collapsed} of the {len(fit.centres)} centres collapsed onto another at m={m:g}, so their "
+            "memberships mean nothing. Use a smaller m, such as m='auto' finds, or fewer clusters.",
+            ConvergenceWarning,
+        )
+    return fit
 
 
 class FuzzyCMeans(Transformer, DenseCentreClusterer):
@@ -55,6 +69,8 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
     [[1.0, 0.0], [0.9, 0.1], [0.5, 0.5]]
     """
 
+    _streams = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -87,14 +103,10 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
         return float(self.m)
 
     def _fit_centres(self, X: np.ndarray, weights: np.ndarray | None, plan: Plan) -> Fit:
-        fit = fit_fuzzy(X, weights, plan, self._check_m())
-        if fit.details.n_collapsed:
-            warn(
-                f"{fit.details.n_collapsed} of the {plan.k} centres collapsed onto another at m={fit.details.m:g}, so "
-                "their memberships mean nothing. Use a smaller m, such as m='auto' finds, or fewer clusters.",
-                ConvergenceWarning,
-            )
-        return fit
+        return _warn_of_collapse(fit_fuzzy(X, weights, plan, self._check_m()))
+
+    def _fit_on_backend(self, rows: Backend, plan: Plan) -> Fit:
+        return _warn_of_collapse(sharded.fit_fuzzy_on(rows, plan, self._check_m()))
 
     def _set_attributes(self, fit: Fit) -> None:
         self.m_ = fit.details.m
@@ -104,17 +116,21 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
     def _check_state(self) -> None:
         require("m_", is_positive(self.m_) and 1 < self.m_ <= _MAX_M)
 
-    def _open(self, X: Any, sample_weight: Any = None) -> FuzzyRun:
-        X, centres = self._rows_and_centres(X)
-        return open_run(X, check.check_weights(sample_weight, len(X)), centres, self.m_, check.check_jobs(self.n_jobs))
+    @contextmanager
+    def _rows_to_label(self, X: Any) -> Iterator[tuple[Backend, np.ndarray]]:
+        self._check_fitted()
+        with self._open(X, reset=False) as rows:
+            yield rows, self._centres(rows.shape[1]).astype(np.float64, copy=False)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the cluster of each row's greatest membership."""
-        return self._open(X).assign().labels
+        """Return the cluster of each row's greatest membership: a Dask array for Dask input."""
+        with self._rows_to_label(X) as (rows, centres):
+            return rows.map_blocks(sharded.block_labels, centres, self.m_, dtype=np.int32)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's membership of each cluster."""
-        return self._open(X).assign(with_memberships=True).memberships
+        with self._rows_to_label(X) as (rows, centres):
+            return rows.map_blocks(sharded.block_memberships, centres, self.m_, dtype=np.float64, width=len(centres))
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the memberships, as features for a later step."""
@@ -122,4 +138,5 @@ class FuzzyCMeans(Transformer, DenseCentreClusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        return -self._open(X, sample_weight).true_cost()
+        with self._rows_to_label(X) as (rows, centres):
+            return -rows.with_weights(sample_weight).map_reduce(sharded.block_cost, centres, self.m_)

@@ -121,6 +121,7 @@ class FuzzyModel(PoolingModel):
         self.m = m
         self.random_start_rate = 10 / plan.k  # random rows find the optima that crowd into dense regions
         self._pass_work = self.step_work(plan.k)
+        self.may_accelerate = self._pass_work > _MIN_ACCELERATED_PASS
         is_parallel = plan.search is not None and _PARALLEL_PASSES[0] < self._pass_work < _PARALLEL_PASSES[1]
         self.n_parallel = plan.n_threads if is_parallel else 1
         self._whole_source = source
@@ -228,7 +229,7 @@ class FuzzyModel(PoolingModel):
     def refine(self, centres: np.ndarray, work: float = 0.0, rng: Rng | None = None) -> Solution:
         run = self.open(centres)
         n_iter = 0
-        is_accelerated = self.plan.search is not None and self._pass_work > _MIN_ACCELERATED_PASS
+        is_accelerated = self.plan.search is not None and self.may_accelerate
         for _ in range(self.k):
             n_iter += (self._iterate_with_squarem if is_accelerated else self.iterate)(run, self.plan.max_iter - n_iter)
             cost = run.measure()

@@ -49,6 +49,7 @@ class FuzzyRun:
         self.pass_work = pass_work((n, d), k)
         n_parts = max(min(self.pass_work / (2 * WORTH_A_THREAD), _MAX_PARTS), self.pass_work / _WORK_IN_A_CALL, 1)
         self._starts = range(0, n, round_up(-(-n // int(n_parts)), TILE))
+        self._is_one_call = len(self._starts) == 1
         self._own = threading.local()
 
     @property
@@ -92,12 +93,17 @@ class FuzzyRun:
                 self._sums += sums
         return float(self.costs.sum())
 
+    def sums(self) -> np.ndarray:
+        """What a step needs of these rows. It adds up over blocks that have one origin and scale."""
+        self.measure()
+        return self._sums
+
     def true_cost(self) -> float:
         return self.measure() / self._rows.scale / self._rows.scale
 
     def step(self, count: int, tolerance: float) -> tuple[int, bool]:
         """Take from one to `count` steps. Returns how many, and whether the last shift was within the tolerance."""
-        if len(self._starts) > 1:
+        if not self._is_one_call:
             self.measure()
             return 1, move_centres(self._padded, self._sums, self._origin, self._k) <= tolerance
         count = min(count, int(_WORK_IN_A_CALL / self.pass_work) + 1)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from covey.centres.driver import Interrupted, Solver, Workload, affordable_work, drive, starting_centres
+from covey.centres.driver import Solver, Workload, affordable_work, drive, starting_centres, without_interim_fit
 from covey.centres.plan import Fit, Plan
 from covey.constructive.driver import named_start
 from covey.core.rows import Matrix, active_rows, check_enough, unit_rows
@@ -21,7 +21,7 @@ from covey.lloyd.packed import can_pack
 from covey.lloyd.packed_kernels import POLISH
 from covey.lloyd.protocol import Resident, Source
 from covey.lloyd.seeding import seeding_work
-from covey.lloyd.sharded import ShardedSource
+from covey.lloyd.sharded import ShardedSource, sample_size
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Solution
 
@@ -33,7 +33,6 @@ _EASY_STEPS = 4  # a solution from the summary that settles this soon leaves lit
 _EASY_SHARE = 0.15  # so the search keeps only this share of its budget
 _WORTH_THREADS = 1e7  # a smaller budget is spent in calls so short that handing them over costs more than it saves
 _UNPACKED_WORK = 2e6  # some solutions' worth of calls from Python, for few rows that a search cannot take packed
-_SAMPLE_BYTES = 256 * 2**20
 _SAMPLE_EFFORT = 2  # searching a sample of shards is cheap beside the exact passes
 _FINISH = 0.1  # times `tol`: those passes end when a step's shifts lower the cost by no more than this share
 
@@ -129,19 +128,15 @@ class ShardedSolver(LloydSolver):
 
     def solve(self) -> list[Solution]:
         plan = self.plan
-        n, d = self.source.shape
-        # A thousand rows for each cluster put its centre within about 0.1% of its best cost.
-        size = min(1000 * max(plan.k, 250), _SAMPLE_BYTES / (d * self.source.dtype.itemsize), n / 4)
-        size = int(max(size, 40 * plan.k))
+        d = self.source.shape[1]
 
         def search(sample: Resident) -> tuple[np.ndarray, float]:
-            try:
+            with without_interim_fit():
                 fit = fit_source(sample, plan_for_sample(plan, d, _SAMPLE_EFFORT).within(self.coreset_share))
-            except Interrupted:
-                raise KeyboardInterrupt from None  # its labels are the sample's
             self.budget.spend(evaluations=fit.n_evaluations)
             return fit.centres, sample.true_cost(fit.cost)
 
+        size = sample_size(self.source.backend, plan.k)
         centres, mean_cost = self.source.solve_on_sample(plan.k, size, search, plan.rng, self.out_of_time)
         return [self.evaluated(self._lloyd(centres, _FINISH * plan.tol / plan.effort * plan.k * mean_cost))]
 

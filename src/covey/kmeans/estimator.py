@@ -11,9 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from covey.backends.device import gpu_for, on_host
-from covey.backends.inputs import open_backend
 from covey.backends.interface import Backend
-from covey.backends.local import MemoryBackend
 from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Plan
 from covey.constructive.driver import CONSTRUCTIONS, SEEDINGS
@@ -155,9 +153,9 @@ class KMeans(Transformer, CentreClusterer):
     def _setting_that_needs_memory(self) -> str | None:
         if self.search == "exact":
             return "search='exact'"
-        if callable(self.init) or (isinstance(self.init, str) and self.init in CONSTRUCTIONS):
+        if isinstance(self.init, str) and self.init in CONSTRUCTIONS:
             return f"init={self.init!r}"
-        return None
+        return super()._setting_that_needs_memory()
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -169,21 +167,15 @@ class KMeans(Transformer, CentreClusterer):
         ----------
         X : array-like, data frame, sparse matrix, path, Dask collection or tensor of shape (n_samples, n_features)
             The rows to cluster. They are never changed. A path names a .npy, Parquet or CSV file or a folder of
-            them. Files and memory maps of over 256 MB are streamed, and Dask's rows stay on its workers.
+            them. Files and memory maps of over 256 MB are streamed, as are large arrays of float16 or small integers.
+            Dask's rows stay on its workers.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many copies of the row, and zero as its absence.
         """
         check.check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        needs_memory = self._setting_that_needs_memory()
-        with open_backend(self, X, reset=True, stream_maps=not needs_memory) as rows:
-            self.proven_optimal_ = False
-            if isinstance(rows, MemoryBackend) and rows.gpu is None:
-                weights = check.check_weights(sample_weight, rows.X.shape[0])
-                return self._run_driver(partial(self._fit_centres, rows.X, weights), rows.X)
-            if needs_memory:
-                raise ValueError(f"{needs_memory} needs an array in this machine's memory. Give one, or leave it out.")
-            return self._run_driver(partial(self._fit_on_backend, rows.with_weights(sample_weight)), rows)
+        self.proven_optimal_ = False
+        return self._fit_anywhere(X, sample_weight)
 
     def _with_chosen_k(self, X: Matrix, weights: np.ndarray | None, plan: Plan) -> Plan:
         if not check.is_auto(self.n_clusters):
@@ -277,7 +269,7 @@ class KMeans(Transformer, CentreClusterer):
     @contextmanager
     def _rows_and_centres(self, X: Any) -> Iterator[tuple[Backend, np.ndarray]]:
         self._check_fitted()
-        with open_backend(self, X, reset=False) as rows:
+        with self._open(X, reset=False) as rows:
             yield rows, self._centres(rows.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -301,12 +293,9 @@ class KMeans(Transformer, CentreClusterer):
             return -sharded.cost(rows.with_weights(sample_weight), centres, self._cosine)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Lazy labels refer to every row, and labels on a GPU could not be loaded without one."""
-        state = dict(super().__getstate__())
-        labels = state.get("labels_")
-        if hasattr(labels, "dask"):
-            del state["labels_"]
-        elif hasattr(labels, "cpu"):
+        """Labels on a GPU could not be loaded without one."""
+        state = super().__getstate__()
+        if hasattr(state.get("labels_"), "cpu"):
             state["labels_"] = state["labels_"].cpu().numpy()
         return state
 

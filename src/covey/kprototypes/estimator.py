@@ -1,16 +1,22 @@
 """The KPrototypes and KModes estimators."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from covey.centres.estimator import CentreClusterer, negated_cost
+from covey.backends.interface import Backend
+from covey.backends.local import MemoryBackend
+from covey.backends.parts import open_parts
+from covey.centres.estimator import CentreClusterer
 from covey.centres.plan import Fit, Init, Plan
 from covey.core import validation as check
 from covey.core.base import Transformer, are_within, is_array, is_count, is_positive, require
 from covey.core.mixed_columns import Columns, MixedTable, check_columns, encode, find_categorical, split_columns
+from covey.kprototypes import sharded
 from covey.kprototypes.model import fit_prototypes
-from covey.kprototypes.source import MixedRun, MixedSource
+from covey.kprototypes.sharded import Coding, Measure
 from covey.search.memetic import MemeticSearch
 from covey.search.model import Search
 
@@ -20,6 +26,7 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
 
     _fitted_attribute = "encoded_centers_"
     _seedings = ("k-means++", "cao", "random")
+    _streams = True
 
     def _find_categorical(self, columns: Columns) -> np.ndarray:
         return np.ones(len(columns.cells), bool)
@@ -48,6 +55,23 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
             self.feature_names_in_ = np.array(columns.names, object)
         return table
 
+    @property
+    def _coding(self) -> Coding:
+        return Coding(self.columns_, self.is_categorical_, self.categories_)
+
+    @contextmanager
+    def _open(self, X: Any, reset: bool, stream_maps: bool = True) -> Iterator[Backend]:
+        n_threads = check.check_jobs(self.n_jobs)
+        with open_parts(X) as (parts, table):
+            if parts is None:
+                yield MemoryBackend(self._check_rows(table, reset), n_threads)
+                return
+            self._check_rows(parts.head(), reset)
+            if reset:
+                self.categories_ = self._coding.with_levels(parts.map(self._coding.levels_in)).categories
+            with parts.encoded(self._coding.pack, self.n_features_in_, n_threads, is_reused=reset) as rows:
+                yield rows
+
     def _check_search(self, given_centres: bool) -> Search | None:
         if not isinstance(self.search, MemeticSearch):  # the others do arithmetic on centres, and codes are no numbers
             check.check_choice("search, unless it is a MemeticSearch,", self.search, ("auto", "lloyd", "memetic"))
@@ -66,6 +90,12 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
             raise ValueError("The numbers of X are all under 1e-140, too small to square. Scale them up.")
         self.gamma_ = self._find_gamma(X, weights)
         return fit_prototypes(X, weights, self.gamma_, plan)
+
+    def _fit_on_backend(self, rows: Backend, plan: Plan) -> Fit:
+        def on_sample(table: MixedTable, weights: np.ndarray, plan: Plan) -> tuple[Fit, float]:
+            return self._fit_centres(table, weights, plan), self.gamma_
+
+        return sharded.fit_prototypes_on(rows, self._coding, plan, on_sample)
 
     def _set_attributes(self, fit: Fit) -> None:
         super()._set_attributes(fit)
@@ -96,23 +126,26 @@ class _PrototypeClusterer(Transformer, CentreClusterer):
     def _check_contents(self) -> None:
         """Predictions never read `cluster_centers_`, so there is nothing more to check."""
 
-    def _source(self, X: Any) -> MixedSource:
+    @contextmanager
+    def _rows_to_label(self, X: Any) -> Iterator[tuple[Backend, Measure]]:
         self._check_fitted()
-        table = self._check_rows(X, reset=False)
-        return MixedSource(table, None, self.gamma_, self.n_clusters_, check.check_jobs(self.n_jobs))
+        with self._open(X, reset=False) as rows:
+            yield rows, Measure(self._coding, self.gamma_, self.encoded_centers_)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the number of each row's nearest prototype. A new category differs from all of them alike."""
-        return MixedRun(self._source(X), self.encoded_centers_).labels
+        with self._rows_to_label(X) as (rows, measure):
+            return rows.map_blocks(sharded.block_labels, measure, dtype=np.int32)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's cost at each prototype."""
-        source = self._source(X)
-        return np.column_stack([MixedRun(source, centre[None]).distances for centre in self.encoded_centers_])
+        with self._rows_to_label(X) as (rows, measure):
+            return rows.map_blocks(sharded.block_costs, measure, dtype=np.float64, width=self.n_clusters_)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of these rows, so that higher is better."""
-        return negated_cost(MixedRun(self._source(X), self.encoded_centers_).distances, sample_weight)
+        with self._rows_to_label(X) as (rows, measure):
+            return rows.with_weights(sample_weight).map_reduce(sharded.block_score, measure)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -141,6 +141,11 @@ class MixedRun:
             self._labelled = True
             self.work += CALL_WORK + self._pass_work
 
+    def tallies(self) -> Tallies:
+        """What a step needs of these rows. They add up over blocks."""
+        self._update(move=False)
+        return self._tallies
+
     def _update(self, move: bool) -> tuple[int, int, float]:
         self._label()
         n_moved, n_empty, shift = kernels.update_centres(

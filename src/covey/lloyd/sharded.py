@@ -18,6 +18,8 @@ from covey.lloyd.protocol import Resident, ResidentRun, Source, Steps
 from covey.lloyd.seeding import kmeans_parallel
 
 _PILOT_ROWS = 4096
+_FEW_ROWS = 20_000
+_SAMPLE_BYTES = 256 * 2**20
 _CANDIDATES_PER_SEED = 40
 _MAGNITUDES = 1e-100, 1e100  # blocks add their squares in the user's units
 _HEADROOM = 16  # a run's scales serve for centres this many times as large as those it was opened with
@@ -41,6 +43,16 @@ def transform(rows: Backend, centres: np.ndarray, cosine: bool) -> Any:
 def cost(rows: Backend, centres: np.ndarray, cosine: bool) -> float:
     """Under `cosine` a row costs 1 - cosine, and a row of zeros costs 1."""
     return rows.map_reduce(nearest.block_cost if rows.gpu is None else _on_gpu().block_cost, centres, cosine)
+
+
+def sample_size(rows: Backend, k: int, is_ample: bool = False) -> int:
+    """A thousand rows for each cluster put its centre within about 0.1% of its best cost.
+
+    An ample sample of few rows takes them all.
+    """
+    n, d = rows.shape
+    least = _FEW_ROWS * is_ample
+    return int(max(min(1000 * max(k, 250), _SAMPLE_BYTES / (d * rows.dtype.itemsize), n / 4), 40 * k, least))
 
 
 def open_source(rows: Backend, k: int, cosine: bool) -> Source:
@@ -191,7 +203,7 @@ class ShardedSource:
         self.shape = n, d = rows.shape
         self.dtype = rows.dtype
         self.spherical = spherical
-        self._rows = rows.persist(cache_bytes=n * ((0.25 + spherical) * d * rows.dtype.itemsize + _RUN_BYTES))
+        self.backend = rows.persist(cache_bytes=n * ((0.25 + spherical) * d * rows.dtype.itemsize + _RUN_BYTES))
 
     @functools.cached_property
     def spread(self) -> float:
@@ -200,7 +212,7 @@ class ShardedSource:
         return source.spread / source.rows.scale / source.rows.scale
 
     def open(self, centres: np.ndarray) -> ShardedRun:
-        return ShardedRun(self._rows, centres.astype(self.dtype), self.spherical)
+        return ShardedRun(self.backend, centres.astype(self.dtype), self.spherical)
 
     def true_cost(self, cost: float) -> float:
         return cost / 2 if self.spherical else cost
@@ -209,7 +221,7 @@ class ShardedSource:
         distances = None
         if far_from is not None:
             distances = functools.partial(_squared_distances, centres=far_from, spherical=self.spherical)
-        sample = self._rows.sample(size, rng, min_size, self.spherical, distances)
+        sample = self.backend.sample(size, rng, min_size, self.spherical, distances)
         magnitude = largest_magnitude(sample.X)
         if magnitude and not _MAGNITUDES[0] < magnitude < _MAGNITUDES[1]:
             raise ValueError(f"The values reach {magnitude:.3g}. Rescale them: rows in chunks need 1e-100 to 1e100.")
@@ -217,7 +229,7 @@ class ShardedSource:
 
     def _source_for(self, sample: Sample, k: int) -> Resident:
         check_enough(len(sample.X), k, self.spherical)
-        block = Block(X=sample.X, weights=sample.weights, n_threads=self._rows.n_threads, gpu=self._rows.gpu)
+        block = Block(X=sample.X, weights=sample.weights, n_threads=self.backend.n_threads, gpu=self.backend.gpu)
         return _resident(block, self.spherical)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -245,10 +257,17 @@ class ShardedSource:
             mean_cost = cost_after / sample.weights.sum()
             return centres, sample.cost, cost_after
 
-        pilot = self._sample(min(size, _PILOT_ROWS), 1, rng)
-        first = self._source_for(pilot, 1).seeds(min(k, N_PILOT_CENTRES, len(pilot.X)), rng)[0]
-        centres = kmeans_parallel(first, one_round, size, out_of_time)
+        centres = kmeans_parallel(self._pilot_centres(k, size, rng), one_round, size, out_of_time)
         return centres, mean_cost
+
+    def _pilot_centres(self, k: int, size: int, rng: np.random.Generator) -> np.ndarray:
+        pilot = self._sample(min(size, _PILOT_ROWS), 1, rng)
+        return self._source_for(pilot, 1).seeds(min(k, N_PILOT_CENTRES, len(pilot.X)), rng)[0]
+
+    def coreset(self, k: int, rng: np.random.Generator) -> Sample:
+        """For another method to search, with k clusters. Far rows are favoured, and few rows are all taken."""
+        size = sample_size(self.backend, k, is_ample=True)
+        return self._sample(size, k, rng, far_from=self._pilot_centres(k, size, rng))
 
     def seeds(self, k: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         def solve(candidates: Resident) -> tuple[np.ndarray, float]:

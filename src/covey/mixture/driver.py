@@ -47,8 +47,9 @@ class MixtureSettings:
 
 class MixtureFit(NamedTuple):
     run: EMRun
-    labels: np.ndarray
+    labels: Any
     bics: dict[int, float]  # of each number of components that was tried
+    data: MixtureData  # with the `reg_covar` that was used
 
 
 def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings: MixtureSettings) -> MixtureFit:
@@ -60,7 +61,7 @@ def fit_mixture(X: np.ndarray, weights: np.ndarray | None, plan: Plan, settings:
         def result(best: Solution) -> MixtureFit:
             run = cast(MixtureSolution, best).run
             posterior = posterior_of(X, run.mixture, data.covariance_type, plan.n_threads, with_responsibilities=False)
-            return MixtureFit(run=run, labels=posterior.labels, bics=solver.bics)
+            return MixtureFit(run=run, labels=posterior.labels, bics=solver.bics, data=solver.data)
 
         return drive(solver, result)
 
@@ -165,10 +166,10 @@ class MixtureSolver(Solver):
     def finish(self, solutions: list[Solution], searched: Any) -> Solution:
         """Continue a sample's EM run on all rows, if there is time."""
         self.bics = searched.bics
+        self.data = replace(self.data, reg_covar=searched.data.reg_covar)
         if searched is self or self.out_of_time():
             return solutions[0]
-        data = replace(self.data, reg_covar=searched.data.reg_covar)
-        model = MixtureModel(data, replace(self.plan, k=searched.plan.k), self.keep_best, self._should_stop)
+        model = MixtureModel(self.data, replace(self.plan, k=searched.plan.k), self.keep_best, self._should_stop)
         return model.run_from(cast(MixtureSolution, solutions[0]).run.mixture)
 
 

@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -52,6 +53,26 @@ def work_per_row(X: np.ndarray, k: int, covariance_type: str) -> float:
 
 def _zeros(dtype: np.dtype | type, *shape: int) -> np.ndarray:
     return aligned_zeros(math.prod(shape[:-1]), shape[-1], dtype).reshape(shape)
+
+
+@dataclass
+class Statistics:
+    """The sufficient statistics of an E-step, which add up over rows."""
+
+    sizes: np.ndarray
+    sums: np.ndarray
+    likelihood: float
+    """The weighted sum of the log densities."""
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.sizes + other.sizes, self.sums + other.sums, self.likelihood + other.likelihood)
+
+    def __mul__(self, factor: float) -> "Statistics":
+        return Statistics(self.sizes * factor, self.sums * factor, self.likelihood * factor)
+
+
+class Steps(Protocol):
+    def step(self, mixture: Mixture) -> float: ...
 
 
 class EMSteps:
@@ -140,14 +161,33 @@ class EMSteps:
         self._e_step(_NO_LABELS, posterior)
         return posterior
 
-    def _e_and_m_step(self, labels: np.ndarray, mixture: Mixture) -> float:
+    def _gather(self, labels: np.ndarray) -> float:
         if not self._sizes.size:
             self._sizes = np.zeros(self._sums_shape[:2])
             self._sums = _zeros(np.float64, *self._sums_shape)
-        likelihood = self._e_step(labels, self._no_posterior)
-        m_step(self._sizes, self._sums, self._components.anchors, self.reg_covar, self._pooled, mixture)
+        return self._e_step(labels, self._no_posterior)
+
+    def _m_step(self, sizes: np.ndarray, sums: np.ndarray, mixture: Mixture) -> None:
+        m_step(sizes, sums, self._components.anchors, self.reg_covar, self._pooled, mixture)
         self.factorise(mixture, may_jitter=bool(self.reg_covar[0]))
+
+    def _e_and_m_step(self, labels: np.ndarray, mixture: Mixture) -> float:
+        likelihood = self._gather(labels)
+        self._m_step(self._sizes, self._sums, mixture)
         return likelihood
+
+    def statistics(self, mixture: Mixture) -> Statistics:
+        """The first half of a step, for rows that are one block among several."""
+        pack_components(mixture, self._components)
+        likelihood = self._gather(_NO_LABELS)
+        statistics = Statistics(self._sizes.sum(axis=0), self._sums.sum(axis=0), likelihood * self._total)
+        self._sizes = self._sizes[:, :0].copy()
+        return statistics
+
+    def maximise(self, mixture: Mixture, statistics: Statistics) -> None:
+        """The second half, from this mixture's statistics over any rows of the same dtype."""
+        pack_components(mixture, self._components)
+        self._m_step(statistics.sizes[None], statistics.sums[None], mixture)
 
     def factorise(self, mixture: Mixture, may_jitter: bool = True) -> None:
         """Set the mixture's factors from its covariances."""
@@ -187,7 +227,7 @@ class EMRun(NamedTuple):
 
 
 def run_em(
-    steps: EMSteps,
+    steps: Steps,
     start: Mixture,
     max_iter: int,
     tol: float,

@@ -1,6 +1,9 @@
 """The GaussianMixture estimator."""
 
 import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +11,9 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from covey.backends.inputs import open_backend
+from covey.backends.interface import Backend
+from covey.backends.local import MemoryBackend
 from covey.centres.driver import Interrupted
 from covey.centres.estimator import MAX_CLUSTERS
 from covey.centres.plan import Plan
@@ -16,8 +22,7 @@ from covey.core.base import CheckedEstimator, all_or_nothing, interrupt_after_fi
 from covey.core.messages import Progress, progress_bar, warn
 from covey.evaluation.choose_k import check_k_range
 from covey.mixture.driver import MixtureFit, MixtureSettings, fit_mixture
-from covey.mixture.em import posterior_of
-from covey.mixture.kernels import Posterior
+from covey.mixture.kernels import Mixture
 from covey.mixture.parameters import (
     COVARIANCE_TYPES,
     GivenStart,
@@ -30,6 +35,7 @@ from covey.mixture.parameters import (
     has_matrices,
     n_parameters,
 )
+from covey.mixture.sharded import block_posterior, block_score, fit_mixture_on
 from covey.search.memetic import MemeticSearch
 
 _STARTS = "kmeans", "k-means++", "random", "random_from_data"
@@ -155,7 +161,8 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
 
         Parameters
         ----------
-        X : array-like or data frame of shape (n_samples, n_features)
+        X : array-like, data frame, path or Dask collection of shape (n_samples, n_features)
+            Large files and Dask's rows are never held whole, as in `KMeans`.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many copies of the row, and zero as its absence.
@@ -163,13 +170,9 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
         is_warm = bool(self.warm_start) and hasattr(self, "converged_")
         if is_warm:
             self._check_fitted()
-        X = check.check_rows(self, X, reset=not is_warm, accept_sparse=False)
-        weights = check.check_weights(sample_weight, len(X))
-        k, ks = self._check_counts(len(X), is_warm)
-        settings = self._settings(k, ks, X.shape[1], is_warm)
         try:
-            with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
-                fit = fit_mixture(X, weights, self._plan(k or (ks or [1])[0], settings, progress), settings)
+            with self._open(X, reset=not is_warm) as rows:
+                fit = self._fit_rows(rows.with_weights(sample_weight), is_warm)
         except Interrupted as interruption:
             self._set_attributes(interruption.fit)
             raise interrupt_after_fitting(self) from None
@@ -181,6 +184,18 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
             advice = f"The best EM run did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol."
             warn(advice, ConvergenceWarning)
         return self
+
+    def _open(self, X: Any, reset: bool) -> AbstractContextManager[Backend]:
+        return open_backend(self, X, reset, check=partial(check.check_rows, self, accept_sparse=False))
+
+    def _fit_rows(self, rows: Backend, is_warm: bool) -> MixtureFit:
+        k, ks = self._check_counts(rows.shape[0], is_warm)
+        settings = self._settings(k, ks, rows.shape[1], is_warm)
+        with progress_bar(type(self).__name__, bool(self.verbose)) as progress:
+            plan = self._plan(k or (ks or [1])[0], settings, progress)
+            if isinstance(rows, MemoryBackend):
+                return fit_mixture(rows.X, rows.weights, plan, settings)
+            return fit_mixture_on(rows, plan, settings)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and return each row's likeliest component."""
@@ -266,29 +281,33 @@ class GaussianMixture(DensityMixin, CheckedEstimator):
     def _check_contents(self) -> None:
         fitted_mixture(self, *np.shape(self.means_))
 
-    def _posterior(self, X: Any, with_responsibilities: bool = False) -> Posterior:
+    @contextmanager
+    def _rows_and_mixture(self, X: Any) -> Iterator[tuple[Backend, Mixture]]:
         self._check_fitted()
         self.__dict__.setdefault("n_features_in_", len(self.means_[0]))
-        X = check.check_rows(self, X, reset=False, accept_sparse=False)
-        mixture = fitted_mixture(self, len(self.means_), X.shape[1])
-        return posterior_of(X, mixture, self.covariance_type, check.check_jobs(self.n_jobs), with_responsibilities)
+        with self._open(X, reset=False) as rows:
+            yield rows, fitted_mixture(self, len(self.means_), rows.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's likeliest component."""
-        return self._posterior(X).labels
+        """Return each row's likeliest component. Like the next two, it gives a Dask array for Dask input."""
+        with self._rows_and_mixture(X) as (rows, mixture):
+            return rows.map_blocks(block_posterior, mixture, self.covariance_type, "labels", dtype=np.int64)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row, of shape (n_samples, n_components)."""
-        return self._posterior(X, with_responsibilities=True).responsibilities
+        with self._rows_and_mixture(X) as (rows, mixture):
+            arguments = mixture, self.covariance_type, "responsibilities"
+            return rows.map_blocks(block_posterior, *arguments, dtype=rows.dtype, width=len(mixture.weights))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log density at each row."""
-        return self._posterior(X).log_densities
+        with self._rows_and_mixture(X) as (rows, mixture):
+            return rows.map_blocks(block_posterior, mixture, self.covariance_type, "log_densities", dtype=np.float64)
 
     def _mean_score_and_count(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        densities = self.score_samples(X)
-        weights = check.check_weights(sample_weight, len(densities))
-        return float(np.average(densities, weights=weights)), len(densities) if weights is None else weights.sum()
+        with self._rows_and_mixture(X) as (rows, mixture):
+            total, count = rows.with_weights(sample_weight).map_reduce(block_score, mixture, self.covariance_type)
+        return float(total / count), float(count)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log density of the rows."""

@@ -8,6 +8,7 @@ import polars as pl
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from covey.backends.inputs import is_dask_frame
 from covey.evaluation.partition import Partition
 from covey.forks import require_polars
 from covey.methods import Method, find_method, method_of
@@ -62,6 +63,10 @@ def findings_of(model: Any, X: Any, explained: bool = True) -> Findings:
     if hasattr(X, "toarray"):
         raise ValueError("Plots and reports need dense rows with named columns, not a sparse matrix.")
     require_polars()
+    if isinstance(model, Segmenter) and is_dask_frame(X):
+        from covey.segments.lazy import sample_of
+
+        X = sample_of(X)
     data = X if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
     if isinstance(model, Segmenter):
         return _of_segmenter(*as_customers(model, data))
@@ -77,7 +82,7 @@ def _check_length(n_fitted: int, data: pl.DataFrame | np.ndarray) -> None:
 
 def _of_segmenter(model: Segmenter, data: pl.DataFrame | np.ndarray) -> Findings:
     _check_length(round(model.segments_[0].size / model.segments_[0].share), data)
-    if hasattr(model, "labels_"):
+    if hasattr(model, "distances_"):
         labels = model.labels_
         distances = model.distances_
         outliers = model.outliers_

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,11 +10,11 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from covey.backends.inputs import on_cluster
+from covey.backends.inputs import map_somewhere, on_cluster
 from covey.centres.prototypes import Prototypes, fit_prototypes
 from covey.core.chunks import Chunk, ChunkedRows
 from covey.kmeans.estimator import KMeans
-from covey.methods import find_method
+from covey.methods import METHODS, find_method
 from covey.segments.clustering import Clustering, segment_clusters
 from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.space import Rows, Sample, Space
@@ -45,17 +46,10 @@ def rows_in_chunks(space: Space, parts: Iterable[tuple[pl.DataFrame, np.ndarray]
     return map_ahead(lambda each: space.place(*each), slices)
 
 
-def fit_chunks(estimator: KMeans, rows: ChunkedRows, scheduler: str | None, wants_labels: bool = True) -> None:
+def fit_chunks(estimator: Any, rows: ChunkedRows, scheduler: str | None, wants_labels: bool = True) -> None:
     """Fit here, or on the workers of a Dask scheduler. `labels_` is then an array in this process, if it is wanted."""
     with nullcontext(rows) if scheduler is None else on_cluster(rows, scheduler) as placed:
-        try:
-            estimator.fit(placed)
-        except FileNotFoundError as error:
-            if scheduler is None:
-                raise
-            raise OSError(
-                f"A worker cannot find {error.filename}; every worker needs the files under that path."
-            ) from error
+        estimator.fit(placed)
         estimator.labels_ = np.asarray(estimator.labels_ if wants_labels else [], np.int32)
 
 
@@ -125,6 +119,19 @@ class Labeller(NamedTuple):
             start += len(labels)
         return whole
 
+    def _label_piece(self, table: LongTable) -> tuple[Placement, dict[Any, Any]]:
+        return self.label(all_rows(self.space, table), table.height), table.unreadable
+
+    def _label_on_workers(self, table: LongTable) -> Placement:
+        whole = Placement.empty(table.height)
+        bare = replace(table, specimens=pl.DataFrame(), gaps=table.gaps[:0])
+        pieces = [replace(bare, pieces=[piece], unreadable={}) for piece in table.pieces]
+        label = self._replace(n_threads=1)._label_piece
+        for place, (part, unreadable) in enumerate(map_somewhere(label, pieces, table.scheduler)):
+            whole.fill(slice(*table.starts[place : place + 2]), part)
+            table.unreadable.update({(place, name): found for (_, name), found in unreadable.items()})
+        return whole
+
     def label_table(
         self, table: pl.DataFrame | LongTable, chunks: Iterable[Rows] | None, sample: Sample, found: np.ndarray
     ) -> Placement:
@@ -135,6 +142,8 @@ class Labeller(NamedTuple):
             if len(rest := np.delete(np.arange(table.height), sample.places)):
                 values = self.space.preparation.read(table[rest])
                 whole.fill(rest, self.label(rows_in_chunks(self.space, [(table[rest], values)]), len(rest)))
+        elif chunks is None and isinstance(table, LongTable) and table.scheduler is not None:
+            whole = self._label_on_workers(table)
         else:
             whole = self.label(chunks or all_rows(self.space, table), table.height)
         whole.fill(sample.places, self.regions.place(sample.rows, found))
@@ -187,7 +196,7 @@ def _on_all_rows(
 ) -> tuple[Clustering, Iterable[Rows] | None]:
     """Finish k-means on all the rows of a table on disk. That leaves their features in a working copy."""
     estimator = clustering.estimator
-    if not (isinstance(table, LongTable) and find_method(clustering.method).streams):
+    if not (isinstance(table, LongTable) and find_method(clustering.method) is METHODS["kmeans"]):
         return clustering, None
     chunks = finish_exactly(estimator, space, table)
     estimator.labels_ = estimator.predict(sample.rows.features)

@@ -13,6 +13,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from covey.backends.inputs import is_dask_frame
 from covey.centres.prototypes import Prototypes
 from covey.core import validation as check
 from covey.core.base import CheckedEstimator, all_or_nothing, check_preparation, reporting_damage
@@ -208,7 +209,8 @@ class Segmenter(ClusterMixin, CheckedEstimator):
 
         Parameters
         ----------
-        X : Polars or pandas frame, dict of columns, array, or list of texts
+        X : Polars, pandas or Dask frame, dict of columns, array, or list of texts
+            A Dask frame is described by a sample. Its `labels_` are lazy, and `assign` gives the other results.
         y : ignored
         previous : Segmenter or None, default=None
             An earlier model. A segment that continues one of its segments keeps that number and any name
@@ -218,6 +220,11 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         spellings : mapping, optional
             For the commands: how they read the file's numbers and dates, so that new files are read alike.
         """
+        if is_dask_frame(X):
+            from covey.segments.lazy import fit_lazily
+
+            fit_lazily(self, X, previous=previous, progress=progress)
+            return self
         if self.by is not None:
             fit_log(self, _table(X), previous=previous, progress=progress, spellings=spellings)
             return self
@@ -351,6 +358,11 @@ class Segmenter(ClusterMixin, CheckedEstimator):
         Dates that have moved on with the calendar are measured from `as_of`, the day on which the table was made. By
         default that is the table's latest date, if it has enough rows to show it.
         """
+        if is_dask_frame(X):
+            from covey.segments.lazy import assign_lazily
+
+            check_is_fitted(self, "segments_")
+            return assign_lazily(self, X, accept_changes=accept_changes, as_of=as_of)
         labels, distances, outliers = self._place(X, accept_changes, as_of)
         return self._assignments(_numbered(labels, self.numbering_), distances, outliers)
 
@@ -374,7 +386,9 @@ class Segmenter(ClusterMixin, CheckedEstimator):
     @forwarded_after_fork
     @reporting_damage
     def predict(self, X: Any, *, accept_changes: bool = False, as_of: AsOf = None) -> np.ndarray:
-        """Each row's segment. See `assign`."""
+        """Each row's segment. See `assign`. For a Dask frame, both give lazy columns."""
+        if is_dask_frame(X):
+            return self.assign(X, accept_changes=accept_changes, as_of=as_of)["cluster"]  # type: ignore[return-value]
         return _numbered(self._place(X, accept_changes, as_of).labels, self.numbering_)
 
     @forwarded_after_fork

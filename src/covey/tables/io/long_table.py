@@ -115,7 +115,7 @@ class LongTable:
     gaps: np.ndarray
     """For each record among the rows that was left out, the number of rows above it."""
     scheduler: str | None = None
-    """The address of a Dask scheduler whose workers make the passes of k-means."""
+    """The address of a Dask scheduler whose workers make the passes over all rows."""
     unreadable: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
     """For a piece's place and a column, the first row that `meaning` could not read, and how many there were."""
 
