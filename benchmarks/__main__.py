@@ -19,6 +19,7 @@ SUITES = [
     "predict",
     "optimum",
     "large",
+    "many_centres",
     "footprint",
     "exact",
     "constrained",

@@ -223,7 +223,7 @@ def test_workers_give_the_labels_that_streaming_gives(scheduler, options):
     )
     streamed(f"fit {options} --out here", 30_000)
     streamed(f"fit {options} --out there --scheduler {scheduler}", 30_000)
-    assert pl.read_csv("there/labels.csv")["cluster"].equals(pl.read_csv("here/labels.csv")["cluster"])
+    assert adjusted_rand_score(*(pl.read_csv(f"{out}/labels.csv")["cluster"] for out in ("here", "there"))) == 1
 
 
 def test_an_unreachable_scheduler(monkeypatch):

@@ -1,4 +1,4 @@
-"""K-means on the shared driver: a solver for plain restarts, one for a search, and one for rows in files or on Dask."""
+"""K-means on the shared driver: solvers for restarts, for a search, for a large problem, and for rows in blocks."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from covey.centres.plan import Fit, Plan
 from covey.constructive.driver import named_start
 from covey.core.rows import Matrix, active_rows, check_enough, unit_rows
 from covey.kmeans.coreset import rows_to_seed_from, solve_if_separated, summarise, summary_size
+from covey.kmeans.large import LargeModel, is_large, least_first_work
 from covey.kmeans.model import KMeansModel, PackedModel
 from covey.lloyd.loop import lloyd
 from covey.lloyd.memory import MemorySource
@@ -67,7 +68,10 @@ def plan_for_sample(plan: Plan, n_features: int, effort: float) -> Plan:
 def _solver(source: Source, plan: Plan) -> "LloydSolver":
     if plan.search is None or plan.k == 1:
         return LloydSolver(source, plan)
-    return ShardedSolver(source, plan) if isinstance(source, ShardedSource) else SearchSolver(source, plan)
+    if isinstance(source, ShardedSource):
+        return ShardedSolver(source, plan)
+    is_default = isinstance(plan.search, MemeticSearch)
+    return (LargeSolver if is_default and is_large(source, plan.k) else SearchSolver)(source, plan)
 
 
 class LloydSolver(Solver):
@@ -113,12 +117,14 @@ class LloydSolver(Solver):
         return solutions[0] if searched is self else self.evaluated(self._lloyd(searched.centres_of(solutions[0])))
 
     def result(self, best: Solution) -> Fit:
-        if (details := self.details_of(best)) is None:  # another solution of the same cost was kept first
+        cost = None
+        if (details := self.details_of(best)) is None:  # it was kept on its way, or after another of the same cost
             run = self.source.open(best.centres)
             run.relabel()
             details = run.labels, run.sizes
+            cost = run.measure()
         labels, sizes = details
-        return self.fit_of(best, labels, (sizes == 0).sum())._replace(sizes=sizes)
+        return self.fit_of(best, labels, (sizes == 0).sum(), cost)._replace(sizes=sizes)
 
 
 class ShardedSolver(LloydSolver):
@@ -170,15 +176,18 @@ class SearchSolver(LloydSolver):
         if self.budget.work_limit <= _WORTH_THREADS:
             self.source = self.source.with_threads(1)
 
-    def coreset(self) -> Solver | None:
-        self._set_budget()
+    def _solves_if_separated(self) -> bool:
         plan = self.plan
         is_default = plan.has_default_init and plan.effort <= 1 and self.budget.work_limit < math.inf
         if is_default and self._needs_coreset and (separated := solve_if_separated(self.source, plan)) is not None:
             solution, run = separated
             self.evaluated(self.keep_best(solution, (run.labels, run.sizes)))  # `solve` then has nothing to do
-            return None
-        if not (size := self._summary_size()):
+        return self.best is not None
+
+    def coreset(self) -> Solver | None:
+        self._set_budget()
+        plan = self.plan
+        if self._solves_if_separated() or not (size := self._summary_size()):
             return None
         summary, work = summarise(self.source, size, plan.rng)
         self.budget.spend(work)
@@ -236,3 +245,52 @@ class SearchSolver(LloydSolver):
         n_iter = lloyd(run, self.plan.max_iter, self.plan.tol * self.source.spread * POLISH)
         fit = self.fit_of(best, run.labels, (run.sizes == 0).sum(), cost=run.measure())
         return fit._replace(centres=run.centres, n_iter=n_iter, sizes=run.sizes)
+
+
+class LargeSolver(SearchSolver):
+    """Where a pass is dear, `effort` counts about how many solutions are made."""
+
+    source: MemorySource
+
+    def _first_solution_work(self, source: MemorySource, n_rows: int) -> float:
+        return least_first_work(source, self.plan.k, n_rows)
+
+    def subset(self, rows: np.ndarray, weights: np.ndarray, plan: Plan) -> LloydSolver:
+        return (LloydSolver if plan.search is None else LargeSolver)(
+            self.source.subset(self.source.X[rows], weights), plan
+        )
+
+    def coreset(self) -> None:
+        return None
+
+    def finish(self, solutions: list[Solution], searched: Any) -> Solution:
+        """After a sample, a step on all rows is begun only if it can end in time."""
+        if searched is self or self.source.pass_work(self.plan.k) < 1e9 * self.plan.n_threads * self.plan.seconds_left:
+            return super().finish(solutions, searched)
+        run = self.source.open(solutions[0].centres, keep_bounds=False)
+        lloyd(run, 0, 0.0)
+        solution = Solution(run.centres, run.measure(), work=run.work)
+        return self.evaluated(self.keep_best(solution, (run.labels, run.sizes)))
+
+    def _on_round(self, solution: Solution) -> None:
+        """Ctrl-C leaves it. Its cost is raised a little, so that the finished solution replaces it."""
+        self.keep_best(replace(solution, cost=np.nextafter(solution.cost, np.inf)))
+        self.budget.spend(cost=solution.cost)
+
+    def solve(self) -> list[Solution]:
+        plan = self.plan
+        self.limit_work(self.source.default_work(plan.k))
+        if self._solves_if_separated():
+            return [cast(Solution, self.best)]
+        model = LargeModel(self.source, plan, self.keep_best, self.out_of_time, _search_few, self._on_round)
+        starts = [self.evaluated(model.initialise(plan.rng))]
+        if not plan.has_default_init and not self.out_of_time():
+            starts.append(self.evaluated(model.refine(self._start())))
+        self.budget.work_limit = plan.work_limit(starts[0].work)
+        return cast(MemeticSearch, plan.search).run(model, self.budget, plan.rng, starts)
+
+
+def _search_few(source: MemorySource, plan: Plan) -> tuple[np.ndarray, float]:
+    solver = SearchSolver(source, plan)
+    with without_interim_fit():
+        return drive(solver, solver.centres_of).astype(source.X.dtype), solver.budget.work

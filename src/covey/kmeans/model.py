@@ -13,7 +13,7 @@ from covey.lloyd.memory import MemorySource
 from covey.lloyd.merging import merge_down, work_for_merging
 from covey.lloyd.packed import PackedRows
 from covey.lloyd.packed_kernels import POLISH
-from covey.lloyd.protocol import Resident
+from covey.lloyd.protocol import Resident, ResidentRun
 from covey.search.model import Problem, Solution
 
 _PARALLEL_PASSES = 20_000, 1_000_000  # the work of a pass for which threads do better on a solution each
@@ -114,6 +114,9 @@ class KMeansModel(_Operators):
         elif n_iter and not self._out_of_time():
             run.move_rows()
         n_iter += lloyd(run, n_polishing, tolerance * POLISH, self._out_of_time)
+        return self._solution(run, work, n_iter, rng)
+
+    def _solution(self, run: ResidentRun, work: float, n_iter: int, rng: np.random.Generator) -> Solution:
         cost = run.measure()
         candidates = run.draw(_N_SPARE_CANDIDATES + self.k, rng)
         solution = Solution(run.centres, cost, work=work + run.work, n_iter=n_iter, candidates=candidates)

@@ -222,7 +222,8 @@ def tree_exhibits(subject: Subject) -> list[Exhibit]:
 
 def _best_two(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     """Each row's two likeliest labels and their memberships, the greater first."""
-    features = subject.features
+    is_on_disk = getattr(subject.findings.data, "is_on_disk", False) and subject.findings.is_raw
+    features = subject.findings.features if is_on_disk else subject.features
     predict = subject.estimator.predict_proba
     step = _VALUES_AT_ONCE // predict(features[:1]).size + 1
     labels = []
@@ -247,7 +248,7 @@ def uncertain_exhibits(subject: Subject) -> list[Exhibit]:
         return [Exhibit("Uncertain rows", f"{text} No row is a close call between two segments.", certainty(shares))]
 
     pairs, counts = np.unique(np.sort(segments[close]), axis=0, return_counts=True)
-    text += f" Close calls make up {len(close):,} of the {len(shares):,} rows that it was fitted on."
+    text += f" Close calls make up {len(close):,} of the {len(shares):,} rows that were looked at."
     commonest = np.argsort(-counts, kind="stable")[:_PAIRS_SHOWN]
     lines = [[*map(subject.name_of, pairs[place]), f"{counts[place]:,}"] for place in commonest]
     return [Exhibit("Uncertain rows", text, certainty(shares), Table(["between", "and", "rows"], lines))]
