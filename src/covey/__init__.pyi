@@ -38,6 +38,7 @@ from covey.mixture.estimator import GaussianMixture as GaussianMixture
 from covey.neighbours.graph import kneighbors as kneighbors
 from covey.network.estimator import NetworkClassifier as NetworkClassifier
 from covey.report.page import write_report as write_report
+from covey.sampled.estimator import SampledClustering as SampledClustering
 from covey.search.genetic import GeneticSearch as GeneticSearch
 from covey.search.hybrid import HybridSearch as HybridSearch
 from covey.search.memetic import MemeticSearch as MemeticSearch

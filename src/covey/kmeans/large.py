@@ -39,7 +39,7 @@ _SMALL_BLOCK = 256  # cells that are merged at once when time is short
 _STEPS_IN_ROUND = 3
 _SMALL_CLUSTER = 600  # rows. With more, Hartigan's moves gain less than longer steps do
 _STRIDE = 1.8  # times the way to the mean (Drezner, Enhancing the performance of k-means, 2013). Below 2, cost falls
-_LEAST_GAIN = 0.25, 3  # times `tol`: the share of the cost that a round must save, with large and with small clusters
+_LEAST_GAIN = 0.25, 5  # times `tol`: the share of the cost that a round must save, with large and with small clusters
 
 
 def is_large(source: Source, k: int) -> bool:
