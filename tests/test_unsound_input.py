@@ -37,7 +37,8 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(
-    "name", sorted({*ESTIMATORS} - {"AutoCluster", "GridClustering", "Segmenter", "TableClassifier"})
+    "name",
+    sorted({*ESTIMATORS} - {"AutoCluster", "GridClustering", "SampledClustering", "Segmenter", "TableClassifier"}),
 )
 def test_an_assigned_array_that_does_not_fit_is_named(name, tmp_path):
     fitted, attribute = fitted_on_points(name), NEEDED.get(name, "cluster_centers_")

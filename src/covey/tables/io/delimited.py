@@ -111,8 +111,6 @@ def _may_be_decimals(head: list[list[str]], layout: Layout) -> bool:
 
 
 def _find_separator(content: Content, start: int) -> str:
-    import clevercsv
-
     lines = []
     for _, data in cut_blocks(content, start, 0, whole_lines, HEAD_BYTES):
         lines += [line[:DIALECT_LINE_LENGTH] for line in data.split(b"\n", DIALECT_LINES)[:DIALECT_LINES] if line]
@@ -123,6 +121,10 @@ def _find_separator(content: Content, start: int) -> str:
     ]
     # A mark that the header lacks divides only the cells of one column, as in "red|blue".
     candidates = [mark for mark in SEPARATORS if all(mark in line for line in sample if line)] or list(SEPARATORS)
+    if candidates == [","]:
+        return ","
+    import clevercsv
+
     dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
     return (dialect and dialect.delimiter) or ","
 
