@@ -18,6 +18,8 @@ from covey.core.sampling import uniform_rows
 from covey.kmeans.estimator import KMeans
 
 _SORTED_ROWS = 50_000
+_FENCE_ROWS = 1500
+_FENCE_CELLS = 500_000
 FAR = 10.0
 """A row is noise past this many times the distance that holds 98% of the rows."""
 
@@ -68,7 +70,7 @@ class ArraySample:
             is_first = ~spare_copies(rows)
             self.places = self.places[is_first]
             rows = rows[is_first]
-            fence = fit_fence(rows)
+            fence = fit_fence(rows[: max(_FENCE_ROWS, _FENCE_CELLS // d)])
             if np.count_nonzero(is_kept := ~fence.excludes(rows)) >= n_clusters:
                 self.fence = fence
                 self.places = self.places[is_kept]

@@ -56,6 +56,7 @@ class Contest:
 
     def __init__(self, views: list[View], n_threads: int) -> None:
         self.views = views
+        self._n_threads = n_threads
         self._pool = Pool(views, n_threads)
         with compiling_ahead("covey.auto.rehearsal", ("mixtures", "Leiden"), n_threads):
             self._free = self._pool.entries()
@@ -146,7 +147,8 @@ class Contest:
                 return max(found, key=lambda each: overlaps(own, each, own.max() + 1).max(axis=1)[own].mean())
             return np.full(len(rows), -1)
 
-        return stability(labels, recluster, len(labels) * 4 // 5, _STABILITY_ROUNDS, np.random.default_rng(0))
+        rng = np.random.default_rng(0)
+        return stability(labels, recluster, len(labels) * 4 // 5, _STABILITY_ROUNDS, rng, self._n_threads)
 
     def is_clear(self, k: int, accuracy: float, row_stabilities: np.ndarray) -> bool:
         """Whether clusters with this accuracy and, for each row, this stability are natural groups."""

@@ -29,8 +29,9 @@ class Gaussians:
     """Fits mixtures to the leading components of these rows."""
 
     def __init__(self, X: np.ndarray) -> None:
-        self.X = np.ascontiguousarray(X[:, : min(MAX_FEATURES, max(len(X) // _ROWS_FOR_A_FEATURE, 2))])
-        self._ridge = 1e-3 * self.X.var(axis=0) + 1e-4 * self.X.var(axis=0).mean()
+        self.X = np.ascontiguousarray(X[:, : min(MAX_FEATURES, max(len(X) // _ROWS_FOR_A_FEATURE, 2))], np.float32)
+        variances = self.X.var(axis=0, dtype=np.float64)
+        self._ridge = 1e-3 * variances + 1e-4 * variances.mean()
         self._steps: dict[tuple[int, str], EMSteps] = {}
 
     def fit(self, labels: np.ndarray, covariance_type: str, *, iterate: bool) -> Fit:

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from covey.centres.rows import label_means
+from covey.core.rows import distinct_points
 from covey.lloyd.nearest import nearest_labels
 from covey.tables.columns.aggregates import GROUP_ROWS, group_means, safe_mean
 
@@ -81,7 +84,7 @@ def _candidates(
         yield np.array(means), names, len(features)
     if not has_noise and centres is not None:
         pairs = zip(clusters, centres[names], means, strict=True)
-        near = [_mean_near(rows, centre) if len(rows) >= GROUP_ROWS else mean for rows, centre, mean in pairs]
+        near = [_means_near(rows, centre[None])[0] if len(rows) >= GROUP_ROWS else mean for rows, centre, mean in pairs]
         yield np.array(near), names, GROUP_ROWS
     finest = max(GROUP_ROWS, len(features) // MAX_PROTOTYPES, features.size // MAX_VALUES)
     coarse = len(features) // FEW_PROTOTYPES
@@ -93,9 +96,9 @@ def _candidates(
         yield np.concatenate(groups), np.repeat(names, [len(points) for points in groups]), size
 
 
-def _mean_near(rows: np.ndarray, point: np.ndarray) -> np.ndarray:
-    distances = np.square(rows - point).sum(axis=1)
-    return rows[np.argpartition(distances, GROUP_ROWS - 1)[:GROUP_ROWS]].mean(axis=0)
+def _means_near(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    nearest = [np.argpartition(cdist([point], rows)[0], GROUP_ROWS - 1)[:GROUP_ROWS] for point in points]
+    return rows[np.array(nearest, np.intp).reshape(-1, GROUP_ROWS)].mean(axis=1)
 
 
 def _quantised(rows: np.ndarray, size: int, n_threads: int) -> np.ndarray:
@@ -104,12 +107,9 @@ def _quantised(rows: np.ndarray, size: int, n_threads: int) -> np.ndarray:
     for _ in range(LLOYD_STEPS):
         nearest = nearest_labels(rows, points, n_threads)
         counts = np.bincount(nearest, minlength=len(points))
-        sums = np.zeros_like(points)
-        np.add.at(sums, nearest, rows)
-        points = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], points)
-    for place in np.flatnonzero(counts < GROUP_ROWS):
-        points[place] = _mean_near(rows, points[place])
-    return np.unique(points, axis=0)
+        points = np.where(counts[:, None] > 0, label_means(rows, np.ones(len(rows)), nearest, len(points)), points)
+    points[counts < GROUP_ROWS] = _means_near(rows, points[counts < GROUP_ROWS])
+    return distinct_points(points)
 
 
 def _radii(prototypes: Prototypes, features: np.ndarray, labels: np.ndarray, size: int, n_threads: int) -> np.ndarray:

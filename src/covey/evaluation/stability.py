@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from covey.jit.threads import map_in_threads
+
 
 def overlaps(labels: np.ndarray, others: np.ndarray, n_labels: int) -> np.ndarray:
     """The Jaccard index of each group with each of the others. A negative label is in no group."""
@@ -19,6 +21,7 @@ def stability(
     n_rows: int,
     n_rounds: int,
     rng: np.random.Generator,
+    n_threads: int = 1,
 ) -> np.ndarray:
     """For each group, its mean overlap with its best match when `n_rows` random rows are clustered afresh.
 
@@ -27,8 +30,8 @@ def stability(
     n_labels = int(labels.max()) + 1
     totals = np.zeros(n_labels)
     counts = np.zeros(n_labels)
-    for _ in range(n_rounds):
-        rows = np.sort(rng.choice(len(labels), n_rows, replace=False))
-        totals += overlaps(labels[rows], recluster(rows), n_labels).max(axis=1)
+    parts = [np.sort(rng.choice(len(labels), n_rows, replace=False)) for _ in range(n_rounds)]
+    for rows, found in zip(parts, map_in_threads(recluster, parts, n_threads), strict=True):
+        totals += overlaps(labels[rows], found, n_labels).max(axis=1)
         counts += np.isin(np.arange(n_labels), labels[rows])
     return totals / np.maximum(counts, 1)
