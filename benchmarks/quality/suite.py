@@ -95,7 +95,7 @@ def classes(settings: Settings) -> None:
 
 
 def clouds(settings: Settings) -> None:
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(2028)
     draws = {"uniform": rng.uniform, "Gaussian": rng.normal, "log-normal": rng.lognormal}
     sizes = [(n, d) for n in (100, 400, 1500, 5000) for d in (1, 2, 3, 5, 10, 30)][:: 5 if settings.quick else 1]
     counts = {}

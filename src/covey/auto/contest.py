@@ -24,6 +24,7 @@ MIN_ACCURACY = 0.65
 MIN_STABILITY = 0.75
 """From which Hennig (2007) calls a cluster recovered."""
 N_RUNNERS_UP = 10
+_FINDABLE = 0.35  # groups that no candidate is expected to come this near are not told from none
 _ALIKE = 0.98  # the adjusted Rand index from which two candidates are the same answer
 _LIKELY = 2.0  # how far behind the best merit a candidate may be
 _OWN_VOTE = 0.25  # the further weight in a consensus of the answers that have its k
@@ -62,7 +63,7 @@ class Contest:
             self._free = self._pool.entries()
         self._with_k: dict[int, list[Rated]] = {}
         judgement = self._judge([]) if self._free else Judgement(np.empty(0), np.empty(0), 0.0)
-        self.has_groups = judgement.has_groups > 0.5
+        self.has_groups = bool(judgement.has_groups > 0.5 and judgement.accuracies.max() > _FINDABLE)
         self.rated = _ranked(self._free, judgement)
         """The families' own levels, from the best."""
 
@@ -175,14 +176,19 @@ class Contest:
         return {name: entries[np.where(each, merits, -np.inf).argmax()] for name, each in suits.items() if each.any()}
 
     def candidates(self, chosen: Candidate, labels: np.ndarray) -> tuple[Candidate, ...]:
-        """The answer with these labels, the best that differ from it and from each other, and the failures."""
+        """The answer with these labels, the best that differ from it and from each other, and the failures.
+
+        They are in the order of merit, in which agreement with the others counts beside the score.
+        """
         rand = agreements([self._codes(labels), *(each.entry.labels for each in self.rated)])[0]
         shown = [0]
         answers = [chosen]
         for place, (entry, _, accuracy) in enumerate(self.rated, 1):
-            if len(shown) <= N_RUNNERS_UP and (rand[place, shown] < _ALIKE).all():
+            answer = Candidate(entry.family, self.views[entry.view].kind, entry.k, round(accuracy, 3))
+            is_new = (rand[place, shown] < _ALIKE).all() and all(answer[:3] != each[:3] for each in answers)
+            if len(shown) <= N_RUNNERS_UP and is_new:
                 shown.append(place)
-                answers.append(Candidate(entry.family, self.views[entry.view].kind, entry.k, round(accuracy, 3)))
+                answers.append(answer)
         failures = [
             Candidate(each.family, self.views[each.view].kind, 0, 0.0, each.reason) for each in self._pool.failures
         ]

@@ -12,9 +12,10 @@ from covey.auto.spaces import TABLE_ROWS, Kind, View, derived_views, judged_rows
 from covey.evaluation.choose_k import choose_k
 from covey.segments.space import JUDGING_ROWS, Rows, Space
 from covey.segments.texts import Topics
-from covey.tables.columns.derived import find_derived
+from covey.tables.columns.derived import find_derived, marks_rounds
 from covey.tables.columns.preparation import ASKED, Preparation
 from covey.tables.columns.relevance import Relevance, judge_columns
+from covey.tables.encoders.date import DateEncoder
 from covey.tables.frames import shuffled_rows
 
 JUDGING_CELLS = 10_000_000
@@ -47,11 +48,15 @@ def without_derived(space: Space, table: pl.DataFrame) -> Space:
     counted = np.flatnonzero(draft.weights)
     values = values[shuffled_rows(values[:, counted], np.random.default_rng(0))[:JUDGING_ROWS]]
     names = [draft.names[place] for place in counted]
-    sources = {} if draft.is_in_kilometres else find_derived(names, values[:, counted], draft.is_number[counted])
+    places = {name: place for place, name in enumerate(table.columns)}
+    lefts = np.array([places.get(name, 0) for name in names])
+    sources = {} if draft.is_in_kilometres else find_derived(names, values[:, counted], draft.is_number[counted], lefts)
     is_free = ~draft.is_asked[counted]
     derived = {
         names[place]: Relevance(0.0, f"follows from {each}") for place, each in sources.items() if is_free[place]
     }
+    for place, source in sources.items():
+        derived |= _rounds(draft, values, counted[place], source)
     encoders = list(draft.encoders)
     for place, encoder in draft.numbers.items():
         if encoder.name in derived or not draft.weights[place]:
@@ -60,6 +65,16 @@ def without_derived(space: Space, table: pl.DataFrame) -> Space:
     if derived:
         draft = draft.reweighted(derived, values[~draft.are_extreme(values)])
     return replace(space, preparation=draft)
+
+
+def _rounds(draft: Preparation, values: np.ndarray, label: int, source: str) -> dict[str, Relevance]:
+    """A date whose bursts have names says when the rows were collected. Its gaps are the collector's, not theirs."""
+    place = draft.names.index(source) if source in draft.names else label
+    if not isinstance(draft.encoders[place], DateEncoder) or draft.is_asked[place] or draft.is_number[label]:
+        return {}
+    n_rounds = np.count_nonzero(np.isfinite(np.unique(values[:, label])))
+    verdict = Relevance(0.0, f"says in which round of {draft.names[label]} a row was collected")
+    return {source: verdict} if marks_rounds(values[:, place], int(n_rounds)) else {}
 
 
 def alternatives_for(space: Space, rows: Rows) -> Alternatives:

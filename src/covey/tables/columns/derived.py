@@ -11,11 +11,16 @@ _MAX_ROWS = 2000
 _MIN_ROWS = 6  # outside a column's commonest value, so that chance does not line them up
 _SLIPS = 0.02  # the share of those that may break the rule, as typing and rounding do
 _UNEXPLAINED = 3e-5  # of a sum's variance, by rounding
+_CONVERTED = 1e-10  # the same for other units. A far outlier alone can bring two columns within the last
 _MAX_TERMS = 12
+_BETWEEN_ROUNDS = 0.75  # the share of the time in which there is no row
 
 
-def find_derived(names: list[str], values: np.ndarray, is_number: np.ndarray) -> dict[int, str]:
-    """The places of the derived columns, each with the words for its source. The rows are in a random order."""
+def find_derived(names: list[str], values: np.ndarray, is_number: np.ndarray, lefts: np.ndarray) -> dict[int, str]:
+    """The places of the derived columns, each with the words for its source. The rows are in a random order.
+
+    `lefts` says how far from the left each stands in the table. Of a number in two units, the first is the source.
+    """
     if not 1 < len(names) <= MAX_COLUMNS:
         return {}
     values = values[: min(_CELLS // len(names) ** 2, _MAX_ROWS)]
@@ -28,6 +33,8 @@ def find_derived(names: list[str], values: np.ndarray, is_number: np.ndarray) ->
             follows = _are_functions(values, source, is_number, n_distinct, n_uncommon) & (
                 n_distinct < n_distinct[source]
             )
+            is_alike = is_number[source] & is_number & (n_distinct == n_distinct[source])
+            follows |= _are_conversions(values, source, is_alike & (lefts > lefts[source]))
             derived = dict.fromkeys(np.flatnonzero(follows).tolist(), names[source]) | derived
     for transform in np.asarray, np.log:
         usable = [place for place in np.flatnonzero(is_number & (n_distinct > 2)).tolist() if place not in derived]
@@ -36,6 +43,26 @@ def find_derived(names: list[str], values: np.ndarray, is_number: np.ndarray) ->
         for total, terms in sums.items():
             derived[usable[total]] = listed([names[usable[term]] for term in terms], "and")
     return derived
+
+
+def marks_rounds(days: np.ndarray, n_rounds: int) -> bool:
+    """Whether dates fall into this many short bursts, as the waves of a survey and the seasons of a study do."""
+    gaps = np.sort(np.diff(np.unique(days[~np.isnan(days)])))
+    return bool(1 < n_rounds < len(gaps) and gaps[1 - n_rounds :].sum() > _BETWEEN_ROUNDS * gaps.sum())
+
+
+def _are_conversions(values: np.ndarray, source: int, may_be: np.ndarray) -> np.ndarray:
+    """Which of these columns are this number in other units."""
+    is_known = ~np.isnan(values[:, source])
+    found = np.zeros(len(may_be), bool)
+    if may_be.any() and len(np.unique(own := values[is_known, source])) >= _MIN_ROWS:
+        others = values[:, may_be]
+        known = others[is_known] - others[is_known].mean(axis=0)
+        own = own - own.mean()
+        with np.errstate(all="ignore"):
+            shared = np.einsum("i,ij->j", own, known) ** 2 / np.square(own).sum() / np.square(known).sum(axis=0)
+        found[may_be] = (shared > 1 - _CONVERTED) & np.isnan(others[~is_known]).all(axis=0)
+    return found
 
 
 def _are_functions(
