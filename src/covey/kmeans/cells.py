@@ -37,7 +37,7 @@ def cells_by_region(source: MemorySource, size: int, rng: np.random.Generator) -
         run.step(_N_STEPS, 0.0)
         return run.centres[run.sizes > 0], run.sizes[run.sizes > 0], run.work
 
-    regions = zip(_grouped(coarse.labels, n_regions), _grouped(homes, n_regions), strict=True)
-    regions = [each for each in regions if all(map(len, each))]
+    paired = zip(_grouped(coarse.labels, n_regions), _grouped(homes, n_regions), strict=True)
+    regions = [each for each in paired if all(map(len, each))]
     centres, sizes, works = zip(*map_in_threads(divide, regions, source.n_threads), strict=True)
     return source.subset(np.concatenate(centres), np.concatenate(sizes)), coarse.work + sum(works)

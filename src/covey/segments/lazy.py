@@ -27,7 +27,7 @@ def _assigned(assign: Callable[[Any], pl.DataFrame], part: Any) -> dict[str, Any
 def _lazily(model: "Segmenter", frame: Any, sample: pl.DataFrame, **settings: Any) -> Any:
     bare = copy.copy(model)  # a later fit must not change these labels
     for name in "labels_", "distances_", "outliers_":
-        vars(bare).pop(name, None)
+        bare.__dict__.pop(name, None)
     return map_rows(frame, partial(_assigned, bare.assigner(sample, **settings)), _COLUMNS)
 
 
