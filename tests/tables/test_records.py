@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tables.both_ways import assert_refused, cautions, read_both, saved
 
 import covey
+from covey.tables.io.delimited import _count_fields
 
 RNG = np.random.default_rng(0)
 X = (RNG.normal(size=(120, 3)) + 20).round(2)
@@ -409,3 +410,13 @@ def test_a_second_header_in_another_order_is_refused(tmp_path):
     (tmp_path / "shops.csv").write_text(f"shop,kind,a,b\n{SHOP_LINES}shop,kind,b,a\n{SHOP_LINES}")
     with pytest.raises(ValueError, match="again in line 32, with its columns in another order"):
         covey.read_table(tmp_path / "shops.csv")
+
+
+@settings(max_examples=150)
+@given(st.lists(st.lists(st.text('a,"\n', max_size=40), min_size=1, max_size=5), min_size=1, max_size=8))
+def test_fields_and_lines_are_counted_through_quotes(records):
+    written = io.StringIO()
+    csv.writer(written, lineterminator="\n").writerows(records)
+    n_fields, first_lines = _count_fields(written.getvalue().encode(), b",")
+    assert n_fields.tolist() == list(map(len, records))
+    assert np.diff(first_lines).tolist() == [1 + "".join(record).count("\n") for record in records[:-1]]

@@ -185,10 +185,16 @@ def specimens(table: pl.DataFrame, n_rows: int) -> pl.DataFrame:
         if cells.count() < len(cells) / 10:
             rows.append(cells.is_not_null().arg_true().head(FEW_CELLS).to_numpy())
         if cells.drop_nulls().head(FEW_CELLS).cast(pl.Int64, strict=False).count():
-            places = cells.str.contains(_MARK_OR_ZERO).arg_true()
+            places = _marks_or_zeros(cells)
             is_code = cells.gather(places).str.contains(_CODE)
             rows += [places.filter(is_code).head(1).to_numpy(), places.filter(~is_code).head(FEW_CELLS).to_numpy()]
     return texts[np.unique(np.concatenate(rows))]
+
+
+def _marks_or_zeros(cells: pl.Series) -> pl.Series:
+    """The places of cells with a mark or a leading zero. Most columns of whole numbers are cleared in one search."""
+    has_some = cells.str.join("\n").str.contains(r"\A0\d|\n0\d|[.,]\d").item()
+    return (cells if has_some else cells.clear()).str.contains(_MARK_OR_ZERO).arg_true()
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -230,7 +236,7 @@ def _number_readings(
         return []
     if sample.cast(pl.Int64, strict=False).null_count() == 0:
         # The sample may have missed the few cells that have a mark or a leading zero.
-        rare = cells.filter(cells.str.contains(_MARK_OR_ZERO))
+        rare = cells.gather(_marks_or_zeros(cells))
         if not force and rare.str.contains(_CODE).any():
             return []
         if len(rare) == 0:

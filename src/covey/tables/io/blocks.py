@@ -10,6 +10,7 @@ import numpy as np
 
 from covey.tables.io.formats import Content, bytes_at, opened, size_of
 from covey.tables.io.limits import MAX_RECORD_BYTES
+from covey.tables.io.marks import is_mark
 
 STEP_BYTES = 2**22
 OPENING_BYTES = 2**18
@@ -163,7 +164,7 @@ def cut_blocks(
                 records,
             )
             start += n_bytes
-            n_lines += data.count(b"\n", 0, n_bytes)
+            n_lines += int(np.count_nonzero(is_mark(data, b"\n")[:n_bytes]))
             size = usual_size
         elif size < MAX_RECORD_BYTES:
             size = min(2 * size, MAX_RECORD_BYTES)
@@ -174,6 +175,7 @@ def cut_blocks(
 
 def _check_utf8(data: bytes, n_lines_above: int) -> None:
     try:
-        data.decode()
+        if not data.isascii():
+            data.decode()
     except UnicodeDecodeError as error:
         raise wrong_encoding(error, n_lines_above, "UTF-8") from None

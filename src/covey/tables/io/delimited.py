@@ -13,6 +13,7 @@ from covey.tables.io.blocks import Block, cut_blocks, text_start, whole_lines
 from covey.tables.io.formats import Content, Hints, NoRowsError, bytes_at
 from covey.tables.io.headers import HEAD_ROWS, Layout, find_layout, is_word
 from covey.tables.io.long_table import Cut, Sampler
+from covey.tables.io.marks import counts_before, is_mark
 from covey.tables.io.quoting import Quoting
 from covey.tables.io.trimming import Records, Stretch, assemble, is_totals_label, survey
 from covey.tables.parallel import map_ahead
@@ -172,15 +173,15 @@ def _for_polars(data: bytes, separator: str) -> tuple[bytes, bytes]:
 
 def _count_fields(data: bytes, separator: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Each record's number of fields and its first line, from 0. Polars tells neither."""
-    marks = np.frombuffer(data.translate(None, bytes(set(range(256)) - set(b'"\n' + separator))), np.uint8)
+    breaks = np.flatnonzero(is_mark(data, b"\n"))
     if b'"' not in data:
-        ends = np.flatnonzero(marks == ord("\n"))
-        return np.diff(ends, prepend=-1), np.arange(len(ends))
-    is_quote = marks == ord('"')
-    is_outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
-    ends = np.flatnonzero(marks[is_outside] == ord("\n"))
-    last_lines = np.flatnonzero(is_outside[marks == ord("\n")])
-    return np.diff(ends, prepend=-1), np.append(0, last_lines[:-1] + 1)
+        return 1 + np.diff(counts_before(data, separator, breaks), prepend=0), np.arange(len(breaks))
+    quotes = np.flatnonzero(is_mark(data, b'"'))
+    n_quotes = counts_before(data, b'"', breaks)
+    last_lines = np.flatnonzero(n_quotes % 2 == 0)
+    at_quotes, at_ends = np.split(counts_before(data, separator, np.r_[quotes, breaks[last_lines]]), [len(quotes)])
+    n_quoted = np.r_[0, np.diff(at_quotes)[::2].cumsum()][n_quotes[last_lines] // 2]
+    return 1 + np.diff(at_ends - n_quoted, prepend=0), np.append(0, last_lines[:-1] + 1)
 
 
 def _parse(data: bytes, separator: bytes, width: int, n_rows: int | None = None) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from covey.tables.io.headers import Layout, is_figure, is_word
+from covey.tables.io.marks import counts_before
 
 _QUOTE_OR_BREAK = re.compile(rb'["\n]')
 _ESCAPE = re.compile(rb'\\(["\\])')
@@ -77,13 +78,13 @@ class Quoting:
         n_quotes = np.count_nonzero(is_quote)
         if len(self.separator) > 1 or n_quotes % 2 or n_quotes > len(data) // _BYTES_A_QUOTE:
             return False
-        opening, closing = np.flatnonzero(is_quote).reshape(-1, 2).T
+        quotes = np.flatnonzero(is_quote)
+        opening, closing = quotes.reshape(-1, 2).T
         edges = list(self.separator + b'"\n')
         after = closing + 1 + ((codes[closing + 1] == ord("\r")) & (codes[closing + 2] == ord("\n")))
         if not (np.isin(codes[opening - 1], edges).all() and np.isin(codes[after], edges).all()):
             return False
-        breaks = np.flatnonzero(codes == ord("\n"))
-        return np.array_equal(np.searchsorted(breaks, opening), np.searchsorted(breaks, closing))
+        return not np.diff(counts_before(data, b"\n", quotes - 1))[::2].any()
 
     def _record(self, data: bytes, done: int, n_lines_above: int, is_last: bool) -> tuple[bytes, int] | None:
         """The record that starts at `done`, and its end. None if more text is needed."""

@@ -55,7 +55,7 @@ def find_suspects(rows: pl.DataFrame, layout: Layout, is_first: bool, is_last: b
     """Those in a stretch of a table, in order."""
     found = {}
     for column in rows[:, : 2 + layout.n_index_columns]:
-        if column.dtype == pl.String and len(places := column.str.contains(_LABEL).arg_true()):
+        if _may_hold_labels(column) and len(places := column.str.contains(_LABEL).arg_true()):
             for place, cells in zip(places, rows[places].iter_rows(), strict=True):
                 found[place] = Suspect(place, shown(cells), column[place], is_at_edge=False)
     every = range(rows.height)
@@ -70,6 +70,11 @@ def find_suspects(rows: pl.DataFrame, layout: Layout, is_first: bool, is_last: b
         if label or (is_outermost and len(words) < 3 and _dwarfs_neighbours(rows, place, layout)):
             found[place] = Suspect(place, cells, label, is_at_edge=True)
     return [found[place] for place in sorted(found)]
+
+
+def _may_hold_labels(column: pl.Series) -> bool:
+    """One search of all the cells together is several times quicker than a search of each."""
+    return column.dtype == pl.String and bool(column.str.join(" ").str.to_lowercase().str.contains(_WORDS).item())
 
 
 def _dwarfs_neighbours(rows: pl.DataFrame, place: int, layout: Layout) -> bool:
