@@ -51,6 +51,7 @@ SUITES = [
     "files",
     "streaming",
     "cluster",
+    "mixture_blocks",
     "gpu",
     "sweep",
     "first_runs",

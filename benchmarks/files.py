@@ -3,7 +3,8 @@
 import multiprocessing
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,10 +32,10 @@ def embeddings(n: int, d: int, seed: int) -> np.ndarray:
     return (middles[members] + spreads.astype(np.float32)[members] * rng.standard_normal((n, d), np.float32)) * scales
 
 
-def write_file(path: Path, n: int) -> Path:
-    rows = np.lib.format.open_memmap(path, "w+", np.float32, (n, WIDTH))
+def write_file(path: Path, n: int, width: int = WIDTH) -> Path:
+    rows = np.lib.format.open_memmap(path, "w+", np.float32, (n, width))
     for start in range(0, n, BLOCK):
-        rows[start : start + BLOCK] = embeddings(BLOCK, WIDTH, start)
+        rows[start : start + BLOCK] = embeddings(BLOCK, width, start)
     rows.flush()
     return path
 
@@ -45,9 +46,10 @@ class Result(NamedTuple):
     cost: float
 
 
-def _fit(estimator: Callable[..., Any], path: Path, mapped: bool) -> Result:
-    estimator(K, random_state=0).fit(embeddings(20_000, WIDTH, 0))
-    X, process, peak, done = np.load(path, "r" if mapped else None), psutil.Process(), 0, threading.Event()
+@contextmanager
+def peak_memory() -> Iterator[Callable[[], int]]:
+    """Gives the most that this process has held so far, apart from mapped files."""
+    process, peak, done = psutil.Process(), 0, threading.Event()
 
     def watch() -> None:
         nonlocal peak
@@ -56,9 +58,16 @@ def _fit(estimator: Callable[..., Any], path: Path, mapped: bool) -> Result:
             peak = max(peak, memory.rss - getattr(memory, "shared", 0))
 
     threading.Thread(target=watch, daemon=True).start()
-    seconds, model = timed(partial(estimator(K, random_state=0).fit, X))
+    yield lambda: peak
     done.set()
-    return Result(seconds, peak, datasets.cost(X, model.cluster_centers_))
+
+
+def _fit(estimator: Callable[..., Any], path: Path, mapped: bool) -> Result:
+    estimator(K, random_state=0).fit(embeddings(20_000 if mapped else 500_000, WIDTH, 0))
+    X = np.load(path, "r" if mapped else None)
+    with peak_memory() as peak:
+        seconds, model = timed(partial(estimator(K, random_state=0).fit, X))
+    return Result(seconds, peak(), datasets.cost(X, model.cluster_centers_))
 
 
 def in_new_process(estimator: Callable[..., Any], path: Path, mapped: bool = True, limit: float | None = None) -> Any:

@@ -72,7 +72,7 @@ def equal_steps(settings: Settings) -> None:
     print_table(f"Lloyd, {STEPS} iterations from equal centres", columns, rows())
     print_verdict("Least speed-up", f"{min(ratios):.1f}x", "2x", min(ratios) >= 2)
     mean = geometric_mean(ratios)
-    print_verdict("Geometric mean", f"{mean:.1f}x", "4x", mean >= 4)
+    print_verdict("Geometric mean", f"{mean:.1f}x", "5x", mean >= 5)
 
 
 def superkmeans_centres(X: np.ndarray, k: int, **options: Any) -> np.ndarray:

@@ -88,6 +88,17 @@ def embeddings(folder: Path, n_rows: int) -> None:
     print_verdict(f"covey fit on a .npy of {n_rows:,} x 128, k = 256", figures, "under 1 GB", held < 1e9)
 
 
+def long_table(folder: Path, n_rows: int) -> None:
+    path, figures = folder / "long.csv", []
+    for n_parts in 2, 20:
+        write(path, example_table, n_rows // 20, n_parts)
+        figures.append(measured("fit", path, "--out", folder / "long"))
+    (seconds, _), (more_seconds, held) = figures
+    what = f"covey fit on a CSV of {n_rows:,} mixed rows, {path.stat().st_size / 1e9:.1f} GB"
+    found = f"{duration(more_seconds)}, {more_seconds / seconds:.1f}x that of a tenth, {held / 1e6:.0f} MB"
+    print_verdict(what, found, "11x, and under 1 GB", more_seconds <= 11 * seconds and held < 1e9)
+
+
 def run(settings: Settings) -> None:
     thinning, met = 10 if settings.quick else 1, []
     with tempfile.TemporaryDirectory() as scratch:
@@ -105,3 +116,4 @@ def run(settings: Settings) -> None:
         target = "at most 11x the time, and memory that grows only by the labels"
         print_verdict("Ten times the rows", f"{sum(met)} of {len(met)} within both", target, all(met))
         embeddings(Path(scratch), 1_200_000 // thinning)
+        long_table(Path(scratch), 20_000_000 // thinning)

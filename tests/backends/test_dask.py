@@ -1,9 +1,11 @@
-"""KMeans on a real Dask cluster of worker processes on loopback."""
+"""Fits on a real Dask cluster of worker processes on loopback."""
 
 import logging
 import pickle
 import socket
 import sys
+import warnings
+from itertools import count
 
 import dask
 import dask.array as da
@@ -13,9 +15,11 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
 
-from covey import KMeans
+from covey import GaussianMixture, KMeans
 from covey.backends import dask_cluster
 from covey.backends.dask_cluster import ClusterShards
 from covey.backends.inputs import on_cluster
@@ -175,22 +179,31 @@ def test_a_nan_is_named_by_its_row(client):
         KMeans(3).fit(da.from_array(rows, (4000, 5)))
 
 
-def test_a_killed_worker_leaves_the_centres_as_they_would_have_been(cluster, monkeypatch):
-    ask, n_asked = ClusterShards.map_reduce, []
+def test_a_killed_worker_leaves_the_fit_as_it_would_have_been(cluster, monkeypatch):
+    ask = ClusterShards.map_reduce
+    rows = da.from_array(X, (2000, 5))
+    mixture = GaussianMixture(10, means_init=X[:10], max_iter=8, tol=1e-12, random_state=0)
 
-    with start_cluster() as doomed, Client(doomed) as client:
+    def with_a_death(model, n_calls):
         victim = psutil.Process(next(iter(doomed.workers.values())).pid)
+        calls = count(1)
 
         def ask_and_kill(*arguments):
-            n_asked.append(1)
-            if len(n_asked) == 4:
+            if next(calls) == n_calls:
                 victim.kill()
             return ask(*arguments)
 
         monkeypatch.setattr(ClusterShards, "map_reduce", ask_and_kill)
-        assert_same_fit(KMeans(**LLOYD).fit(da.from_array(X, (2000, 5))), KMeans(**LLOYD).fit(X))
+        model.fit(rows)
         assert not victim.is_running()
         client.wait_for_workers(2, timeout=120)
+        return model
+
+    with start_cluster() as doomed, Client(doomed) as client, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        expected = clone(mixture).fit(rows)
+        assert_same_fit(with_a_death(KMeans(**LLOYD), 4), KMeans(**LLOYD).fit(X))
+        np.testing.assert_allclose(with_a_death(mixture, 8).covariances_, expected.covariances_, rtol=1e-8)
 
 
 def test_chunks_are_read_by_the_workers_of_a_scheduler(cluster):
