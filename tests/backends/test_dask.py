@@ -49,7 +49,7 @@ def client(cluster):
 
 def assert_same_fit(model, expected):
     np.testing.assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-10)
-    np.testing.assert_array_equal(model.labels_.compute(), expected.labels_)
+    np.testing.assert_array_equal(np.asarray(model.labels_), expected.labels_)
     assert model.inertia_ == pytest.approx(expected.inertia_)
 
 
