@@ -92,9 +92,10 @@ def test_a_count_is_repetition_and_zero_is_absence():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_column_that_is_the_total_of_two_others(dtype):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_is_the_total_of_two_others(dtype, seed):
     y = np.repeat([0, 1], 200)
-    A = rng(0).normal(0, 1e6, (400, 2)) + 1e7 * y[:, None]
+    A = rng(seed).normal(0, 1e6, (400, 2)) + 1e7 * y[:, None]
     X = np.c_[A, A.sum(axis=1), np.full(400, 7.0)].astype(dtype)
     for reg_covar in ("auto", 1e-6):
         model = GaussianMixture(2, reg_covar=reg_covar, random_state=0).fit(X)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -226,6 +227,12 @@ class EMRun(NamedTuple):
     converged: bool
 
 
+def _wavers(likelihoods: list[float]) -> bool:
+    """Whether the last steps went up and down. Only rounding does that, as it does where a covariance is singular."""
+    rises = [after > before for before, after in pairwise(likelihoods[-8:])]
+    return sum(one != other for one, other in pairwise(rises)) >= 3
+
+
 def run_em(
     steps: Steps,
     start: Mixture,
@@ -239,7 +246,7 @@ def run_em(
     likelihoods = []
     for n_iter in range(1, max_iter + 1):
         likelihoods.append(steps.step(mixture))
-        if abs(likelihoods[-1] - last_likelihood) < tol:
+        if abs(likelihoods[-1] - last_likelihood) < tol or (tol > 0 and _wavers(likelihoods)):
             return EMRun(mixture, likelihoods, converged=True)
         if should_stop(n_iter):
             break
