@@ -10,6 +10,7 @@ from benchmarks.sweep.tables import LABEL, after, covey_command, from_file, peer
 
 TABLE = Input(mixed, MEDIUM, 8, "csv")
 FIT = covey_command("fit", "--out", "out")
+SQL = "sql", "out", "--table", "customers", "--dialect", "postgres"
 ROLL_UP = """import polars as pl
 day = pl.col('day').str.to_date()
 c = t.group_by('customer').agg(day.max().cast(int), pl.len().log(), pl.col('amount').sum().log())
@@ -45,5 +46,5 @@ CASES = [
     Case("covey fit --balanced", "command", TABLE, covey_command("fit", "-k", "8", "--balanced", "--out", "out")),
     Case("covey predict --report", "command", TABLE, after(FIT, covey_command("predict", "out", "--report", "a.html"))),
     Case("covey rename", "command", TABLE, after(FIT, lambda _: python("-m", "covey", "rename", "out", "0=First"))),
-    Case("covey sql", "command", TABLE, after(FIT, lambda _: python("-m", "covey", "sql", "out", "--table", "rows"))),
+    Case("covey sql", "command", TABLE, after(FIT, lambda _: python("-m", "covey", *SQL))),
 ]
