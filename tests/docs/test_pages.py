@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -58,6 +59,8 @@ def run_page(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page(page, empty_folder):
+    if sys.platform == "darwin" and "import faiss" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("faiss")
     run_page(page)
 
 
