@@ -24,7 +24,8 @@ MIN_ACCURACY = 0.65
 MIN_STABILITY = 0.75
 """From which Hennig (2007) calls a cluster recovered."""
 N_RUNNERS_UP = 10
-_FINDABLE = 0.35  # groups that no candidate is expected to come this near are not told from none
+_FINDABLE = 0.35  # groups that no candidate is expected to come this near are not told from none,
+_SURE = 0.8  # unless the judge is this sure of them, as it is of many small topics
 _ALIKE = 0.98  # the adjusted Rand index from which two candidates are the same answer
 _LIKELY = 2.0  # how far behind the best merit a candidate may be
 _OWN_VOTE = 0.25  # the further weight in a consensus of the answers that have its k
@@ -63,7 +64,8 @@ class Contest:
             self._free = self._pool.entries()
         self._with_k: dict[int, list[Rated]] = {}
         judgement = self._judge([]) if self._free else Judgement(np.empty(0), np.empty(0), 0.0)
-        self.has_groups = bool(judgement.has_groups > 0.5 and judgement.accuracies.max() > _FINDABLE)
+        are_findable = judgement.accuracies.max(initial=0) > _FINDABLE
+        self.has_groups = bool(judgement.has_groups > (0.5 if are_findable else _SURE))
         self.rated = _ranked(self._free, judgement)
         """The families' own levels, from the best."""
 
