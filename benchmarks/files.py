@@ -32,10 +32,10 @@ def embeddings(n: int, d: int, seed: int) -> np.ndarray:
     return (middles[members] + spreads.astype(np.float32)[members] * rng.standard_normal((n, d), np.float32)) * scales
 
 
-def write_file(path: Path, n: int, width: int = WIDTH) -> Path:
-    rows = np.lib.format.open_memmap(path, "w+", np.float32, (n, width))
+def write_file(path: Path, n: int) -> Path:
+    rows = np.lib.format.open_memmap(path, "w+", np.float32, (n, WIDTH))
     for start in range(0, n, BLOCK):
-        rows[start : start + BLOCK] = embeddings(BLOCK, width, start)
+        rows[start : start + BLOCK] = embeddings(BLOCK, WIDTH, start)
     rows.flush()
     return path
 

@@ -11,22 +11,20 @@ import numpy as np
 
 import covey
 from benchmarks.cluster import cluster_of
-from benchmarks.files import embeddings, peak_memory, write_file
+from benchmarks.files import WIDTH, embeddings, peak_memory, write_file
 from benchmarks.harness import Settings, duration, peer, print_table, print_verdict, timed
 
-K, WIDTH, N_STEPS = 16, 32, 4
+K, N_STEPS = 16, 4
+MIXTURE = partial(covey.GaussianMixture, K, covariance_type="diag", random_state=0)  # whose steps hide reading least
 
 
 def _measure(X: Any) -> tuple[float, float, Any]:
     """The seconds of a default fit and of one step, and the model."""
-    covey.GaussianMixture(K, random_state=0).fit(embeddings(20_000, WIDTH, 0)).predict(embeddings(100, WIDTH, 0))
-    seconds, model = timed(partial(covey.GaussianMixture(K, random_state=0).fit, X))
+    MIXTURE().fit(embeddings(20_000, WIDTH, 0)).predict(embeddings(100, WIDTH, 0))
+    seconds, model = timed(partial(MIXTURE().fit, X))
     vars(model).pop("labels_")
     start = {"means_init": model.means_, "weights_init": model.weights_, "precisions_init": model.precisions_}
-    few, many = (
-        timed(partial(covey.GaussianMixture(K, max_iter=n_steps, tol=0, **start).fit, X))[0]
-        for n_steps in (1, 1 + N_STEPS)
-    )
+    few, many = (timed(partial(MIXTURE(max_iter=n_steps, tol=0, **start).fit, X))[0] for n_steps in (1, 1 + N_STEPS))
     return seconds, (many - few) / N_STEPS, model
 
 
@@ -43,19 +41,19 @@ def _results(path: Path, n: int) -> Iterator[tuple[str, float, float, Any, int]]
     for name, is_mapped in ("in memory", False), ("from the file", True):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             yield name, *pool.apply(_on_file, (path, is_mapped))
-    dask, da, size = peer("dask"), peer("dask.array"), 500_000
+    dask, da, size = peer("dask"), peer("dask.array"), 200_000
     blocks = [dask.delayed(_block)(path, start, size) for start in range(0, n, size)]
     with cluster_of(2):
         rows = da.concatenate([da.from_delayed(each, (size, WIDTH), np.float32) for each in blocks]).persist()
-        covey.GaussianMixture(K, random_state=0).fit(rows.blocks[:2])
+        MIXTURE().fit(rows.blocks[:2])
         peer("distributed").wait(rows)
         yield "on two workers", *_measure(rows), 0
 
 
 def run(settings: Settings) -> None:
-    n = 3_000_000 if settings.quick else 40_000_000
+    n = 1_200_000 if settings.quick else 10_000_000
     with tempfile.TemporaryDirectory() as folder:
-        path = write_file(Path(folder) / "rows.npy", n, WIDTH)
+        path = write_file(Path(folder) / "rows.npy", n)
         results = list(_results(path, n))
         size = path.stat().st_size
     unseen = embeddings(200_000, WIDTH, 1)
@@ -66,7 +64,7 @@ def run(settings: Settings) -> None:
         for (name, fit, step, _, peak), gap in zip(results, gaps, strict=True)
     )
     columns = ["rows", "default fit", "a step", "memory", "log-likelihood of new rows"]
-    print_table(f"{n:,} x {WIDTH} float32 ({size / 1e9:.1f} GB), {K} full components", columns, rows)
+    print_table(f"{n:,} x {WIDTH} float32 ({size / 1e9:.1f} GB), {K} diagonal components", columns, rows)
     ratio = max(each[2] for each in results[1:]) / results[0][2]
     print_verdict("The least likelihood against that in memory", f"{min(gaps):+.2%}", "-0.1%", min(gaps) >= -0.001)
     print_verdict("The slower step over that in memory", f"{ratio:.2f}", "1.5", ratio <= 1.5)
