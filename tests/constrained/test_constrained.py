@@ -331,3 +331,11 @@ def test_ctrl_c_keeps_valid_labels(n_rows):
     with pytest.raises(KeyboardInterrupt):
         model.fit(np.random.default_rng(0).normal(size=(n_rows, 2)))
     assert np.bincount(model.labels_).tolist() == [n_rows // 4] * 4
+
+
+def test_large_clusters_are_refined_on_a_sample_first_at_about_the_same_cost(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(30_000, 3))
+    through_sample = fitted(5, rows, balanced=True)
+    monkeypatch.setattr("covey.constrained.model._MIN_SAMPLED_CLUSTER", 10**6)
+    assert np.bincount(through_sample.labels_).tolist() == [6000] * 5
+    assert through_sample.inertia_ == pytest.approx(fitted(5, rows, balanced=True).inertia_, rel=0.005)

@@ -18,7 +18,7 @@ from covey.constrained.records import FREE, State
 from covey.constrained.rules import Problem
 from covey.constrained.step_kernels import Progress
 from covey.core.rows import central_rows, quartile_ranges
-from covey.core.sampling import draw_indices
+from covey.core.sampling import draw_indices, uniform_rows
 from covey.jit.threads import CALL_WORK
 from covey.kmeans.driver import fit_kmeans
 from covey.lloyd.nearest import labels_of
@@ -28,6 +28,7 @@ from covey.search.refined import crossed
 
 _STRIDE = 1.85
 _SEARCH_TOL = 0.3  # times `tol`, for a solution of the search,
+_SAMPLED_TOL = 1.0  # for one that a sample has brought near its end,
 _FINAL_TOL = 0.01  # and for the best
 _BULK = 10  # times the squared interquartile ranges
 _SHAKE_RATE = 0.75  # of the mutations under tight limits, and half that under loose ones
@@ -35,6 +36,8 @@ _SHAKE = 0.4, 1.0  # of the way from a centre to one of its items
 _TIGHT = 1.5  # limits within this factor of the mean load shape the clusters more than the rows' gaps do
 _SMALL_CLUSTER = 150  # items. One hardly moves the mean of more
 _MAX_UNSUMMARISED = 4000
+_SHRINKAGE = 5
+_MIN_SAMPLED_CLUSTER = 1000  # items
 _CELLS_PER_CLUSTER = 12, 32  # the fewest that are of use, and the most
 _MIN_PARALLEL_STEP = 15_000
 _OPERATOR_WORK = 4 * CALL_WORK
@@ -104,6 +107,7 @@ class ConstrainedModel(CentreModel):
         self._full_step_work = full_step_work
         self._tol = plan.tol * _share_of_bulk(self.X)
         self._is_large = is_large(n, plan.k)
+        self._has_sample = searches_all and n >= _SHRINKAGE * _MIN_SAMPLED_CLUSTER * plan.k
         self._exchanges = searches_all and n < _SMALL_CLUSTER * plan.k
         self._workspaces: list[Workspace] = []  # those that no thread is using
         self.n_parallel = plan.n_threads if self._step_work > _MIN_PARALLEL_STEP and not self._is_large else 1
@@ -141,7 +145,8 @@ class ConstrainedModel(CentreModel):
 
     def draw_coreset(self, size: int, plan: Plan) -> Solver:
         cells, limits = summarised(self.task.items, self.task.limits, size, plan.rng)
-        return ConstrainedModel(Task(cells, limits, None), plan, self._step_work)
+        full_step_work = self._step_work / (_SHRINKAGE if self._has_sample else 1)
+        return ConstrainedModel(Task(cells, limits, None), plan, full_step_work)
 
     def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centres = np.ascontiguousarray(centres, np.float64)
@@ -172,7 +177,8 @@ class ConstrainedModel(CentreModel):
 
     def refine(self, centres: np.ndarray, prices: np.ndarray | None = None, rng: Rng | None = None) -> Assigned:
         state = new_state(centres, len(self.X), prices)
-        end = self._descend(state, self._pace(self.plan.max_iter, _SEARCH_TOL, rng))
+        tol = _SAMPLED_TOL / self.plan.effort if self._has_sample else _SEARCH_TOL
+        end = self._descend(state, self._pace(self.plan.max_iter, tol, rng))
         solution = Assigned(state.centres, end.cost, end.work + _OPERATOR_WORK, end.n_steps, state=state)
         if end.cost < math.inf:
             self.keep_best(solution)
@@ -212,6 +218,7 @@ class ConstrainedModel(CentreModel):
 
     def _search_from(self, rough: Assigned, default_work: float) -> Solution:
         """Refine a solution for fewer items, and go on searching if the budget lasts."""
+        rough = self._through_a_sample(rough)
         starts = [self.evaluated(self.refine(rough.centres, rough.state.prices))]
         if self.plan.search is None or self.out_of_time():
             return starts[0]
@@ -221,6 +228,17 @@ class ConstrainedModel(CentreModel):
         if self.budget.share_spent + starts[0].work / self.budget.work_limit > 1:
             return min(starts, key=cost_of)
         return self.plan.search.run(self, self.budget, self.plan.rng, starts)[0]
+
+    def _through_a_sample(self, rough: Assigned) -> Assigned:
+        """Large clusters creep for many steps, which a sample of the items can take for them."""
+        if not self._has_sample or self.out_of_time():
+            return rough
+        rows = uniform_rows(len(self.X), len(self.X) // _SHRINKAGE, self.plan.rng)
+        sample = self.subset(rows, self.weights, self.plan)
+        sample.budget = self.budget
+        refined = sample.refine(rough.centres, rough.state.prices)
+        self.budget.spend(refined.work)
+        return refined
 
     def named_start(self, name: str) -> np.ndarray:
         return self._numbered(super().named_start(name), True)
