@@ -56,9 +56,14 @@ def write(path: Path, make: Callable[[int, int], pl.DataFrame], n_rows: int, n_p
     parts.sink_csv(path) if path.suffix == ".csv" else parts.sink_parquet(path)
 
 
+def customers(n_rows: int, seed: int) -> pl.DataFrame:
+    """Each part has customers of its own, or the whole would be a log."""
+    return example_table(n_rows, seed).with_columns(pl.col("customer_id") + seed * n_rows)
+
+
 KINDS: dict[str, tuple[Callable[[int, int], pl.DataFrame], list[str]]] = {
     "raw": (lambda n_rows, seed: pl.DataFrame(vectors(n_rows, seed)), ["--raw", "-k", "64", "--labels-only"]),
-    "mixed": (example_table, []),
+    "mixed": (customers, []),
 }
 
 
@@ -91,7 +96,7 @@ def embeddings(folder: Path, n_rows: int) -> None:
 def long_table(folder: Path, n_rows: int) -> None:
     path, figures = folder / "long.csv", []
     for n_parts in 2, 20:
-        write(path, example_table, n_rows // 20, n_parts)
+        write(path, customers, n_rows // 20, n_parts)
         figures.append(measured("fit", path, "--out", folder / "long"))
     (seconds, _), (more_seconds, held) = figures
     what = f"covey fit on a CSV of {n_rows:,} mixed rows, {path.stat().st_size / 1e9:.1f} GB"

@@ -18,6 +18,7 @@ from covey.cli.options import MODEL, REPORT, SUMMARY
 from covey.cli.results_folder import replacing_results, write_summary
 from covey.cli.source import Source
 from covey.evaluation.choosing import KChoice
+from covey.evaluation.partition import cluster_sizes
 from covey.methods import METHODS, build_estimator, find_method, method_of, sets_limits
 from covey.segments.clustering import with_own_count
 from covey.segments.explanation import summarise
@@ -102,7 +103,7 @@ def fit_raw(
         name: each for name, each in source.spellings.items() if name in table.columns and each not in usual
     }:
         model.spellings_ = spellings  # `covey predict` reads new files alike.
-    if not find_method(method).summarises or np.bincount(labels + 1)[1:].min(initial=GROUP_ROWS) < GROUP_ROWS:
+    if not find_method(method).summarises or cluster_sizes(labels).min(initial=GROUP_ROWS) < GROUP_ROWS:
         note(f"With --raw, the model of {method} can hold rows of the file. Share it only as you would the file.")
     if not are_unnamed(names):
         model.feature_names_in_ = np.array(names, object)  # `covey predict` finds them by name.
@@ -127,7 +128,7 @@ def _fair_sample(data: np.ndarray | Numbers, seed: int) -> np.ndarray:
 
 
 def _summary(model: Any, labels: np.ndarray, choice: KChoice | None) -> dict[str, Any]:
-    sizes = np.bincount(labels + 1)[1:]
+    sizes = cluster_sizes(labels)
     cost = getattr(model, "inertia_", None)
     n_found = int(np.count_nonzero(sizes))
     verdict = f"{n_found} cluster{'s' * (n_found != 1)} in {len(labels):,} rows"

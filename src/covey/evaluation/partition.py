@@ -5,6 +5,8 @@ import scipy.sparse as sp
 
 from covey.core.rows import Matrix, exact_scale
 
+_COUNTED_AT_ONCE = 2**20
+
 
 def _renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct labels in order, each row's index among them, and their counts. Small integers need no sort."""
@@ -48,3 +50,12 @@ def rescaled(X: Matrix) -> Matrix:
 def variance_ratio(between: float, within: float, n: int, k: int) -> float:
     """Caliński and Harabasz, 1974. As in scikit-learn, it is 1 when the clusters have no spread."""
     return 1.0 if within == 0 else float(between * (n - k) / (within * (k - 1)))
+
+
+def cluster_sizes(labels: np.ndarray, n_clusters: int = 0) -> np.ndarray:
+    """Without noise. It counts a chunk at a time, as `bincount` copies its input into 8-byte integers."""
+    size = max(n_clusters, int(labels.max(initial=-1)) + 1)
+    counts = np.zeros(1 + size, np.intp)
+    for start in range(0, len(labels), _COUNTED_AT_ONCE):
+        counts += np.bincount(labels[start : start + _COUNTED_AT_ONCE] + 1, minlength=1 + size)
+    return counts[1:]

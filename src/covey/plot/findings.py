@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from covey.backends.inputs import is_dask_frame
-from covey.evaluation.partition import Partition
+from covey.evaluation.partition import Partition, cluster_sizes
 from covey.forks import require_polars
 from covey.methods import Method, find_method, method_of
 from covey.segments.explanation import Segment, explain
@@ -107,7 +107,7 @@ def _pictured_rows(labels: np.ndarray) -> np.ndarray:
     if len(labels) <= 1.2 * SAMPLE_ROWS:
         return np.arange(len(labels))
     places = np.random.default_rng(0).choice(len(labels), SAMPLE_ROWS, replace=False)
-    missed = np.setdiff1d(np.flatnonzero(np.bincount(labels + 1)) - 1, labels[places])
+    missed = np.setdiff1d(np.append(np.flatnonzero(cluster_sizes(labels)), labels.min()), labels[places])
     small = np.flatnonzero(np.isin(labels, missed)) if len(missed) else missed
     return np.union1d(places, small[np.unique(labels[small], return_index=True)[1][:SAMPLE_ROWS]])
 
@@ -150,7 +150,7 @@ def _of_estimator(model: Any, data: pl.DataFrame | np.ndarray, labels: np.ndarra
 
 def largest_labels(labels: np.ndarray, most: int) -> list[int]:
     """The commonest first, without noise."""
-    sizes = np.bincount(labels + 1)[1:]
+    sizes = cluster_sizes(labels)
     return np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))].tolist()
 
 

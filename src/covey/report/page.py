@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 import covey
 from covey.evaluation.choosing import KChoice
+from covey.evaluation.partition import cluster_sizes
 from covey.plot import style
 from covey.plot.evidence import k_evidence
 from covey.plot.findings import findings_of, names_of_columns
@@ -77,7 +78,7 @@ def write_report(
 
 def render(model: Any, X: Any, title: str | None = None, choice: KChoice | None = None) -> str:
     findings = findings_of(model, X)
-    k = int(np.count_nonzero(np.bincount(findings.labels + 1)[1:]))
+    k = int(np.count_nonzero(cluster_sizes(findings.labels)))
     verdict = sections.verdict_on(findings, k, choice)
     view = view_of(findings)
     exhibits = findings.method.exhibits

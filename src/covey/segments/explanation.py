@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from covey.evaluation.partition import cluster_sizes
 from covey.segments.description import describe
 from covey.segments.outcomes import Outcome, measure_outcomes
 from covey.segments.profiles import Profile, profile_segments
@@ -70,7 +71,7 @@ def explain(
     own = labels[sample.places]
     numbers = sorted(stabilities)
     profiles = profile_segments(preparation, values, own, numbers)
-    sizes = np.bincount(labels[labels >= 0], minlength=max(numbers, default=0) + 1)
+    sizes = cluster_sizes(labels, max(numbers, default=0) + 1)
     places = {column.name: place for place, column in enumerate(preparation.columns)}
     order = {encoder.name: places[encoder.source] for encoder in preparation.encoders}
     n_gaps = np.isnan(values).sum(axis=1)

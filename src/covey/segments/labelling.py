@@ -20,7 +20,7 @@ from covey.segments.regions import Placement, Regions, find_regions
 from covey.segments.space import Rows, Sample, Space
 from covey.tables.columns.aggregates import GROUP_ROWS
 from covey.tables.columns.preparation import row_chunks
-from covey.tables.io.arrays import store
+from covey.tables.io.arrays import spilled, store
 from covey.tables.io.long_table import LongTable
 from covey.tables.parallel import map_ahead
 
@@ -147,6 +147,8 @@ class Labeller(NamedTuple):
         else:
             whole = self.label(chunks or all_rows(self.space, table), table.height)
         whole.fill(sample.places, self.regions.place(sample.rows, found))
+        if isinstance(table, LongTable):
+            return whole._replace(distances=spilled(whole.distances, table.scratch))
         return whole
 
 

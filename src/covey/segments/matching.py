@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from covey.evaluation.partition import cluster_sizes
 from covey.evaluation.stability import overlaps
 
 MIN_OVERLAP = 0.1
@@ -10,7 +11,7 @@ MIN_OVERLAP = 0.1
 
 def number_by_size(labels: np.ndarray, n_labels: int) -> np.ndarray:
     """For each label its segment's number: 0 for the largest."""
-    return np.argsort(np.argsort(-np.bincount(labels[labels >= 0], minlength=n_labels), kind="stable"))
+    return np.argsort(np.argsort(-cluster_sizes(labels, n_labels), kind="stable"))
 
 
 def number_as_before(labels: np.ndarray, n_labels: int, earlier: np.ndarray, first_unused: int) -> np.ndarray:

@@ -67,3 +67,10 @@ def store(matrices: Iterable[np.ndarray], folder: Path) -> list[Chunk]:
             n_rows += len(matrix)
     header = Header((n_rows, matrix.shape[1]), matrix.dtype)
     return [Chunk(stop - start, partial(header.map_rows, path, start, stop)) for start, stop in header.spans()]
+
+
+def spilled(values: np.ndarray, folder: Path) -> np.ndarray:
+    """The same values, mapped from a working copy."""
+    with scratch_file(folder) as (file, path):
+        file.write(values.data)
+    return np.asarray(np.memmap(path, values.dtype, "r"))
