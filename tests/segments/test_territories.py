@@ -156,3 +156,10 @@ def test_bad_limits_are_named(settings, message):
 
 def test_the_page_shows_the_loads_when_the_limits_chose_the_method():
     assert "Loads and limits" in render(covey.Segmenter(4, balanced=True).fit(PLACES), PLACES)
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "kmeans"}, {"balanced": True}], ids=str)
+def test_one_segment_too_many_is_no_natural_group(settings):
+    choice = covey.Segmenter(5, **settings).fit(example_table()).choice_
+    assert not choice.is_clear
+    assert "clearest split has 4" in choice.verdict

@@ -28,6 +28,7 @@ _FINDABLE = 0.35  # groups that no candidate is expected to come this near are n
 _SURE = 0.8  # unless the judge is this sure of them, as it is of many small topics
 _ALIKE = 0.98  # the adjusted Rand index from which two candidates are the same answer
 _LIKELY = 2.0  # how far behind the best merit a candidate may be
+_CLOSE = 1.0  # and how far, if its clusters are to pass for natural groups
 _OWN_VOTE = 0.25  # the further weight in a consensus of the answers that have its k
 _NESTED = 0.7
 _STEP = 1.3  # the least ratio of two levels' numbers of clusters
@@ -156,7 +157,7 @@ class Contest:
     def is_clear(self, k: int, accuracy: float, row_stabilities: np.ndarray) -> bool:
         """Whether clusters with this accuracy and, for each row, this stability are natural groups."""
         # One cut too many leaves a high index, but is no natural group.
-        is_likely = any(each.entry.k >= k and each.merit >= self.rated[0].merit - _LIKELY for each in self.rated)
+        is_likely = any(each.entry.k >= k and each.merit >= self.rated[0].merit - _CLOSE for each in self.rated)
         return bool(
             self.has_groups and is_likely and accuracy >= MIN_ACCURACY and row_stabilities.mean() >= MIN_STABILITY
         )
