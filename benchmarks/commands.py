@@ -65,7 +65,7 @@ def by_pillow(pixels: np.ndarray, k: int, **settings: Any) -> np.ndarray:
 REDUCERS = {
     "covey": by_covey,
     "scikit-learn KMeans": by_scikit_learn,
-    "Pillow, median cut": by_pillow,
+    "Pillow, median cut": partial(by_pillow, method=Image.Quantize.MEDIANCUT),
     "Pillow, octree": partial(by_pillow, method=Image.Quantize.FASTOCTREE),
 }
 

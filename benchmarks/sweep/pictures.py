@@ -1,6 +1,7 @@
 """Colour reduction and regions. A picture's pixels are the rows."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from PIL import Image
 from sklearn.cluster import KMeans
 
 import covey
+from benchmarks.commands import REDUCERS
 from benchmarks.sweep.cases import After, Case, python
 from benchmarks.sweep.inputs import LARGE, MEDIUM, SMALL, Input, Sample
 
@@ -66,7 +68,7 @@ CASES = [
             lambda pixels: painted(covey.reduce_colours(pixels, K)),
             {
                 "scikit-learn": lambda pixels: by_kmeans(pixels, pixels.reshape(-1, 3)),
-                "Pillow's median cut": lambda pixels: np.asarray(Image.fromarray(pixels).quantize(K).convert("RGB")),
+                **{name: partial(REDUCERS[name], k=K) for name in ("Pillow, median cut", "Pillow, octree")},
             },
             squared_error,
         )
