@@ -17,6 +17,7 @@ from benchmarks.sweep.cases import After, Case
 from benchmarks.sweep.inputs import LARGE, MEDIUM, N_GROUPS, SMALL, Input, Sample, rotation
 from benchmarks.sweep.quality import disagreement, label_cost
 from benchmarks.sweep.trees import best_silhouette, floats, narrow
+from benchmarks.umap import manifolds
 
 K = 15
 WIDE = Input(inputs.wide, MEDIUM)
@@ -50,9 +51,7 @@ def distortion(sample: Sample, points: np.ndarray) -> float:
 
 
 def by_manifolds(X: Any) -> np.ndarray:
-    search, epochs = ("exhaustive", 500) if len(X) <= 10_000 else ("ivf", 200)
-    model = peer("manifolds_rs").UMAP(2, K, min_dist=0.1, n_epochs=epochs, ann=search)
-    return model.fit_transform(np.ascontiguousarray(X, np.float32))
+    return manifolds(np.ascontiguousarray(X, np.float32), seed=0)
 
 
 def by_silhouette(X: Any) -> np.ndarray:

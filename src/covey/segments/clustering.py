@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from covey.auto.labelling import prototypes_for
 from covey.centres.prototypes import Prototypes
+from covey.evaluation.partition import cluster_sizes
 from covey.evaluation.stability import stability
 from covey.methods import METHODS, build_estimator, find_method, method_of
 from covey.segments.choice import Plan
@@ -98,7 +99,7 @@ def find_clusters(estimator: Any, X: Any, k: int | None) -> np.ndarray:
 
 def segment_clusters(method: str, found: np.ndarray, n_labels: int) -> np.ndarray:
     """For each of the method's labels, whether it becomes a segment. If there are none, label 0 stands for all rows."""
-    sizes = np.bincount(found[found >= 0], minlength=n_labels)
+    sizes = cluster_sizes(found, n_labels)
     if not find_method(method).has_noise and np.count_nonzero(sizes) > MAX_SEGMENTS:
         raise ValueError(
             f"The method {method} found {np.count_nonzero(sizes):,} clusters, but at most {MAX_SEGMENTS} "

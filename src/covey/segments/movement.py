@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from covey.evaluation.partition import cluster_sizes
 from covey.segments.explanation import Segment
 from covey.segments.profiles import Profile, profile_segments
 from covey.tables.columns.preparation import Preparation
@@ -49,7 +50,7 @@ def compare_segments(
     """`labels` are those of the whole new table, and `sample` is its rows at `places`."""
     values = preparation.read(sample)
     own = labels[places]
-    sizes = np.bincount(labels + 1, minlength=max(each.number for each in segments) + 2)[1:]
+    sizes = cluster_sizes(labels, max(each.number for each in segments) + 1)
     n_before = round(segments[0].size / segments[0].share)
     profiles = profile_segments(preparation, values, own, [each.number for each in segments])
     movements = []

@@ -18,6 +18,7 @@ from covey.constrained.limits import RulesNotMet, Sizes
 from covey.constrained.model import assign
 from covey.constrained.rules import Rules, pose
 from covey.core.capacity import require_memory
+from covey.evaluation.partition import cluster_sizes
 from covey.jit.threads import thread_count
 from covey.methods import build_estimator
 from covey.segments.choice import Plan
@@ -101,7 +102,7 @@ def _plain_means(fitted: np.ndarray, features: np.ndarray, labels: np.ndarray, s
     sums = np.zeros((len(fitted) + 1, fitted.shape[1]))
     for chunk in row_chunks(*features.shape):
         np.add.at(sums, labels[chunk], features[chunk])
-    counts = np.bincount(labels + 1, minlength=len(sums))[1:]
+    counts = cluster_sizes(labels, len(fitted))
     means = sums[:-1] / np.maximum(counts, 1)[:, None]
     for label in np.flatnonzero(counts < GROUP_ROWS):
         means[label] = safe_mean(fitted[label, None], sample.rows.features)

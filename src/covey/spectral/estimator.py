@@ -15,6 +15,7 @@ from covey.core.base import all_or_nothing, are_within, is_array, require
 from covey.core.messages import progress_bar, warn
 from covey.distances.metric import Metric
 from covey.distances.precomputed import check_distances_to_fitted, check_graph, check_precomputed
+from covey.evaluation.partition import cluster_sizes
 from covey.graph.adjacency import as_graph, check_adjacency, check_edges
 from covey.graph.distinct import KeepsDistinctRows
 from covey.graph.parts import components
@@ -247,7 +248,7 @@ class SpectralClustering(ClusterMixin, KeepsDistinctRows):
         if not len(strays):
             return labels
         if self._points is None or len(strays) == len(labels):
-            return np.where(labels < 0, np.bincount(labels[labels >= 0], minlength=1).argmax(), labels)
+            return np.where(labels < 0, cluster_sizes(labels, 1).argmax(), labels)
         known = np.flatnonzero(labels[self._firsts] >= 0)
         queries = self._points[places[strays]]
         distances, indices = nearest_neighbours(self._metric, self._points[known], 1, queries, n_threads=n_threads)

@@ -177,7 +177,7 @@ def _count_fields(data: bytes, separator: bytes) -> tuple[np.ndarray, np.ndarray
     if b'"' not in data:
         return 1 + np.diff(counts_before(data, separator, breaks), prepend=0), np.arange(len(breaks))
     quotes = np.flatnonzero(is_mark(data, b'"'))
-    n_quotes = counts_before(data, b'"', breaks)
+    n_quotes = np.searchsorted(quotes, breaks)
     last_lines = np.flatnonzero(n_quotes % 2 == 0)
     at_quotes, at_ends = np.split(counts_before(data, separator, np.r_[quotes, breaks[last_lines]]), [len(quotes)])
     n_quoted = np.r_[0, np.diff(at_quotes)[::2].cumsum()][n_quotes[last_lines] // 2]

@@ -31,9 +31,8 @@ def check_grid(n_rows: int, n_columns: int, n_bytes: int) -> None:
 
 
 def check_blank_lines(block: bytes, separator: bytes) -> None:
-    is_bare = not block[len(block) // 2 : len(block) // 2 + 1000].strip(
-        b" \r\n" + separator
-    )  # This spares most blocks the count.
+    middle = len(block) // 2
+    is_bare = not block[middle : middle + 1000].strip(b" \r\n" + separator)  # This spares most blocks the count.
     if is_bare and block.count(b"\n") > max(MAX_BLANK_LINES, 10 * len(block.translate(None, b" \r\n" + separator))):
         raise ValueError(f"it has over {MAX_BLANK_LINES:,} empty lines in one stretch; delete them")
 
