@@ -33,7 +33,7 @@ from benchmarks.harness import Settings, best_time, duration, peer, print_table,
 LARGE_SETS = "page_blocks", "eeg_eye", "letters", "pla85900"
 SLACKS = {"equal": 0.0, "±10%": 0.1}
 N_SEEDS = 3
-CUT_OFF = 20  # seconds of a start of k-means-constrained,
+CUT_OFF = 60  # seconds of a start of k-means-constrained,
 LINKS_CUT_OFF = 5  # and of a peer with links
 _ROUNDING = 1e-9
 

@@ -47,9 +47,9 @@ def client(cluster):
         yield connected
 
 
-def assert_same_fit(model, expected):
+def assert_same_fit(model, expected, is_lazy=True):
     np.testing.assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-10)
-    np.testing.assert_array_equal(np.asarray(model.labels_), expected.labels_)
+    np.testing.assert_array_equal(model.labels_.compute() if is_lazy else model.labels_, expected.labels_)
     assert model.inertia_ == pytest.approx(expected.inertia_)
 
 
@@ -210,7 +210,7 @@ def test_chunks_are_read_by_the_workers_of_a_scheduler(cluster):
     chunks = [Chunk(len(part), part.copy, f"{at}.parquet") for at, part in enumerate(np.array_split(X, 4))]
     with on_cluster(ChunkedRows(chunks, 5, X.dtype, list("abcde")), cluster.scheduler_address) as rows:
         model = KMeans(**LLOYD).fit(rows)
-        assert_same_fit(model, KMeans(**LLOYD).fit(X))
+        assert_same_fit(model, KMeans(**LLOYD).fit(X), is_lazy=False)
     assert list(model.feature_names_in_) == list("abcde")
 
 
